@@ -1,0 +1,230 @@
+"""A parsed spec: frozen, checked data that every later stage reads."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from sympy import Expr
+
+from opsmith.errors import Location
+from opsmith.spec.entries import Entry
+from opsmith.spec.expr import Axes
+
+DType = Literal["float16", "bfloat16", "float32", "float64", "bool", "int8", "int32", "int64"]
+ParamType = Literal["float", "double", "int32", "int64", "bool"]
+FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
+
+
+def gradient_name(name: str) -> str:
+    return f"d{name}"
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An integer that is known by the time of a call: `param + offset`, or the offset alone."""
+
+    param: str | None
+    offset: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """`tensor.shape[start:stop]`.
+
+    A literal bound is clamped as in Python. A param must lie in [-rank, rank]; a negative one counts
+    from the end, the offset is added after that, and the result must lie in [0, rank].
+    """
+
+    tensor: str
+    start: Bound | None
+    stop: Bound | None
+
+
+@dataclass(frozen=True)
+class Split:
+    """An axis as `outer * inner`, of which one has a given size.
+
+    A sized outer part divides the run's first dimension, and a sized inner part its last. The sized part
+    has one dimension; the other keeps the run's dimensions, with the quotient in place of the divided one.
+    """
+
+    outer: str
+    inner: str
+    sized: str
+    size: Bound
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The op sees only [start, start + length) of a one-dimensional run, as far as that lies inside it.
+
+    Tensors keep the whole length, and results are 0 outside. Indices and `Size` refer to the window.
+    """
+
+    start: Bound
+    length: Bound
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    run: Run
+    split: Split | None
+    clip: Clip | None
+    location: Location = field(compare=False)
+
+    @property
+    def loops(self) -> tuple[str, ...]:
+        """The axes that expressions know it by: its two parts, or else itself."""
+        return (self.split.outer, self.split.inner) if self.split else (self.name,)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """`axes` is the list as written, which gives the shape; `loops` has each split axis as its two parts.
+
+    `dtype` is None for the floating-point type of the call. A `broadcast` input may lack leading dimensions
+    or have length 1 in any. An input with a `default` may be left out, and then holds that value everywhere.
+    """
+
+    name: str
+    axes: tuple[str, ...]
+    loops: tuple[str, ...]
+    dtype: DType | None
+    broadcast: bool
+    default: float | None
+    doc: str
+    location: Location = field(compare=False)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype is None or self.dtype in FLOAT_DTYPES
+
+
+@dataclass(frozen=True)
+class Param:
+    name: str
+    type: ParamType
+    default: float | int | bool | None
+    assume: Literal["positive", "nonnegative"] | None
+    doc: str
+    location: Location = field(compare=False)
+
+    @property
+    def is_float(self) -> bool:
+        return self.type in ("float", "double")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A choice among named variants of an op. A value's number is its position."""
+
+    name: str
+    values: tuple[str, ...]
+    default: str | None
+    location: Location = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`name = expr`. A tensor's or gradient's `axes` are its loops, and `expr` broadcasts to them.
+
+    `text` is the line as its author wrote it, and is empty for a derived statement.
+    """
+
+    name: str
+    expr: Expr
+    axes: Axes
+    text: str = field(default="", compare=False)
+    location: Location | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Documented:
+    """Gradients as someone wrote them down. `gradients` names the statements that are not helper lines.
+
+    Helper lines never share a name with anything in the forward. `use` makes the formula the kernel's backward.
+    """
+
+    source: str
+    statements: tuple[Statement, ...]
+    gradients: tuple[str, ...]
+    expect_wrong: bool
+    use: bool
+    location: Location = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The op with every mode chosen. `forward` assigns each name once, before its first use."""
+
+    op: str
+    choices: tuple[tuple[str, str], ...]
+    axes: tuple[Axis, ...]
+    params: tuple[Param, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    saved: tuple[Tensor, ...]
+    forward: tuple[Statement, ...]
+    wrt: tuple[str, ...]
+    reads: tuple[str, ...]
+    documented: tuple[Documented, ...]
+    location: Location = field(compare=False)
+    reads_location: Location = field(compare=False)
+
+    @property
+    def label(self) -> str:
+        chosen = ", ".join(f"{mode}={value}" for mode, value in self.choices)
+        return f"{self.op}[{chosen}]" if chosen else self.op
+
+    @cached_property
+    def loops(self) -> tuple[str, ...]:
+        return tuple(loop for axis in self.axes for loop in axis.loops)
+
+    @cached_property
+    def pair_loops(self) -> tuple[str, ...]:
+        """The parts whose size is the literal 2: those that `Partner` can read along."""
+        return tuple(a.split.sized for a in self.axes if a.split and a.split.size == Bound(None, 2))
+
+    @cached_property
+    def upstream(self) -> tuple[str, ...]:
+        """The outputs whose gradients the backward is given."""
+        return tuple(tensor.name for tensor in self.outputs if tensor.is_float)
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        """Every tensor by name. A gradient's name leads to the tensor that it belongs to."""
+        declared = {tensor.name: tensor for tensor in (*self.inputs, *self.outputs, *self.saved)}
+        return declared | {gradient_name(name): declared[name] for name in (*self.upstream, *self.wrt)}
+
+    @cached_property
+    def scope(self) -> dict[str, Axes]:
+        """The axes of every name: indices, params, intermediates, tensors and gradients."""
+        return (
+            {loop: frozenset([loop]) for loop in self.loops}
+            | {param.name: frozenset() for param in self.params}
+            | {statement.name: statement.axes for statement in self.forward}
+            | {name: frozenset(tensor.loops) for name, tensor in self.tensors.items()}
+        )
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One op. `variants` has one entry for each combination of the modes' values, the last mode fastest.
+
+    `blend` names the outputs and gradients that a call may write as `alpha * result + beta * old`.
+    """
+
+    name: str
+    summary: str
+    params: tuple[Param, ...]
+    modes: tuple[Mode, ...]
+    variants: tuple[Variant, ...]
+    blend: tuple[str, ...]
+    entries: tuple[Entry, ...]
+    location: Location = field(compare=False)
+
+    @cached_property
+    def slots(self) -> tuple[str, ...]:
+        """Every variant's tensors and gradients, in the order in which a call lists them."""
+        return tuple(dict.fromkeys(name for variant in self.variants for name in variant.tensors))
