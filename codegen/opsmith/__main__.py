@@ -1,0 +1,5 @@
+"""`python -m opsmith`."""
+
+from opsmith.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""The command line. Each command is the function `command` in the module of its name.
+
+Exit status: 0 fine, 1 a check failed, 2 bad input.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from opsmith import __version__
+from opsmith.errors import OpsmithError, SpecError
+
+COMMANDS = ("new", "verify", "explain", "generate", "build", "test", "inspect", "bench", "doctor")
+CHECK_FAILED = 1
+BAD_INPUT = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Unwinding, unlike the default action, stops the compilers and removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        _application(arguments)(arguments, prog_name="opsmith")
+    except SpecError as error:
+        _refuse(str(error))
+    except OpsmithError as error:
+        _refuse(f"error: {error}")
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        _refuse(f"error: {where}{error.strerror or error}")
+
+
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(BAD_INPUT)
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    application = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    application.callback()(_options)
+    # Some commands import SymPy, which the others should not have to wait for.
+    named = [name for name in COMMANDS if name in arguments[:1]]
+    for name in named or COMMANDS:
+        application.command(name)(import_module(f"opsmith.cli.{name}").command)
+    return application
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"opsmith {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declare a GPU op once; get a proved backward, HIP kernels, C headers and Python bindings."""

@@ -1,0 +1,60 @@
+"""The arguments that several commands share."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsmith.errors import OpsmithError
+from opsmith.paths import catalogue_paths
+
+SpecArgument = Annotated[
+    str, typer.Argument(metavar="SPEC", help="A spec file, or the name of an op of the catalogue.")
+]
+SpecArguments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[SPEC]...",
+        help="Spec files, or names of ops of the catalogue. The default is the whole catalogue.",
+        show_default=False,
+    ),
+]
+TargetOption = Annotated[
+    str | None,
+    typer.Option(
+        "--target",
+        metavar="emulator|amd|nvidia",
+        help="The default is $OPSMITH_TARGET, else the GPU of this machine, else the emulator.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PrefixOption = Annotated[
+    str | None, typer.Option("--prefix", help="Rename the symbols and the header, to live beside MIOpen.")
+]
+TuningOption = Annotated[
+    Path | None, typer.Option("--tuning", help="A file that `opsmith bench --tune` wrote.")
+]
+
+
+def spec_path(argument: str) -> Path:
+    """The file that a SPEC argument names. A file wins over an op of the same name."""
+    path = Path(argument)
+    catalogue = {spec.stem: spec for spec in catalogue_paths()}
+    if argument in catalogue and not path.is_file():
+        return catalogue[argument]
+    if path.is_dir():
+        raise OpsmithError(f"{argument} is a folder; name the specs in it, as in {path / '*.yaml'}")
+    if not path.exists():
+        neighbours = [str(spec) for spec in path.parent.glob("*.yaml")]
+        hint = "".join(
+            f"; did you mean {name}?" for name in get_close_matches(argument, [*catalogue, *neighbours], 1)
+        )
+        raise OpsmithError(f"{argument} is neither a file nor an op of the catalogue{hint}")
+    return path
+
+
+def spec_paths(arguments: Sequence[str] | None) -> list[Path]:
+    """The files that the SPEC arguments name, or the catalogue if there are none."""
+    return [spec_path(argument) for argument in arguments] if arguments else catalogue_paths()
