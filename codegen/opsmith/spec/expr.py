@@ -154,6 +154,17 @@ class Uniform(AxisNode):
     first_axis = 2
 
 
+class Draw(Function):
+    """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out. Only lowering makes these."""
+
+
+def draw_of(uniform: Uniform) -> Expr:
+    index = S.Zero
+    for axis in map(Symbol, uniform.axes):
+        index = group(index * Size(axis) + axis)
+    return Draw(*uniform.operands, index)
+
+
 def operands_of(expr: Expr) -> tuple[Expr, ...]:
     """The arguments of a node that are values."""
     return expr.operands if isinstance(expr, AxisNode) else tuple(expr.args)
