@@ -32,4 +32,14 @@ void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid,
 // How many such blocks the whole device runs at once (0 if none fits), ignoring grid.blocks. Cached.
 int resident_blocks(const Device& device, KernelAddress kernel, const Grid& grid);
 
+// A mark in a stream, for timing. On the emulator it is a reading of the host's clock.
+using Event = void*;
+
+Event create_event();
+void destroy_event(Event event) noexcept;
+void record_event(Event event, void* stream);
+
+// Waits for `stop`.
+float elapsed_milliseconds(Event start, Event stop);
+
 } // namespace opsmith

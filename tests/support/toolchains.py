@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from opsmith.build import compiler_identity
+from opsmith.build import amd, compiler_identity
 from opsmith.errors import BuildError
 
 
@@ -24,3 +24,16 @@ def require_target(target):
         compiler_identity(target)
     except BuildError as error:
         missing(str(error))
+
+
+def require_hiprtc():
+    try:
+        amd.hiprtc_compiler(amd.DEFAULT_ARCH).version()
+    except BuildError as error:
+        missing(str(error))
+
+
+def require_llvm_tool(name):
+    """The tool of the LLVM that compiles for AMD; an older one may not know the card."""
+    require_target("amd")
+    return require_program(amd.device_compiler(amd.DEFAULT_ARCH).ask(f"-print-prog-name=llvm-{name}"))

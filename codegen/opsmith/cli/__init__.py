@@ -14,8 +14,10 @@ import typer
 
 from opsmith import __version__
 from opsmith.errors import OpsmithError, SpecError
+from opsmith.paths import PACKAGE
 
 COMMANDS = ("new", "verify", "explain", "generate", "build", "test", "inspect", "bench", "doctor")
+INTERNAL_COMMANDS = ("generate-for-cmake",)
 CHECK_FAILED = 1
 BAD_INPUT = 2
 
@@ -51,9 +53,9 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     )
     application.callback()(_options)
     # Some commands import SymPy, which the others should not have to wait for.
-    named = [name for name in COMMANDS if name in arguments[:1]]
+    named = [name for name in COMMANDS + INTERNAL_COMMANDS if name in arguments[:1]]
     for name in named or COMMANDS:
-        application.command(name)(import_module(f"opsmith.cli.{name}").command)
+        application.command(name)(import_module(f"opsmith.cli.{name.replace('-', '_')}").command)
     return application
 
 
@@ -63,9 +65,21 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _print_cmake_dir(wanted: bool) -> None:
+    if wanted:
+        print(PACKAGE / "cmake")
+        raise typer.Exit
+
+
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    cmake_dir: Annotated[
+        bool,
+        typer.Option(
+            "--cmake-dir", callback=_print_cmake_dir, is_eager=True, help="Print CMake's opsmith_DIR."
+        ),
     ] = False,
 ) -> None:
     """Declare a GPU op once; get a proved backward, HIP kernels, C headers and Python bindings."""

@@ -1,0 +1,36 @@
+"""From a generated tree to libopsmith.so and its headers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from opsmith.build.output import install
+from opsmith.build.sources import read_sources
+from opsmith.build.targets import find_toolchain
+from opsmith.build.toolchain import LIBRARY_NAME
+from opsmith.build.workshop import open_workshop
+from opsmith.console import Progress
+
+
+def build_library(
+    source_dir: Path,
+    out_dir: Path,
+    target: str,
+    archs: Sequence[str] = (),
+    sanitize: bool = False,
+    progress: Progress | None = None,
+) -> Path:
+    """Write `out_dir/lib/libopsmith.so` and `out_dir/include/`, and return the library's path."""
+    toolchain = find_toolchain(target, archs, sanitize)
+    sources = read_sources(source_dir)
+    compilers = {".hip": toolchain.kernels, ".cpp": toolchain.host}
+    jobs = {
+        name: compilers[Path(name).suffix]
+        for name in sources
+        if Path(name).suffix in compilers and (target == "emulator" or not name.startswith("hip/emulator/"))
+    }
+    with open_workshop(sources) as workshop:
+        objects = list(workshop.compile(jobs, progress).values())
+        library = workshop.link(toolchain.linker, objects, toolchain.libraries, LIBRARY_NAME).read_bytes()
+    headers = {name: content for name, content in sources.items() if name.startswith("include/")}
+    install({f"lib/{LIBRARY_NAME}": library, **headers}, out_dir)
+    return out_dir / "lib" / LIBRARY_NAME

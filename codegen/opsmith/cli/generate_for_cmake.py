@@ -1,0 +1,43 @@
+"""`opsmith generate-for-cmake`, the internal command behind opsmith_add_library."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsmith.build import default_target
+from opsmith.cli.arguments import PrefixOption, SpecArguments, TuningOption, spec_paths
+from opsmith.paths import PACKAGE, TEMPLATES
+from opsmith.plan.tuning import load_tuning
+from opsmith.render import render_project, write_tree
+from opsmith.spec import load_specs
+
+
+def command(
+    out: Annotated[Path, typer.Option()],
+    specs: SpecArguments = None,
+    prefix: PrefixOption = None,
+    tuning: TuningOption = None,
+) -> None:
+    """Write OUT/sources/, and OUT/inputs.cmake with the files that they were made from."""
+    loaded = load_specs(spec_paths(specs))
+    write_tree(render_project(loaded, prefix, load_tuning(tuning) if tuning else None), out / "sources")
+
+    generator = sorted({*PACKAGE.rglob("*.py"), *filter(Path.is_file, TEMPLATES.rglob("*"))})
+    spec_files = [file for spec in loaded for file in spec.files]
+    lines = [
+        _set("opsmith_default_target", [default_target()]),
+        _set("opsmith_ops", [spec.name for spec in loaded]),
+        *(_set(f"opsmith_files_of_{spec.name}", spec.files) for spec in loaded),
+        _set("opsmith_generator_files", generator),
+        _set("opsmith_inputs", [*spec_files, *([tuning] if tuning else []), *generator]),
+    ]
+    (out / "inputs.cmake").write_text("".join(lines), encoding="utf-8")
+
+
+def _set(variable: str, values: Iterable[str | Path]) -> str:
+    texts = (str(value.absolute()) if isinstance(value, Path) else value for value in values)
+    quoted = ('\n  "' + re.sub(r'[\\"$;]', r"\\\g<0>", text) + '"' for text in texts)
+    return f"set({variable}{''.join(quoted)}\n)\n"

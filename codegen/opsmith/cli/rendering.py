@@ -1,0 +1,20 @@
+"""From a command's arguments to generated sources."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from opsmith.build.sources import Sources
+from opsmith.cli.arguments import spec_paths
+
+
+def render_sources(
+    arguments: Sequence[str] | None, prefix: str | None = None, tuning: Path | None = None
+) -> Sources:
+    paths = spec_paths(arguments)
+
+    from opsmith.plan.tuning import load_tuning
+    from opsmith.render import render_project
+    from opsmith.spec import load_specs
+
+    files = render_project(load_specs(paths), prefix=prefix, tuning=load_tuning(tuning) if tuning else None)
+    return {name: text.encode() for name, text in files.items()}
