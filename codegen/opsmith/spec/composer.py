@@ -30,13 +30,17 @@ class _Composer(yaml.BaseLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         is_alias = isinstance(event, yaml.AliasEvent)
         if is_alias and event.anchor not in self._anchored_nodes:
-            raise self._error(f"the alias {quoted(event.anchor)} refers to no earlier, complete anchor", event)
+            raise self._error(
+                f"the alias {quoted(event.anchor)} refers to no earlier, complete anchor", event
+            )
         if not is_alias and event.tag is not None and event.tag not in _PLAIN_TAGS:
             raise self._error(f"a spec is plain data, and cannot use the tag {quoted(event.tag)}", event)
         before = self._nodes
         self._nodes += self._anchored_nodes[event.anchor] if is_alias else 1
         if self._nodes > limits.YAML_NODES:
-            cause = f"with its aliases expanded, the file passes the limit of {limits.YAML_NODES:,} YAML nodes"
+            cause = (
+                f"with its aliases expanded, the file passes the limit of {limits.YAML_NODES:,} YAML nodes"
+            )
             raise self._error(cause, event)
         if self._depth == limits.YAML_NESTING:
             raise self._error(f"the YAML is nested deeper than the limit of {limits.YAML_NESTING}", event)

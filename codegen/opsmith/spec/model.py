@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from sympy import Expr
@@ -213,6 +214,7 @@ class Spec:
     """One op. `variants` has one entry for each combination of the modes' values, the last mode fastest.
 
     `blend` names the outputs and gradients that a call may write as `alpha * result + beta * old`.
+    `files` are those that it was read from: its own and what that includes.
     """
 
     name: str
@@ -223,6 +225,7 @@ class Spec:
     blend: tuple[str, ...]
     entries: tuple[Entry, ...]
     location: Location = field(compare=False)
+    files: tuple[Path, ...] = field(default=(), compare=False)
 
     @cached_property
     def slots(self) -> tuple[str, ...]:

@@ -75,4 +75,6 @@ def _encoding_of(data: bytes) -> str:
 
 
 def _too_large(file: str) -> SpecError:
-    return SpecError(f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes", Location(file, 1, 1))
+    return SpecError(
+        f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes", Location(file, 1, 1)
+    )

@@ -1,0 +1,85 @@
+"""To and from ordinary SymPy, for callers who bring or want SymPy expressions."""
+
+from collections.abc import Callable
+
+import sympy
+from sympy import Basic, Expr
+from sympy.codegen.cfunctions import expm1, log1p
+from sympy.logic.boolalg import Boolean
+from sympy.printing.str import StrPrinter
+
+from opsmith.errors import SpecError
+from opsmith.spec.expr import (
+    AxisNode,
+    Both,
+    Condition,
+    Either,
+    Equal,
+    Expm1,
+    Group,
+    Less,
+    LessEqual,
+    Log1p,
+    Magnitude,
+    Maximum,
+    Minimum,
+    Negation,
+    Select,
+    Sigmoid,
+    Softplus,
+)
+from opsmith.spec.printing import FUNCTION_NAMES
+
+_VALUES: dict[type, Callable[..., Expr]] = {
+    Group: lambda x: x,
+    Expm1: expm1,
+    Log1p: log1p,
+    Sigmoid: lambda x: 1 / (1 + sympy.exp(-x)),
+    Softplus: lambda x: sympy.log(1 + sympy.exp(x)),
+    Magnitude: sympy.Abs,
+    Maximum: sympy.Max,
+    Minimum: sympy.Min,
+}
+_RELATIONS = {Less: sympy.Lt, LessEqual: sympy.Le, Equal: sympy.Eq}
+_CONNECTIVES = {Both: sympy.And, Either: sympy.Or, Negation: sympy.Not}
+
+
+def to_sympy(expr: Expr) -> Expr:
+    """`Sum`, `MaxOver`, `Size`, `Partner` and `Uniform` become undefined functions of those names."""
+    if isinstance(expr, Condition):
+        return sympy.Piecewise((1, _to_boolean(expr)), (0, True))
+    if isinstance(expr, Select):
+        condition, chosen, otherwise = expr.args
+        return sympy.Piecewise((to_sympy(chosen), _to_boolean(condition)), (to_sympy(otherwise), True))
+    if not expr.args:
+        return expr
+    arguments = map(to_sympy, expr.args)
+    if isinstance(expr, AxisNode):
+        return sympy.Function(FUNCTION_NAMES.get(expr.func, expr.func.__name__))(*arguments)
+    return _VALUES.get(expr.func, expr.func)(*arguments)
+
+
+def _to_boolean(expr: Expr) -> Boolean:
+    if expr.func in _RELATIONS:
+        return _RELATIONS[expr.func](*map(to_sympy, expr.args))
+    if expr.func in _CONNECTIVES:
+        return _CONNECTIVES[expr.func](*map(_to_boolean, expr.args))
+    return sympy.Ne(to_sympy(expr), 0)
+
+
+class _SpecPrinter(StrPrinter):
+    def _print_Float(self, expr: Expr) -> str:
+        return repr(float(expr))
+
+    def _print_Exp1(self, expr: Expr) -> str:
+        return "exp(1)"
+
+    def _print_ITE(self, expr: Basic) -> str:
+        return str(self._print(expr.to_nnf()))
+
+
+def from_sympy(expr: Basic | float) -> str:
+    """The text of an expression in the spec language. Symbols go by name, whatever their assumptions."""
+    if not isinstance(expr, Basic | int | float):
+        raise SpecError(f"expected a SymPy expression, but found a {type(expr).__name__}")
+    return str(_SpecPrinter().doprint(expr))

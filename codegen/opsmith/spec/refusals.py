@@ -1,0 +1,48 @@
+"""What people try that the language cannot express, with the reason in plain words."""
+
+INDEXING_HINT = (
+    "expressions broadcast by axis name and need no indices; "
+    "`At(x, axis, i)` picks one element, and `Partner(x, side)` reads the other of a pair"
+)
+_UPDATE = ("a name is assigned once, with `=`", "give the new value a new name")
+_QUOTES = ("an expression cannot hold text", "write an axis's name without quotes")
+_INTEGER_PARTS = "to number the groups of an axis and their members, split the axis"
+
+# token: (cause, hint)
+REFUSED_TOKENS = {
+    "^": ("`^` is not a power", "write `**`"),
+    "=": (
+        "`=` assigns a whole, named value, and cannot stand here",
+        "compare with `==`; there is no indexing",
+    ),
+    "!": ("`!` is not an operator", "write `~` for not"),
+    "&&": ("`&&` is not an operator", "write `&`, with each comparison in parentheses"),
+    "||": ("`||` is not an operator", "write `|`, with each comparison in parentheses"),
+    "?": ("there is no `?:` operator", "write `Piecewise((a, condition), (b, True))`"),
+    ":": ("`:` cannot stand in an expression: there are no slices or functions", INDEXING_HINT),
+    "@": ("there is no matrix product", "write `Sum(a * b, axis)`"),
+    "%": ("there is no remainder", _INTEGER_PARTS),
+    "//": ("there is no integer division", f"a comment starts with `#`; {_INTEGER_PARTS}"),
+    **dict.fromkeys(["+=", "-=", "*=", "/=", ":="], _UPDATE),
+    **dict.fromkeys("'\"", _QUOTES),
+}
+
+_REASONS = {
+    "sort sorted argsort topk kthvalue median quantile unique": "a spec cannot sort or rank elements",
+    "cumsum cumprod cummax cummin logcumsumexp scan accumulate": (
+        "a spec cannot express a scan, in which each element depends on those before it"
+    ),
+    "gather scatter take index index_select indexed roll flip shift pad cat concat": (
+        "a spec cannot move elements by index"
+    ),
+    "conv conv1d conv2d convolve pool fft": "a spec cannot read a window of neighbouring elements",
+    "argmax argmin": "a spec cannot return the position of an extreme",
+    "prod product": "the only reductions are `Sum`, `Mean` and `MaxOver`",
+    "matmul dot einsum": "there is no matrix product; write `Sum(a * b, axis)`",
+    "reshape transpose permute view": "a tensor's shape is the list of axes that it is declared with",
+    "floor ceil ceiling round mod trunc": "the language has no rounding to integers",
+    "diff derivative grad": "gradients are derived from `forward`; a formula states its result",
+    "where": "write `Piecewise((a, condition), (b, True))`",
+}
+# lower-case function name: reason
+REFUSED_FUNCTIONS = {name: reason for names, reason in _REASONS.items() for name in names.split()}

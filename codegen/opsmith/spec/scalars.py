@@ -1,0 +1,169 @@
+"""The scalar functions of the language, built so that SymPy keeps the author's grouping and never runs away."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+
+import sympy
+from sympy import Expr, S
+
+from opsmith.spec import limits
+from opsmith.spec.expr import (
+    Both,
+    Either,
+    Equal,
+    Expm1,
+    Group,
+    Less,
+    LessEqual,
+    Log1p,
+    Magnitude,
+    Maximum,
+    Minimum,
+    Negation,
+    Sigmoid,
+    Softplus,
+    group,
+)
+
+# SymPy pulls whole factors out of a number's root, at a cost that grows with the root's degree.
+_HIGHEST_EXACT_ROOT = 12
+
+
+class Unfit(Exception):
+    """An expression cannot be built. The caller knows where it stands, and makes this a `SpecError`."""
+
+
+def number(text: str) -> Expr:
+    """A literal, exactly as written."""
+    try:
+        value = Decimal(text)
+    except InvalidOperation:
+        value = Decimal("Infinity")
+    if not value.is_finite() or max(abs(value.adjusted()), len(text)) > limits.CONSTANT_BITS:
+        raise Unfit(f"this constant needs more than the limit of {limits.CONSTANT_BITS:,} bits")
+    return sympy.Rational(*value.as_integer_ratio())
+
+
+def add(a: Expr, b: Expr) -> Expr:
+    return group(a) + group(b)
+
+
+def subtract(a: Expr, b: Expr) -> Expr:
+    return group(a) - group(b)
+
+
+def multiply(a: Expr, b: Expr) -> Expr:
+    return group(a) * group(b)
+
+
+def divide(a: Expr, b: Expr) -> Expr:
+    if b is S.Zero:
+        raise Unfit("division by zero")
+    return group(a) / group(b)
+
+
+def negate(a: Expr) -> Expr:
+    return -group(a)
+
+
+def check_exponent(exponent: Expr) -> None:
+    if exponent.is_Rational and abs(exponent) > limits.EXPONENT:
+        raise Unfit(f"a constant exponent is larger than the limit of {limits.EXPONENT:,}")
+
+
+def power(base: Expr, exponent: Expr) -> Expr:
+    if base is S.Exp1:
+        return exp(exponent)
+    check_exponent(exponent)
+    has_number = any(factor.is_number for factor in sympy.Mul.make_args(base))
+    if has_number and exponent.is_Rational and exponent.q > _HIGHEST_EXACT_ROOT:
+        return Group(base) ** exponent
+    return group(base) ** _tamed(group(exponent))
+
+
+def exp(exponent: Expr) -> Expr:
+    return sympy.exp(_tamed(exponent))
+
+
+def _tamed(exponent: Expr) -> Expr:
+    """SymPy makes a power of exp(c * log(b)), so c is held to the rules of an exponent."""
+    for term in sympy.Add.make_args(exponent):
+        factor, rest = term.as_coeff_Mul()
+        if factor.is_Rational and any(isinstance(part, sympy.log) for part in sympy.Mul.make_args(rest)):
+            if abs(factor) > limits.EXPONENT or factor.q > _HIGHEST_EXACT_ROOT:
+                return Group(exponent)
+    return exponent
+
+
+def not_equal(a: Expr, b: Expr) -> Expr:
+    return Negation(Equal(a, b))
+
+
+def greater(a: Expr, b: Expr) -> Expr:
+    return Less(b, a)
+
+
+def greater_equal(a: Expr, b: Expr) -> Expr:
+    return LessEqual(b, a)
+
+
+def _log(value: Expr, base: Expr = S.Exp1) -> Expr:
+    return divide(sympy.log(value), sympy.log(base))
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """With no `most`, `build` takes two values and is folded over the arguments."""
+
+    build: Callable[..., Expr]
+    fewest: int = 1
+    most: int | None = 1
+
+
+def _binary(build: Callable[[Expr, Expr], Expr]) -> Scalar:
+    return Scalar(build, 2, 2)
+
+
+def _variadic(step: Callable[[Expr, Expr], Expr]) -> Scalar:
+    return Scalar(step, 2, None)
+
+
+CONSTANTS = {"pi": S.Pi, "E": S.Exp1, "oo": S.Infinity}
+TRUTH_VALUES = {"True": S.One, "true": S.One, "False": S.Zero, "false": S.Zero}
+COMPARISONS = {
+    "Eq": _binary(Equal),
+    "Ne": _binary(not_equal),
+    "Lt": _binary(Less),
+    "Le": _binary(LessEqual),
+    "Gt": _binary(greater),
+    "Ge": _binary(greater_equal),
+}
+CONNECTIVES = {"And": _variadic(Both), "Or": _variadic(Either), "Not": Scalar(Negation)}
+SCALARS = {
+    "exp": Scalar(exp),
+    "expm1": Scalar(Expm1),
+    "log": Scalar(_log, most=2),
+    "log1p": Scalar(Log1p),
+    "sqrt": Scalar(lambda x: power(x, S.Half)),
+    "rsqrt": Scalar(lambda x: power(x, -S.Half)),
+    "tanh": Scalar(sympy.tanh),
+    "sinh": Scalar(lambda x: divide(subtract(Expm1(x), Expm1(negate(x))), S(2))),
+    "cosh": Scalar(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
+    "sech": Scalar(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),
+    "erf": Scalar(sympy.erf),
+    "sigmoid": Scalar(Sigmoid),
+    "softplus": Scalar(Softplus),
+    "sin": Scalar(sympy.sin),
+    "cos": Scalar(sympy.cos),
+    "sign": Scalar(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
+    "Abs": Scalar(Magnitude),
+    "abs": Scalar(Magnitude),
+    "Min": _variadic(Minimum),
+    "Max": _variadic(Maximum),
+    "Pow": _binary(power),
+    "Rational": Scalar(lambda p, q=S.One: divide(p, q), most=2),
+    "S": Scalar(lambda x: x),
+    **COMPARISONS,
+    **CONNECTIVES,
+}
