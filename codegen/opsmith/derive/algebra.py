@@ -1,0 +1,77 @@
+"""Small operations on expressions that leave the author's grouping as it is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+
+from sympy import Add, Expr, Mul, S, Symbol, exp
+
+from opsmith.spec.expr import AxisNode, Group, Size, group, operands_of
+
+
+def ungroup(expr: Expr) -> Expr:
+    while isinstance(expr, Group):
+        expr = expr.args[0]
+    return expr
+
+
+def product(*factors: Expr) -> Expr:
+    return Mul(*map(group, factors))
+
+
+def with_operands(expr: Expr, operands: Iterable[Expr]) -> Expr:
+    """The same node over other operands, with parentheses exactly where a sum needs them."""
+    if isinstance(expr, Group):
+        return group(*operands)
+    if expr.is_Add or expr.is_Mul or expr.is_Pow:
+        return expr.func(*map(group, operands))
+    axes = map(Symbol, expr.axes) if isinstance(expr, AxisNode) else ()
+    return expr.func(*map(ungroup, operands), *axes)
+
+
+def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    old = operands_of(expr)
+    new = tuple(map(change, old))
+    return expr if new == old else with_operands(expr, new)
+
+
+def nodes_of(expr: Expr) -> Iterator[Expr]:
+    """Every value in an expression, parents first."""
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += reversed(operands_of(node))
+
+
+def names_read(expr: Expr) -> list[str]:
+    """The names that an expression reads, once for each occurrence and in a fixed order."""
+    return [node.name for node in nodes_of(expr) if node.is_Symbol]
+
+
+@lru_cache(maxsize=1 << 14)
+def node_count(expr: Expr) -> int:
+    return 1 + sum(map(node_count, operands_of(expr)))
+
+
+def as_power(expr: Expr) -> tuple[Expr, Expr]:
+    """Base and exponent; `exp(u)` is a power of e."""
+    if isinstance(expr, exp):
+        return S.Exp1, expr.args[0]
+    return (expr.base, expr.exp) if expr.is_Pow else (expr, S.One)
+
+
+def summands(expr: Expr) -> list[Expr]:
+    """The terms of a sum with its parentheses removed."""
+    coefficient, rest = expr.as_coeff_Mul()
+    rest = ungroup(rest)
+    if not rest.is_Add:
+        return [coefficient * rest]
+    return [coefficient * term for argument in rest.args for term in summands(argument)]
+
+
+def flat_sum(*parts: Expr) -> Expr:
+    return Add(*(term for part in parts for term in summands(part)))
+
+
+def size_of(axes: Iterable[str]) -> Expr:
+    return Mul(*(Size(Symbol(axis)) for axis in sorted(axes)))

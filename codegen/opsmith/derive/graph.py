@@ -1,0 +1,102 @@
+"""The forward as the derivation sees it: every reduction has a statement of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+
+from sympy import Expr, Symbol
+
+from opsmith.derive.algebra import map_operands, names_read
+from opsmith.spec.expr import Axes, Condition, MaxOver, Reduction, axes_of
+from opsmith.spec.model import Statement, Variant, gradient_name
+
+NAMES_IN_A_HELPER_NAME = 3
+
+
+class Graph:
+    """The statements of a forward, and the axes of every name, those that the derivation makes up included.
+
+    `active` holds the names that depend on an input in `wrt`, and `gradients` those that depend on an
+    upstream gradient.
+    """
+
+    def __init__(self, variant: Variant, forward: Iterable[Statement]) -> None:
+        self.variant = variant
+        self.scope = dict(variant.scope)
+        self.statements: dict[str, Statement] = {}
+        self.reductions: dict[Expr, Symbol] = {}
+        self.users: defaultdict[str, list[str]] = defaultdict(list)
+        self.active = set(variant.wrt)
+        self.gradients = {gradient_name(name) for name in variant.upstream}
+        self._reserved = {axis.name for axis in variant.axes} | {mode for mode, _ in variant.choices}
+        self._reserved |= {line.name for formula in variant.documented for line in formula.statements}
+        self._suffixes: defaultdict[str, count[int]] = defaultdict(lambda: count(2))
+        for statement in forward:
+            self._add_line(statement)
+        self.position = {name: index for index, name in enumerate(self.statements)}
+
+    def axes(self, expr: Expr) -> Axes:
+        return axes_of(expr, self.scope)
+
+    def definition(self, expr: Expr) -> Expr | None:
+        statement = self.statements.get(expr.name) if expr.is_Symbol else None
+        return statement.expr if statement else None
+
+    def as_written(self, expr: Expr) -> Expr:
+        """The expression with the reductions that the author gave no name back in their places."""
+        if expr.is_Symbol and expr.name in self.statements and expr.name not in self.variant.scope:
+            expr = self.statements[expr.name].expr
+        return map_operands(expr, self.as_written)
+
+    def is_active(self, expr: Expr) -> bool:
+        return not isinstance(expr, Condition) and not self.active.isdisjoint(names_read(expr))
+
+    def carries_gradient(self, expr: Expr) -> bool:
+        return not self.gradients.isdisjoint(names_read(expr))
+
+    def declare(self, wanted: str, axes: Axes) -> Symbol:
+        """A new name, as close to the wanted one as the names in use allow."""
+        name = wanted
+        while name in self.scope or name in self._reserved:
+            name = f"{wanted}_{next(self._suffixes[wanted])}"
+        self.scope[name] = axes
+        return Symbol(name)
+
+    def declare_reduction(self, reduction: Reduction, kind: str = "") -> Symbol:
+        """A new name such as `sum_dy_weight`, made of what the body reads, gradients first."""
+        axes = frozenset(reduction.axes)
+        names = [name for name in dict.fromkeys(names_read(reduction.body)) if self.scope[name] & axes]
+        names.sort(key=lambda name: name not in self.gradients)
+        kind = kind or ("max" if isinstance(reduction, MaxOver) else "sum")
+        words = [name.strip("_") for name in names[:NAMES_IN_A_HELPER_NAME]]
+        return self.declare("_".join([kind, *words])[:40].rstrip("_"), self.axes(reduction))
+
+    def _add_line(self, line: Statement) -> None:
+        def hoist(expr: Expr) -> Expr:
+            expr = map_operands(expr, hoist)
+            if not isinstance(expr, Reduction):
+                return expr
+            if expr not in self.reductions:
+                name = self.declare_reduction(expr).name
+                self._add(Statement(name, expr, self.scope[name], location=line.location))
+            return self.reductions[expr]
+
+        names_a_reduction = isinstance(line.expr, Reduction) and self._is_exact(line)
+        expr = map_operands(line.expr, hoist) if names_a_reduction else hoist(line.expr)
+        self._add(Statement(line.name, self.reductions.get(expr, expr), line.axes, line.text, line.location))
+
+    def _is_exact(self, line: Statement) -> bool:
+        """Whether the name holds its expression as it is, neither broadcast nor cut to an integer."""
+        return line.axes == self.axes(line.expr) and self._is_float(line.name)
+
+    def _is_float(self, name: str) -> bool:
+        return name not in self.variant.tensors or self.variant.tensors[name].is_float
+
+    def _add(self, statement: Statement) -> None:
+        self.statements[statement.name] = statement
+        if isinstance(statement.expr, Reduction):
+            self.reductions[statement.expr] = Symbol(statement.name)
+        for name in dict.fromkeys(names_read(statement.expr)):
+            self.users[name].append(statement.name)
+        if self.is_active(statement.expr) and self._is_float(statement.name):
+            self.active.add(statement.name)

@@ -1,0 +1,162 @@
+"""What the readable results say about the values behind them.
+
+Undoing a definition one operation at a time gives a chain of identities: from `rstd = 1/sqrt(var + eps)`
+follow `(var + eps)**(-1/2) = rstd` and `var = rstd**-2 - eps`.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from sympy import Add, Expr, Mul, S, Symbol, exp, log, tanh
+
+from opsmith.derive.algebra import as_power, names_read, product, ungroup
+from opsmith.derive.graph import Graph
+from opsmith.derive.pullback import tanh_factors
+from opsmith.derive.signs import comparison_of, is_nonzero, sign_test, signs_of
+from opsmith.derive.terms import Guard, guard, opposite
+from opsmith.spec.expr import Expm1, Log1p, Reduction, Select, Sigmoid, Softplus, group
+
+MOST_STEPS_FROM_A_RESULT = 60
+
+
+@dataclass(frozen=True)
+class Identity:
+    """`hidden = value` where the guards are met.
+
+    `divides` says that finding it took a division by something that may be 0. `is_saved` says that the spec
+    keeps just this value for the backward, which must therefore not compute it again.
+    """
+
+    hidden: Expr
+    value: Expr
+    guards: tuple[Guard, ...] = ()
+    divides: bool = False
+    is_saved: bool = False
+
+    @property
+    def base(self) -> Expr:
+        return base_of(self.hidden)
+
+    def changed(self, change: Callable[[Expr], Expr]) -> "Identity":
+        guards = tuple((change(condition), holds) for condition, holds in self.guards)
+        return replace(self, hidden=change(self.hidden), value=change(self.value), guards=guards)
+
+    def applied_to(self, expr: Expr) -> Expr | None:
+        """The value of an expression with the same base, if that is a whole power of `hidden`."""
+        exponent, own = as_power(expr)[1], as_power(self.hidden)[1]
+        times = exponent / own
+        if not times.is_Integer:
+            times = next((k for k in (-1, 2, -2) if exponent == k * own), None)
+        return None if times is None else group(self.value) ** times
+
+
+def base_of(expr: Expr) -> Expr:
+    return ungroup(as_power(expr)[0])
+
+
+def identities_of(graph: Graph) -> list[Identity]:
+    variant = graph.variant
+    saved = {tensor.name for tensor in variant.saved}
+    found = []
+    for name in variant.reads:
+        if name not in graph.statements or not _is_lossless(name, graph):
+            continue
+        queue = deque([Identity(ungroup(graph.statements[name].expr), Symbol(name), is_saved=name in saved)])
+        for _ in range(MOST_STEPS_FROM_A_RESULT):
+            if queue:
+                identity = queue.popleft()
+                queue += _consequences(identity, graph)
+                found.append(identity)
+                for factor, value in _slope_factors(identity):
+                    found.append(replace(identity, hidden=ungroup(factor), value=value))
+    return [identity for identity in found if _is_usable(identity, graph)]
+
+
+def _is_lossless(name: str, graph: Graph) -> bool:
+    """An integer tensor cuts its value off, unless that is a truth value."""
+    return graph.variant.tensors[name].is_float or comparison_of(Symbol(name), graph) is not None
+
+
+def _is_usable(identity: Identity, graph: Graph) -> bool:
+    hidden = identity.hidden
+    if hidden.is_Mul or isinstance(hidden, Reduction) or not _reads_a_tensor(hidden, graph):
+        return False
+    if identity.is_saved and hidden.is_Symbol and hidden.name in graph.variant.reads:
+        return False
+    return graph.axes(identity.value) <= graph.axes(hidden)
+
+
+def _reads_a_tensor(expr: Expr, graph: Graph) -> bool:
+    return any(name in graph.statements or name in graph.variant.tensors for name in names_read(expr))
+
+
+def _consequences(known: Identity, graph: Graph) -> Iterator[Identity]:
+    hidden, value = known.hidden, known.value
+
+    def inner(other: Expr, equal: Expr, divides: bool = False) -> Identity:
+        return Identity(ungroup(other), equal, known.guards, known.divides or divides)
+
+    if hidden.is_Symbol:
+        if hidden.name not in graph.variant.reads and (definition := graph.definition(hidden)) is not None:
+            yield replace(known, hidden=ungroup(definition))
+    elif hidden.is_Add:
+        for term in hidden.args:
+            if _reads_a_tensor(term, graph):
+                yield inner(term, group(Add(group(value), -(hidden - term))))
+    elif hidden.is_Mul:
+        for factor in hidden.args:
+            if _reads_a_tensor(factor, graph):
+                rest = Mul(*(other for other in hidden.args if other != factor))
+                yield inner(factor, group(value) / rest, not is_nonzero(rest, graph))
+    elif hidden.is_Pow:
+        if (1 / hidden.exp).is_Integer:
+            yield inner(hidden.base, group(value) ** (1 / hidden.exp))
+    elif isinstance(hidden, Select):
+        yield from _branches(known, graph)
+    elif isinstance(hidden, log):
+        yield inner(hidden.args[0], exp(ungroup(value)))
+    elif isinstance(hidden, Log1p):
+        yield inner(hidden.args[0], Expm1(ungroup(value)))
+
+
+def _slope_factors(known: Identity) -> list[tuple[Expr, Expr]]:
+    """The parts of a function's derivative that follow from the function's value."""
+    function, value = known.hidden, known.value
+    if isinstance(function, Log1p):
+        return [(1 / function.fdiff(), exp(ungroup(value)))]
+    if isinstance(function, Expm1):
+        return [(function.fdiff(), _one_plus(value))]
+    if isinstance(function, Softplus):
+        return [(function.fdiff(), -Expm1(-value))]
+    if isinstance(function, Sigmoid):
+        return [(Sigmoid(-function.args[0]), _one_plus(-value))]
+    if isinstance(function, tanh):
+        rising, falling = tanh_factors(function.args[0])
+        return [(rising, _one_plus(value) / 2), (falling, _one_plus(-value) / 2)]
+    return []
+
+
+def _one_plus(value: Expr) -> Expr:
+    """1 + n/d as (d + n)/d, so that the divisor can cancel."""
+    factors = Mul.make_args(value)
+    divisor = 1 / Mul(*(factor for factor in factors if factor.is_Pow and factor.exp.is_negative))
+    return group(divisor + product(value, divisor)) / divisor
+
+
+def _branches(known: Identity, graph: Graph) -> Iterator[Identity]:
+    """Each branch equals the result where it is taken, and the result's sign may tell which that was."""
+    condition, chosen, otherwise = known.hidden.args
+    taken = guard(condition, True)
+    sides = [(chosen, (*known.guards, taken)), (otherwise, (*known.guards, opposite(taken)))]
+    for side, guards in sides:
+        yield Identity(ungroup(side), known.value, guards, known.divides)
+    comparison = comparison_of(taken[0], graph)
+    if comparison is None:
+        return
+    for pivot in dict.fromkeys([S.Zero, *(a for a in comparison.args if not _reads_a_tensor(a, graph))]):
+        signs = [signs_of(side, graph, guards, pivot) for side, guards in sides]
+        test = sign_test(known.value, pivot, *(signs if taken[1] else reversed(signs)))
+        if test is not None:
+            yield Identity(taken[0], test, known.guards, known.divides)
+            return

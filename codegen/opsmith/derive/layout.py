@@ -1,0 +1,69 @@
+"""Lays derived statements out for a kernel: row sums get names, and a row's factors stand together."""
+
+from collections.abc import Iterable
+
+from sympy import Expr, Mul, Symbol
+
+from opsmith.derive.algebra import map_operands, size_of, ungroup, with_operands
+from opsmith.derive.graph import Graph
+from opsmith.spec.expr import Axes, Group, Reduction, Size, SumOver
+from opsmith.spec.model import Statement
+
+
+def laid_out(statements: Iterable[Statement], graph: Graph) -> list[Statement]:
+    layout = _Layout(graph)
+    for statement in statements:
+        expr = layout.of(statement.expr, statement.axes, is_whole=True)
+        layout.statements.append(Statement(statement.name, ungroup(expr), statement.axes))
+    return layout.statements
+
+
+class _Layout:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.statements: list[Statement] = []
+        self._names: dict[Expr, Symbol] = {}
+
+    def of(self, expr: Expr, axes: Axes, is_whole: bool = False) -> Expr:
+        """A sum that is the whole of a statement, but for a factor, stays where it is."""
+        if isinstance(expr, Reduction):
+            return self._reduction(expr) if is_whole else self._named(expr)
+        if not expr.is_Mul:
+            return map_operands(expr, lambda operand: self.of(operand, axes))
+        sums = [factor for factor in expr.args if isinstance(factor, SumOver)]
+        if is_whole and len(sums) == 1 and self.graph.axes(sums[0]) == axes:
+            return self._reduction(sums[0]) * self.of(expr / sums[0], axes)
+        means = []
+        for total in sums:
+            if all(1 / Size(Symbol(axis)) in Mul.make_args(expr) for axis in total.axes):
+                means.append(self._named(total, is_mean=True))
+                expr = expr / total * size_of(total.axes)
+        return self._by_level([*means, *(self.of(factor, axes) for factor in Mul.make_args(expr))])
+
+    def _reduction(self, reduction: Expr) -> Expr:
+        return with_operands(reduction, [self.of(reduction.body, frozenset())])
+
+    def _named(self, reduction: Expr, is_mean: bool = False) -> Symbol:
+        divisor = size_of(reduction.axes if is_mean else ())
+        if reduction / divisor not in self._names:
+            expr = self._reduction(reduction)
+            name = self.graph.declare_reduction(expr, "mean" if is_mean else "")
+            self.statements.append(Statement(name.name, expr / divisor, self.graph.scope[name.name]))
+            self._names[reduction / divisor] = name
+        return self._names[reduction / divisor]
+
+    def _by_level(self, factors: list[Expr]) -> Expr:
+        """Brackets the factors that vary along the same few axes, which are then multiplied just once."""
+        sign, rest = Mul(*factors).as_coeff_Mul()
+        levels: dict[Axes, list[Expr]] = {}
+        for factor in Mul.make_args(abs(sign) * rest):
+            levels.setdefault(self.graph.axes(factor), []).append(factor)
+        everything = frozenset().union(*levels)
+        fewest = min((axes for axes in levels if axes and axes != everything), key=len, default=None)
+        if fewest is not None:
+            levels[fewest] += levels.pop(frozenset(), [])
+        parts = [
+            Group(Mul(*level)) if axes and axes != everything and len(level) > 1 else Mul(*level)
+            for axes, level in levels.items()
+        ]
+        return Mul(-1 if sign < 0 else 1, *parts)

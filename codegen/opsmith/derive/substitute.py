@@ -1,0 +1,54 @@
+"""Replaces parts of an expression, and lets what then cancels cancel."""
+
+from collections.abc import Callable
+
+from sympy import Add, Expr, Mul, exp, log
+
+from opsmith.derive.algebra import flat_sum, summands, with_operands
+from opsmith.derive.axis_rules import split_invariant, sum_over
+from opsmith.derive.graph import Graph
+from opsmith.derive.terms import Guard, Term, guard, guarded, opposite
+from opsmith.spec.expr import AxisNode, Select, SumOver, operands_of
+
+Facts = frozenset[Guard]
+Replacement = Callable[[Expr, Facts], Expr | None]
+
+
+def substituted(expr: Expr, replacement: Replacement, graph: Graph, facts: Facts = frozenset()) -> Expr:
+    """`replacement` sees each node with the guards that are met there, and gives None to leave it."""
+    if (new := replacement(expr, facts)) is not None:
+        return new
+    old = operands_of(expr)
+    places = [facts] * len(old)
+    if isinstance(expr, Select):
+        taken = guard(old[0], True)
+        if taken in facts or opposite(taken) in facts:
+            return substituted(old[1 if taken in facts else 2], replacement, graph, facts)
+        places[1:] = facts | {taken}, facts | {opposite(taken)}
+    elif isinstance(expr, AxisNode):
+        places = [frozenset(fact for fact in facts if graph.axes(fact[0]).isdisjoint(expr.axes))] * len(old)
+    operands = tuple(substituted(o, replacement, graph, known) for o, known in zip(old, places, strict=True))
+    return expr if operands == old else _tidied(with_operands(expr, operands), graph)
+
+
+def _tidied(expr: Expr, graph: Graph) -> Expr:
+    if expr.is_Add:
+        return flat_sum(expr) if _cancels(expr) else expr
+    if isinstance(expr, exp) and any(term.has(log) for term in summands(expr.args[0])):
+        return exp(flat_sum(expr.args[0]))
+    if expr.is_Mul:
+        powers = [factor.args[0] for factor in expr.args if isinstance(factor, exp)]
+        if len(powers) > 1 and _cancels(*powers):
+            return Mul(exp(flat_sum(*powers)), *(f for f in expr.args if not isinstance(f, exp)))
+    if isinstance(expr, SumOver):
+        body, axes = Term.of(expr.body), frozenset(expr.axes)
+        outside, inside = split_invariant(body.value, axes, graph)
+        return outside * sum_over(guarded(body.guards, inside), axes, graph)
+    return expr
+
+
+def _cancels(*parts: Expr) -> bool:
+    """Whether opening all parentheses removes a term. Only then may the author's grouping go."""
+    terms = [term for part in parts for term in summands(part)]
+    kinds = {term.as_coeff_Mul()[1] for term in terms if not term.is_Number}
+    return len(kinds) > sum(not term.is_Number for term in Add.make_args(Add(*terms)))

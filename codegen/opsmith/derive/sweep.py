@@ -1,0 +1,183 @@
+"""The reverse sweep: one pass over the statements, last first, that gives every name its adjoint."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from sympy import Expr, Mul, Symbol
+
+from opsmith.derive.algebra import names_read, node_count
+from opsmith.derive.axis_rules import summed
+from opsmith.derive.factor import combined
+from opsmith.derive.graph import Graph
+from opsmith.derive.pullback import Contribution, pull_back
+from opsmith.derive.terms import Guard, Term, collected, is_everywhere, shared_guards
+from opsmith.derive.vanish import vanishes
+from opsmith.spec.expr import Axes, Both, Either, MaxOver, Negation, SumOver
+from opsmith.spec.model import Statement, gradient_name
+
+# An adjoint past these limits gets a name, which keeps the whole linear in the number of statements.
+MOST_TERMS = 6
+MOST_PENDING_TERMS = 16
+MOST_NODES = 100
+MOST_GUARD_NODES = 30
+# How many statements an identity may span: few are tried first, since they are cheaper and cancel sooner.
+IDENTITY_SPANS = (3, 6, 12)
+
+
+@dataclass(frozen=True)
+class Adjoint:
+    """A gradient, or a named adjoint on the way to one. It may read any name of the forward."""
+
+    name: str
+    terms: tuple[Term, ...]
+
+
+class Sweep:
+    """`adjoints` lists each after those that it reads. `vanished` has the sums that were shown to be 0,
+    and `shifts` the maxima that were shown not to change any output.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.adjoints: list[Adjoint] = []
+        self.vanished: list[Expr] = []
+        self.shifts: list[Statement] = []
+        self._pending: defaultdict[str, dict[Axes, list[Term]]] = defaultdict(dict)
+        self._named_at: defaultdict[str, list[Adjoint]] = defaultdict(list)
+        variant = graph.variant
+        for name in variant.upstream:
+            self._receive(Contribution(name, [Term(Symbol(gradient_name(name)))], frozenset()))
+        for statement in reversed(graph.statements.values()):
+            if statement.name in graph.active:
+                self._step(statement)
+        self.adjoints += [Adjoint(gradient_name(name), tuple(self._total(name))) for name in variant.wrt]
+
+    def _step(self, statement: Statement) -> None:
+        terms = self._total(statement.name)
+        if terms and isinstance(statement.expr, MaxOver) and self._is_shift(statement, terms):
+            self.shifts.append(statement)
+            return
+        keep_small = partial(self._kept_small, statement.name)
+        for contribution in pull_back(statement, self._merged(statement, terms), self.graph, keep_small):
+            self._receive(contribution)
+
+    def _receive(self, contribution: Contribution) -> None:
+        name, over = contribution.name, contribution.over
+        pending = self._pending[name].setdefault(over, [])
+        pending += contribution.terms
+        if len(pending) > MOST_PENDING_TERMS:
+            pending[:] = self._named(name, "_part", pending)
+
+    def _total(self, name: str) -> list[Term]:
+        terms = []
+        for over, pending in self._pending.pop(name, {}).items():
+            terms += map(self._with_known_sums, summed(pending, over, self.graph))
+        return collected(terms)
+
+    def _with_known_sums(self, term: Term) -> Term:
+        """Replaces each sum that carries no gradient by the forward's name for it, or by 0 if it is that."""
+        factors = []
+        for factor in Mul.make_args(term.value):
+            if isinstance(factor, SumOver) and not self.graph.carries_gradient(factor):
+                if any(vanishes(factor, near, self.graph) for near in self._ancestors(factor)):
+                    self.vanished.append(factor)
+                    factor = 0
+                factor = self.graph.reductions.get(factor, factor)
+            factors.append(factor)
+        return Term(Mul(*factors), term.guards)
+
+    def _ancestors(self, expr: Expr) -> Iterator[dict[str, Expr]]:
+        """Growing sets of the definitions behind an expression, the latest first."""
+        graph = self.graph
+        definitions: dict[str, Expr] = {}
+        frontier = set(names_read(expr))
+        for span in IDENTITY_SPANS:
+            before = len(definitions)
+            while len(definitions) < span and (defined := [n for n in frontier if n in graph.position]):
+                latest = max(defined, key=graph.position.__getitem__)
+                definitions[latest] = graph.statements[latest].expr
+                frontier = frontier.union(names_read(definitions[latest])) - {latest}
+            if len(definitions) > before:
+                yield definitions
+
+    def _is_shift(self, maximum: Statement, terms: list[Term]) -> bool:
+        """Whether the adjoint of a maximum is 0, as that of a softmax's shift is."""
+        graph = self.graph
+        adjoint = combined(terms, graph)
+        definitions: dict[str, Expr] = {}
+        frontier = set(graph.users[maximum.name])
+        for _ in range(IDENTITY_SPANS[-1]):
+            if not frontier:
+                break
+            earliest = min(frontier, key=graph.position.__getitem__)
+            frontier = frontier.union(graph.users[earliest]) - {earliest}
+            definitions[earliest] = graph.statements[earliest].expr
+            definitions |= {named.name: combined(named.terms, graph) for named in self._named_at[earliest]}
+            if vanishes(adjoint, definitions, graph):
+                return True
+        return False
+
+    def _merged(self, statement: Statement, terms: list[Term]) -> list[Term]:
+        """The adjoint under one name, but for the terms that are better kept apart."""
+        if len(terms) <= MOST_TERMS and all(node_count(term.expr) <= MOST_NODES for term in terms):
+            if len(terms) < 2 or not _is_one_region(terms):
+                return terms
+            if self._subtracts_a_statistic(statement):
+                direct = [term for term in terms if self._gradient_axes(term) == statement.axes]
+                others = [term for term in terms if term not in direct]
+                if len(direct) < 2:
+                    return terms
+                if others:
+                    return self._named(statement.name, "_direct", direct) + others
+        return self._named(statement.name, "", terms)
+
+    def _subtracts_a_statistic(self, statement: Statement, depth: int = 2) -> bool:
+        """Whether the adjoint will soon be summed for a row's statistic, where some terms may vanish."""
+        graph = self.graph
+        read = [graph.statements[n] for n in names_read(statement.expr) if n in graph.statements]
+        return any(
+            line.axes < statement.axes or (depth > 1 and self._subtracts_a_statistic(line, depth - 1))
+            for line in read
+            if line.name in graph.active
+        )
+
+    def _gradient_axes(self, term: Term) -> Axes:
+        return self.graph.axes(Mul(*filter(self.graph.carries_gradient, Mul.make_args(term.value))))
+
+    def _kept_small(self, owner: str, terms: list[Term]) -> list[Term]:
+        if len(terms) <= 2 * MOST_TERMS and all(node_count(term.expr) <= 3 * MOST_NODES for term in terms):
+            return terms
+        return self._named(owner, "_inner", terms)
+
+    def _named(self, owner: str, suffix: str, terms: Sequence[Term]) -> list[Term]:
+        """One term that stands for several. It keeps a guard for where any of them applies."""
+        graph = self.graph
+        terms = collected(terms)
+        if not terms:
+            return []
+        wanted = gradient_name(owner) + (suffix or ("_total" if owner in graph.variant.upstream else ""))
+        name = graph.declare(wanted, frozenset().union(*(graph.axes(term.expr) for term in terms)))
+        graph.gradients.add(name.name)
+        self.adjoints.append(Adjoint(name.name, tuple(terms)))
+        self._named_at[owner].append(self.adjoints[-1])
+        guards = shared_guards(terms)
+        if not _is_one_region(terms):
+            regions = dict.fromkeys(_all_of(term.without(guards).guards) for term in terms)
+            guards += ((reduce(Either, regions), True),)
+        if guards and node_count(condition := _all_of(guards)) > MOST_GUARD_NODES:
+            flag = graph.declare(f"{name}_flows", graph.axes(condition))
+            self.adjoints.append(Adjoint(flag.name, (Term(condition),)))
+            guards = ((flag, True),)
+        return [Term(name, guards)]
+
+
+def _is_one_region(terms: Sequence[Term]) -> bool:
+    """Whether the guards that all terms share say exactly where their sum applies."""
+    shared = shared_guards(terms)
+    return is_everywhere([term.without(shared) for term in terms])
+
+
+def _all_of(guards: Sequence[Guard]) -> Expr:
+    return reduce(Both, (condition if holds else Negation(condition) for condition, holds in guards))
