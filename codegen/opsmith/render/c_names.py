@@ -21,7 +21,7 @@ _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
 
 def c_identifier(name: str) -> str:
     """`name` itself where that is safe. `x[0]` gives `x_0`, and a keyword or likely macro gets a `_`."""
-    name = re.sub(r"\[(\d)\]", r"_\1", name)
+    name = re.sub(r"\[(\d)\]", r"_\1", name).replace(".", "_")
     name = re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", name)
     if name.startswith("_"):
         return f"v{name}"

@@ -1,0 +1,52 @@
+"""A plan in words, for `opsmith explain`."""
+
+from opsmith.plan.model import Kernel, Operand, PassPlan, Role
+from opsmith.plan.planner import plan_variant
+from opsmith.spec.expr import Axes
+from opsmith.spec.model import Spec, Variant
+
+
+def describe(spec: Spec, variant: Variant) -> list[str]:
+    lines = []
+    for direction, plan in plan_variant(spec, variant).passes.items():
+        if plan.steps:
+            lines += _describe_pass(direction, plan)
+    return lines
+
+
+def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
+    lines = []
+    if plan.resident:
+        lines.append(f"{direction}, where rows are dense and fit on chip: one resident kernel")
+        lines += _describe_kernel(plan.resident, sweeps_memory=False)
+    count = len(plan.steps)
+    lines.append(
+        f"{direction}{', in any other layout' if plan.resident else ''}: "
+        f"{'one streamed kernel' if count == 1 else f'{count} streamed kernels'}"
+    )
+    for step in plan.steps:
+        lines += _describe_kernel(step.kernel, sweeps_memory=True)
+    return lines
+
+
+def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
+    def listed(axes: Axes) -> str:
+        return ", ".join(loop for loop in kernel.loops if loop in axes)
+
+    def names(operands: tuple[Operand, ...]) -> str:
+        return ", ".join(operand.name for operand in operands)
+
+    each = f"for each {listed(kernel.rows)}, " if kernel.rows else ""
+    lines = [f"  {each}along {listed(kernel.columns) or 'one element'}:"]
+    for number, round_ in enumerate(kernel.rounds, 1):
+        lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}")
+    if written := kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.ROW_RESULTS):
+        lines.append(f"    writes {names(written)}")
+    if sums := kernel.having(Role.COLUMN_SUMS):
+        lines.append(f"    keeps partial sums of {names(sums)}, which a small second kernel adds up")
+
+    read, wrote = len(kernel.having(Role.FULL)), len(kernel.having(Role.RESULTS, Role.SIDE_RESULTS))
+    sweeps = len(kernel.rounds) + (wrote > 0 and not kernel.early_results) if sweeps_memory else 1
+    least, most = read + wrote, read * max(sweeps, 1) + wrote
+    moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
+    return [*lines, moved + (f"; {2 * most} and {4 * most} if rows outgrow the caches" if most > least else "")]

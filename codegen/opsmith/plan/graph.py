@@ -1,0 +1,163 @@
+"""Lowers a pass's statements to a graph in which each reduction is a node of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from sympy import Expr, Symbol
+
+from opsmith.plan.model import Number, Scalar, Source
+from opsmith.plan.numbers import number_of
+from opsmith.spec import expr as nodes
+from opsmith.spec.expr import Axes
+from opsmith.spec.model import Spec, Statement, Tensor, Variant
+from opsmith.spec.pairs import components, unroll_pairs
+from opsmith.spec.printing import to_text
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A tensor, or one half of it. `pair_bit` is that of its innermost loop, if that is a pair."""
+
+    tensor: Tensor
+    source: Source
+    axes: Axes
+    pair_bit: int
+
+
+@dataclass(frozen=True)
+class Node:
+    """`expr`, or its reduction `over` some axes. `axes` are those along which the value really varies."""
+
+    name: str
+    expr: Expr
+    axes: Axes
+    reads: tuple[str, ...]
+    formula: str
+    over: Axes = frozenset()
+    is_maximum: bool = False
+
+
+@dataclass
+class Graph:
+    """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar."""
+
+    spec: Spec
+    variant: Variant
+    inputs: dict[str, Stored]
+    results: dict[str, Stored]
+    scalars: dict[str, Scalar]
+    scope: dict[str, Axes]
+    numbers: dict[str, Number]
+    nodes: dict[str, Node] = field(default_factory=dict)
+
+    def fresh(self, stem: str) -> str:
+        name, count = stem, 1
+        while name in self.scope or name in self.results:
+            count += 1
+            name = f"{stem}{count}"
+        return name
+
+    def add(self, name: str, expr: Expr, formula: str, over: Axes = frozenset(), is_maximum: bool = False) -> Node:
+        axes = nodes.axes_of(expr, self.scope) - over
+        node = Node(name, expr, axes, tuple(sorted(nodes.names_in(expr))), formula, over, is_maximum)
+        self.nodes[name] = node
+        self.scope[name] = axes
+        self.numbers[name] = Number.REAL if over else number_of(expr, self.numbers)
+        return node
+
+    def copy(self) -> "Graph":
+        return Graph(
+            self.spec,
+            self.variant,
+            self.inputs,
+            self.results,
+            self.scalars,
+            dict(self.scope),
+            dict(self.numbers),
+            dict(self.nodes),
+        )
+
+    def needed_by(self, roots: Iterable[str]) -> list[Node]:
+        """The nodes that the roots are computed from, themselves included."""
+        wanted = set(roots)
+        for node in reversed(self.nodes.values()):
+            if node.name in wanted:
+                wanted.update(node.reads)
+        return [node for node in self.nodes.values() if node.name in wanted]
+
+
+def lower(spec: Spec, variant: Variant, statements: Sequence[Statement], results: Iterable[str]) -> Graph:
+    assigned = {statement.name for statement in statements}
+    inputs = _stored(spec, variant, (name for name in variant.tensors if name not in assigned))
+    scalars = {
+        param.name: Scalar(param.name, "real_param" if param.is_float else "integer_param", position)
+        for position, param in enumerate(spec.params)
+    } | {f"{loop}.size": Scalar(f"{loop}.size", "size", position) for position, loop in enumerate(variant.loops)}
+    graph = Graph(
+        spec,
+        variant,
+        inputs,
+        _stored(spec, variant, results),
+        scalars,
+        scope={loop: frozenset([loop]) for loop in variant.loops}
+        | {name: frozenset() for name in scalars}
+        | {name: stored.axes for name, stored in inputs.items()},
+        numbers=dict.fromkeys(variant.loops, Number.INTEGER)
+        | {name: Number.REAL if s.kind == "real_param" else Number.INTEGER for name, s in scalars.items()}
+        | {name: Number.REAL if s.tensor.is_float else Number.INTEGER for name, s in inputs.items()},
+    )
+    formulas = {s.name: s.text or f"{s.name} = {to_text(s.expr)}" for s in statements}
+    unrolled = unroll_pairs(variant, statements).statements
+    # Names are reserved first, so that no hoisted reduction takes that of a later statement.
+    graph.scope.update({statement.name: statement.axes for statement in unrolled})
+    hoisted: dict[Expr, Symbol] = {}
+    for statement in unrolled:
+        _Hoister(graph, hoisted, statement.name, formulas[statement.name.partition("[")[0]]).add(statement.expr)
+    graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
+    return graph
+
+
+def _stored(spec: Spec, variant: Variant, names: Iterable[str]) -> dict[str, Stored]:
+    bits = {loop: 1 << variant.loops.index(loop) for loop in variant.pair_loops}
+    stored = {}
+    for name in names:
+        tensor = variant.tensors[name]
+        pair_bit = bits.get(tensor.loops[-1], 0) if tensor.loops else 0
+        for half, sides in components(variant, name, frozenset(tensor.loops)):
+            source = Source("tensor", spec.slots.index(name), sum(bits[loop] * side for loop, side in sides.items()))
+            stored[half] = Stored(tensor, source, frozenset(tensor.loops).difference(bits), pair_bit)
+    return stored
+
+
+@dataclass
+class _Hoister:
+    """Adds one statement to the graph, after its reductions. Equal reductions are taken once."""
+
+    graph: Graph
+    hoisted: dict[Expr, Symbol]
+    name: str
+    formula: str
+
+    def add(self, expr: Expr) -> None:
+        if isinstance(expr, nodes.Reduction) and expr not in self.hoisted:
+            self._reduction(expr, self.name)
+        else:
+            self.graph.add(self.name, self._flatten(expr), self.formula)
+
+    def _reduction(self, expr: nodes.Reduction, name: str | None = None) -> None:
+        body, is_maximum = self._flatten(expr.body), isinstance(expr, nodes.MaxOver)
+        name = name or self.graph.fresh(f"{self.name}_{'max' if is_maximum else 'sum'}")
+        self.graph.add(name, body, self.formula, frozenset(expr.axes), is_maximum)
+        self.hoisted[expr] = Symbol(name)
+
+    def _flatten(self, expr: Expr) -> Expr:
+        if isinstance(expr, nodes.Reduction):
+            if expr not in self.hoisted:
+                self._reduction(expr)
+            return self.hoisted[expr]
+        if isinstance(expr, nodes.Size):
+            return Symbol(f"{expr.axes[0]}.size")
+        if isinstance(expr, nodes.Uniform):
+            return self._flatten(nodes.draw_of(expr))
+        operands = tuple(map(self._flatten, expr.args))
+        return expr if operands == expr.args else expr.func(*operands)

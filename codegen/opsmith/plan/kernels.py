@@ -1,0 +1,102 @@
+"""Builds one kernel: its lines, and its operands sorted by how they vary along the row."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from opsmith.errors import SpecError
+from opsmith.plan.graph import Graph, Stored
+from opsmith.plan.model import Kernel, Operand, Role, Source
+from opsmith.plan.partition import Share
+from opsmith.plan.rounds import Rounds
+from opsmith.spec.expr import Axes
+
+# kMaxOperands of templates/device/arguments.h.
+MAX_OPERANDS = 28
+
+
+def build_kernel(
+    graph: Graph, share: Share, temporaries: Mapping[str, Source], column_sums: Collection[str] = ()
+) -> Kernel:
+    """`temporaries` has the workspace arrays of the values that are handed on, and of broadcast gradients."""
+    handed_on = sorted(share.hands_on)
+    rounds = Rounds(graph, share.rows, [*share.writes, *handed_on], share.takes)
+    reads = sorted(rounds.reads | share.takes)
+    operands = [_input(graph, share, name, temporaries) for name in reads if name not in graph.scalars]
+    operands += [_result(graph, share, name, temporaries, name in column_sums) for name in share.writes]
+    operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], share.rows) for name in handed_on]
+    if len(operands) > MAX_OPERANDS:
+        raise SpecError(
+            f"one kernel of {graph.variant.label} would touch {len(operands)} arrays; the limit is {MAX_OPERANDS}",
+            graph.variant.location,
+            "split it into two ops",
+        )
+    ordered = _in_order(graph, operands)
+    elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
+    written = {graph.spec.slots[graph.results[name].source.which] for name in share.writes}
+    return Kernel(
+        graph.variant.loops,
+        share.rows,
+        share.columns,
+        ordered,
+        tuple(graph.scalars[name] for name in reads if name in graph.scalars),
+        rounds.row_lines(after=0),
+        rounds.rounds(),
+        rounds.element_lines([*elements, *column_sums]),
+        early_results=bool(elements) and rounds.known_in_last_sweep(elements),
+        blends=not written.isdisjoint(graph.spec.blend),
+    )
+
+
+def folded_name(name: str) -> str:
+    """The temporary that a broadcast gradient is written to, before it is added up."""
+    return f"{name} unfolded"
+
+
+def _has_call_type(stored: Stored) -> bool:
+    return stored.tensor.dtype is None and not stored.tensor.broadcast
+
+
+def _input(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source]) -> Operand:
+    axes: Axes = graph.scope[name]
+    per_row = axes <= share.rows
+    if name in share.takes:
+        return Operand(name, Role.ROW_REALS if per_row else Role.SIDES, temporaries[name], axes)
+    if name not in graph.inputs:
+        source = Source("index", graph.variant.loops.index(name))
+        return Operand(name, Role.ROW_INTEGERS if per_row else Role.INDICES, source, axes)
+    stored = graph.inputs[name]
+    if not stored.tensor.is_float:
+        role = Role.ROW_INTEGERS if per_row else Role.INTEGERS
+    elif per_row:
+        role = Role.ROW_REALS
+    else:
+        role = Role.FULL if _has_call_type(stored) and axes == share.rows | share.columns else Role.SIDES
+    return Operand(name, role, stored.source, axes)
+
+
+def _result(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source], is_sum: bool) -> Operand:
+    stored = graph.results[name]
+    if is_sum:
+        return Operand(name, Role.COLUMN_SUMS, stored.source, stored.axes)
+    if stored.axes == share.rows:
+        role = Role.ROW_RESULTS
+    else:
+        role = Role.RESULTS if _has_call_type(stored) else Role.SIDE_RESULTS
+    return Operand(name, role, temporaries.get(folded_name(name), stored.source), stored.axes)
+
+
+def _in_order(graph: Graph, operands: list[Operand]) -> tuple[Operand, ...]:
+    """Sorts by role, and puts side by side the halves that alternate in memory."""
+    stored = graph.inputs | graph.results
+
+    def pair_of(operand: Operand) -> tuple[Role, Source]:
+        travels_in_chunks = operand.role in (Role.FULL, Role.SIDES, Role.RESULTS)
+        bit = stored[operand.name].pair_bit if travels_in_chunks and operand.source.kind == "tensor" else 0
+        return operand.role, replace(operand.source, second_sides=operand.source.second_sides & ~bit)
+
+    ordered = sorted(operands, key=lambda operand: (pair_of(operand), operand.source))
+    following = [*map(pair_of, ordered[1:]), None]
+    return tuple(
+        replace(operand, leads_pair=pair_of(operand) == after)
+        for operand, after in zip(ordered, following, strict=True)
+    )

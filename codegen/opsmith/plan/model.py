@@ -1,0 +1,165 @@
+"""A plan: the kernels of each pass, down to their lines, but with no C in them yet."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from typing import Literal
+
+from sympy import Expr
+
+from opsmith.spec.expr import Axes
+from opsmith.spec.model import Spec, Variant
+
+Direction = Literal["forward", "backward"]
+Walk = Literal["resident", "along", "across", "general"]
+
+
+class Role(IntEnum):
+    """The kinds of operand, in the order in which templates/device/arguments.h lists and explains them."""
+
+    FULL = 0
+    SIDES = 1
+    INDICES = 2
+    INTEGERS = 3
+    ROW_REALS = 4
+    ROW_INTEGERS = 5
+    RESULTS = 6
+    SIDE_RESULTS = 7
+    ROW_RESULTS = 8
+    COLUMN_SUMS = 9
+
+
+class Number(Enum):
+    REAL = "real"
+    INTEGER = "integer"
+    TRUTH = "truth"
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A slot, a temporary or a loop, by its position. `second_sides` has a bit for each pair loop at index 1."""
+
+    kind: Literal["tensor", "temporary", "index"]
+    which: int
+    second_sides: int = 0
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`leads_pair` says that this and the next operand alternate in memory."""
+
+    name: str
+    role: Role
+    source: Source
+    axes: Axes
+    leads_pair: bool = False
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A param or the size of a loop, by its position."""
+
+    name: str
+    kind: Literal["real_param", "integer_param", "size"]
+    which: int
+
+
+@dataclass(frozen=True)
+class Line:
+    """`name = expr`, with no reduction in it. `formula` is what a reader should see above it, if anything."""
+
+    name: str
+    expr: Expr
+    number: Number
+    formula: str = ""
+
+
+@dataclass(frozen=True)
+class Term:
+    """`name` is the sum, or the maximum, of `body` along the row."""
+
+    name: str
+    body: Expr
+    is_maximum: bool
+    formula: str
+
+
+@dataclass(frozen=True)
+class Round:
+    """One sweep of the row: lines for each element, the terms taken from them, then lines for the row."""
+
+    element_lines: tuple[Line, ...]
+    terms: tuple[Term, ...]
+    row_lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`."""
+
+    loops: tuple[str, ...]
+    rows: Axes
+    columns: Axes
+    operands: tuple[Operand, ...]
+    scalars: tuple[Scalar, ...]
+    start_lines: tuple[Line, ...]
+    rounds: tuple[Round, ...]
+    result_lines: tuple[Line, ...]
+    early_results: bool
+    blends: bool
+
+    def having(self, *roles: Role) -> tuple[Operand, ...]:
+        return tuple(operand for operand in self.operands if operand.role in roles)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A streamed kernel and the walks that it is compiled for."""
+
+    kernel: Kernel
+    walks: tuple[Walk, ...]
+
+
+@dataclass(frozen=True)
+class Temporary:
+    """An array in the workspace. One with a `target` is afterwards added up into that broadcast gradient."""
+
+    name: str
+    axes: Axes
+    target: Source | None
+
+
+@dataclass(frozen=True)
+class PassPlan:
+    """`steps` serve every layout; `resident` does all their work at once where rows are dense and fit on chip.
+
+    `in_place` pairs the slots of a result and of an input that may be the same memory.
+    """
+
+    resident: Kernel | None
+    steps: tuple[Step, ...]
+    temporaries: tuple[Temporary, ...]
+    in_place: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class VariantPlan:
+    variant: Variant
+    passes: dict[Direction, PassPlan]
+
+
+@dataclass(frozen=True)
+class OpPlan:
+    spec: Spec
+    variants: tuple[VariantPlan, ...]
+
+    @property
+    def forward_needs_workspace(self) -> bool:
+        """Whether a forward hands values from kernel to kernel, or reduces a whole tensor.
+
+        The default C signature depends on this, so it may never change for a spec.
+        """
+        forwards = [variant.passes["forward"] for variant in self.variants]
+        return any(
+            plan.temporaries or any(step.kernel.rounds and not step.kernel.rows for step in plan.steps)
+            for plan in forwards
+        )

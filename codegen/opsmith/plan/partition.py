@@ -1,0 +1,86 @@
+"""Shares a graph out among kernels: one for each run of reductions over the same axes."""
+
+from dataclasses import dataclass, field
+
+from opsmith.plan.graph import Graph, Node
+from opsmith.spec.expr import Axes
+
+
+@dataclass
+class Share:
+    """A kernel's work. It `writes` results, and `hands_on` values to later kernels, which it `takes` from earlier."""
+
+    rows: Axes
+    columns: Axes
+    writes: list[str] = field(default_factory=list)
+    hands_on: list[str] = field(default_factory=list)
+    takes: set[str] = field(default_factory=set)
+
+
+def final_reductions(graph: Graph) -> set[str]:
+    """The reductions that no sweep waits for, such as the gradient of a weight."""
+    swept: set[str] = set()
+    reach = {name: stored.axes for name, stored in graph.results.items()}
+    for node in reversed(graph.nodes.values()):
+        for name in node.reads:
+            reach[name] = reach.get(name, frozenset()) | reach[node.name]
+            if node.over or node.name in swept:
+                swept.add(name)
+    return {n.name for n in graph.nodes.values() if n.over and n.name not in swept and reach[n.name] <= n.axes}
+
+
+def partition(graph: Graph) -> list[Share]:
+    shares: list[Share] = []
+    # For each node, the first kernel in which it can be known.
+    ready: dict[str, int] = {}
+
+    def place(node: Node) -> None:
+        after = max((ready.get(name, -1) for name in node.reads), default=-1)
+        if node.over:
+            fits = (i for i in range(max(after, 0), len(shares)) if (shares[i].rows, shares[i].columns) == (node.axes, node.over))
+            after = next(fits, len(shares))
+            if after == len(shares):
+                shares.append(Share(node.axes, node.over))
+        ready[node.name] = after
+
+    # Final reductions come last, so that their sweep can write the other results as it goes.
+    final = final_reductions(graph)
+    for node in graph.needed_by(n.name for n in graph.nodes.values() if n.over and n.name not in final):
+        place(node)
+    for node in graph.nodes.values():
+        if node.name not in ready:
+            place(node)
+
+    for name, stored in graph.results.items():
+        _writer(shares, max(ready[name], 0), stored.axes).writes.append(name)
+    for position in reversed(range(len(shares))):
+        _connect(graph, shares, ready, position)
+    return shares
+
+
+def _writer(shares: list[Share], first: int, axes: Axes) -> Share:
+    """The last kernel with these axes is best for elements: no later one can then need what they overwrite."""
+    later = shares[first:]
+    fits = [share for share in later if share.rows == axes]
+    fits += [share for share in reversed(later) if share.rows | share.columns == axes]
+    if not fits:
+        shares.append(Share(frozenset(), axes))
+    return fits[0] if fits else shares[-1]
+
+
+def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position: int) -> None:
+    """Elements are computed again where they are needed; an earlier kernel's values for its rows are handed on."""
+    share = shares[position]
+    pending, seen = [*share.writes, *share.hands_on], set()
+    while pending:
+        name = pending.pop()
+        if name in seen or name not in graph.nodes:
+            continue
+        seen.add(name)
+        node = graph.nodes[name]
+        if 0 <= ready[name] < position and node.axes == shares[ready[name]].rows:
+            share.takes.add(name)
+            if name not in shares[ready[name]].hands_on:
+                shares[ready[name]].hands_on.append(name)
+        else:
+            pending.extend(node.reads)

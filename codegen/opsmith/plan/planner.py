@@ -1,0 +1,96 @@
+"""Plans an op from the axis structure of its statements alone."""
+
+from collections.abc import Iterable, Sequence
+
+from opsmith.derive import derive
+from opsmith.errors import SpecError
+from opsmith.plan.graph import Graph, lower
+from opsmith.plan.kernels import build_kernel, folded_name
+from opsmith.plan.model import Kernel, OpPlan, PassPlan, Role, Source, Step, Temporary, VariantPlan, Walk
+from opsmith.plan.partition import Share, partition
+from opsmith.plan.resident import plan_resident
+from opsmith.spec.model import Spec, Statement, Variant, gradient_name
+from opsmith.verify import kernel_backward
+
+# kMaxTemporaries of templates/host/launch.cpp.
+MAX_TEMPORARIES = 64
+
+
+def plan_op(spec: Spec) -> OpPlan:
+    return OpPlan(spec, tuple(plan_variant(spec, variant) for variant in spec.variants))
+
+
+def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
+    produced = [tensor.name for tensor in (*variant.outputs, *variant.saved)]
+    return VariantPlan(
+        variant,
+        {
+            "forward": _plan_pass(spec, variant, derive(variant).forward, produced),
+            "backward": _plan_pass(spec, variant, kernel_backward(variant), map(gradient_name, variant.wrt)),
+        },
+    )
+
+
+def _plan_pass(spec: Spec, variant: Variant, statements: Sequence[Statement], results: Iterable[str]) -> PassPlan:
+    graph = lower(spec, variant, statements, results)
+    if not graph.results:
+        return PassPlan(None, (), (), ())
+    shares = partition(graph)
+    temporaries = _temporaries(graph, shares)
+    sources = {temporary.name: Source("temporary", i) for i, temporary in enumerate(temporaries)}
+    kernels = [build_kernel(graph, share, sources) for share in shares]
+    steps = tuple(Step(kernel, _walks(graph, kernel)) for kernel in kernels)
+    return PassPlan(plan_resident(graph), steps, temporaries, _in_place(graph, kernels))
+
+
+def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]:
+    handed_on = [Temporary(name, share.rows, None) for share in shares for name in sorted(share.hands_on)]
+    unfolded = [
+        Temporary(folded_name(name), stored.axes, stored.source)
+        for name, stored in graph.results.items()
+        if stored.tensor.broadcast
+    ]
+    if len(handed_on) + len(unfolded) > MAX_TEMPORARIES:
+        raise SpecError(
+            f"the kernels of {graph.variant.label} would hand on more than {MAX_TEMPORARIES} arrays",
+            graph.variant.location,
+            "split it into two ops",
+        )
+    return (*handed_on, *unfolded)
+
+
+def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
+    """Axes that come first in a tensor are seldom its dense ones, and get no fast path of their own."""
+    full = kernel.having(Role.FULL, Role.RESULTS)
+    if not full:
+        return ("general",)
+    lead = (graph.inputs | graph.results)[full[0].name]
+    loops = [loop for loop in lead.tensor.loops if loop in lead.axes]
+    walks: list[Walk] = []
+    if not kernel.rows or set(loops[: len(kernel.columns)]) != kernel.columns:
+        walks.append("along")
+    if set(loops[: len(kernel.rows)]) != kernel.rows:
+        walks.append("across")
+    return (*walks, "general")
+
+
+def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int], ...]:
+    """An element is read and written by one thread, so it may be overwritten if no later kernel reads it."""
+    first_write: dict[int, int] = {}
+    last_read: dict[int, int] = {}
+    for position, kernel in enumerate(kernels):
+        for operand in kernel.operands:
+            if operand.source.kind == "tensor" and operand.role < Role.RESULTS:
+                last_read[operand.source.which] = position
+            elif operand.role is Role.RESULTS:
+                first_write.setdefault(operand.source.which, position)
+    inputs = {stored.source.which: stored.tensor for stored in graph.inputs.values()}
+    results = {stored.source.which: stored.tensor for stored in graph.results.values()}
+    return tuple(
+        (result, slot)
+        for result, position in sorted(first_write.items())
+        for slot, tensor in sorted(inputs.items())
+        if tensor.loops == results[result].loops
+        and not tensor.broadcast
+        and last_read.get(slot, position) <= position
+    )

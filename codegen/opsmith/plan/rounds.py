@@ -1,0 +1,117 @@
+"""Orders one kernel's nodes into sweeps of the row, with all that is constant along the row taken out."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from sympy import Expr, Mul, Symbol
+
+from opsmith.errors import SpecError
+from opsmith.plan.graph import Graph, Node
+from opsmith.plan.model import Line, Round, Term
+from opsmith.spec.expr import Axes, Group, axes_of
+
+# A stage marks its maxima in a 64-bit mask.
+MAX_TERMS = 64
+# Each sweep repeats the lines that lead up to it, so a kernel grows with the square of this.
+MAX_ROUNDS = 64
+
+
+class Rounds:
+    """`given` names the nodes that the kernel reads and does not compute."""
+
+    def __init__(self, graph: Graph, rows: Axes, roots: Sequence[str], given: Collection[str]) -> None:
+        self._graph = graph.copy()
+        self._rows = rows
+        self._hoisted: dict[Expr, Symbol] = {}
+        self._nodes: dict[str, Node] = {}
+        # How many sweeps must be over before a node is known.
+        self._after: dict[str, int] = {}
+        self._terms: defaultdict[int, list[Node]] = defaultdict(list)
+        self._position = {name: position for position, name in enumerate(graph.nodes)}
+        for name in self._closure(roots, {n: node for n, node in graph.nodes.items() if n not in given}):
+            self._add(graph.nodes[name])
+        self._position = {name: position for position, name in enumerate(self._nodes)}
+        self._element_nodes = {name: node for name, node in self._nodes.items() if not node.axes <= rows}
+        if len(self._terms) > MAX_ROUNDS:
+            raise SpecError(
+                f"{graph.variant.label} has more than {MAX_ROUNDS} reductions that each wait for the one before",
+                graph.variant.location,
+                "split it into two ops",
+            )
+
+    @property
+    def reads(self) -> set[str]:
+        """The names that come from outside the kernel."""
+        return {name for node in self._nodes.values() for name in node.reads if name not in self._nodes}
+
+    @property
+    def reductions(self) -> list[Node]:
+        return [node for node in self._nodes.values() if node.over]
+
+    def rounds(self) -> tuple[Round, ...]:
+        return tuple(
+            Round(
+                self.element_lines(name for node in terms for name in node.reads),
+                tuple(Term(node.name, node.expr, node.is_maximum, node.formula) for node in terms),
+                self.row_lines(after=stage + 1),
+            )
+            for stage, terms in sorted(self._terms.items())
+        )
+
+    def row_lines(self, after: int) -> tuple[Line, ...]:
+        known = (node for node in self._nodes.values() if self._after[node.name] == after)
+        return tuple(self._line(node) for node in known if not node.over and node.axes <= self._rows)
+
+    def element_lines(self, wanted: Iterable[str]) -> tuple[Line, ...]:
+        return tuple(self._line(self._nodes[name]) for name in self._closure(wanted, self._element_nodes))
+
+    def known_in_last_sweep(self, names: Iterable[str]) -> bool:
+        return all(self._after.get(name, 0) < len(self._terms) for name in names)
+
+    def _line(self, node: Node) -> Line:
+        return Line(node.name, node.expr, self._graph.numbers[node.name], node.formula)
+
+    def _closure(self, roots: Iterable[str], among: dict[str, Node]) -> list[str]:
+        pending, found = list(roots), set()
+        while pending:
+            name = pending.pop()
+            if name in among and name not in found:
+                found.add(name)
+                pending.extend(among[name].reads)
+        return sorted(found, key=self._position.__getitem__)
+
+    def _add(self, node: Node) -> None:
+        if node.over or not node.axes <= self._rows:
+            expr = self._hoist(node.expr, node.name)
+            node = self._graph.add(node.name, expr, node.formula, node.over, node.is_maximum)
+        after = max((self._after.get(name, 0) for name in node.reads), default=0)
+        if node.over:
+            while len(self._terms[after]) == MAX_TERMS:
+                after += 1
+            self._terms[after].append(node)
+            after += 1
+        self._nodes[node.name] = node
+        self._after[node.name] = after
+
+    def _hoist(self, expr: Expr, owner: str) -> Expr:
+        """Names the parts of `expr` that are constant along the row. A division becomes a product so."""
+        if self._is_constant(expr):
+            return self._named(expr, f"{owner}_part")
+        if expr.is_Mul:
+            constant = Mul(*filter(self._is_constant, expr.args))
+            varying = [self._hoist(factor, owner) for factor in expr.args if not self._is_constant(factor)]
+            return Mul(self._named(constant, f"{owner}_scale"), *varying)
+        operands = tuple(self._hoist(operand, owner) for operand in expr.args)
+        return expr if operands == expr.args else expr.func(*operands)
+
+    def _is_constant(self, expr: Expr) -> bool:
+        return axes_of(expr, self._graph.scope) <= self._rows
+
+    def _named(self, expr: Expr, stem: str) -> Expr:
+        if not expr.free_symbols or expr.is_Symbol or (-expr).is_Symbol:
+            return expr
+        if expr not in self._hoisted:
+            name = self._graph.fresh(stem)
+            self._add(self._graph.add(name, expr.args[0] if isinstance(expr, Group) else expr, ""))
+            self._hoisted[expr] = Symbol(name)
+        return self._hoisted[expr]

@@ -1,0 +1,161 @@
+"""Prints expressions as C++, in the kernel's arithmetic type `Real`, with the author's grouping."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import sympy
+from sympy import Expr, S
+
+from opsmith.plan.model import Number
+from opsmith.plan.numbers import is_whole, number_of
+from opsmith.spec import expr as nodes
+
+_FUNCTIONS = {
+    sympy.exp: "exp",
+    sympy.log: "log",
+    sympy.tanh: "tanh",
+    sympy.erf: "erf",
+    sympy.sin: "sin",
+    sympy.cos: "cos",
+    nodes.Expm1: "expm1",
+    nodes.Log1p: "log1p",
+    nodes.Sigmoid: "sigmoid",
+    nodes.Softplus: "softplus",
+    nodes.Magnitude: "abs",
+    nodes.Maximum: "max",
+    nodes.Minimum: "min",
+}
+_COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
+_CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
+# Higher powers are left to pow().
+_LONGEST_PRODUCT = 16
+# Whole numbers up to this are exact in a float, and read best bare.
+_BARE_INTEGERS = 2**24
+
+
+class _Binding(IntEnum):
+    LOGIC = 0
+    COMPARISON = 1
+    SUM = 2
+    PRODUCT = 3
+    ATOM = 4
+
+
+class _Text(NamedTuple):
+    code: str
+    binding: _Binding = _Binding.ATOM
+
+    def at(self, binding: _Binding) -> str:
+        return self.code if self.binding >= binding else f"({self.code})"
+
+
+@dataclass(frozen=True)
+class Printer:
+    identifiers: Mapping[str, str]
+    numbers: Mapping[str, Number]
+
+    def code(self, expr: Expr, number: Number = Number.REAL) -> str:
+        """`expr` as a value of the given kind."""
+        return (self._truth(expr) if number is Number.TRUTH else self._value(expr, number)).code
+
+    def _value(self, expr: Expr, number: Number = Number.REAL) -> _Text:
+        if isinstance(expr, nodes.Group):
+            return self._value(expr.args[0], number)
+        if not expr.free_symbols and (constant := _constant(expr, number)):
+            return constant
+        own = number_of(expr, self.numbers)
+        if own is Number.TRUTH:
+            return _Text(f"{'Real' if number is Number.REAL else 'Index'}({self._truth(expr).code})")
+        # A product of sizes might overflow, and gains nothing from being exact.
+        if own is Number.INTEGER and number is Number.REAL and not expr.is_Mul:
+            return _Text(f"Real({self.code(expr, own)})")
+        if expr.is_Symbol:
+            return _Text(self.identifiers[expr.name])
+        if expr.is_Add:
+            return self._sum(expr, number)
+        if expr.is_Mul or (expr.is_Pow and expr.exp.is_Rational and expr.exp < 0):
+            return self._product(expr, number)
+        return self._power(expr.base, expr.exp) if expr.is_Pow else self._function(expr)
+
+    def _sum(self, expr: Expr, number: Number) -> _Text:
+        first, *others = sorted(expr.args, key=lambda term: (_is_negative(term), not isinstance(term, nodes.Group)))
+        code = self._value(first, number).at(_Binding.SUM)
+        for term in others:
+            sign, size = ("-", -term) if _is_negative(term) else ("+", term)
+            code += f" {sign} {self._value(size, number).at(_Binding.PRODUCT)}"
+        return _Text(code, _Binding.SUM)
+
+    def _product(self, expr: Expr, number: Number) -> _Text:
+        sign, expr = ("-", -expr) if _is_negative(expr) else ("", expr)
+        factors = sympy.Mul.make_args(expr)
+        constants = [factor for factor in factors if factor.is_number and _constant(factor, number)]
+        above = [self._value(sympy.Mul(*constants), number)] if constants else []
+        below = []
+        for factor in factors:
+            if factor in constants:
+                continue
+            if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
+                below.append(self._power(factor.base, -factor.exp))
+            else:
+                above.append(self._value(factor, number))
+        code = sign + (" * ".join(factor.at(_Binding.ATOM) for factor in above) or "1")
+        code += "".join(f" / {factor.at(_Binding.ATOM)}" for factor in below)
+        is_random = any(isinstance(factor, nodes.Draw) for factor in factors)
+        return _Text(f"Fn::unfused({code})") if is_random else _Text(code, _Binding.PRODUCT)
+
+    def _power(self, base: Expr, exponent: Expr) -> _Text:
+        if exponent == 1:
+            return self._value(base)
+        if not exponent.is_Rational or exponent.q > 2 or exponent > _LONGEST_PRODUCT:
+            return self._call("pow", base, exponent)
+        text = self._call("sqrt", base) if exponent.q == 2 else self._value(base)
+        return text if exponent.p == 1 else _Text(f"Fn::template power<{exponent.p}>({text.code})")
+
+    def _function(self, expr: Expr) -> _Text:
+        if isinstance(expr, nodes.Select):
+            condition, chosen, otherwise = expr.args
+            return _Text(f"Fn::select({self._truth(condition).code}, {self.code(chosen)}, {self.code(otherwise)})")
+        if isinstance(expr, nodes.Draw):
+            return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
+        return self._call(_FUNCTIONS[expr.func], *expr.args)
+
+    def _call(self, function: str, *operands: Expr) -> _Text:
+        return _Text(f"Fn::{function}({', '.join(map(self.code, operands))})")
+
+    def _whole(self, expr: Expr) -> str:
+        if expr.is_Integer or is_whole(expr, numbers=self.numbers):
+            return self.code(expr, Number.INTEGER)
+        return f"Index({self.code(expr)})"
+
+    def _truth(self, expr: Expr) -> _Text:
+        if expr.func in _COMPARISONS:
+            number = Number.INTEGER if is_whole(*expr.args, numbers=self.numbers) else Number.REAL
+            left, right = (self._value(side, number).at(_Binding.SUM) for side in expr.args)
+            return _Text(f"{left} {_COMPARISONS[expr.func]} {right}", _Binding.COMPARISON)
+        if expr.func in _CONNECTIVES:
+            sides = (self._truth(side).at(_Binding.COMPARISON) for side in expr.args)
+            return _Text(f" {_CONNECTIVES[expr.func]} ".join(sides), _Binding.LOGIC)
+        if isinstance(expr, nodes.Negation):
+            return _Text(f"!{self._truth(expr.args[0]).at(_Binding.ATOM)}")
+        if expr.is_Symbol and self.numbers[expr.name] is Number.TRUTH:
+            return _Text(self.identifiers[expr.name])
+        return self._truth(nodes.Negation(nodes.Equal(expr, S.Zero)))
+
+
+def _is_negative(expr: Expr) -> bool:
+    return bool(expr.as_coeff_Mul()[0].is_extended_negative)
+
+
+def _constant(expr: Expr, number: Number) -> _Text | None:
+    """A literal, unless the expression has nodes of ours, which only the kernel can evaluate."""
+    binding = _Binding.PRODUCT if _is_negative(expr) else _Binding.ATOM
+    if expr.is_Integer and (number is Number.INTEGER or abs(expr) <= _BARE_INTEGERS):
+        return _Text(str(expr), binding)
+    value = expr.evalf(30)
+    if not value.is_Number:
+        return None
+    if abs(float(value)) == float("inf"):
+        return _Text("-Fn::infinity()" if value < 0 else "Fn::infinity()", binding)
+    return _Text(f"Real({float(value)!r})")

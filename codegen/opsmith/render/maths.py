@@ -1,0 +1,170 @@
+"""The text of one kernel's maths: the struct that a schedule's template calls into."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sympy import Symbol
+
+from opsmith.plan.model import Kernel, Line, Number, Operand, Role
+from opsmith.plan.resident import resident_elements
+from opsmith.render.arithmetic import Printer
+from opsmith.render.c_names import camel, distinct_identifiers
+from opsmith.render.environment import comment
+from opsmith.spec.expr import names_in
+
+_TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
+_TEMPLATE_WORDS = """
+    Fn Index Maths Real Rounds Scalar Stage Stages at finish in out real_of results row_results scalars start
+    terms totals
+"""
+_INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
+_WIDTH = 110
+
+
+@dataclass(frozen=True)
+class StageText:
+    arguments: str
+    terms: list[str]
+    finish: list[str]
+
+
+@dataclass(frozen=True)
+class MathsText:
+    """Each list holds the lines of one member function's body."""
+
+    name: str
+    constants: list[str]
+    members: list[str]
+    start: list[str]
+    stages: list[StageText]
+    results: list[str]
+    row_results: list[str]
+
+
+class MathsWriter:
+    def __init__(self, kernel: Kernel, name: str) -> None:
+        self._kernel = kernel
+        self._name = name
+        element_lines = [*(line for r in kernel.rounds for line in r.element_lines), *kernel.result_lines]
+        # What one row keeps from sweep to sweep.
+        self._members = (
+            {s.name: Number.REAL if s.kind == "real_param" else Number.INTEGER for s in kernel.scalars}
+            | _numbers(kernel.having(Role.ROW_REALS, Role.ROW_INTEGERS))
+            | {line.name: line.number for line in kernel.start_lines}
+        )
+        for round_ in kernel.rounds:
+            self._members |= {term.name: Number.REAL for term in round_.terms}
+            self._members |= {line.name: line.number for line in round_.row_lines}
+        numbers = (
+            self._members
+            | _numbers(kernel.having(Role.FULL, Role.SIDES, Role.INDICES, Role.INTEGERS))
+            | {line.name: line.number for line in element_lines}
+        )
+        taken = [name, *_TEMPLATE_WORDS.split(), *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n))]
+        self._identifiers = distinct_identifiers(numbers, taken)
+        self._printer = Printer(self._identifiers, numbers)
+
+    def text(self, is_resident: bool) -> MathsText:
+        kernel = self._kernel
+        results = kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.COLUMN_SUMS)
+        written = self._outputs(results)
+        return MathsText(
+            self._name,
+            self._constants(is_resident),
+            self._declarations(),
+            self._start(),
+            [self._stage(number) for number in range(len(kernel.rounds))],
+            self._sweep(kernel.result_lines, {result.name for result in results}, written) if results else [],
+            self._outputs(kernel.having(Role.ROW_RESULTS)),
+        )
+
+    def _constants(self, is_resident: bool) -> list[str]:
+        kernel = self._kernel
+        lines = [
+            f"static constexpr int k{camel(role.name.lower())} = {len(operands)}; "
+            f"// {comment(', '.join(operand.name for operand in operands))}"
+            for role in Role
+            if (operands := kernel.having(role))
+        ]
+        if paired := sum(operand.leads_pair << i for i, operand in enumerate(kernel.operands)):
+            lines.append(f"static constexpr unsigned kPaired = {paired:#b};")
+        if is_resident:
+            lines.append(f"static constexpr int kResidentElements = {resident_elements(kernel)};")
+        flags = {"kBlends": kernel.blends, "kEarlyResults": kernel.early_results}
+        return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
+
+    def _declarations(self) -> list[str]:
+        lines = []
+        for number, type_name in _TYPES.items():
+            if names := [self._identifiers[name] for name, own in self._members.items() if own is number]:
+                lines += _wrapped(f"{type_name} {', '.join(names)};")
+        return lines
+
+    def _start(self) -> list[str]:
+        kernel, lines = self._kernel, []
+        for i, scalar in enumerate(kernel.scalars):
+            value = f"real_of<Real>(scalars[{i}])" if scalar.kind == "real_param" else f"scalars[{i}].integer"
+            lines.append(f"{self._identifiers[scalar.name]} = {value};")
+        for array, role in (("in", Role.ROW_REALS), ("at", Role.ROW_INTEGERS)):
+            lines += [f"{self._identifiers[o.name]} = {array}[{i}];" for i, o in enumerate(kernel.having(role))]
+        return lines + _commented((line.formula, self._assignment(line)) for line in kernel.start_lines)
+
+    def _stage(self, number: int) -> StageText:
+        round_ = self._kernel.rounds[number]
+        maxima = sum(term.is_maximum << i for i, term in enumerate(round_.terms))
+        terms = [(t.formula, f"terms[{i}] = {self._printer.code(t.body)};") for i, t in enumerate(round_.terms)]
+        finish = [(t.formula, f"{self._identifiers[t.name]} = totals[{i}];") for i, t in enumerate(round_.terms)]
+        finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
+        wanted = {name for term in round_.terms for name in names_in(term.body)}
+        return StageText(
+            f"{number}, {len(terms)}" + (f", {maxima:#b}" if maxima else ""),
+            self._sweep(round_.element_lines, wanted, _commented(terms)),
+            _commented(finish),
+        )
+
+    def _sweep(self, lines: Sequence[Line], wanted: set[str], ending: list[str]) -> list[str]:
+        """The body of a function of one element: its inputs, its lines, and then `ending`."""
+        wanted = wanted.union(*(names_in(line.expr) for line in lines))
+        body = []
+        for type_name, array, roles in (
+            ("Real", "in", (Role.FULL, Role.SIDES)),
+            ("Index", "at", (Role.INDICES, Role.INTEGERS)),
+        ):
+            operands = enumerate(self._kernel.having(*roles))
+            if loads := [f"{self._identifiers[o.name]} = {array}[{i}]" for i, o in operands if o.name in wanted]:
+                body += _wrapped(f"const {type_name} {', '.join(loads)};")
+        declared = ((line.formula, f"const {_TYPES[line.number]} {self._assignment(line)}") for line in lines)
+        return body + _commented(declared) + ending
+
+    def _assignment(self, line: Line) -> str:
+        return f"{self._identifiers[line.name]} = {self._printer.code(line.expr, line.number)};"
+
+    def _outputs(self, operands: Sequence[Operand]) -> list[str]:
+        return [
+            f"out[{i}] = {self._printer.code(Symbol(operand.name))};"
+            + (" // this element's part of the sum" if operand.role is Role.COLUMN_SUMS else "")
+            for i, operand in enumerate(operands)
+        ]
+
+
+def _numbers(operands: Iterable[Operand]) -> dict[str, Number]:
+    return {o.name: Number.INTEGER if o.role in _INTEGER_ROLES else Number.REAL for o in operands}
+
+
+def _wrapped(code: str, later: str = "    ") -> list[str]:
+    return textwrap.wrap(
+        code, _WIDTH - 8, subsequent_indent=later, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _commented(statements: Iterable[tuple[str, str]]) -> list[str]:
+    """Each statement under its formula, which is not repeated."""
+    lines, previous = [], ""
+    for formula, code in statements:
+        if formula and formula != previous:
+            lines += [f"// {comment(part)}" for part in _wrapped(comment(formula), later="")]
+            previous = formula
+        lines += _wrapped(code)
+    return lines
