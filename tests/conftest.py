@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from support.processes import CHECKOUT
+
 # Tests run on the emulator unless told otherwise, and keep out of the user's cache.
-CHECKOUT = Path(__file__).resolve().parent.parent
 os.environ.setdefault("OPSMITH_TARGET", "emulator")
 os.environ.setdefault("OPSMITH_CACHE_DIR", str(CHECKOUT / "build" / "cache"))
 

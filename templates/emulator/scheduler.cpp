@@ -51,8 +51,7 @@ class Scheduler {
 public:
     void run(Kernel kernel, const void* argument, const Grid& grid, unsigned wave_size, Order order);
 
-    // Hands over to the wave's next lane, or after the last one to the host thread. Lanes stop at the
-    // same place, so going straight from one to the next keeps the processor's return predictions right.
+    // Hands over to the wave's next lane, or after the last one to the host thread.
     void pause(Stop stop) {
         Thread& thread = *running_;
         thread.stop = stop;

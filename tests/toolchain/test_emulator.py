@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from opsmith.build import build_library, sanitizer_environment
-from support.probe import Probe, write_probe_tree
+from support.probe import SOURCES, Probe, write_probe_tree
+from support.toolchains import require_program
 
 ORDERS = ["forward", "reverse", "shuffled"]
 
@@ -140,3 +141,13 @@ def test_sanitizers_follow_the_fibers_and_see_one_word_past_shared_memory(tmp_pa
     assert (clean.stdout, clean.stderr) == ("finished\n", "")
     assert overrun.returncode != 0
     assert "heap-buffer-overflow" in overrun.stderr
+
+
+@pytest.mark.slow
+def test_the_context_switch_of_aarch64(tmp_path):
+    compiler, qemu = require_program("aarch64-linux-gnu-g++"), require_program("qemu-aarch64")
+    tree = write_probe_tree(tmp_path)
+    sources = [SOURCES / "main.cpp", *tree.glob("hip/*/*.cpp"), tree / "hip/ops/probe.hip"]
+    flags = ["-std=c++17", "-O2", "-static", "-DOPSMITH_EMULATOR", "-Ihip", "-Iinclude", "-x", "c++"]
+    subprocess.run([compiler, *flags, *sources, "-o", "probe"], cwd=tree, check=True)
+    assert subprocess.run([qemu, tree / "probe"]).returncode == 0
