@@ -29,7 +29,7 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
 
-    template <int exponent> static OPSMITH_DEVICE Real power(Real x) {
+    static OPSMITH_DEVICE Real power(Real x, int exponent) {
         Real product = x;
         OPSMITH_EACH(i, exponent - 1) product *= x;
         return product;
@@ -62,7 +62,7 @@ template <class Number> struct Precise {
         return Real(philox_word(seed, offset, element) >> 8) * Real(0x1p-24);
     }
 
-    // A product that no compiler fuses into the next sum, so that random values match on every target.
+    // A product that no compiler fuses into the next sum, so that it rounds alike wherever it is computed.
     static OPSMITH_DEVICE Real unfused(Real product) {
 #if defined(OPSMITH_NVIDIA)
         return sizeof(Real) == 4 ? Real(__fadd_rn(product, -0.0f)) : Real(__dadd_rn(product, -0.0));

@@ -24,9 +24,9 @@
 #define OPSMITH_DEVICE __device__ inline __attribute__((always_inline))
 #define OPSMITH_UNROLL _Pragma("unroll")
 #define OPSMITH_ROLLED _Pragma("unroll 1")
-#define OPSMITH_KERNEL(name, threads, Math, ...)                                                          \
+#define OPSMITH_KERNEL(name, threads, Math, ...)                                                            \
     __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) { \
-        __VA_ARGS__(arguments);                                                                           \
+        __VA_ARGS__(reread(arguments));                                                                     \
     }
 #endif
 
@@ -88,6 +88,18 @@ OPSMITH_DEVICE unsigned opaque(unsigned bits) {
 #endif
 
 #endif
+
+// The kernel's argument, to be read afresh. AMD's compiler would otherwise hold every field that a loop
+// uses in scalar registers, and spill them, or copy the whole argument to scratch memory.
+template <class Argument> OPSMITH_DEVICE const Argument& reread(const Argument& argument) {
+#if defined(OPSMITH_AMD) && defined(__HIP_DEVICE_COMPILE__)
+    auto* segment = __builtin_amdgcn_kernarg_segment_ptr();
+    asm volatile("" : "+s"(segment));
+    return *(const Argument*)segment;
+#else
+    return argument;
+#endif
+}
 
 OPSMITH_DEVICE float shuffle_xor(float value, int mask) {
     return bit_cast<float>(shuffle_xor(bit_cast<unsigned>(value), mask));

@@ -28,8 +28,7 @@ template <class M, class Format> class Resident {
         Index integers[kAtLeastOne<M::kRowIntegers>];
     };
 
-    const ArgumentsOf<M>& arguments;
-    const Geometry& geometry;
+    const ArgumentsOf<M>* arguments;
     int thread;                     // among those that share the row
     int group;                      // this thread's first row
     int first_column, chunk_stride; // of its chunks
@@ -42,8 +41,10 @@ template <class M, class Format> class Resident {
     Extras extras;
     M maths;
 
-    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments.operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, Index row) const { return row * operand(i).strides[kInnerRow]; }
+    OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
+    OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
+    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
+    OPSMITH_DEVICE Index row_offset(int i, int row) const { return Index(row) * int(operand(i).strides[kInnerRow]); }
     OPSMITH_DEVICE bool holds(int element) const {
         return element == kEdge ? edge_column >= 0 : element / kWidth < chunk_count;
     }
@@ -51,12 +52,12 @@ template <class M, class Format> class Resident {
         return element == kEdge ? edge_column : first_column + element / kWidth * chunk_stride + element % kWidth;
     }
 
-    OPSMITH_DEVICE explicit Resident(const ArgumentsOf<M>& arguments) : arguments(arguments), geometry(arguments.geometry) {
-        const unsigned lanes = geometry.lanes, tiles = geometry.tiles;
+    OPSMITH_DEVICE explicit Resident(const ArgumentsOf<M>& given) : arguments(&given) {
+        const unsigned lanes = geometry().lanes, tiles = geometry().tiles;
         thread = blockIdx.x % tiles * lanes + threadIdx.x % lanes;
-        group = blockIdx.x / tiles * geometry.slots + threadIdx.x / lanes;
+        group = blockIdx.x / tiles * geometry().slots + threadIdx.x / lanes;
 
-        const int columns = int(geometry.columns);
+        const int columns = int(geometry().columns);
         const int head = head_length<Format>(address_of<Format>(operand(0), row_offset(0, group)), columns);
         const int tail = columns - (columns - head) % kWidth;
         first_column = head + thread * kWidth;
@@ -71,10 +72,10 @@ template <class M, class Format> class Resident {
             const Operand& side = operand(At::kSides + i);
             int offsets[kEdge + 1];
             OPSMITH_EACH(e, kEdge + 1) offsets[e] = holds(e) ? column_of(e) : 0;
-            if (geometry.column_dims > 1) {
+            if (geometry().column_dims > 1) {
                 OPSMITH_EACH(e, kEdge + 1) {
-                    const unsigned inner = geometry.dims[kInnerColumn].size, column = offsets[e];
-                    const unsigned outer = multiply_high(column, geometry.dims[kInnerColumn].reciprocal);
+                    const unsigned inner = geometry().dims[kInnerColumn].size, column = offsets[e];
+                    const unsigned outer = multiply_high(column, geometry().dims[kInnerColumn].reciprocal);
                     offsets[e] = (column - outer * inner) * int(side.strides[0]) + outer * int(side.strides[1]);
                 }
             } else {
@@ -90,8 +91,8 @@ template <class M, class Format> class Resident {
         }
     }
 
-    OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, Index row) const {
-        if (row < geometry.rows) {
+    OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, int row) const {
+        if (row < rows()) {
             OPSMITH_EACH(i, M::kFull) OPSMITH_EACH(k, kChunks) {
                 const char* start = address_of<Format>(operand(i), row_offset(i, row) + first_column);
                 if (k < chunk_count) prefetch.request(i * kChunks + k, start + k * chunk_stride * kElementBytes<Format>);
@@ -100,8 +101,8 @@ template <class M, class Format> class Resident {
         prefetch.end_row();
     }
 
-    OPSMITH_DEVICE void fetch(Extras& into, Index row) const {
-        if (row >= geometry.rows) return;
+    OPSMITH_DEVICE void fetch(Extras& into, int row) const {
+        if (row >= rows()) return;
         if (edge_column >= 0) OPSMITH_EACH(i, M::kFull) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
         OPSMITH_EACH(i, M::kRowReals) {
             const Operand& input = operand(At::kRowReals + i);
@@ -124,7 +125,7 @@ template <class M, class Format> class Resident {
             const bool wide = operand(At::kRowReals + i).dtype == DType::float32;
             reals[i] = wide ? Float32::widen(extras.reals[i]) : Format::widen(extras.reals[i]);
         }
-        maths.start(arguments.scalars, reals, extras.integers);
+        maths.start(arguments->scalars, reals, extras.integers);
     }
 
     struct Inputs {
@@ -170,7 +171,7 @@ template <class M, class Format> class Resident {
         OPSMITH_EACH(i, M::kColumnSums) sums[i][element] += results[M::kResults + i];
     }
 
-    OPSMITH_DEVICE void write_elements(Index row) {
+    OPSMITH_DEVICE void write_elements(int row) {
         OPSMITH_EACH(k, kChunks) {
             if (k >= chunk_count) continue;
             float results[kWidth][kAllResults];
@@ -191,7 +192,7 @@ template <class M, class Format> class Resident {
         }
     }
 
-    OPSMITH_DEVICE void write_row(Index row) {
+    OPSMITH_DEVICE void write_row(int row) {
         if constexpr (kAllResults > 0) write_elements(row);
         if constexpr (M::kRowResults > 0) {
             if (thread != 0) return;
@@ -206,7 +207,7 @@ template <class M, class Format> class Resident {
 
     // Each group of threads leaves one row of partial sums, for a fold to add up.
     OPSMITH_DEVICE void write_sums() const {
-        if (group >= geometry.rows) return;
+        if (group >= rows()) return;
         OPSMITH_EACH(i, M::kColumnSums) {
             const Operand& partials = operand(At::kColumnSums + i);
             if (!partials.data) continue;
@@ -224,25 +225,28 @@ template <class M, class Format> class Resident {
     }
 
     template <class... Stage> OPSMITH_DEVICE void walk(Stages<Stage...>) {
-        Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry.prefetch_start, geometry.prefetch_rows);
-        const Index stride = geometry.groups, lead = prefetch.depth() * stride;
-        OPSMITH_ROLLED for (Index ahead = 0; ahead < lead; ahead += stride) request(prefetch, group + ahead);
+        Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry().prefetch_start, geometry().prefetch_rows);
+        const int stride = geometry().groups, lead = prefetch.depth() * stride;
+        OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride) request(prefetch, group + ahead);
         Extras next = {};
         fetch(next, group);
         load_sides();
-        Exchange exchange(geometry.lanes, sizeof...(Stage) > 0 ? geometry.tiles : 1, M::Rounds::kTerms);
+        Exchange exchange(geometry().lanes, sizeof...(Stage) > 0 ? geometry().tiles : 1, M::Rounds::kTerms);
 
         // The whole block goes round while its first row exists, since all of its threads must shuffle.
-        const Index end = geometry.rows + threadIdx.x / unsigned(geometry.lanes);
-        OPSMITH_ROLLED for (Index row = group; row < end; row += stride) {
+        const int end = rows() + threadIdx.x / unsigned(geometry().lanes);
+        OPSMITH_ROLLED for (int row = group; row < end; row += stride) {
+            arguments = &reread(*arguments);
             prefetch.take_row(chunks);
             extras = next;
             request(prefetch, row + lead);
             fetch(next, row + stride);
             start_row();
             (reduce<Stage>(exchange), ...);
-            if (row < geometry.rows) write_row(row);
+            arguments = &reread(*arguments);
+            if (row < rows()) write_row(row);
         }
+        arguments = &reread(*arguments);
         write_sums();
         exchange.close();
     }

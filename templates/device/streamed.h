@@ -18,25 +18,23 @@ template <class M, class Format, Walk kWalk> class Streamed {
     static constexpr int kStages = M::Rounds::kCount;
     static constexpr bool kHasResults = M::kResults + M::kSideResults > 0;
 
-    const ArgumentsOf<M>& arguments;
-    const Geometry& geometry;
+    const ArgumentsOf<M>* arguments;
     int lane;
     Index row, piece;
     Index offsets[At::kEnd];
     M maths[kRows];
 
-    OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& arguments, Index job)
-        : arguments(arguments), geometry(arguments.geometry) {
-        const bool lanes_adjacent = geometry.lane_stride == 1 && geometry.lanes > 1;
-        const int high = threadIdx.x >> geometry.adjacent_bits, low = threadIdx.x - (high << geometry.adjacent_bits);
-        const Division place = geometry.pieces.size > 1 ? divide(job, geometry.pieces) : Division{job, 0};
+    OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& given, Index job) : arguments(&reread(given)) {
+        const bool lanes_adjacent = geometry().lane_stride == 1 && geometry().lanes > 1;
+        const int high = threadIdx.x >> geometry().adjacent_bits, low = threadIdx.x - (high << geometry().adjacent_bits);
+        const Division place = geometry().pieces.size > 1 ? divide(job, geometry().pieces) : Division{job, 0};
         lane = lanes_adjacent ? low : high;
-        row = (place.quotient * geometry.slots + (lanes_adjacent ? high : low)) * kRows;
+        row = (place.quotient * geometry().slots + (lanes_adjacent ? high : low)) * kRows;
         piece = place.remainder;
 
         // Threads past the last row still meet the barriers; they look at the first row and write nothing.
         OPSMITH_EACH(i, At::kEnd) offsets[i] = 0;
-        locate<kInnerRow, At::kEnd>(geometry, live() ? row : 0, arguments.operands, offsets);
+        locate<kInnerRow, At::kEnd>(geometry(), live() ? row : 0, arguments->operands, offsets);
         OPSMITH_EACH(r, kRows) {
             Real reals[kAtLeastOne<M::kRowReals>];
             Index integers[kAtLeastOne<M::kRowIntegers>];
@@ -46,39 +44,42 @@ template <class M, class Format, Walk kWalk> class Streamed {
             OPSMITH_EACH(i, M::kRowIntegers) {
                 integers[i] = load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, r));
             }
-            maths[r].start(arguments.scalars, reals, integers);
+            maths[r].start(arguments->scalars, reals, integers);
         }
     }
 
-    OPSMITH_DEVICE bool live() const { return row < geometry.rows; }
-    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments.operands[i]; }
+    OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
+    OPSMITH_DEVICE bool live() const { return row < geometry().rows; }
+    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
     OPSMITH_DEVICE Index row_offset(int i, int r) const { return offsets[i] + r * operand(i).strides[kInnerRow]; }
 
     // Partial results lie as [term][piece][row]; `first_term` counts the terms of the earlier stages.
     OPSMITH_DEVICE Real& partial(int term, Index of_piece, int r) const {
-        return static_cast<Real*>(geometry.partials)[(term * Index(geometry.partial_count) + of_piece) * geometry.rows + row + r];
+        return static_cast<Real*>(geometry().partials)[(term * Index(geometry().partial_count) + of_piece) * geometry().rows + row + r];
     }
 
     // Returns whether this launch goes on to the next stage.
     template <class Stage> OPSMITH_DEVICE bool reduce(int& first_term) {
         constexpr bool kWrites = M::kEarlyResults && Stage::kNumber == kStages - 1;
+        arguments = &reread(*arguments);
         LongTotal<Stage, Real> running[kRows][Stage::kTerms];
         OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].start(t);
-        if (live() && geometry.phase > Stage::kNumber) {
-            OPSMITH_ROLLED for (int other = lane; other < geometry.partial_count; other += geometry.lanes) {
+        if (live() && geometry().phase > Stage::kNumber) {
+            OPSMITH_ROLLED for (int other = lane; other < geometry().partial_count; other += geometry().lanes) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) {
                     running[r][t].add(t, partial(first_term + t, other, r));
                 }
             }
         } else if (live()) {
-            Path{arguments, offsets, maths}.template over_piece<Stage, kWrites>(piece, lane, running);
+            Path{reread(*arguments), offsets, maths}.template over_piece<Stage, kWrites>(piece, lane, running);
         }
 
+        arguments = &reread(*arguments);
         Real totals[kRows][Stage::kTerms];
         OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = running[r][t].result();
-        reduce_in_block<Stage, kRows>(totals, geometry.lanes, geometry.lane_stride);
+        reduce_in_block<Stage, kRows>(totals, geometry().lanes, geometry().lane_stride);
 
-        if (geometry.phase == Stage::kNumber) {
+        if (geometry().phase == Stage::kNumber) {
             if (live() && lane == 0) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) partial(first_term + t, piece, r) = totals[r][t];
             }
@@ -93,9 +94,10 @@ template <class M, class Format, Walk kWalk> class Streamed {
         [[maybe_unused]] int first_term = 0;
         if (!(reduce<Stage>(first_term) && ...) || !live()) return;
         if constexpr (kHasResults && !M::kEarlyResults) {
-            Path{arguments, offsets, maths}.template over_piece<NoStage, true>(piece, lane, nullptr);
+            Path{reread(*arguments), offsets, maths}.template over_piece<NoStage, true>(piece, lane, nullptr);
         }
         if constexpr (M::kRowResults > 0) {
+            arguments = &reread(*arguments);
             if (lane != 0 || piece != 0) return;
             Real results[kRows][M::kRowResults];
             OPSMITH_EACH(r, kRows) maths[r].row_results(results[r]);

@@ -32,6 +32,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     const Index* row_offsets;
     const M* maths;
 
+    OPSMITH_DEVICE Sweep afresh() const { return {reread(arguments), row_offsets, maths}; }
+
     static OPSMITH_DEVICE bool leads_pair(int i) { return kChunked && M::kPaired >> i & 1; }
     static OPSMITH_DEVICE bool ends_pair(int i) { return i > 0 && leads_pair(i - 1); }
     static OPSMITH_DEVICE int holder_of(int i) { return ends_pair(i) ? i - 1 : i; }
@@ -149,7 +151,7 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             }
             if constexpr (kWrites) maths[r].results(reals, integers, results[j]);
         }
-        if constexpr (kWrites) store(column, results);
+        if constexpr (kWrites) afresh().store(column, results);
     }
 
     template <class Stage> using Running = LongTotal<Stage, Real>[Stage::kTerms];
@@ -159,11 +161,11 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         const Index stride = arguments.geometry.lanes * kColumns;
         OPSMITH_ROLLED for (Index first = begin + lane * kColumns; first < end; first += kBatch * stride) {
             Loaded batch[kBatch];
-            load(first, stride, end, batch);
+            afresh().load(first, stride, end, batch);
             Real totals[kRows][Stage::kTerms];
             OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = Term<Stage, Real>::identity(t);
             OPSMITH_EACH(b, kBatch) {
-                if (first + b * stride < end) step<Stage, kWrites>(first + b * stride, batch[b], totals);
+                if (first + b * stride < end) afresh().template step<Stage, kWrites>(first + b * stride, batch[b], totals);
             }
             if constexpr (Stage::kNumber >= 0) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].add(t, totals[r][t]);

@@ -3,23 +3,13 @@
 
 #include "../device/arguments.h"
 #include "call.h"
+#include "list.h"
 #include "target.h"
 
 namespace opsmith {
 
 // Bit i stands for the op's i-th loop.
 using Loops = unsigned;
-
-template <class Item> struct List {
-    const Item* items = nullptr;
-    int count = 0;
-
-    constexpr List() = default;
-    template <int length> constexpr List(const Item (&array)[length]) : items(array), count(length) {}
-    const Item* begin() const { return items; }
-    const Item* end() const { return items + count; }
-    const Item& operator[](int i) const { return items[i]; }
-};
 
 // Where a kernel's operand comes from.
 struct Source {

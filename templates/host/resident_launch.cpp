@@ -11,8 +11,9 @@ namespace opsmith {
 namespace {
 
 constexpr Index kShortestRow = 16;
-// Offsets within a row have 32 bits.
+// Rows, columns and strides are counted in 32 bits, with room to look ahead.
 constexpr Index kLongestRow = Index(1) << 28;
+constexpr Index kMostRows = Index(1) << 28;
 // Rows of any pitch stand alike towards the 16-byte boundaries again after this many.
 constexpr Index kLongestPeriod = 8;
 
@@ -38,9 +39,10 @@ bool is_dense_row(const Geometry& geometry, const Operand& operand) {
 
 bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments& arguments) {
     const Geometry& geometry = arguments.geometry;
-    if (geometry.row_dims > 1 || geometry.column_dims > 2) return false;
+    if (geometry.row_dims > 1 || geometry.column_dims > 2 || geometry.rows > kMostRows) return false;
     for (int i = 0; i < facts.column_sums; ++i) {
         const Operand& operand = arguments.operands[i];
+        if (std::llabs(operand.strides[kInnerRow]) > INT32_MAX) return false;
         if (is_full(facts, i)) {
             if (i >= facts.results && !operand.data) continue;
             if (!operand.data || operand.dtype != dtype || !is_dense_row(geometry, operand)) return false;
@@ -153,7 +155,7 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
 
     const Index pitch = partial_pitch(geometry.columns);
     const Index partial_rows = most_partial_rows(facts, geometry.rows, geometry.columns, how.device);
-    Index most_groups = INT32_MAX / 2;
+    Index most_groups = kMostRows;
     for (int i = facts.column_sums; i < facts.end; ++i) {
         Operand& partials = arguments.operands[i] = {};
         if (!site.views[i].data) continue;

@@ -1,13 +1,14 @@
 """Lowers a pass's statements to a graph in which each reduction is a node of its own."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sympy import Expr, Symbol
 
-from opsmith.plan.model import Number, Scalar, Source
+from opsmith.plan.model import Direction, Number, Scalar, Source
 from opsmith.plan.numbers import number_of
 from opsmith.spec import expr as nodes
+from opsmith.spec.c_api_passes import pass_tensors
 from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Statement, Tensor, Variant
 from opsmith.spec.pairs import components, unroll_pairs
@@ -39,7 +40,10 @@ class Node:
 
 @dataclass
 class Graph:
-    """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar."""
+    """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar.
+
+    `seeks_maximum` says that computed values are compared with their own maximum, which one of them must equal.
+    """
 
     spec: Spec
     variant: Variant
@@ -49,6 +53,7 @@ class Graph:
     scope: dict[str, Axes]
     numbers: dict[str, Number]
     nodes: dict[str, Node] = field(default_factory=dict)
+    seeks_maximum: bool = False
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1
@@ -66,16 +71,7 @@ class Graph:
         return node
 
     def copy(self) -> "Graph":
-        return Graph(
-            self.spec,
-            self.variant,
-            self.inputs,
-            self.results,
-            self.scalars,
-            dict(self.scope),
-            dict(self.numbers),
-            dict(self.nodes),
-        )
+        return replace(self, scope=dict(self.scope), numbers=dict(self.numbers), nodes=dict(self.nodes))
 
     def needed_by(self, roots: Iterable[str]) -> list[Node]:
         """The nodes that the roots are computed from, themselves included."""
@@ -86,9 +82,9 @@ class Graph:
         return [node for node in self.nodes.values() if node.name in wanted]
 
 
-def lower(spec: Spec, variant: Variant, statements: Sequence[Statement], results: Iterable[str]) -> Graph:
-    assigned = {statement.name for statement in statements}
-    inputs = _stored(spec, variant, (name for name in variant.tensors if name not in assigned))
+def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequence[Statement]) -> Graph:
+    given, produced = pass_tensors(variant, direction)
+    inputs = _stored(spec, variant, given)
     scalars = {
         param.name: Scalar(param.name, "real_param" if param.is_float else "integer_param", position)
         for position, param in enumerate(spec.params)
@@ -97,7 +93,7 @@ def lower(spec: Spec, variant: Variant, statements: Sequence[Statement], results
         spec,
         variant,
         inputs,
-        _stored(spec, variant, results),
+        _stored(spec, variant, produced),
         scalars,
         scope={loop: frozenset([loop]) for loop in variant.loops}
         | {name: frozenset() for name in scalars}
@@ -114,7 +110,18 @@ def lower(spec: Spec, variant: Variant, statements: Sequence[Statement], results
     for statement in unrolled:
         _Hoister(graph, hoisted, statement.name, formulas[statement.name.partition("[")[0]]).add(statement.expr)
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
+    graph.seeks_maximum = _seeks_maximum(graph)
     return graph
+
+
+def _seeks_maximum(graph: Graph) -> bool:
+    maxima: set[Expr] = set()
+    for node in graph.nodes.values():
+        if any(not maxima.isdisjoint(test.args) for test in node.expr.atoms(nodes.Condition)):
+            return True
+        if node.expr in maxima or (node.is_maximum and str(node.expr) not in graph.inputs):
+            maxima.add(Symbol(node.name))
+    return False
 
 
 def _stored(spec: Spec, variant: Variant, names: Iterable[str]) -> dict[str, Stored]:

@@ -44,6 +44,7 @@ def build_kernel(
         rounds.element_lines([*elements, *column_sums]),
         early_results=bool(elements) and rounds.known_in_last_sweep(elements),
         blends=not written.isdisjoint(graph.spec.blend),
+        repeatable=graph.seeks_maximum,
     )
 
 

@@ -94,7 +94,10 @@ class Round:
 
 @dataclass(frozen=True)
 class Kernel:
-    """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`."""
+    """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`.
+
+    A `repeatable` kernel rounds an expression alike wherever it stands, and as every other kernel does.
+    """
 
     loops: tuple[str, ...]
     rows: Axes
@@ -106,6 +109,7 @@ class Kernel:
     result_lines: tuple[Line, ...]
     early_results: bool
     blends: bool
+    repeatable: bool
 
     def having(self, *roles: Role) -> tuple[Operand, ...]:
         return tuple(operand for operand in self.operands if operand.role in roles)

@@ -1,6 +1,6 @@
 """Plans an op from the axis structure of its statements alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from opsmith.derive import derive
 from opsmith.errors import SpecError
@@ -9,7 +9,7 @@ from opsmith.plan.kernels import build_kernel, folded_name
 from opsmith.plan.model import Kernel, OpPlan, PassPlan, Role, Source, Step, Temporary, VariantPlan, Walk
 from opsmith.plan.partition import Share, partition
 from opsmith.plan.resident import plan_resident
-from opsmith.spec.model import Spec, Statement, Variant, gradient_name
+from opsmith.spec.model import Spec, Variant
 from opsmith.verify import kernel_backward
 
 # kMaxTemporaries of templates/host/launch.cpp.
@@ -21,18 +21,12 @@ def plan_op(spec: Spec) -> OpPlan:
 
 
 def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
-    produced = [tensor.name for tensor in (*variant.outputs, *variant.saved)]
-    return VariantPlan(
-        variant,
-        {
-            "forward": _plan_pass(spec, variant, derive(variant).forward, produced),
-            "backward": _plan_pass(spec, variant, kernel_backward(variant), map(gradient_name, variant.wrt)),
-        },
-    )
+    forward = lower(spec, variant, "forward", derive(variant).forward)
+    backward = lower(spec, variant, "backward", kernel_backward(variant))
+    return VariantPlan(variant, {"forward": _plan_pass(forward), "backward": _plan_pass(backward)})
 
 
-def _plan_pass(spec: Spec, variant: Variant, statements: Sequence[Statement], results: Iterable[str]) -> PassPlan:
-    graph = lower(spec, variant, statements, results)
+def _plan_pass(graph: Graph) -> PassPlan:
     if not graph.results:
         return PassPlan(None, (), (), ())
     shares = partition(graph)

@@ -81,7 +81,7 @@ class Rounds:
         return sorted(found, key=self._position.__getitem__)
 
     def _add(self, node: Node) -> None:
-        if node.over or not node.axes <= self._rows:
+        if (node.over or not node.axes <= self._rows) and not self._graph.seeks_maximum:
             expr = self._hoist(node.expr, node.name)
             node = self._graph.add(node.name, expr, node.formula, node.over, node.is_maximum)
         after = max((self._after.get(name, 0) for name in node.reads), default=0)

@@ -53,8 +53,11 @@ class _Text(NamedTuple):
 
 @dataclass(frozen=True)
 class Printer:
+    """`repeatable` rounds each product before it is added to, as products of random draws always are."""
+
     identifiers: Mapping[str, str]
     numbers: Mapping[str, Number]
+    repeatable: bool = False
 
     def code(self, expr: Expr, number: Number = Number.REAL) -> str:
         """`expr` as a value of the given kind."""
@@ -102,8 +105,9 @@ class Printer:
                 above.append(self._value(factor, number))
         code = sign + (" * ".join(factor.at(_Binding.ATOM) for factor in above) or "1")
         code += "".join(f" / {factor.at(_Binding.ATOM)}" for factor in below)
+        product = _Text(code, _Binding.PRODUCT)
         is_random = any(isinstance(factor, nodes.Draw) for factor in factors)
-        return _Text(f"Fn::unfused({code})") if is_random else _Text(code, _Binding.PRODUCT)
+        return self._rounded(product, is_random) if number is Number.REAL else product
 
     def _power(self, base: Expr, exponent: Expr) -> _Text:
         if exponent == 1:
@@ -111,7 +115,10 @@ class Printer:
         if not exponent.is_Rational or exponent.q > 2 or exponent > _LONGEST_PRODUCT:
             return self._call("pow", base, exponent)
         text = self._call("sqrt", base) if exponent.q == 2 else self._value(base)
-        return text if exponent.p == 1 else _Text(f"Fn::template power<{exponent.p}>({text.code})")
+        return text if exponent.p == 1 else self._rounded(_Text(f"Fn::power({text.code}, {exponent.p})"))
+
+    def _rounded(self, product: _Text, is_random: bool = False) -> _Text:
+        return _Text(f"Fn::unfused({product.code})") if self.repeatable or is_random else product
 
     def _function(self, expr: Expr) -> _Text:
         if isinstance(expr, nodes.Select):
@@ -119,6 +126,9 @@ class Printer:
             return _Text(f"Fn::select({self._truth(condition).code}, {self.code(chosen)}, {self.code(otherwise)})")
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
+        if isinstance(expr, nodes.Sigmoid) and _is_negative(expr.args[0]):
+            # Written so, it shares its exponential with the sigmoid of the opposite argument.
+            return _Text(f"Fn::sigmoid(-{self._value(-expr.args[0]).at(_Binding.ATOM)})")
         return self._call(_FUNCTIONS[expr.func], *expr.args)
 
     def _call(self, function: str, *operands: Expr) -> _Text:

@@ -43,12 +43,15 @@ class _Compiled:
 
     def definitions(self) -> list[str]:
         return [
-            f"OPSMITH_{walk.upper()}_KERNEL({self.name}_{walk}_{suffix}, {self.struct}<{functions}>"
+            f"OPSMITH_{walk.upper()}_KERNEL({self.name}_{walk}_{suffix}, {self.struct}<{self._functions(functions)}>"
             + (")" if walk == "general" else f", {storage})")
             for walk, suffixes in _WALKS.items()
             for suffix, storage, functions in _TYPES
             if walk in self.walks and suffix in suffixes
         ]
+
+    def _functions(self, usual: str) -> str:
+        return usual.replace("Quick", "Precise<float>") if self.kernel.repeatable else usual
 
     def addresses(self) -> dict[Walk, list[str]]:
         return {

@@ -64,7 +64,7 @@ class MathsWriter:
         )
         taken = [name, *_TEMPLATE_WORDS.split(), *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n))]
         self._identifiers = distinct_identifiers(numbers, taken)
-        self._printer = Printer(self._identifiers, numbers)
+        self._printer = Printer(self._identifiers, numbers, kernel.repeatable)
 
     def text(self, is_resident: bool) -> MathsText:
         kernel = self._kernel
