@@ -1,0 +1,63 @@
+"""`opsmith verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsmith.cli import CHECK_FAILED
+from opsmith.cli.arguments import JsonOption, SpecArguments, spec_paths
+from opsmith.errors import OpsmithError
+from opsmith.spec import load_spec, parse_formula
+from opsmith.verify import TIME_LIMIT, Finding, reports, verify_variant
+from opsmith.verify.api import variants_in
+
+
+def command(
+    specs: SpecArguments = None,
+    formulas: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--formula", metavar='"dx = ..."', help="Check this instead of the documented formulas."
+        ),
+    ] = None,
+    modes: Annotated[
+        list[str] | None,
+        typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail a formula that only `agrees`.")] = False,
+    as_json: JsonOption = False,
+    junit: Annotated[Path | None, typer.Option("--junit", help="Also write JUnit XML to this file.")] = None,
+    time_limit: Annotated[float, typer.Option("--time-limit", help="Seconds for each formula.")] = TIME_LIMIT,
+) -> None:
+    """Prove or refute each documented gradient, and check the derived ones numerically."""
+    if formulas and len(specs or ()) != 1:
+        raise OpsmithError("--formula needs exactly one SPEC")
+    if not time_limit > 0:
+        raise OpsmithError("--time-limit must be more than 0 seconds")
+    chosen = dict(map(_mode, modes or ()))
+    # Bad input is refused before the first verdict is printed.
+    jobs = [
+        (variant, [parse_formula(variant, text, "--formula") for text in formulas] if formulas else None)
+        for path in spec_paths(specs)
+        for variant in variants_in(load_spec(path), chosen)
+    ]
+    findings: list[Finding] = []
+    for variant, given in jobs:
+        found = verify_variant(variant, given, time_limit=time_limit)
+        findings += found
+        for line in () if as_json else reports.as_lines(found, strict):
+            print(line, flush=True)
+    print(reports.as_json(findings) if as_json else reports.summary(findings, strict))
+    if junit:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_text(reports.as_junit(findings, strict), encoding="utf-8")
+    if not all(finding.passes(strict) for finding in findings):
+        raise typer.Exit(CHECK_FAILED)
+
+
+def _mode(argument: str) -> tuple[str, str]:
+    name, equals, value = argument.partition("=")
+    if not equals:
+        raise OpsmithError(f"--mode takes NAME=VALUE, not `{argument}`")
+    return name.strip(), value.strip()

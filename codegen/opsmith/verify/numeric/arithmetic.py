@@ -1,0 +1,217 @@
+"""Real arithmetic at a chosen precision, and float32.
+
+Numbers are mpmath's raw tuples: they need no global precision, so threads cannot disturb each other.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from mpmath import libmp as mp
+
+Real = Any
+ZERO, ONE, NAN, INFINITY = mp.fzero, mp.fone, mp.fnan, mp.finf
+NEAREST = mp.round_nearest
+GUARD_BITS = 40
+MAX_ARGUMENT_BITS = 40
+
+
+class OutOfRange(Exception):
+    """A value is too large to compute with."""
+
+
+def is_finite(x: Real) -> bool:
+    return bool(x[1]) or x == ZERO
+
+
+def sign(x: Real) -> int | None:
+    return None if x == NAN else int(mp.mpf_sign(x))
+
+
+def magnitude(x: Real) -> int:
+    """About log2 |x|, for a finite x other than 0."""
+    return int(x[2] + x[3])
+
+
+def to_fraction(x: Real) -> Fraction:
+    return Fraction(*map(int, mp.to_rational(x)))
+
+
+def to_float(x: Real) -> float:
+    return float(mp.to_float(x, rnd=NEAREST))
+
+
+def to_text(x: Real, digits: int = 6) -> str:
+    return "NaN" if x == NAN else str(mp.to_str(x, digits)).replace(".0e", "e").removesuffix(".0")
+
+
+def is_larger(x: Real, y: Real, bits: int = 0) -> bool:
+    """Whether |x| > |y| * 2**bits."""
+    return bool(mp.mpf_gt(mp.mpf_abs(x), mp.mpf_shift(mp.mpf_abs(y), bits)))
+
+
+class Arithmetic:
+    """What has no real value is NaN. A sum that is only rounding error is 0, so ties are seen as ties.
+
+    `reach` is the most bits that lay between two terms of a sum, and `has_cancelled` says that a sum came
+    out as 0. Together they tell whether the precision was enough.
+    """
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.reach = 0
+        self.has_cancelled = False
+
+    def rounded(self, x: Real) -> Real:
+        return x
+
+    def number(self, value: Fraction | int) -> Real:
+        return self.rounded(mp.from_rational(value.numerator, value.denominator, self.bits, NEAREST))
+
+    def pi(self) -> Real:
+        return mp.mpf_pi(self.bits, NEAREST)
+
+    def add(self, *terms: Real) -> Real:
+        total = terms[0]
+        for term in terms[1:]:
+            total = mp.mpf_add(total, term, self.bits, NEAREST)
+        sizes = [term[2] + term[3] for term in terms if term[1]]
+        if len(sizes) < 2 or not is_finite(total):
+            return total
+        self.reach = max(self.reach, max(sizes) - min(sizes))
+        if total == ZERO or magnitude(total) < max(sizes) - self.bits + GUARD_BITS:
+            self.has_cancelled = True
+            return ZERO
+        return total
+
+    def subtract(self, x: Real, y: Real) -> Real:
+        return self.add(x, mp.mpf_neg(y))
+
+    def difference(self, x: Real, y: Real) -> Real:
+        """As `subtract`, but equal infinities are 0 apart."""
+        return ZERO if x == y and not x[1] and x != NAN else self.subtract(x, y)
+
+    def multiply(self, *factors: Real) -> Real:
+        product = factors[0]
+        for factor in factors[1:]:
+            product = self.rounded(mp.mpf_mul(product, factor, self.bits, NEAREST))
+        return product
+
+    def divide(self, x: Real, y: Real) -> Real:
+        return NAN if y == ZERO else self.rounded(mp.mpf_div(x, y, self.bits, NEAREST))
+
+    def mean(self, terms: Sequence[Real]) -> Real:
+        return self.divide(self.add(*terms), self.number(len(terms)))
+
+    def power(self, x: Real, y: Real) -> Real:
+        if x == NAN or not is_finite(y):
+            return NAN
+        if y == ZERO:
+            return ONE
+        if x == ZERO:
+            return self.divide(ONE, x) if sign(y) == -1 else ZERO
+        if max(magnitude(y), abs(magnitude(x)).bit_length() if x[1] else 0) > MAX_ARGUMENT_BITS:
+            raise OutOfRange
+        if y[2] >= 0:
+            return self.rounded(mp.mpf_pow_int(x, mp.to_int(y), self.bits, NEAREST))
+        if sign(x) == -1:
+            return NAN
+        if x == INFINITY:
+            return ZERO if sign(y) == -1 else x
+        return self.rounded(mp.mpf_pow(x, y, self.bits, NEAREST))
+
+    def exp(self, x: Real) -> Real:
+        self._note_argument(x)
+        return self.rounded(mp.mpf_exp(x, self.bits, NEAREST))
+
+    def log(self, x: Real) -> Real:
+        if sign(x) != 1:
+            return NAN
+        return mp.mpf_log(x, self.bits, NEAREST) if self.subtract(x, ONE) != ZERO else ZERO
+
+    def expm1(self, x: Real) -> Real:
+        wide = self._wider(x)
+        return self._from(wide, wide.subtract(wide.exp(x), ONE))
+
+    def log1p(self, x: Real) -> Real:
+        if x[1] and magnitude(x) < -self.bits:
+            self._note_argument(x)
+            return x
+        wide = self._wider(x)
+        return self._from(wide, wide.log(wide.add(ONE, x)))
+
+    def sigmoid(self, x: Real) -> Real:
+        wide = self._wider(ONE)
+        return self._from(wide, wide.divide(ONE, wide.add(ONE, wide.exp(mp.mpf_neg(x)))))
+
+    def softplus(self, x: Real) -> Real:
+        wide = self._wider(ONE)
+        return self._from(wide, wide.log1p(wide.exp(x)))
+
+    def tanh(self, x: Real) -> Real:
+        self._note_saturation(x)
+        return mp.mpf_tanh(x, self.bits, NEAREST)
+
+    def erf(self, x: Real) -> Real:
+        self._note_argument(x)
+        self._note_saturation(mp.mpf_mul(x, x, self.bits))
+        return mp.mpf_erf(x, self.bits, NEAREST)
+
+    def sin(self, x: Real) -> Real:
+        return self._wave(x)[1]
+
+    def cos(self, x: Real) -> Real:
+        return self._wave(x)[0]
+
+    def truncate(self, x: Real) -> Real:
+        self._note_argument(x)
+        return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
+
+    def _wave(self, x: Real) -> list[Real]:
+        self._note_argument(x)
+        return list(mp.mpf_cos_sin(x, self.bits, NEAREST))
+
+    def _note_argument(self, x: Real) -> None:
+        if x[1]:
+            if magnitude(x) > MAX_ARGUMENT_BITS:
+                raise OutOfRange
+            self.reach = max(self.reach, -magnitude(x))
+
+    def _note_saturation(self, x: Real) -> None:
+        self._note_argument(x)
+        if x[1]:
+            self.reach = max(self.reach, 3 * abs(mp.to_int(x)))
+
+    def _wider(self, x: Real) -> "Arithmetic":
+        """Enough bits to add 1 to x and take it away again."""
+        small = min(max(-magnitude(x), 0), 4 * self.bits) if x[1] else 0
+        return Arithmetic(self.bits + 2 * GUARD_BITS + small)
+
+    def _from(self, wide: "Arithmetic", x: Real) -> Real:
+        self.reach = max(self.reach, wide.reach)
+        self.has_cancelled |= wide.has_cancelled
+        return self.rounded(mp.mpf_pos(x, self.bits, NEAREST))
+
+
+class Float32(Arithmetic):
+    """Each operation is correctly rounded, overflows to infinity and underflows to 0."""
+
+    def __init__(self) -> None:
+        super().__init__(24)
+
+    def rounded(self, x: Real) -> Real:
+        if not x[1] or -149 < magnitude(x) <= 128:
+            return mp.mpf_pos(x, self.bits, NEAREST)
+        return ZERO if magnitude(x) < 0 else mp.fninf if x[0] else INFINITY
+
+    def add(self, *terms: Real) -> Real:
+        total = terms[0]
+        for term in terms[1:]:
+            total = self.rounded(mp.mpf_add(total, term, self.bits, NEAREST))
+        return total
+
+    def divide(self, x: Real, y: Real) -> Real:
+        return self.multiply(x, INFINITY) if y == ZERO else super().divide(x, y)
+
+    def log(self, x: Real) -> Real:
+        return mp.fninf if x == ZERO else super().log(x)

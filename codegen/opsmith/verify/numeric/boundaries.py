@@ -1,0 +1,159 @@
+"""Points in every branch and on every boundary, however narrow.
+
+From one point, each variable in turn moves along a line, and the roots of every condition are found on it.
+A point that takes a new combination of branches becomes a starting point too.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+
+import sympy
+from sympy import Expr
+
+from opsmith.spec.expr import Condition, Log1p, MaxOver, Reduction, Select, Size
+from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
+from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
+from opsmith.verify.numeric.judge import Judge
+from opsmith.verify.numeric.points import Point
+from opsmith.verify.numeric.roots import Line, round_number_between
+
+MAX_CONSTANTS = 8
+_GRID = (0, Fraction(1, 1000), 1, 4, 30, 1000, 10**6)
+_WIDE_GRID = (Fraction(1, 10**9), Fraction(1, 10), Fraction(1, 2), 2, 3, 5, 10, 100, 10**4, 10**9, 10**18)
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """An axis's size, a param, a tensor's first element, or with `is_whole` all of its elements."""
+
+    name: str
+    is_whole: bool = False
+
+
+class Boundaries:
+    """Those of the branches that some expressions take, and the zeros of their divisors and roots."""
+
+    def __init__(self, judge: Judge, roots: Sequence[Expr]) -> None:
+        self._judge, self._space, program = judge, judge.space, judge.program
+        nodes = list(program.nodes(roots))
+        self._branches = [node for node in nodes if isinstance(node, (*BRANCHES, MaxOver))]
+        flags = [node.args[0] for node in nodes if isinstance(node, Select)]
+        self._branches += [
+            flag for flag in flags if not isinstance(flag, Condition) and flag not in self._branches
+        ]
+        zeros = [node.args[0] for node in nodes if node.is_Pow or isinstance(node, (sympy.log, Log1p))]
+        watched = dict.fromkeys([*self._branches, *zeros])
+        self._depends = {node: self._variables(node) for node in watched}
+        constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(watched) if n.is_Rational}
+        self._constants = sorted(constants, key=lambda c: (-c.numerator * c.denominator, c))[:MAX_CONSTANTS]
+        self._signs_seen: dict[Expr, set[int | None]] = {node: set() for node in self._branches}
+
+    def points(self, start: Point, *, starts: int, is_thorough: bool) -> Iterator[Point]:
+        """`starts` limits the number of starting points. A thorough search yields the lines' grids too."""
+        queue, combinations, seen = deque([start]), set(), set()
+        for _ in range(starts):
+            if not queue:
+                return
+            origin = queue.popleft()
+            for coordinate in self._coordinates(origin, is_thorough):
+                stops = self.stops(origin, coordinate, is_thorough)
+                extra = self._grid(coordinate, True) if is_thorough and origin is start else []
+                for t in dict.fromkeys([*stops, *extra]):
+                    point = self.moved(origin, coordinate, t)
+                    pattern = self._pattern(point) if point else None
+                    if point is None or pattern is None:
+                        continue
+                    if pattern not in seen or is_thorough:
+                        seen.add(pattern)
+                        yield point
+                    if (combination := pattern[: len(self._branches)]) not in combinations:
+                        combinations.add(combination)
+                        (queue.appendleft if self._is_news(combination) else queue.append)(point)
+
+    def stops(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
+        """A value in each stretch between the boundaries on a line, and then the boundaries."""
+        roots = self.roots(point, coordinate, is_thorough)
+        if not roots:
+            return []
+        if self._is_integer(coordinate):
+            return [t + step for t in roots for step in (1, -1, 0)]
+        ends = [roots[0] - 2 - abs(roots[0]) / 2, *roots, roots[-1] + 2 + abs(roots[-1]) / 2]
+        return [round_number_between(low, high) for low, high in pairwise(ends)] + roots
+
+    def roots(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
+        nodes = [node for node, names in self._depends.items() if coordinate.name in names]
+
+        def curves(t: Fraction) -> list[Real] | None:
+            moved = self.moved(point, coordinate, t)
+            heights = self._heights(moved, nodes) if moved else None
+            return heights and [height for ends in heights for height in ends]
+
+        grid = self._grid(coordinate, is_thorough) if nodes else []
+        return Line(curves, is_integer=self._is_integer(coordinate)).roots(grid)
+
+    def moved(self, point: Point, coordinate: Coordinate, t: Fraction) -> Point | None:
+        name = coordinate.name
+        if name in point.sizes:
+            return self._space.resized(point, {name: int(t)}) if t.denominator == 1 else None
+        rest = point.values[name][1:]
+        return self._space.changed(point, name, (t, *((t,) * len(rest) if coordinate.is_whole else rest)))
+
+    def _coordinates(self, point: Point, is_thorough: bool) -> Iterator[Coordinate]:
+        watched = frozenset().union(*self._depends.values())
+        for name in (*self._space.names, *self._space.free_axes):
+            if is_thorough or name in watched:
+                yield Coordinate(name)
+                if len(point.values.get(name, ())) > 1:
+                    yield Coordinate(name, is_whole=True)
+
+    def _is_integer(self, coordinate: Coordinate) -> bool:
+        return coordinate.name in self._space.free_axes or self._space.kind(coordinate.name) != "real"
+
+    def _grid(self, coordinate: Coordinate, is_thorough: bool) -> list[Fraction]:
+        values = [Fraction(t) for t in (*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ()))]
+        if self._is_integer(coordinate):
+            values = [t for t in values if t.denominator == 1] + [
+                Fraction(int(c) + 2) for c in self._constants
+            ]
+        if self._space.is_laid_out_in_full(coordinate.name):
+            # Each element along it costs time, so it gets long only where a constant calls for that.
+            values = [t for t in values if t <= 30 or t - 2 in self._constants]
+        return sorted({*values, *(-t for t in values)})
+
+    def _variables(self, node: Expr) -> frozenset[str]:
+        program = self._judge.program
+        names: set[str] = set()
+        for inner in program.nodes([node]):
+            if inner.is_Symbol:
+                names.add(inner.name)
+            elif isinstance(inner, (Size, Reduction)):
+                names.update(inner.axes)
+        tied = [size for axis, size in program.tied_sizes.items() if axis in names]
+        return frozenset(names).union(symbol.name for size in tied for symbol in size.free_symbols)
+
+    def _heights(self, point: Point, nodes: Sequence[Expr]) -> list[tuple[Real, Real]] | None:
+        """Each node's margin at the first element and at the last."""
+        at = self._judge.evaluation(point)
+        try:
+            arrays = [self._margin(at, node) for node in nodes]
+        except OutOfRange:
+            return None
+        return [(array.items[0], array.items[-1]) for array in arrays]
+
+    def _margin(self, at: Evaluation, node: Expr) -> Array:
+        return at.margin(node) if isinstance(node, (*BRANCHES, MaxOver)) else at.value(node)
+
+    def _pattern(self, point: Point) -> tuple[tuple[int | None, int | None], ...] | None:
+        heights = self._heights(point, list(self._depends))
+        return None if heights is None else tuple((sign(first), sign(last)) for first, last in heights)
+
+    def _is_news(self, combination: Sequence[tuple[int | None, int | None]]) -> bool:
+        """Whether some branch goes a way that it has not gone before."""
+        is_news = False
+        for seen, sides in zip(self._signs_seen.values(), combination, strict=True):
+            is_news |= not seen.issuperset(sides)
+            seen.update(sides)
+        return is_news

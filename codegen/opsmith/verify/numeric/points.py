@@ -1,0 +1,218 @@
+"""Points at which to compare gradients: sizes, params and tensors, all exact rationals."""
+
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from itertools import product
+from math import prod
+
+from sympy import Symbol
+
+from opsmith.spec.expr import Reduction, Size, Uniform
+from opsmith.verify.program import Program
+
+Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each with its stored length.
+
+LONGEST_STORED = 8
+STORED_OF_LONG = 3
+MAX_ELEMENTS = 20_000
+_SIZES = (
+    (3, 2, 1),
+    (2, 1, 3),
+    (1, 1, 1),
+    (1, 3, 2),
+    (2, 4, 1),
+    (5, 1, 2),
+    (1, 2, 2),
+    (1, 37, 1),
+    (1009, 1, 1),
+)
+_RANGES = ((-3, 3), (0, 3), (0, 1), (-1, 1), (1, 4), (-3, 0), (10, 30), (-30, 30), (1000, 3000))
+
+
+@lru_cache(maxsize=1024)
+def positions(shape: Shape) -> list[tuple[int, ...]]:
+    return list(product(*(range(length) for _, length in shape)))
+
+
+@dataclass(frozen=True)
+class Point:
+    """Along a long axis only `lengths[axis]` elements are stored, and the last stands for all the rest.
+
+    A param has one value. A tensor's values are in row-major order of its shape.
+    """
+
+    sizes: Mapping[str, int]
+    lengths: Mapping[str, int]
+    values: Mapping[str, tuple[Fraction, ...]]
+
+    def shape(self, axes: frozenset[str]) -> Shape:
+        return tuple((axis, self.lengths[axis]) for axis in sorted(axes))
+
+    def weights(self, shape: Shape) -> list[int]:
+        """How many elements each stored one stands for."""
+        along = [[1] * (length - 1) + [self.sizes[axis] - length + 1] for axis, length in shape]
+        return [prod(counts) for counts in product(*along)]
+
+    def with_values(self, name: str, values: tuple[Fraction, ...]) -> "Point":
+        return replace(self, values={**self.values, name: values})
+
+
+class Space:
+    """The points that a program admits."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.scope = program.variant.scope
+        roots = [*map(Symbol, program.definitions), *program.tied_sizes.values(), program.admitted]
+        self._nodes = list(program.nodes(roots))
+        self._used = {node.name for node in self._nodes if node.is_Symbol}
+        self.params = [name for name in program.params if name in self._used]
+        self.names = [*self.params, *program.tensors]
+        self.free_axes = [loop for loop in program.variant.loops if loop not in program.tied_sizes]
+        self.size_params = {s.name for size in program.tied_sizes.values() for s in size.free_symbols} & {
+            *self.params
+        }
+
+    @cached_property
+    def _indexed(self) -> set[str]:
+        """The axes whose elements differ even when their values are equal."""
+        drawn = {axis for node in self._nodes if isinstance(node, Uniform) for axis in node.axes}
+        return drawn | (self._used & set(self.program.variant.loops))
+
+    @cached_property
+    def _coupled(self) -> list[str]:
+        """The free axes along which the forward's elements depend on each other."""
+        forward = self.program.nodes(self.program.outputs)
+        reduced = {axis for node in forward if isinstance(node, Reduction) for axis in node.axes}
+        return [axis for axis in reversed(self.free_axes) if axis in reduced]
+
+    def kind(self, name: str) -> str:
+        """`real`, `integer` or `bool`."""
+        param = self.program.params.get(name)
+        declared = str(param.type if param else self.program.tensors[name].dtype)
+        return "bool" if declared == "bool" else "integer" if declared.startswith("int") else "real"
+
+    def is_laid_out_in_full(self, name: str) -> bool:
+        """Whether this axis, or one whose size this param gives, stores all of its elements."""
+        tied = [axis for axis, size in self.program.tied_sizes.items() if size.has(Symbol(name))]
+        return not self._indexed.isdisjoint([name, *tied])
+
+    def admits(self, name: str, value: Fraction) -> bool:
+        assume = self.program.params[name].assume if name in self.program.params else None
+        if (assume and value < 0) or (assume == "positive" and value == 0):
+            return False
+        return {"real": True, "integer": value.denominator == 1, "bool": value in (0, 1)}[self.kind(name)]
+
+    def changed(self, point: Point, name: str, values: tuple[Fraction, ...]) -> Point | None:
+        if not all(self.admits(name, value) for value in set(values)):
+            return None
+        point = point.with_values(name, values)
+        return self.resized(point, {}) if name in self.size_params else point
+
+    def resized(self, point: Point, sizes: Mapping[str, int], skip: Mapping[str, int] = {}) -> Point | None:
+        """The same elements as far as they go, less the first `skip` along an axis. New ones differ a little."""
+        empty = self._laid_out({**point.sizes, **sizes}, point.values)
+        if empty is None:
+            return None
+        values = dict(point.values)
+        for name in self.program.tensors:
+            old_shape, new_shape = point.shape(self.scope[name]), empty.shape(self.scope[name])
+            old = dict(zip(positions(old_shape), point.values[name], strict=True))
+            step = Fraction(1, 8) if self.kind(name) == "real" else 0
+            moved = []
+            for index in positions(new_shape):
+                wanted = [i + skip.get(axis, 0) for i, (axis, _) in zip(index, new_shape, strict=True)]
+                source = tuple(i % length for i, (_, length) in zip(wanted, old_shape, strict=True))
+                moved.append(old[source] * (1 + step * ((sum(wanted) - sum(source)) % 7)))
+            values[name] = tuple(moved)
+        return replace(empty, values=values)
+
+    def random_points(self, seed: int) -> Iterator[Point]:
+        """An endless stream. Many of its points may lie outside the forward's domain."""
+        generator = random.Random(seed)
+        order = self._coupled + [axis for axis in reversed(self.free_axes) if axis not in self._coupled]
+        count = 0
+        while True:
+            pattern = _SIZES[count % len(_SIZES)]
+            sizes = {axis: pattern[(i + count // len(_SIZES) * (i > 0)) % 3] for i, axis in enumerate(order)}
+            for axis in generator.sample(order, len(order)):
+                is_long = sizes[axis] > LONGEST_STORED
+                if is_long and axis in self._indexed:
+                    sizes[axis] = 7
+                if prod(STORED_OF_LONG if n > LONGEST_STORED else n for n in sizes.values()) > 24:
+                    sizes[axis] = 1
+            if point := self._drawn(generator, sizes, count):
+                yield point
+            count += 1
+
+    def small_points(self, seed: int) -> Iterator[Point]:
+        """An endless stream of points with just enough elements to show how they depend on each other."""
+        generator = random.Random(seed)
+        sizes = dict.fromkeys(self.free_axes, 1) | dict(zip(self._coupled, (3, 2), strict=False))
+        count = 0
+        while True:
+            if point := self._drawn(generator, sizes, count):
+                yield point
+            count += 1
+
+    def _laid_out(self, sizes: Mapping[str, int], values: Mapping[str, tuple[Fraction, ...]]) -> Point | None:
+        sizes = dict(sizes)
+        for axis, size in self.program.tied_sizes.items():
+            if isinstance(size, Size):
+                sizes[axis] = sizes[size.axes[0]]
+            else:
+                sizes[axis] = int(size.xreplace({s: int(values[s.name][0]) for s in size.free_symbols}))
+        lengths = {
+            axis: size if size <= LONGEST_STORED or axis in self._indexed else STORED_OF_LONG
+            for axis, size in sizes.items()
+        }
+        is_usable = min(sizes.values(), default=1) >= 1 and prod(lengths.values()) <= MAX_ELEMENTS
+        return Point(sizes, lengths, values) if is_usable else None
+
+    def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:
+        values = {name: (self._param(generator, name, count),) for name in self.params}
+        point = self._laid_out(sizes, values)
+        if point is None:
+            if count > 1000:
+                raise NoPoints
+            return None
+        for name in self.program.tensors:
+            is_upstream = name != self.program.tensors[name].name
+            plain = is_upstream or count % 3 == 0
+            low, high = _RANGES[0] if plain else generator.choice(_RANGES[: 3 + count // 2])
+            values[name] = tuple(
+                self._element(generator, name, point, low, high)
+                for _ in positions(point.shape(self.scope[name]))
+            )
+        return point
+
+    def _element(self, generator: random.Random, name: str, point: Point, low: int, high: int) -> Fraction:
+        if name in self.program.labels:
+            return Fraction(generator.randrange(point.sizes[self.program.labels[name]]))
+        if self.kind(name) != "real":
+            return Fraction(
+                generator.random() < 0.65 if self.kind(name) == "bool" else generator.randint(low, high)
+            )
+        # The denominator is a prime, so that no round constant of a formula is hit by chance.
+        return low + (high - low) * Fraction(generator.randrange(1, 1009), 1009)
+
+    def _param(self, generator: random.Random, name: str, count: int) -> Fraction:
+        param, kind = self.program.params[name], self.kind(name)
+        if count % 7 == 6 and param.default is not None and name not in self.size_params:
+            return Fraction(str(float(param.default))) if kind == "real" else Fraction(param.default)
+        if kind == "bool":
+            return Fraction(1 if param.assume == "positive" else generator.randint(0, 1))
+        if name in self.size_params:
+            return Fraction(generator.randint(1, 3 + count // 20))
+        if kind == "integer" or count % 5 == 4:
+            value = Fraction(generator.randint(2, 4))
+        else:
+            value = Fraction(generator.choice([generator.randint(20, 85), generator.randint(120, 300)]), 101)
+        return value if param.assume or count % 3 == 1 or generator.random() < 0.5 else -value
+
+
+class NoPoints(Exception):
+    """The sizes that the spec fixes are too large to sample."""

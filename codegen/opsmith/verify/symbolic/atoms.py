@@ -1,0 +1,67 @@
+"""Makes each atom once."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from sympy import Expr
+
+from opsmith.spec.expr import Axes
+from opsmith.verify.symbolic.factors import Factors, factorize
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Poly
+from opsmith.verify.symbolic.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs
+
+_SIGNS = {Kind.EXP: POSITIVE, Kind.INFINITY: POSITIVE, Kind.PARITY: NONZERO, Kind.INDICATOR: NONNEGATIVE}
+
+
+class Atoms:
+    """The atoms of one proof, and what is known about them in every case."""
+
+    def __init__(self) -> None:
+        self._atoms: dict[Hashable, Atom] = {}
+        self._factors: dict[Poly, Factors] = {}
+        self.sizes: dict[str, Poly] = {}
+        self.indices: dict[str, Atom] = {}
+
+    def of_kind(self, kind: Kind) -> list[Atom]:
+        return [atom for atom in self._atoms.values() if atom.kind is kind]
+
+    def factors(self, poly: Poly) -> Factors:
+        if poly not in self._factors:
+            self._factors[poly] = factorize(poly)
+        return self._factors[poly]
+
+    def variable(self, label: Expr, axes: Axes = frozenset(), **traits: Any) -> Atom:
+        if label not in self._atoms:
+            self._atoms[label] = Atom(len(self._atoms), Kind.VARIABLE, NOTHING, axes, label=label, **traits)
+        return self._atoms[label]
+
+    def make(
+        self, kind: Kind, argument: Poly = NOTHING, bound: Axes = frozenset(), accepted: Signs = ANY
+    ) -> Atom:
+        key = (kind, argument, bound, accepted)
+        if key in self._atoms:
+            return self._atoms[key]
+        relation = None
+        if kind is Kind.SIN:
+            relation = (2, ONE - Poly.atom(self.make(Kind.COS, argument), 2))
+        atom = self._atoms[key] = Atom(
+            serial=len(self._atoms),
+            kind=kind,
+            argument=argument,
+            axes=argument.axes - bound,
+            signs=_SIGNS.get(kind, ANY),
+            bound=bound,
+            accepted=accepted,
+            inner=argument.deep_atoms.union(*(self.sizes[axis].atoms for axis in bound)),
+            is_integer=kind is Kind.INDICATOR or (bool(bound) and argument.is_integer),
+            is_upstream=any(inner.is_upstream for inner in argument.atoms),
+            relation=relation,
+        )
+        if kind is Kind.BASE:
+            atom.relation = (1, argument)
+        elif kind is Kind.PARITY:
+            atom.relation = (2, ONE)
+        elif kind is Kind.INDICATOR:
+            atom.relation = (2, Poly.atom(atom))
+        atom.same_sign_as = {Kind.BASE: argument, Kind.ERF: argument, Kind.LOG: argument - ONE}.get(kind)
+        return atom

@@ -1,0 +1,195 @@
+"""Cases: assumptions about signs, made on demand.
+
+Code that needs a sign that is not known raises `Split`, and `explore` runs it again under each possibility.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import NoReturn, TypeVar
+
+from opsmith.spec.expr import Axes
+from opsmith.verify.budget import OutOfSteps, spend
+from opsmith.verify.symbolic.atoms import Atoms
+from opsmith.verify.symbolic.bounds import Bounds, Impossible
+from opsmith.verify.symbolic.poly import NOTHING, Atom, Kind, Poly
+from opsmith.verify.symbolic.signs import NONZERO, Signs, of_number
+
+Result = TypeVar("Result")
+MAX_ASSUMPTIONS = 40
+STEPS_PER_CASE = 50
+
+
+class Split(Exception):
+    """The sign of this polynomial is needed."""
+
+    def __init__(self, poly: Poly) -> None:
+        self.poly = poly
+
+
+class Undefined(Exception):
+    """An expression has no real value in this case."""
+
+
+class Unsupported(Exception):
+    """The prover has no rule for this."""
+
+
+@dataclass(frozen=True)
+class Theory:
+    """What the cases of one proof share.
+
+    `rewrite` applies a case's equalities and settles its indicators. `is_excluded` says whether a case
+    lies outside of what is claimed.
+    """
+
+    atoms: Atoms
+    rewrite: Callable[["Case", Poly], Poly]
+    is_excluded: Callable[["Case"], bool]
+
+
+class Case:
+    """Assumptions about one element, at whichever indices. `is_thin`: they leave a set of measure zero."""
+
+    def __init__(self, theory: Theory, parent: "Case | None" = None) -> None:
+        self.theory = theory
+        self.atoms = theory.atoms
+        self.root: Case = parent.root if parent else self
+        self.assumptions: tuple[tuple[Poly, int], ...] = parent.assumptions if parent else ()
+        self.solved: dict[Atom, Poly] = dict(parent.solved) if parent else {}
+        self.is_thin: bool = parent.is_thin if parent else False
+        self.bounds = Bounds(theory.atoms, lambda axes: self.without(axes).bounds)
+        self.values: dict[Hashable, Poly] = {}
+        self._children: dict[tuple[Poly, int], Case] = {}
+
+    def signs(self, poly: Poly) -> Signs:
+        return self.bounds.signs(poly)
+
+    def rewrite(self, poly: Poly) -> Poly:
+        return self.theory.rewrite(self, poly)
+
+    def size(self, axis: str) -> Poly:
+        return self.rewrite(self.atoms.sizes[axis])
+
+    def holds(self, poly: Poly, wanted: Signs) -> bool:
+        """Whether the polynomial's sign is among those wanted."""
+        possible = self.signs(poly)
+        if possible <= wanted or not possible & wanted:
+            return possible <= wanted
+        self.split(poly)
+
+    def split(self, poly: Poly) -> NoReturn:
+        """Ask for the sign of the first factor that leaves the polynomial's sign open."""
+        bases = [base for base, _ in self.atoms.factors(poly).powers if len(self.signs(base)) > 1]
+        base = max(bases, key=lambda base: self.signs(base) >= NONZERO, default=poly)
+        if len(base.terms) == 1 and (simpler := base.atoms[0].same_sign_as) is not None:
+            self.split(simpler)
+        if base != poly and base.terms and len(self.atoms.factors(base).powers) > 1:
+            self.split(base)
+        raise Split(base)
+
+    def assume(self, poly: Poly, sign: int) -> "Case":
+        if (poly, sign) not in self._children:
+            self._children[poly, sign] = self._child(poly, sign)
+        return self._children[poly, sign]
+
+    def without(self, axes: Axes) -> "Case":
+        """The case inside a reduction, where what was assumed of one index does not hold for the others."""
+        case = self.root
+        for poly, sign in self.assumptions:
+            if not poly.axes & axes:
+                case = case.assume(poly, sign)
+        return case
+
+    def forget_cases(self) -> None:
+        """Make later cases start from all that this one has learnt."""
+        self._children.clear()
+        self.values.clear()
+
+    def _child(self, poly: Poly, sign: int) -> "Case":
+        spend(STEPS_PER_CASE)
+        if len(self.assumptions) == MAX_ASSUMPTIONS:
+            raise OutOfSteps
+        child = Case(self.theory, self)
+        child.assumptions += ((poly, sign),)
+        child.bounds.facts = self.bounds.facts | {poly: frozenset([sign])}
+        # Registered early, for rewriting a fact may come back to this case through `without`.
+        self._children[poly, sign] = child
+        try:
+            if sign == 0:
+                child.is_thin |= vanishes_thinly(poly)
+                child._solve(self._rewritten(poly))
+            child._rewrite_facts()
+        except BaseException:
+            del self._children[poly, sign]
+            raise
+        return child
+
+    def _rewritten(self, poly: Poly) -> Poly:
+        try:
+            return self.rewrite(poly)
+        except (Split, Undefined):
+            return poly
+
+    def _solve(self, poly: Poly) -> None:
+        """Turn `poly = 0` into a value for one atom, where it is linear in one."""
+        for atom in sorted(poly.atoms, key=lambda a: (a.is_integer, -len(a.axes), -a.serial)):
+            coefficients = poly.by_power(atom)
+            slope, rest = coefficients.get(1, NOTHING), coefficients.get(0, NOTHING)
+            if (
+                atom.kind in (Kind.VARIABLE, Kind.SUM, Kind.MAX)
+                and atom not in self.solved
+                and not (atom.label is not None and atom.label.is_number)
+                and set(coefficients) <= {0, 1}
+                and atom not in slope.deep_atoms | rest.deep_atoms
+                and len(slope.terms) == 1
+                and 0 not in self.signs(slope)
+            ):
+                self.bounds.record(Poly.atom(atom), atom.signs)
+                self.solved[atom] = -rest * slope**-1
+                return
+
+    def _rewrite_facts(self) -> None:
+        if not self.solved:
+            return
+        for poly, possible in list(self.bounds.facts.items()):
+            if (rewritten := self._rewritten(poly)) == poly:
+                continue
+            if rewritten.is_number and not of_number(rewritten.constant) <= possible:
+                raise Impossible
+            self.bounds.learn(rewritten, possible)
+
+
+def vanishes_thinly(poly: Poly) -> bool:
+    """Whether the polynomial is smooth in a real variable, and so is zero only on a set of measure zero."""
+    is_real = any(
+        atom.label is not None and not atom.is_integer and not atom.label.is_number
+        for atom in poly.deep_atoms
+    )
+    return is_real and not poly.contains(Kind.INDICATOR, Kind.MAX)
+
+
+def branches(case: Case, poly: Poly) -> Iterator[tuple[int, Case]]:
+    """The cases for each sign that the polynomial can have, its boundary last."""
+    possible = case.signs(poly)
+    for sign in (1, -1, 0):
+        if sign in possible:
+            try:
+                child = case.assume(poly, sign)
+            except Impossible:
+                continue
+            yield sign, child
+
+
+def explore(case: Case, compute: Callable[[Case], Result]) -> Iterator[tuple[Case, Result]]:
+    """The result in each of a set of cases that together cover this one."""
+    try:
+        result = compute(case)
+    except Impossible:
+        return
+    except Split as split:
+        needed = split.poly
+    else:
+        yield case, result
+        return
+    for _, child in branches(case, needed):
+        yield from explore(child, compute)

@@ -1,0 +1,162 @@
+"""Proves that a formula equals the derived gradient in every case."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import sympy
+from sympy import Expr, S, Symbol
+
+from opsmith.spec import expr as nodes
+from opsmith.verify.budget import OutOfSteps, limited
+from opsmith.verify.program import DERIVED, FORMULA, Program
+from opsmith.verify.symbolic import display, signs
+from opsmith.verify.symbolic.atoms import Atoms
+from opsmith.verify.symbolic.bounds import Impossible
+from opsmith.verify.symbolic.case import Case, Split, Theory, Undefined, Unsupported, explore
+from opsmith.verify.symbolic.evident import EvidentSigns
+from opsmith.verify.symbolic.poly import ONE, Kind, Poly
+from opsmith.verify.symbolic.rewrite import rewrite
+from opsmith.verify.symbolic.translate import Translator
+from opsmith.verify.symbolic.zero import is_zero
+
+PROOF_STEPS = 300_000
+MAX_SHOWN_TERMS = 12
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Why a proof fell short. `difference` is the formula minus the gradient, under the conditions `where`."""
+
+    reason: str
+    difference: Expr | None = None
+    where: tuple[Expr, ...] = ()
+
+
+def find_gap(
+    program: Program,
+    gradient: str,
+    *,
+    given: Expr = S.One,
+    with_kinks: bool = True,
+    with_any_labels: bool = False,
+    steps: int = PROOF_STEPS,
+) -> Gap | None:
+    """None if the formula for this gradient is proved wherever the condition `given` holds."""
+    try:
+        with limited(steps=steps):
+            return _Proof(program, given, S.One if with_any_labels else program.admitted, with_kinks).gap(
+                gradient
+            )
+    except (OutOfSteps, RecursionError):
+        return Gap("the algebra grows too large")
+    except Unsupported as error:
+        return Gap(str(error))
+    except Impossible:
+        return Gap("the forward has no value anywhere")
+
+
+class _Proof:
+    def __init__(self, program: Program, given: Expr, admitted: Expr, with_kinks: bool) -> None:
+        self._program = program
+        self._given = given
+        self._admitted = admitted
+        self._with_kinks = with_kinks
+        self._root = Case(Theory(Atoms(), rewrite, self._is_excluded))
+        sides = frozenset((loop, 0) for loop in program.variant.pair_loops)
+        self._translator = Translator(program, EvidentSigns(program), {}, sides)
+        forward = replace(self._translator, is_forward=True)
+        self._forward = forward.on_every_side(frozenset(program.variant.loops))
+        self._declare_axes()
+        self._learn_domain()
+
+    def gap(self, gradient: str) -> Gap | None:
+        angles = len(self._root.atoms.of_kind(Kind.COS))
+        gap = next(self._gaps(gradient), None)
+        if gap and angles != len(self._root.atoms.of_kind(Kind.COS)):
+            # Only now are the smallest angles known, in which the others are to be written.
+            self._root.forget_cases()
+            return next(self._gaps(gradient), None)
+        return gap
+
+    def _gaps(self, gradient: str) -> Iterator[Gap]:
+        for translator in self._translator.on_every_side(self._program.variant.scope[gradient]):
+            found = explore(self._root, partial(self._gap_in_case, translator, gradient))
+            yield from (gap for _, gap in found if gap)
+
+    def _gap_in_case(self, translator: Translator, gradient: str, case: Case) -> Gap | None:
+        if not translator.holds(case, self._given):
+            return None
+        try:
+            right = translator.value(case, Symbol(DERIVED + gradient))
+            difference = translator.value(case, Symbol(FORMULA + gradient)) - right
+            if is_zero(case, difference, where_claimed=True):
+                return None
+        except Undefined:
+            if self._is_excluded(case) or case.is_thin:
+                return None
+            return Gap("it may have no value where the forward has one", None, _conditions(case))
+        if self._is_excluded(case):
+            return None
+        shown = None
+        if len(difference.terms) <= MAX_SHOWN_TERMS:
+            shown = display.factored_expression(case.atoms.factors(difference))
+        return Gap("its difference from the gradient did not reduce to zero", shown, _conditions(case))
+
+    def _is_excluded(self, case: Case) -> bool:
+        if case.is_thin and not self._with_kinks:
+            return True
+        try:
+            for forward in self._forward:
+                if not forward.holds(case, self._admitted):
+                    return True
+                for output in self._program.outputs:
+                    forward.value(case, output)
+        except Undefined:
+            return True
+        return case.is_thin and not self._with_kinks
+
+    def _declare_axes(self) -> None:
+        root, atoms, tied = self._root, self._root.atoms, self._program.tied_sizes
+        for loop in sorted(self._program.variant.loops, key=lambda loop: loop in tied):
+            if loop in tied:
+                size = self._translator.value(root, tied[loop])
+            else:
+                label = nodes.Size(Symbol(loop))
+                size = Poly.atom(atoms.variable(label, signs=signs.POSITIVE, is_integer=True))
+            index = atoms.variable(Symbol(loop), frozenset([loop]), signs=signs.NONNEGATIVE, is_integer=True)
+            atoms.sizes[loop], atoms.indices[loop] = size, index
+            root.bounds.learn(size, signs.POSITIVE)
+            root.bounds.record(size - Poly.atom(index), signs.POSITIVE)
+
+    def _learn_domain(self) -> None:
+        """What every element must satisfy for the forward to have a value, such as x > 0 under log(x)."""
+        for node in _unconditional(self._program):
+            if isinstance(node, (sympy.log, nodes.Log1p)):
+                needed = signs.POSITIVE
+            elif node.is_Pow and node.exp.is_Rational:
+                needed = signs.ANY if node.exp.is_Integer else signs.NONNEGATIVE
+                needed -= signs.ZERO if node.exp < 0 else frozenset()
+            else:
+                continue
+            for forward in self._forward if needed != signs.ANY else []:
+                with suppress(Split, Undefined):
+                    value = forward.value(self._root, node.args[0])
+                    self._root.bounds.learn(value + ONE if isinstance(node, nodes.Log1p) else value, needed)
+        self._root.forget_cases()
+
+
+def _unconditional(program: Program) -> list[Expr]:
+    """The nodes of the forward that are computed whichever branches are taken, operands first."""
+    order = list(program.nodes(program.outputs))
+    always = set(program.outputs)
+    for node in reversed(order):
+        if node in always:
+            is_lazy = isinstance(node, (nodes.Select, nodes.Both, nodes.Either))
+            always.update(program.operands(node)[: 1 if is_lazy else None])
+    return [node for node in order if node in always]
+
+
+def _conditions(case: Case) -> tuple[Expr, ...]:
+    return tuple(display.condition(poly, frozenset([sign])) for poly, sign in case.assumptions)

@@ -1,0 +1,129 @@
+"""Sums and maxima along axes.
+
+A sum is linear: it becomes one atom for each monomial of its body, less all that does not vary along it.
+Inside it, a branch that depends on the index becomes an indicator.
+"""
+
+from collections.abc import Callable
+
+from opsmith.spec.expr import Axes
+from opsmith.verify.symbolic.bounds import Impossible
+from opsmith.verify.symbolic.case import Case, Split, branches
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
+from opsmith.verify.symbolic.signs import NEGATIVE, NONNEGATIVE, ZERO
+from opsmith.verify.symbolic.zero import recall
+
+# It gives None in a case in which its value does not matter.
+Body = Callable[[Case], Poly | None]
+
+
+def sum_over(case: Case, axes: Axes, body: Body) -> Poly:
+    """`case` must assume nothing that varies along the axes."""
+    return _summed(case, _in_every_case(case, axes, body) or NOTHING, axes)
+
+
+def max_over(case: Case, axes: Axes, body: Body) -> Poly:
+    whole = _in_every_case(case, axes, body) or NOTHING
+    varying = Poly({m: factor for m, factor in whole.terms.items() if any(a.axes & axes for a, _ in m)})
+    if not varying:
+        return whole
+    scale, axes = abs(varying.primitive()[0]), axes & varying.axes
+    earlier = (atom.argument for atom in case.atoms.of_kind(Kind.MAX) if atom.bound == axes)
+    largest = case.atoms.make(Kind.MAX, recall(case, varying.scaled(1 / scale), earlier), axes)
+    return whole - varying + Poly.atom(largest).scaled(scale)
+
+
+def selected_term(case: Case, atom: Atom) -> Poly | None:
+    """The one term of a sum with a one-hot factor, where the case puts the present index on that term."""
+    if atom.kind is not Kind.SUM:
+        return None
+    (monomial,) = atom.argument.terms
+    for factor, _ in monomial:
+        if _selected_index(case, factor, atom.bound) is not None and not case.rewrite(factor.argument):
+            return case.rewrite(atom.argument)
+    return None
+
+
+def _in_every_case(case: Case, axes: Axes, body: Body) -> Poly | None:
+    try:
+        return body(case)
+    except Impossible:
+        return None
+    except Split as split:
+        if not split.poly.axes & axes:
+            raise
+        needed = split.poly
+    found = {sign: _in_every_case(child, axes, body) for sign, child in branches(case, needed)}
+    values = {sign: value for sign, value in found.items() if value is not None}
+    if not values:
+        return None
+    signs_of_terms: dict[tuple[Monomial, object], set[int]] = {}
+    for sign, value in values.items():
+        for term in value.terms.items():
+            signs_of_terms.setdefault(term, set()).add(sign)
+    results = []
+    for sign, value in values.items():
+        for monomial, factor in value.terms.items():
+            accepted = frozenset(signs_of_terms[monomial, factor])
+            if sign != min(accepted):
+                continue
+            result = Poly({monomial: factor})
+            if len(accepted) < len(values):
+                result *= Poly.atom(case.atoms.make(Kind.INDICATOR, needed, accepted=accepted))
+            results.append(result)
+    return Poly.total(results)
+
+
+def _summed(case: Case, body: Poly, axes: Axes) -> Poly:
+    return Poly.total(_sum_of_term(case, m, axes).scaled(factor) for m, factor in body.terms.items())
+
+
+def _sum_of_term(case: Case, monomial: Monomial, axes: Axes) -> Poly:
+    results = [Poly({tuple(item for item in monomial if not item[0].axes & axes): 1})]
+    for linked in _linked_axes(monomial, axes):
+        inside = tuple(item for item in monomial if item[0].axes & linked)
+        if inside:
+            results.append(_sum_of_linked(case, inside, linked))
+        else:
+            results += map(case.size, sorted(linked))
+    return Poly.product(results)
+
+
+def _linked_axes(monomial: Monomial, axes: Axes) -> list[Axes]:
+    """The axes in groups that share no factor, so that the sum is the product of the groups' sums."""
+    groups = [frozenset([axis]) for axis in sorted(axes)]
+    for atom, _ in monomial:
+        if touched := [group for group in groups if group & atom.axes]:
+            groups = [group for group in groups if group not in touched] + [frozenset().union(*touched)]
+    return groups
+
+
+def _sum_of_linked(case: Case, monomial: Monomial, axes: Axes) -> Poly:
+    body = Poly({monomial: 1})
+    # A sum of a sum over other axes is one sum over both, whichever came first.
+    nested = [
+        atom
+        for atom, power in monomial
+        if atom.kind is Kind.SUM and power >= 1 and not atom.bound & (axes | body.axes)
+    ]
+    if nested:
+        opened = max(nested, key=lambda atom: (atom.is_upstream, -atom.serial))
+        rest = Poly({monomial_of([*monomial, (opened, -1)]): 1})
+        return _summed(case, rest * opened.argument, axes | opened.bound)
+    if len(monomial) == 1 and (index := _selected_index(case, monomial[0][0], axes)) is not None:
+        (axis,) = axes
+        is_inside = case.holds(index, NONNEGATIVE) and case.holds(index - case.size(axis), NEGATIVE)
+        return ONE if is_inside else NOTHING
+    return Poly.atom(case.atoms.make(Kind.SUM, body, axes))
+
+
+def _selected_index(case: Case, atom: Atom, axes: Axes) -> Poly | None:
+    """For an indicator of `index == t`, where t is an integer that does not vary along the one axis: t."""
+    if atom.kind is not Kind.INDICATOR or atom.accepted != ZERO or len(axes) != 1:
+        return None
+    (axis,) = axes
+    index = Poly.atom(case.atoms.indices[axis])
+    for selected in (index - atom.argument, index + atom.argument):
+        if selected.is_integer and axis not in selected.axes:
+            return selected
+    return None

@@ -1,0 +1,69 @@
+"""Restates a polynomial under a case: solved atoms get their values, and indicators are settled."""
+
+from opsmith.verify.symbolic import functions
+from opsmith.verify.symbolic.angles import cos_and_sin
+from opsmith.verify.symbolic.case import Case
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
+from opsmith.verify.symbolic.reductions import max_over, selected_term, sum_over
+
+
+def rewrite(case: Case, poly: Poly) -> Poly:
+    if not any(_changes(case, atom) for atom in poly.atoms):
+        return poly
+    return Poly.total(_term(case, monomial).scaled(factor) for monomial, factor in poly.terms.items())
+
+
+def _changes(case: Case, atom: Atom) -> bool:
+    return atom.kind is Kind.INDICATOR or atom in case.solved or not atom.inner.isdisjoint(case.solved)
+
+
+def _term(case: Case, monomial: Monomial) -> Poly:
+    # Indicators come first: the other factors may have a value only where they hold. An outer branch
+    # is younger than those inside it, and guards them too.
+    for atom, _ in reversed(monomial):
+        if atom.kind is Kind.INDICATOR and not case.holds(rewrite(case, atom.argument), atom.accepted):
+            return NOTHING
+    results = [ONE]
+    for atom, power in monomial:
+        if atom.kind is Kind.INDICATOR:
+            continue
+        if not _changes(case, atom):
+            results.append(Poly.atom(atom, power))
+        elif atom.kind is Kind.EXP:
+            results.append(functions.exp(case, rewrite(case, atom.argument).scaled(power)))
+        else:
+            if atom not in case.values:
+                case.values[atom] = _atom(case, atom)
+            results.append(functions.power(case, case.values[atom], power))
+    return Poly.product(results)
+
+
+def _atom(case: Case, atom: Atom) -> Poly:
+    if atom in case.solved:
+        return rewrite(case, case.solved[atom])
+    if atom.bound:
+        return _reduction(case, atom)
+    argument = rewrite(case, atom.argument)
+    match atom.kind:
+        case Kind.LOG:
+            return functions.log(case, argument)
+        case Kind.ERF:
+            return functions.erf(case, argument)
+        case Kind.PARITY:
+            return functions.parity(case, argument)
+        case Kind.COS | Kind.SIN:
+            return cos_and_sin(case, argument)[atom.kind is Kind.SIN]
+    return argument
+
+
+def _reduction(case: Case, atom: Atom) -> Poly:
+    if all(case.size(axis) == ONE for axis in atom.bound):
+        return rewrite(case, atom.argument)
+    if (term := selected_term(case, atom)) is not None:
+        return term
+    inside = case.without(atom.bound)
+    if atom.inner.isdisjoint(inside.solved):
+        return Poly.atom(atom)
+    reduce = sum_over if atom.kind is Kind.SUM else max_over
+    result = reduce(inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
+    return result if atom in result.atoms else rewrite(case, result)

@@ -1,0 +1,269 @@
+"""Gives an expression's value in a case, as a polynomial."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import product
+
+import sympy
+from sympy import Expr, Symbol
+
+from opsmith.spec import expr as nodes
+from opsmith.verify.budget import spend
+from opsmith.verify.program import Program
+from opsmith.verify.symbolic import functions, signs
+from opsmith.verify.symbolic.angles import cos_and_sin
+from opsmith.verify.symbolic.case import Case, Undefined, Unsupported
+from opsmith.verify.symbolic.compare import has_sign
+from opsmith.verify.symbolic.evident import EvidentSigns
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
+from opsmith.verify.symbolic.reductions import max_over, sum_over
+from opsmith.verify.symbolic.zero import recall
+
+Sides = frozenset[tuple[str, int]]
+_WANTED = {nodes.Less: signs.NEGATIVE, nodes.LessEqual: signs.NONPOSITIVE, nodes.Equal: signs.ZERO}
+
+
+@dataclass(frozen=True)
+class Translator:
+    """An axis of size 2 is written out: `sides` holds the index on each.
+
+    `is_forward` is set while the forward is read for its domain, where undefined terms cannot occur.
+    `earlier` keeps whole sums and exponents, which would otherwise be compared only term by term.
+    """
+
+    program: Program
+    evident: EvidentSigns
+    earlier: dict[type, list[Poly]]
+    sides: Sides
+    is_forward: bool = False
+
+    def on_every_side(self, loops: frozenset[str]) -> list["Translator"]:
+        pairs = [loop for loop in self.program.variant.pair_loops if loop in loops]
+        return [
+            replace(self, sides=frozenset((dict(self.sides) | dict(zip(pairs, sides, strict=True))).items()))
+            for sides in product((0, 1), repeat=len(pairs))
+        ]
+
+    def value(self, case: Case, expr: Expr) -> Poly:
+        key = (expr, self.sides, self.is_forward)
+        if key not in case.values:
+            spend(1)
+            case.values[key] = self._value(case, expr)
+        return case.values[key]
+
+    def holds(self, case: Case, condition: Expr) -> bool:
+        return has_sign(case, self.value(case, condition), signs.NONZERO)
+
+    def _value(self, case: Case, expr: Expr) -> Poly:
+        if expr.is_Rational:
+            return Poly.number(Fraction(expr.p, expr.q))
+        if expr.is_Symbol:
+            return self._name(case, expr)
+        if expr.is_Atom:
+            return _constant(case, expr)
+        if expr.is_Add or expr.is_Mul:
+            return self._arithmetic(case, expr)
+        if expr.is_Pow:
+            return self._power(case, *expr.args)
+        if isinstance(expr, nodes.Condition):
+            return ONE if self._condition(case, expr) else NOTHING
+        if isinstance(expr, nodes.AxisNode):
+            return self._across_axes(case, expr)
+        if isinstance(expr, nodes.Select):
+            return self.value(case, expr.args[1 if self.holds(case, expr.args[0]) else 2])
+        if isinstance(expr, nodes.Group):
+            return self.value(case, expr.args[0])
+        if isinstance(expr, (nodes.Maximum, nodes.Minimum)):
+            is_less = self._compare(case, expr, signs.NEGATIVE)
+            return self.value(case, expr.args[is_less == isinstance(expr, nodes.Maximum)])
+        return self._function(case, expr)
+
+    def _name(self, case: Case, symbol: Expr) -> Poly:
+        name, program = symbol.name, self.program
+        if name in program.definitions:
+            value = self.value(case, program.definitions[name])
+            if name in program.truncated and not value.is_integer:
+                raise Unsupported(f"{name} is cut to an integer")
+            return value
+        if name in program.variant.pair_loops:
+            return Poly.number(dict(self.sides)[name])
+        if name in program.variant.loops:
+            return case.rewrite(Poly.atom(case.atoms.indices[name]))
+        if name in program.params:
+            kind, is_integer = str(program.params[name].type), not program.params[name].is_float
+        else:
+            tensor = program.variant.tensors[name]
+            kind, is_integer = str(tensor.dtype), not tensor.is_float
+        is_upstream = name in program.tensors and name != program.tensors[name].name
+        value = self._variable(
+            case,
+            symbol,
+            signs=signs.NONNEGATIVE if kind == "bool" else self.evident(symbol),
+            is_integer=is_integer,
+            is_upstream=is_upstream,
+        )
+        return ONE if kind == "bool" and case.holds(value, signs.POSITIVE) else value
+
+    def _variable(self, case: Case, label: Expr, **traits: object) -> Poly:
+        scope = self.program.variant.scope
+        axes = scope[label.name] if label.is_Symbol else frozenset(label.axes)
+        sides = {loop: side for loop, side in sorted(self.sides) if loop in axes}
+        if sides:
+            label = Symbol(f"{label}[{', '.join(f'{loop}={side}' for loop, side in sides.items())}]")
+        return case.rewrite(Poly.atom(case.atoms.variable(label, axes.difference(sides), **traits)))
+
+    def _signed(self, case: Case, expr: Expr) -> Poly:
+        """A finite value whose sign will be asked for."""
+        value = _finite(self.value(case, expr))
+        if len(value.terms) > 1 or value.contains(Kind.SUM, Kind.MAX):
+            case.bounds.learn(value, self.evident(expr))
+        return value
+
+    def _arithmetic(self, case: Case, expr: Expr) -> Poly:
+        operands = [self.value(case, operand) for operand in expr.args]
+        infinite = [operand for operand in operands if _infinite_sign(operand)]
+        if not infinite:
+            return Poly.total(operands) if expr.is_Add else Poly.product(operands)
+        if expr.is_Add and len(set(infinite)) == 1:
+            return infinite[0]
+        finite = Poly.product(operand for operand in operands if not _infinite_sign(operand))
+        if expr.is_Add or len(infinite) > 1 or not case.holds(finite, signs.NONZERO):
+            raise Undefined
+        return infinite[0] if case.holds(finite, signs.POSITIVE) else -infinite[0]
+
+    def _power(self, case: Case, base: Expr, exponent: Expr) -> Poly:
+        if exponent.is_Integer and exponent > 0:
+            return _finite(self.value(case, base)) ** int(exponent)
+        value, power = self._signed(case, base), self._signed(case, exponent)
+        if power.is_number:
+            return functions.power(case, value, power.constant)
+        if not power.is_integer and case.holds(value, signs.NEGATIVE):
+            # The forward's own power of a negative base shows that its exponent is an integer.
+            whole = functions.parity(case, power).atoms
+            if self.is_forward:
+                case.is_thin = True
+                case.values[whole] = ONE
+            elif not case.theory.is_excluded(case) and whole not in case.values:
+                raise Undefined
+        return functions.real_power(case, value, power)
+
+    def _condition(self, case: Case, expr: Expr) -> bool:
+        if type(expr) in _WANTED:
+            return self._compare(case, expr, _WANTED[type(expr)])
+        if isinstance(expr, nodes.Negation):
+            return not self.holds(case, expr.args[0])
+        combine = all if isinstance(expr, nodes.Both) else any
+        return combine(self.holds(case, operand) for operand in expr.args)
+
+    def _compare(self, case: Case, expr: Expr, wanted: signs.Signs) -> bool:
+        """Whether the first operand minus the second has one of these signs."""
+        left, right = (_infinite_sign(self.value(case, operand)) for operand in expr.args)
+        if left or right:
+            return signs.of_number(left - right) <= wanted
+        return has_sign(case, self._signed(case, expr.args[0]) - self._signed(case, expr.args[1]), wanted)
+
+    def _across_axes(self, case: Case, expr: nodes.AxisNode) -> Poly:
+        if isinstance(expr, nodes.Size):
+            return Poly.product(map(case.size, expr.axes))
+        if isinstance(expr, nodes.Partner):
+            flipped = frozenset((loop, side ^ (loop in expr.axes)) for loop, side in self.sides)
+            return replace(self, sides=flipped).value(case, expr.args[0])
+        if isinstance(expr, nodes.Uniform):
+            if any(self.value(case, operand).axes or operand.has(nodes.Partner) for operand in expr.operands):
+                raise Unsupported("a draw's seed varies along an axis")
+            draw = self._variable(case, expr, signs=signs.NONNEGATIVE)
+            case.bounds.learn(ONE - draw, signs.POSITIVE)
+            return draw
+        assert isinstance(expr, nodes.Reduction)
+        parts = [side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes))]
+        if isinstance(expr, nodes.SumOver):
+            total = Poly.total(parts)
+            if len(total.terms) > 1:
+                case.bounds.learn(total, self.evident(expr))
+            return total
+        largest = parts[0]
+        for part in parts[1:]:
+            largest = part if has_sign(case, _finite(part) - _finite(largest), signs.POSITIVE) else largest
+        return largest
+
+    def _reduction(self, case: Case, expr: nodes.Reduction) -> Poly:
+        pairs = self.program.variant.pair_loops
+        axes = frozenset(axis for axis in expr.axes if axis not in pairs and case.size(axis) != ONE)
+        is_sum = isinstance(expr, nodes.SumOver)
+
+        def body(inner: Case) -> Poly | None:
+            try:
+                value = self.value(inner, expr.body)
+            except Undefined:
+                if not inner.assumptions[len(inside.assumptions) :]:
+                    raise
+                if self.is_forward or inner.theory.is_excluded(inner) or inner.is_thin:
+                    return None
+                raise
+            return _finite(value) if is_sum else value
+
+        inside = case.without(axes)
+        key = (expr, self.sides, self.is_forward, axes)
+        if key not in inside.values:
+            result = (sum_over if is_sum else max_over)(inside, axes, body)
+            inside.values[key] = self._recalled(inside, nodes.Reduction, result)
+        return case.rewrite(inside.values[key])
+
+    def _function(self, case: Case, expr: Expr) -> Poly:
+        kind, (operand,) = type(expr), expr.args
+        if infinite := _infinite_sign(self.value(case, operand)):
+            if infinite < 0 and kind in (sympy.exp, nodes.Sigmoid, nodes.Softplus):
+                return NOTHING
+            raise Unsupported("a function is applied to an infinity")
+        if kind is nodes.Magnitude:
+            value = self._signed(case, operand)
+            return value if has_sign(case, value, signs.NONNEGATIVE) else -value
+        if kind in (sympy.log, nodes.Log1p):
+            return functions.log(case, self._signed(case, operand) + (NOTHING if kind is sympy.log else ONE))
+        value = self._recalled(case, sympy.Function, self.value(case, operand))
+        if kind is sympy.erf:
+            return functions.erf(case, value)
+        if kind in (sympy.cos, sympy.sin):
+            return cos_and_sin(case, value)[kind is sympy.sin]
+        grown = functions.exp(case, value)
+        match kind:
+            case sympy.exp:
+                return grown
+            case nodes.Expm1:
+                return grown - ONE
+            case nodes.Softplus:
+                return functions.log(case, ONE + grown)
+            case nodes.Sigmoid:
+                return grown * functions.power(case, ONE + grown, -1)
+            case sympy.tanh:
+                return ONE - functions.power(case, ONE + grown * grown, -1).scaled(2)
+        raise Unsupported(f"there is no rule for {kind.__name__}")
+
+    def _recalled(self, case: Case, kind: type, value: Poly) -> Poly:
+        earlier = self.earlier.setdefault(kind, [])
+        usable = [other for other in earlier if other.deep_atoms.isdisjoint(case.solved)]
+        found = recall(case, value, usable)
+        if found not in earlier:
+            earlier.append(found)
+        return found
+
+
+def _constant(case: Case, expr: Expr) -> Poly:
+    if expr is sympy.pi:
+        return Poly.atom(case.atoms.variable(expr, signs=signs.POSITIVE))
+    if expr is sympy.E:
+        return functions.exp(case, ONE)
+    if expr in (sympy.oo, -sympy.oo):
+        return Poly.atom(case.atoms.make(Kind.INFINITY)).scaled(1 if expr > 0 else -1)
+    raise Undefined
+
+
+def _infinite_sign(value: Poly) -> int:
+    """An infinite value is always the bare atom, with a sign."""
+    return next((int(sum(value.terms.values())) for atom in value.atoms if atom.kind is Kind.INFINITY), 0)
+
+
+def _finite(value: Poly) -> Poly:
+    if _infinite_sign(value):
+        raise Unsupported("an infinity is summed or raised to a power")
+    return value
