@@ -1,0 +1,173 @@
+"""From specs to callable ops, by way of the cache. A hit parses nothing and imports no generator."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from opsmith.build import resolve_target
+from opsmith.console import Progress
+from opsmith.errors import Location, SpecError
+from opsmith.paths import PACKAGE, TEMPLATES, catalogue_paths
+from opsmith.run import Builder, Op
+from opsmith.run.builder import cached_file, digest, folder_digest
+
+if TYPE_CHECKING:
+    from opsmith.plan.tuning import Tuning
+    from opsmith.spec.model import Spec
+
+SpecSource: TypeAlias = "str | os.PathLike[str] | Spec"
+
+_GENERATOR_STAGES = ("spec", "derive", "verify", "plan", "render")
+# Far more than a spec may be long; a longer file is refused by the parser, and so is never cached.
+_MOST_BYTES_HASHED = 1 << 26
+
+
+class _Generated(TypedDict):
+    """`read` has a mapping for each spec: the digests of its files, by their paths from its folder."""
+
+    ops: list[str]
+    files: dict[str, str]
+    read: list[dict[str, str]]
+
+
+def load(spec: SpecSource, target: str | None = None) -> Op[Any, Any]:
+    """Generate and build the op of a spec file or of `opsmith.declare`, or find it in the cache.
+
+    `target` is where NumPy arrays are computed: "emulator", "amd" or "nvidia", by default the GPU if there
+    is one. Other tensors are computed where they lie.
+    """
+    (op,) = load_specs([spec], target).values()
+    return op
+
+
+def load_specs(
+    specs: Sequence[SpecSource],
+    target: str | None = None,
+    *,
+    sanitize: bool = False,
+    tuning: "Tuning | None" = None,
+    progress: Progress | None = None,
+) -> dict[str, Op[Any, Any]]:
+    """Several ops in one library, by name. No specs means the catalogue."""
+    target = resolve_target(target)
+    key = digest([*_generator_digests(), *_describe(tuning)])
+    sources = list(specs or catalogue_paths())
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    if len(paths) == len(sources):
+        generated = _generate_from_files(paths, key, tuning)
+    else:
+        generated = _generate_from_specs([_parsed(source) for source in sources], key, tuning)
+
+    files = generated["files"]
+    compiled = {name: text.encode() for name, text in files.items() if name.startswith(("hip/", "include/"))}
+    builder = Builder(lambda: compiled, sanitize)
+    builder.library(target, progress)
+    return {op: _op_class(files[f"python/opsmith/ops/_{op}.py"])(builder, target) for op in generated["ops"]}
+
+
+def _generator_digests() -> list[str]:
+    stages = [folder_digest(PACKAGE / stage) for stage in _GENERATOR_STAGES]
+    return [*stages, folder_digest(TEMPLATES, "*"), _file_digest(PACKAGE / "signature.py")]
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return digest([file.read(_MOST_BYTES_HASHED)])
+    except OSError:
+        pass  # the parser words the error
+    return ""
+
+
+def _describe(value: Any) -> Iterator[str]:
+    """All of a spec or a tuning but its source positions, in an order that no hash seed changes."""
+    yield type(value).__name__
+    if isinstance(value, Location | Path):
+        return
+    if dataclasses.is_dataclass(value):
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, frozenset | set | Mapping):
+        parts = sorted(value.items() if isinstance(value, Mapping) else value, key=repr)
+    else:
+        parts = list(value if isinstance(value, tuple | list) else getattr(value, "args", ()))
+    yield str(len(parts)) if parts else repr(value)
+    for part in parts:
+        yield from _describe(part)
+
+
+def _parsed(source: SpecSource) -> "Spec":
+    from opsmith.spec import load_spec
+    from opsmith.spec.model import Spec
+
+    if isinstance(source, str | os.PathLike):
+        return load_spec(Path(source))
+    if not isinstance(source, Spec):
+        raise SpecError(
+            f"expected a spec's path or the result of opsmith.declare, not {type(source).__name__}"
+        )
+    return source
+
+
+def _render(specs: Sequence["Spec"], tuning: "Tuning | None", read: list[dict[str, str]], into: Path) -> Path:
+    from opsmith.render import render_project
+
+    files = render_project(specs, tuning=tuning)
+    entry = into / "generated.json"
+    entry.write_text(json.dumps(_Generated(ops=[spec.name for spec in specs], files=files, read=read)))
+    return entry
+
+
+def _generate_from_specs(specs: Sequence["Spec"], key: str, tuning: "Tuning | None") -> _Generated:
+    key = digest(["specs", key, *_describe(specs)])
+    generated: _Generated = json.loads(
+        cached_file(key, lambda into: _render(specs, tuning, [], into)).read_text()
+    )
+    return generated
+
+
+def _generate_from_files(paths: Sequence[Path], key: str, tuning: "Tuning | None") -> _Generated:
+    folders = [path.resolve().parent for path in paths]
+
+    def digests(names: Sequence[Any]) -> list[dict[str, str]]:
+        return [
+            {n: _file_digest(folder / n) for n in own} for folder, own in zip(folders, names, strict=True)
+        ]
+
+    def make(into: Path) -> Path:
+        from opsmith.spec import load_specs as parse
+
+        # Until the files are the same after parsing as before: the digests must be of what was parsed.
+        read = digests([[path.resolve().name] for path in paths])
+        while True:
+            specs, before = parse(paths), read
+            pairs = zip(specs, folders, strict=True)
+            read = digests([[os.path.relpath(f.resolve(), folder) for f in s.files] for s, folder in pairs])
+            if read == before:
+                return _render(specs, tuning, read, into)
+
+    # Which files a spec includes is known only from an entry. If they have changed since it was made,
+    # their new digests lead to the next.
+    key = digest(["files", key, *(part for path in paths for part in (path.name, _file_digest(path)))])
+    while True:
+        generated: _Generated = json.loads(cached_file(key, make).read_text())
+        now = digests(generated["read"])
+        if now == generated["read"]:
+            return generated
+        key = digest([key, json.dumps(now)])
+
+
+def _op_class(bindings: str) -> Any:
+    """The class in an op's generated bindings. Their module is registered so that results can be pickled."""
+    name = f"opsmith_bindings_{digest([bindings])[:16]}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        module.__file__ = f"<{name}>"
+        exec(compile(bindings, module.__file__, "exec"), vars(module))
+        sys.modules.setdefault(name, module)
+    return type(sys.modules[name].OP)

@@ -1,0 +1,56 @@
+"""The structs of templates/host/call.h."""
+
+from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_void_p
+
+DTYPE_CODES = {
+    "float16": 0,
+    "float32": 1,
+    "int32": 2,
+    "int8": 3,
+    "bfloat16": 5,
+    "float64": 6,
+    "int64": 9,
+    "bool": 64,
+}
+UNDESCRIBED = -1
+PASS_CODES = {"forward": 0, "backward": 1}
+
+
+class TensorArgument(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("dims", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("alpha", c_double),
+        ("beta", c_double),
+    )
+
+
+class ParamValue(Union):
+    _fields_ = (("real", c_double), ("integer", c_int64))
+
+
+class LaunchChoice(Structure):
+    """What tuning may choose. Zero keeps the default."""
+
+    _fields_ = (
+        ("block_threads", c_int32),
+        ("grid_waves", c_int32),
+        ("prefetch_rows", c_int32),
+        ("row_lanes", c_int32),
+    )
+
+
+class Call(Structure):
+    _fields_ = (
+        ("direction", c_int32),
+        ("variant", c_int32),
+        ("tensors", POINTER(TensorArgument)),
+        ("params", POINTER(ParamValue)),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_size_t),
+        ("workspace_wanted", POINTER(c_size_t)),
+        ("choice", POINTER(LaunchChoice)),
+    )

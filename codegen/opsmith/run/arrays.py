@@ -1,0 +1,76 @@
+"""Tells the kinds of array apart, and chooses the place that suits those of a call."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsmith.errors import CallError
+from opsmith.run.dlpack import dlpack_operand
+from opsmith.run.layout import HALF_TYPES, View, deciding_tensor
+from opsmith.run.library import Library
+from opsmith.run.operand import HOST, NUMPY_TYPES, Operand, numpy_operand
+from opsmith.run.places import DlpackPlace, Place, StagedPlace
+from opsmith.signature import Variant
+
+SCALAR_TYPES = (float, int, np.number, np.bool_, NUMPY_TYPES["bfloat16"].type)
+
+
+def _is_torch(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def operand_of(name: str, value: Any, written: bool = False) -> Operand:
+    if isinstance(value, np.ndarray):
+        return numpy_operand(name, value, written)
+    if _is_torch(value):
+        from opsmith.run.torch_place import torch_operand
+
+        return torch_operand(name, value, written)
+    if hasattr(value, "__dlpack__"):
+        return dlpack_operand(name, value, written)
+    raise CallError(
+        f"`{name}` is a {type(value).__name__}, but must be a NumPy array, a PyTorch tensor or a DLPack array"
+    )
+
+
+def scalar_arrays(
+    variant: Variant, scalars: Mapping[str, Any], views: Mapping[str, View]
+) -> dict[str, NDArray[Any]]:
+    """Scalars as 0-d arrays. They follow the type of the call, and set it only where nothing else does."""
+    if decider := deciding_tensor(variant, views):
+        call_type = views[decider].dtype
+    else:
+        own_types = [value.dtype.name for value in scalars.values() if isinstance(value, np.generic)]
+        call_type = next((name for name in own_types if "float" in name and name in NUMPY_TYPES), "float64")
+    arrays = {}
+    for name, value in scalars.items():
+        tensor = variant.tensors[name]
+        wide = tensor.partial and decider and call_type in HALF_TYPES
+        dtype = tensor.dtype or ("float32" if wide else call_type)
+        try:
+            arrays[name] = np.array(value, NUMPY_TYPES[dtype])
+            fits = tensor.is_float or arrays[name] == value
+        except (OverflowError, TypeError, ValueError):
+            fits = False
+        if not fits:
+            raise CallError(f"`{name}` is {value!r}, which is not a value of type {dtype}")
+    return arrays
+
+
+def place_for(operands: Mapping[str, Operand], library_for: Callable[[str | None], Library]) -> Place:
+    """Arrays on a GPU run there, and PyTorch's CPU tensors on the emulator. Others go to the op's target."""
+    first, device = next(((name, operand.device) for name, operand in operands.items()), ("", HOST))
+    for name, operand in operands.items():
+        if operand.device != device:
+            raise CallError(f"`{name}` is on {operand.device}, but `{first}` is on {device}")
+    if any(_is_torch(operand.owner) for operand in operands.values()):
+        from opsmith.run.torch_place import TorchPlace
+
+        return TorchPlace(library_for(device.gpu or "emulator"), device)
+    library = library_for(device.gpu)
+    if device.gpu:
+        return DlpackPlace(library, device.ordinal)
+    return Place(library) if library.target == "emulator" else StagedPlace(library)

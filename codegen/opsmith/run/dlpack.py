@@ -1,0 +1,130 @@
+"""DLPack in both directions. NumPy's own importer knows neither bfloat16 nor GPU memory."""
+
+import ctypes
+from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from typing import Any
+
+from opsmith.errors import CallError
+from opsmith.run.layout import View, dense_view
+from opsmith.run.memory import Allocation
+from opsmith.run.operand import HOST, Device, Operand, array_at, read_only, unsupported_type
+
+# DLDataType as (code, bits).
+_TYPES = {
+    "int8": (0, 8),
+    "int32": (0, 32),
+    "int64": (0, 64),
+    "uint8": (1, 8),
+    "float16": (2, 16),
+    "float32": (2, 32),
+    "float64": (2, 64),
+    "bfloat16": (4, 16),
+    "bool": (6, 8),
+}
+_TYPE_NAMES = {codes: name for name, codes in _TYPES.items()}
+_DEVICE_TYPES = {"nvidia": 2, "amd": 10}
+# Pinned memory (3, 11) is the host's, and managed memory (13) NVIDIA's.
+_GPUS = {1: None, 3: None, 11: None, 13: "nvidia"} | {code: gpu for gpu, code in _DEVICE_TYPES.items()}
+# The number by which each vendor's null stream goes in the protocol.
+_NULL_STREAMS = {"nvidia": 1, "amd": 0}
+_READ_ONLY_FLAG = 1
+
+_capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Tensor(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("rank", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class _VersionedTensor(Structure):
+    _fields_ = (
+        ("version", c_int32 * 2),
+        ("context", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+def _contents(capsule: object) -> tuple[_Tensor, int]:
+    """The tensor in a capsule and its flags. The capsule stays unconsumed, so it frees the tensor itself."""
+    name = _capsule_name(capsule)
+    address = _capsule_pointer(capsule, name)
+    if name == b"dltensor_versioned":
+        versioned = _VersionedTensor.from_address(address)
+        return versioned.tensor, versioned.flags
+    return _Tensor.from_address(address), 0
+
+
+def dlpack_operand(name: str, array: Any, written: bool) -> Operand:
+    device_type, ordinal = array.__dlpack_device__()
+    if device_type not in _GPUS:
+        raise CallError(f"`{name}` is on a device that no target reaches (DLPack type {int(device_type)})")
+    gpu = _GPUS[device_type]
+    stream = {"stream": _NULL_STREAMS[gpu]} if gpu else {}
+    try:
+        try:
+            capsule = array.__dlpack__(max_version=(1, 0), **stream)
+        except TypeError:
+            capsule = array.__dlpack__(**stream)
+    except BufferError as error:
+        raise CallError(f"`{name}` cannot be shared through DLPack: {error}") from error
+
+    tensor, flags = _contents(capsule)
+    dtype = _TYPE_NAMES.get((tensor.code, tensor.bits))
+    if dtype is None or tensor.lanes != 1:
+        raise unsupported_type(name, f"(DLPack code {tensor.code}, {tensor.bits} bits)")
+    if written and flags & _READ_ONLY_FLAG:
+        raise read_only(name)
+    shape = tuple(tensor.shape[: tensor.rank])
+    view = View(shape, tuple(tensor.strides[: tensor.rank]), dtype) if tensor.strides else None
+    device = Device(gpu, ordinal) if gpu else HOST
+    return Operand((tensor.data or 0) + tensor.byte_offset, view or dense_view(shape, dtype), device, capsule)
+
+
+class DeviceArray:
+    """A finished result in GPU memory. Any library's `from_dlpack` takes it without a copy."""
+
+    def __init__(self, allocation: Allocation, view: View, device: Device) -> None:
+        self._allocation = allocation
+        self._view = view
+        self._device = device
+        self.shape = view.shape
+        self.dtype = view.dtype
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, on {self._device})"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DEVICE_TYPES[str(self._device.gpu)], self._device.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: object = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray can only be shared as it is, on its own device")
+        # NumPy makes the capsule and its deleter without touching the elements; we correct the labels.
+        capsule = array_at(self._allocation.address, self._view, self._allocation).__dlpack__()
+        tensor, _ = _contents(capsule)
+        tensor.device_type, tensor.device_id = self.__dlpack_device__()
+        tensor.code, tensor.bits = _TYPES[self.dtype]
+        return capsule

@@ -1,0 +1,98 @@
+"""An array of any library as an address and a view, and NumPy arrays in particular."""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from opsmith.errors import CallError
+from opsmith.run.abi import DTYPE_CODES
+from opsmith.run.layout import View
+
+NUMPY_TYPES = {
+    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in (*DTYPE_CODES, "uint8")
+}
+_TYPE_NAMES = {dtype: name for name, dtype in NUMPY_TYPES.items()}
+
+
+class Device(NamedTuple):
+    """`gpu` is the target that can reach the memory, and None for the host's."""
+
+    gpu: str | None
+    ordinal: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.gpu} GPU {self.ordinal}" if self.gpu else "the CPU"
+
+
+HOST = Device(None)
+
+
+class Operand(NamedTuple):
+    """`owner` keeps the memory alive."""
+
+    address: int
+    view: View
+    device: Device
+    owner: Any
+
+
+def unsupported_type(name: str, dtype: object) -> CallError:
+    return CallError(f"`{name}` has type {dtype}; the types are {', '.join(sorted(DTYPE_CODES))}")
+
+
+def read_only(name: str) -> CallError:
+    return CallError(f"`{name}` is read-only, so it cannot take a result")
+
+
+def numpy_operand(name: str, array: NDArray[Any], written: bool) -> Operand:
+    dtype = _TYPE_NAMES.get(array.dtype)
+    if dtype is None:
+        if array.dtype.isnative:
+            raise unsupported_type(name, array.dtype)
+        raise CallError(f"`{name}` is not in native byte order; use .astype({name}.dtype.newbyteorder('='))")
+    if written and not array.flags.writeable:
+        raise read_only(name)
+    if not array.flags.aligned:
+        # A field of a packed record, say. No kernel can address its elements.
+        if written:
+            raise CallError(f"`{name}` is not aligned to its element size, so it cannot take a result")
+        array = array.copy()
+    itemsize = array.itemsize
+    strides = tuple([stride // itemsize for stride in array.strides])
+    return Operand(array.ctypes.data, View(array.shape, strides, dtype), HOST, array)
+
+
+def empty_array(view: View) -> NDArray[Any]:
+    dtype = NUMPY_TYPES[view.dtype]
+    strides = tuple([stride * dtype.itemsize for stride in view.strides])
+    return np.ndarray(view.shape, dtype, strides=strides if 0 not in view.shape else None)
+
+
+def array_at(address: int, view: View, owner: object = None) -> NDArray[Any]:
+    """Memory that NumPy does not own, as integers of the view's element size."""
+    itemsize = NUMPY_TYPES[view.dtype].itemsize
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "shape": view.shape,
+        "strides": tuple(stride * itemsize for stride in view.strides),
+        "typestr": np.dtype(f"u{itemsize}").str,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def byte_view(size: int) -> View:
+    return View((size,), (1,), "uint8")
+
+
+def extent(address: int, view: View) -> range:
+    """The addresses from a view's lowest byte to its highest."""
+    if 0 in view.shape:
+        return range(address, address)
+    itemsize = NUMPY_TYPES[view.dtype].itemsize
+    reaches = [(size - 1) * stride * itemsize for size, stride in zip(view.shape, view.strides, strict=True)]
+    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return range(address + low, address + high + itemsize)
