@@ -93,3 +93,19 @@ modes:
           documented:
             - source: MIOpen, miopenActivationCLAMP
               formula: dx = Piecewise((dy, alpha < x <= beta), (0, True))
+
+c_api:
+  miopenActivationForward:
+    forward: handle, miopenActivationDescriptor_t activDesc, alpha*, [x], beta*, [y]
+    doc: alpha and beta must be 1 and 0. The function's own coefficients are those of the descriptor.
+    with: &from_descriptor |
+      assert alpha == 1 and beta == 0, UnknownError("alpha must be 1 and beta 0")
+      assert count(x) == count(y), NotImplemented("x and y differ in their number of elements")
+      mode = activDesc.mode
+      alpha = activDesc.alpha
+      beta = activDesc.beta
+      gamma = activDesc.gamma
+  miopenActivationBackward:
+    backward: handle, miopenActivationDescriptor_t activDesc, alpha*, [y], [dy], [x], beta*, [dx]
+    doc: alpha and beta must be 1 and 0. LOGISTIC reads y and the other modes x; the unread one may be null.
+    with: *from_descriptor

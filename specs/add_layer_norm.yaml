@@ -36,3 +36,22 @@ backward:
         dx2 = dx
         dweight = Sum(dy * xhat, row)
         dbias = Sum(dy, row)
+
+c_api:
+  miopenAddLayerNormForward:
+    forward: handle, miopenNormMode_t mode, [x], [x2], [weight], [bias], epsilon, normalized_dim,
+      [y], [mean]?, [rstd]?
+    doc: &modes With MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD the weight is 1 and the bias 0, and both may be null.
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD, MIOPEN_WEIGHT_BIAS_FUSED_ADD)
+      assert normalized_dim >= 0
+      if mode == MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD: weight = bias = None
+  opsmithAddLayerNormBackward:
+    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [x2], [weight], [mean], [rstd], normalized_dim,
+      [dx], [dx2]?, [dw=dweight]?, [db=dbias]?
+    query: opsmithGetAddLayerNormBackwardWorkspaceSize
+    doc: *modes
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD, MIOPEN_WEIGHT_BIAS_FUSED_ADD)
+      assert normalized_dim >= 0
+      if mode == MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD: weight = None

@@ -19,3 +19,15 @@ backward:
   documented:
     - source: THNN, ELU_updateGradInput
       formula: dx = Piecewise((dy * (y + alpha * scale), y <= 0), (scale * dy, True))
+
+c_api:
+  opsmithELUUpdateOutput:
+    forward: handle, [input=x], [output=y], alpha, scale, bool inplace
+    doc: THNN's ELU_updateOutput. With inplace it overwrites input, and output is null or input.
+    with: |
+      if inplace:
+        assert address(output) in (None, address(input))
+        y = input
+  opsmithELUUpdateGradInput:
+    backward: handle, [gradOutput=dy], [gradInput=dx], [output=y], alpha, scale
+    doc: THNN's ELU_updateGradInput.

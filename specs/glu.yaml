@@ -21,3 +21,9 @@ backward:
   documented:
     - source: MIOpen, miopenGLUBackward
       formula: dx = Piecewise((dy * gate, half == 0), (dy * value * gate * (1 - gate), True))
+
+c_api:
+  miopenGLUForward:
+    forward: handle, [input=x], [output=y], uint32_t dim
+  miopenGLUBackward:
+    backward: handle, [input=x], [outputGrad=dy], [inputGrad=dx], uint32_t dim

@@ -34,3 +34,19 @@ backward:
         dx = rstd * (g - Mean(g, member, pixel) - xhat * Mean(g * xhat, member, pixel))
         dweight = Sum(dy * xhat, batch, pixel)
         dbias = Sum(dy, batch, pixel)
+
+c_api:
+  miopenGroupNormForward:
+    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], uint64_t num_groups, epsilon, [y], [mean]?, [rstd]?
+    doc: &modes With MIOPEN_ELEMENTWISE_AFFINE the weight is 1 and the bias 0, and both may be null.
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)
+      if mode == MIOPEN_ELEMENTWISE_AFFINE: weight = bias = None
+  opsmithGroupNormBackward:
+    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [weight], [mean], [rstd], uint64_t num_groups,
+      [dx], [dw=dweight]?, [db=dbias]?
+    query: opsmithGetGroupNormBackwardWorkspaceSize
+    doc: *modes
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)
+      if mode == MIOPEN_ELEMENTWISE_AFFINE: weight = None

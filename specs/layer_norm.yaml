@@ -33,3 +33,21 @@ backward:
         dx = rstd * (g - Mean(g, col) - xhat * Mean(g * xhat, col))
         dweight = Sum(dy * xhat, row)
         dbias = Sum(dy, row)
+
+c_api:
+  miopenLayerNormForward:
+    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], epsilon, normalized_dim, [y], [mean]?, [rstd]?
+    doc: &modes With MIOPEN_ELEMENTWISE_AFFINE the weight is 1 and the bias 0, and both may be null.
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)
+      assert normalized_dim >= 0
+      if mode == MIOPEN_ELEMENTWISE_AFFINE: weight = bias = None
+  miopenLayerNormBackward:
+    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [weight], [mean], [rstd], normalized_dim,
+      [dx], [dw=dweight]?, [db=dbias]?
+    query: miopenGetLayerNormBackwardWorkspaceSize
+    doc: *modes
+    with: |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)
+      assert normalized_dim >= 0
+      if mode == MIOPEN_ELEMENTWISE_AFFINE: weight = None

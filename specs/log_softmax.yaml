@@ -21,3 +21,12 @@ backward:
   documented:
     - source: Apple, MPSCNNLogSoftMaxGradient
       formula: dx = dy - exp(y) * Sum(dy, channel)
+
+c_api:
+  opsmithLogSoftmaxForward:
+    forward: handle, [x], dim, [y]
+  opsmithLogSoftmaxBackward:
+    backward: handle, [dy], [y], dim, [dx]
+  opsmithCNNLogSoftMaxGradient:
+    backward: handle, [primary=dy], [secondary=y], [destination=dx]
+    doc: Metal's MPSCNNLogSoftMaxGradient. Lengths are N, C, H, W; for channels last, set the NHWC layout.

@@ -28,3 +28,20 @@ backward:
       formula: |
         n = Size(row, col)
         dx = dmean / n + 2 * dvariance * (x - mean) / (n - correction)
+
+c_api:
+  opsmithMeanVarianceForward:
+    forward: handle, workspace, [x], top, left, height, width, correction, [mean]?, [variance]?
+    query: opsmithGetMeanVarianceForwardWorkspaceSize
+  opsmithMeanVarianceBackward:
+    backward: handle, workspace, [dmean]?, [dvariance]?, [x], top, left, height, width, correction, [dx]
+    query: opsmithGetMeanVarianceBackwardWorkspaceSize
+  opsmithImageStatisticsMeanAndVariance:
+    forward: handle, workspace, [source=x], clipX=left, clipY=top, clipWidth=width, clipHeight=height, correction,
+      [destination], int32_t destinationX, int32_t destinationY
+    query: opsmithGetImageStatisticsMeanAndVarianceWorkspaceSize
+    doc: Metal's MPSImageStatisticsMeanAndVariance. The mean goes to the pixel (destinationX, destinationY),
+      and the variance to the next on its right. Lengths are N, C, H, W; for channels last, set the NHWC layout.
+    with: |
+      mean = destination[:, :, destinationY, destinationX]
+      variance = destination[:, :, destinationY, destinationX + 1]

@@ -22,3 +22,35 @@ backward:
       formula: |
         dx = Piecewise((dy, x > 0), (weight * dy, True))
         dweight = Sum(Piecewise((0, x > 0), (x * dy, True)), batch, pixel)
+
+c_api:
+  opsmithPReLUForward:
+    forward: handle, [input=x], [weight], [output=y]
+    with: &miopen_rules |
+      assert rank(weight) == 1
+      assert rank(input) > 1 or count(weight) == 1, "a slope for each channel needs an input of rank 2 or more"
+      assert dtype(weight) == dtype(input)
+      channel_dim = 1 if rank(input) > 1 else 0
+  miopenPReLUBackward:
+    backward: handle, workspace, [input=x], [weight], [doutput=dy], [dinput=dx]?, [dweight]
+    query: miopenGetPReLUBackwardWorkspaceSize(inputDesc, weightDesc)
+    const_descriptors: false
+    with:
+      - *miopen_rules
+      - assert rank(dweight) == 1 and dtype(dweight) == dtype(weight)
+  opsmithPReLUUpdateOutput:
+    forward: handle, [input=x], [output=y], [weight]
+    doc: THNN's PReLU_updateOutput. The channels are dimension 1, or all of an input of rank 1.
+    with: &thnn_channels channel_dim = 1 if rank(input) > 1 else 0
+  opsmithPReLUUpdateGradInput:
+    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], [weight]
+    doc: THNN's PReLU_updateGradInput.
+    with: *thnn_channels
+  opsmithPReLUAccGradParameters:
+    backward: handle, workspace, [input=x], [gradOutput=dy], [gradInput=None], [weight], [gradWeight=dweight],
+      double scale
+    query: opsmithGetPReLUAccGradParametersWorkspaceSize(inputDesc, weightDesc)
+    doc: THNN's PReLU_accGradParameters. It adds scale times the gradient to gradWeight.
+    with:
+      - *thnn_channels
+      - dweight.alpha = scale; dweight.beta = 1

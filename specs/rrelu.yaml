@@ -37,3 +37,23 @@ modes:
           documented:
             - source: THNN, RReLU_updateGradInput in evaluation
               formula: dx = Piecewise((dy, x > 0), (slope * dy, True))
+
+c_api:
+  opsmithRReLUUpdateOutput:
+    forward: handle, [input=x], [output=y], [noise], lower, upper, bool train, bool inplace,
+      uint64_t seed, uint64_t offset
+    doc: THNN's RReLU_updateOutput, with a seed and an offset for its generator. Only training touches noise.
+      With inplace it overwrites input, and output is null or input.
+    with: |
+      phase = "train" if train else "eval"
+      if inplace:
+        assert address(output) in (None, address(input))
+        y = input
+  opsmithRReLUUpdateGradInput:
+    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], [noise], lower, upper, bool train, bool inplace
+    doc: THNN's RReLU_updateGradInput. With inplace it overwrites gradOutput, and gradInput is null or that.
+    with: |
+      phase = "train" if train and upper - lower > 1e-6 else "eval"
+      if inplace:
+        assert address(gradInput) in (None, address(gradOutput))
+        dx = gradOutput

@@ -35,3 +35,12 @@ modes:
           documented:
             - source: the chain rule
               formula: dx = -dloss * target * sigmoid(-x * target) / Size(element)
+
+c_api:
+  miopenSoftMarginLossForward:
+    forward: handle, [input=x], [target], [output=loss], miopenLossReductionMode_t reduction, workspace
+    query: miopenGetSoftMarginLossForwardWorkspaceSize
+    const_descriptors: false
+  miopenSoftMarginLossBackward:
+    backward: handle, [input=x], [target], [doutput=dloss], [dinput=dx], miopenLossReductionMode_t reduction
+    const_descriptors: false

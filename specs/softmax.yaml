@@ -45,3 +45,21 @@ modes:
           channel: x.shape[1:]
           pixel: x.shape[:0]
       channel: {}
+
+c_api:
+  miopenSoftmaxForward:
+    forward: handle, alpha*, [x], beta*, [y]
+    doc: &defaults This is the _V2 call with MIOPEN_SOFTMAX_ACCURATE and MIOPEN_SOFTMAX_MODE_CHANNEL.
+    with: &blend_y y.alpha = alpha; y.beta = beta
+  miopenSoftmaxBackward:
+    backward: handle, alpha*, [y], [dy], beta*, [dx]
+    doc: *defaults
+    with: &blend_dx dx.alpha = alpha; dx.beta = beta
+  miopenSoftmaxForward_V2:
+    forward: handle, alpha*, [x], beta*, [y], miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode
+    doc: It writes alpha * result + beta * y, and does not read y if beta is 0.
+    with: *blend_y
+  miopenSoftmaxBackward_V2:
+    backward: handle, alpha*, [y], [dy], beta*, [dx], miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode
+    doc: It writes alpha * result + beta * dx, and takes y to be the forward's result with no blending.
+    with: *blend_dx

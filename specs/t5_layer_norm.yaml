@@ -26,3 +26,16 @@ backward:
         g = dy * weight
         dx = rstd * g - rstd**3 * x * Mean(g * x, col)
         dweight = Sum(dy * x * rstd, row)
+
+c_api:
+  miopenT5LayerNormForward:
+    forward: handle, miopenNormMode_t mode, [x], [weight], epsilon, [y], [rstd]?
+    doc: &modes With MIOPEN_ELEMENTWISE_AFFINE_T5 the weight is 1, and may be null.
+    with: &weight_by_mode |
+      assert mode in (MIOPEN_ELEMENTWISE_AFFINE_T5, MIOPEN_WEIGHT_BIAS_T5)
+      if mode == MIOPEN_ELEMENTWISE_AFFINE_T5: weight = None
+  miopenT5LayerNormBackward:
+    backward: handle, miopenNormMode_t mode, workspace, [dy]?, [x], [weight], [rstd], [dx], [dw=dweight]?
+    query: miopenGetT5LayerNormBackwardWorkspaceSize
+    doc: *modes
+    with: *weight_by_mode

@@ -7,14 +7,17 @@ from opsmith.errors import Location
 
 PassName = Literal["forward", "backward"]
 ArgumentKind = Literal["tensor", "descriptor", "scalar", "enum", "host_float", "activation", "workspace"]
-TermKind = Literal["number", "argument", "enumerator", "field", "function", "operator", "index", "all"]
+TermKind = Literal["constant", "argument", "field", "function", "operator", "enum", "view", "all"]
+
+PASSES: tuple[PassName, ...] = ("forward", "backward")
 
 
 @dataclass(frozen=True)
 class Argument:
     """One item of a signature. A tensor and a workspace each stand for two C parameters.
 
-    `target` is the op's tensor, param or mode that it is handed to. `c_type` is that of a scalar or an enum.
+    `target` is the op's tensor, param or mode that it is handed to. `c_type` is that of a scalar or an enum,
+    and is empty for the enum that is made for one of the op's own modes.
     """
 
     name: str
@@ -26,7 +29,11 @@ class Argument:
 
 @dataclass(frozen=True)
 class Term:
-    """A value computed from an entry point's arguments. `text` is its name, number or C operator."""
+    """A value computed from an entry point's arguments. `text` is its name, constant or C operator.
+
+    An `enum` reads its operand, of the enum type `text`, as a mode's value. A `view` is a tensor and its
+    subscripts, where `all` stands for a whole dimension.
+    """
 
     kind: TermKind
     text: str = ""
@@ -74,3 +81,7 @@ class Entry:
     location: Location = field(compare=False)
     query_of: str | None = None
     const_descriptors: bool = True
+
+    @property
+    def takes_workspace(self) -> bool:
+        return any(argument.kind == "workspace" for argument in self.arguments)

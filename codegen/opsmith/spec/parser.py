@@ -3,19 +3,22 @@
 import math
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from opsmith.errors import SpecError
 from opsmith.paths import catalogue_paths
 from opsmith.spec import limits
+from opsmith.spec.c_api import parse_entries
 from opsmith.spec.declarations import read_param
 from opsmith.spec.document import Node, read_document, text_node
 from opsmith.spec.layers import MODE_VALUE_KEYS, SPEC_KEYS, Formula, Includer, Layer, merged, read_fields
 from opsmith.spec.lines import read_lines
 from opsmith.spec.model import Documented, Mode, Param, Spec, Variant, gradient_name
+from opsmith.spec.refusals import TOO_MANY_TOKENS
 from opsmith.spec.source import Source
-from opsmith.spec.statements import bind_formula
+from opsmith.spec.statements import bind_formulas
 from opsmith.spec.variants import build_variant
 from opsmith.spec.wording import quoted
 
@@ -45,7 +48,7 @@ def load_specs(paths: Iterable[str | os.PathLike[str]]) -> list[Spec]:
 
 def parse_formula(variant: Variant, text: str, source: str) -> Documented:
     node = text_node(text, "<formula>")
-    return bind_formula(variant, Formula(source, read_lines(node), node))
+    return bind_formulas(variant, [Formula(source, read_lines(node), node)])[0]
 
 
 def _parse(source: Source, path: Path | None) -> Spec:
@@ -65,7 +68,7 @@ def _parse(source: Source, path: Path | None) -> Spec:
     if len(spec.slots) > limits.SLOTS:
         raise op.error(f"this op has {len(spec.slots)} tensors and gradients; the limit is {limits.SLOTS}")
     _check_modes(spec)
-    return spec
+    return replace(spec, entries=parse_entries(fields.get("c_api"), spec))
 
 
 def _read_mode(name: str, node: Node, includer: Includer) -> tuple[Mode, dict[str, list[Layer]]]:
@@ -99,7 +102,7 @@ def _variants(
         for layer in stack:
             tokens += layer.tokens
             if tokens > limits.SPEC_TOKENS:
-                raise op.error(f"the formulas pass the limit of {limits.SPEC_TOKENS:,} tokens")
+                raise op.error(TOO_MANY_TOKENS)
     variants = []
     for choices, stack in stacks.items():
         try:

@@ -1,0 +1,95 @@
+"""The C API of a library: its header, each op's entry points, and the list of what it exports."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opsmith.errors import Location, SpecError
+from opsmith.render.c_names import c_identifier
+from opsmith.render.c_text import c_string, wrapped
+from opsmith.render.default_entries import default_entries
+from opsmith.render.entry_bodies import entry_body
+from opsmith.render.entry_flow import check_complete
+from opsmith.render.environment import render_template
+from opsmith.render.prefix import STEMS, Prefix, with_stem
+from opsmith.render.prototypes import ModeEnum, Prototype, mode_enum
+from opsmith.render.rules import OpNames, rule_tables
+from opsmith.spec.c_api_enums import CORE_HEADER
+from opsmith.spec.entries import Entry
+from opsmith.spec.model import Spec
+from opsmith.spec.wording import quoted
+
+
+@dataclass(frozen=True)
+class OpApi:
+    spec: Spec
+    prototypes: tuple[Prototype, ...]
+    enums: tuple[ModeEnum, ...]
+
+
+def op_api(spec: Spec, forward_needs_workspace: bool, prefix: Prefix | None = None) -> OpApi:
+    entries = spec.entries or tuple(default_entries(spec, forward_needs_workspace))
+    for entry in entries:
+        check_complete(spec, entry)
+        if c_identifier(entry.name) != entry.name:
+            raise SpecError(f"{quoted(entry.name)} cannot be the name of a C function", entry.location)
+    own_enums = {a.target for entry in entries for a in entry.arguments if a.kind == "enum" and not a.c_type}
+    prototypes = tuple(Prototype(spec, _renameable(entry) if prefix else entry) for entry in entries)
+    return OpApi(
+        spec, prototypes, tuple(mode_enum(spec, mode) for mode in spec.modes if mode.name in own_enums)
+    )
+
+
+def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
+    """The files under their usual names, which `prefix` has yet to rename. It leaves out what Python calls."""
+    core = CORE_HEADER.read_text("utf-8")
+    _check_distinct(apis, core, prefix)
+    functions = [prototype.entry.name for api in apis for prototype in api.prototypes]
+    if prefix:
+        exports = [*re.findall(r"^MIOPEN_EXPORT .*?(\w+)\(", core, re.MULTILINE), *functions]
+    else:
+        # Patterns, so that a library can also be linked from only some of the ops.
+        exports = [
+            *(f"{stem}*" for stem in STEMS),
+            *(name for name in functions if not name.startswith(STEMS)),
+        ]
+    return {
+        "include/miopen/miopen.h": render_template("miopen.h.j2", core=core, apis=apis),
+        "hip/exports.map": render_template("exports.map.j2", exports=exports),
+        **{f"hip/ops/{api.spec.name}_api.cpp": _source(api, for_python=not prefix) for api in apis},
+    }
+
+
+def _renameable(entry: Entry) -> Entry:
+    return replace(entry, name=with_stem(entry.name), query_of=entry.query_of and with_stem(entry.query_of))
+
+
+def _source(api: OpApi, for_python: bool) -> str:
+    names = OpNames(api.spec)
+    return render_template(
+        "api.cpp.j2",
+        op=api.spec.name,
+        slots=wrapped("enum : int {", list(names.slots.values()), "};"),
+        slot_names=wrapped("constexpr const char* kSlots[] = {", list(map(c_string, names.slots)), "};"),
+        params=names.params and wrapped("enum : int {", list(names.params.values()), "};"),
+        tables=rule_tables(names),
+        functions=[(p.declaration("", " {"), entry_body(p, names)) for p in api.prototypes],
+        for_python=for_python,
+    )
+
+
+def _declared(api: OpApi) -> Iterator[tuple[str, Location]]:
+    yield from ((prototype.entry.name, prototype.entry.location) for prototype in api.prototypes)
+    yield from ((name, api.spec.location) for enum in api.enums for name in (enum.name, *enum.enumerators))
+
+
+def _check_distinct(apis: Sequence[OpApi], core: str, prefix: Prefix | None) -> None:
+    rename = prefix.rename if prefix else str
+    owners = dict.fromkeys(re.findall(r"\b(?:miopen|opsmith)[A-Z]\w*", core), "the library's core")
+    owners = {rename(name): owner for name, owner in owners.items()}
+    for api in apis:
+        for name, location in _declared(api):
+            if owner := owners.get(rename(name)):
+                hint = "rename the op, or give it other names under `c_api`"
+                raise SpecError(f"the C name {quoted(rename(name))} is taken by {owner}", location, hint)
+            owners[rename(name)] = f"the op {quoted(api.spec.name)}"

@@ -1,0 +1,79 @@
+"""The entry points of a spec that has no `c_api`, laid out as MIOpen lays out its own."""
+
+from collections.abc import Iterator
+
+from opsmith.render.c_names import camel
+from opsmith.render.needs import lacking_shapes, params_used
+from opsmith.spec.c_api import query_for
+from opsmith.spec.c_api_passes import all_pass_tensors, pass_tensors
+from opsmith.spec.c_api_signature import C_TYPES
+from opsmith.spec.entries import PASSES, Argument, Assign, Entry, PassName, Term
+from opsmith.spec.model import Spec
+
+
+def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:
+    for pass_name in PASSES:
+        if all_pass_tensors(spec, pass_name).results:
+            entry = _entry(spec, pass_name, forward_needs_workspace or pass_name == "backward")
+            if entry.takes_workspace:
+                yield query_for(entry, f"opsmithGet{camel(spec.name)}{pass_name.title()}WorkspaceSize")
+            yield entry
+
+
+def _entry(spec: Spec, pass_name: PassName, workspace: bool) -> Entry:
+    inputs, results = all_pass_tensors(spec, pass_name)
+    variants = [variant for variant in spec.variants if pass_tensors(variant, pass_name).results]
+    shapes = (name for v in variants for name in lacking_shapes(v, set(pass_tensors(v, pass_name).names)))
+    used = {name for variant in variants for name in params_used(variant, pass_name)}
+    params = [param for param in spec.params if pass_name == "forward" or param.name in used]
+    blended = [name for name in results if name in spec.blend]
+    alpha, beta = (_unused_name(spec, factor) for factor in ("alpha", "beta"))
+
+    def tensors(names: tuple[str, ...]) -> list[Argument]:
+        return [
+            Argument(name, "tensor", name, nullable=_is_nullable(spec, pass_name, name)) for name in names
+        ]
+
+    arguments = [
+        *(Argument(mode.name, "enum", mode.name) for mode in spec.modes),
+        *([Argument("workspace", "workspace")] if workspace else []),
+        *([Argument(alpha, "host_float")] if blended else []),
+        *tensors(inputs),
+        *(
+            Argument(name, "descriptor", name)
+            for name in dict.fromkeys(shapes)
+            if name not in inputs + results
+        ),
+        *(Argument(param.name, "scalar", param.name, C_TYPES[param.type]) for param in params),
+        *([Argument(beta, "host_float")] if blended else []),
+        *tensors(results),
+    ]
+    steps = tuple(
+        step
+        for name in blended
+        for step in (
+            Assign(name, Term("argument", alpha), "alpha"),
+            Assign(name, Term("argument", beta), "beta"),
+        )
+    )
+    name = f"opsmith{camel(spec.name)}{pass_name.title()}"
+    return Entry(name, pass_name, tuple(arguments), steps, "", spec.location)
+
+
+def _is_nullable(spec: Spec, pass_name: PassName, name: str) -> bool:
+    """An input with a default, a saved tensor on its way out, and any one of several gradients."""
+    inputs, results = all_pass_tensors(spec, pass_name)
+    variant = next(v for v in spec.variants if name in pass_tensors(v, pass_name).names)
+    tensor = variant.tensors[name]
+    if tensor.name != name:
+        return len(results if name in results else variant.upstream) > 1
+    if name in inputs:
+        return tensor.default is not None
+    return tensor in variant.saved
+
+
+def _unused_name(spec: Spec, name: str) -> str:
+    taken = {*spec.slots, *(named.name for named in (*spec.params, *spec.modes))}
+    while name in taken:
+        name = f"blend_{name}"
+    return name

@@ -1,0 +1,175 @@
+"""The C++ statements of an entry point, which hand its arguments to the shared checker."""
+
+import math
+from collections.abc import Iterator
+
+from opsmith.render.c_names import distinct_identifiers
+from opsmith.render.c_text import c_number, c_string, wrapped
+from opsmith.render.entry_flow import arguments_read
+from opsmith.render.prototypes import Prototype, mode_enum
+from opsmith.render.rules import OpNames
+from opsmith.spec.c_api_enums import enumerators_for
+from opsmith.spec.c_api_signature import REAL_TYPES
+from opsmith.spec.entries import Argument, Assign, Require, Step, Term, When
+from opsmith.spec.model import Mode
+
+_INDENT = "    "
+
+
+def entry_body(prototype: Prototype, names: OpNames) -> list[str]:
+    return [line for statement in _Body(prototype, names).statements() for line in statement.split("\n")]
+
+
+class _Body:
+    def __init__(self, prototype: Prototype, names: OpNames) -> None:
+        self.prototype = prototype
+        self.entry = prototype.entry
+        self.names = names
+        self.params = {param.name: param for param in prototype.spec.params}
+        self.modes = {mode.name: mode for mode in prototype.spec.modes}
+        self.arguments = {a.name: a for a in self.entry.arguments if a.kind != "workspace"}
+
+        read = arguments_read(self.entry.steps)
+        self.held = [name for name, a in self.arguments.items() if name in read and a.kind != "scalar"]
+        wanted = [
+            "call",
+            *(f"{name}_given" for name in self.held),
+            *(f"{name}_choice" for name in self.modes),
+        ]
+        self.locals = distinct_identifiers(
+            wanted, [*prototype.identifiers.values(), *prototype.descriptors.values()]
+        )
+        self.call = self.locals["call"]
+
+    def statements(self) -> Iterator[str]:
+        entry = self.entry
+        yield f"opsmith::CallBuilder {self.call}(kRules, opsmith::Pass::{entry.pass_name});"
+        for name in self.held:
+            yield f"const auto {self.locals[f'{name}_given']} = {self._checked(self.arguments[name])};"
+        targets = {argument.target for argument in entry.arguments}
+        for name, param in self.params.items():
+            if name not in targets and param.default:
+                yield self._set_param(name, c_number(param.default))
+        for name, mode in self.modes.items():
+            if name not in targets:
+                yield f"int {self._choice(name)} = {self._position(mode, mode.default or mode.values[0])}"
+        yield from filter(None, map(self._hand_over, entry.arguments))
+        yield from self._steps(entry.steps)
+        if entry.query_of:
+            yield f"{self.call}.query(handle, {self._variant()}, sizeInBytes);"
+        else:
+            yield f"{self.call}.run(handle, {self._variant()});"
+
+    def _checked(self, argument: Argument) -> str:
+        """An argument as a C++ value. Null descriptors and null host pointers are refused on the way."""
+        name, label = self.prototype.identifiers[argument.name], c_string(argument.name)
+        descriptor = self.prototype.descriptors.get(argument.name)
+        match argument.kind:
+            case "tensor":
+                return f"opsmith::{'given_or_null' if argument.nullable else 'given'}({label}, {descriptor}, {name})"
+            case "descriptor":
+                return f"opsmith::given_or_null({label}, {descriptor}, nullptr)"
+            case "activation":
+                return f"opsmith::given({label}, {name})"
+            case "host_float":
+                return f"opsmith::host_float({label}, {name})"
+            case "enum":
+                return f"opsmith::number_of({name})"
+        return name if argument.c_type in (*REAL_TYPES, "bool", "int64_t") else f"int64_t({name})"
+
+    def _value(self, argument: Argument) -> str:
+        return (
+            self.locals[f"{argument.name}_given"] if argument.name in self.held else self._checked(argument)
+        )
+
+    def _hand_over(self, argument: Argument) -> str:
+        if argument.kind == "workspace":
+            return f"{self.call}.set_workspace(workspace, workspaceSizeInBytes);"
+        target, value = argument.target, self._value(argument)
+        if target is None:
+            return "" if argument.name in arguments_read(self.entry.steps) else f"static_cast<void>({value});"
+        if target in self.modes:
+            return self._choose(f"int {self._choice(target)}", self.modes[target], argument.c_type, value)
+        if target in self.params:
+            return self._set_param(target, value)
+        return f"{self.call}.set({self.names.slot(target)}, {value});"
+
+    def _set_param(self, name: str, value: str) -> str:
+        param = self.params[name]
+        if param.type == "bool":
+            value = f"bool({value})"
+        return f"{self.call}.{'real' if param.is_float else 'integer'}({self.names.param(name)}) = {value};"
+
+    def _choice(self, mode: str) -> str:
+        return self.locals[f"{mode}_choice"]
+
+    def _position(self, mode: Mode, value: str) -> str:
+        return f"{mode.values.index(value)}; // {value}"
+
+    def _choose(self, variable: str, mode: Mode, enum: str, number: str) -> str:
+        known = enumerators_for(mode, enum) if enum else mode_enum(self.prototype.spec, mode).enumerators
+        opening = f"{variable} = opsmith::choose({c_string(mode.name)}, {number}, {{"
+        return wrapped(opening, [name or "opsmith::kNoEnumerator" for name in known], "});", 2 * len(_INDENT))
+
+    def _variant(self) -> str:
+        modes = list(self.modes.values())
+        weights = [math.prod(len(mode.values) for mode in modes[after + 1 :]) for after in range(len(modes))]
+        terms = zip(map(self._choice, self.modes), weights, strict=True)
+        return (
+            " + ".join(choice if weight == 1 else f"{weight} * {choice}" for choice, weight in terms) or "0"
+        )
+
+    def _steps(self, steps: tuple[Step, ...]) -> Iterator[str]:
+        for step in steps:
+            match step:
+                case Require(condition, status, message):
+                    yield f"if (!{self._operand(condition)})"
+                    yield f'{_INDENT}opsmith::fail({status}, "%s", {c_string(message)});'
+                case When(condition, chosen, otherwise):
+                    yield f"if ({self._term(condition)}) {{"
+                    yield from self._block(chosen)
+                    yield from ("} else {", *self._block(otherwise)) if otherwise else ()
+                    yield "}"
+                case Assign():
+                    yield self._assign(step)
+
+    def _block(self, steps: tuple[Step, ...]) -> Iterator[str]:
+        return (_INDENT + line for statement in self._steps(steps) for line in statement.split("\n"))
+
+    def _assign(self, step: Assign) -> str:
+        target, value = step.target, step.value
+        if value is None:
+            return f"{self.call}.leave_out({self.names.slot(target)});"
+        if isinstance(value, str):
+            return f"{self._choice(target)} = {self._position(self.modes[target], value)}"
+        if value.kind == "enum":
+            return self._choose(
+                self._choice(target), self.modes[target], value.text, self._term(value.operands[0])
+            )
+        if step.factor:
+            return f"{self.call}.{step.factor}({self.names.slot(target)}) = {self._term(value)};"
+        if target in self.params:
+            return self._set_param(target, self._term(value))
+        return f"{self.call}.set({self.names.slot(target)}, {self._term(value)});"
+
+    def _operand(self, term: Term) -> str:
+        return f"({self._term(term)})" if term.kind == "operator" else self._term(term)
+
+    def _term(self, term: Term) -> str:
+        operands = [self._operand(operand) for operand in term.operands]
+        match term.kind:
+            case "argument":
+                return self._value(self.arguments[term.text])
+            case "field":
+                return f"{operands[0]}.{term.text}"
+            case "function":
+                return f"opsmith::{term.text}({operands[0]})"
+            case "operator":
+                return term.text + operands[0] if len(operands) == 1 else f" {term.text} ".join(operands)
+            case "view":
+                subscripts = zip(term.operands[1:], operands[1:], strict=True)
+                listed = ", ".join(
+                    "{}" if s.kind == "all" else f"opsmith::index({text})" for s, text in subscripts
+                )
+                return f"{self.call}.select({operands[0]}, {{{listed}}})"
+        return term.text

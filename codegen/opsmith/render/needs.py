@@ -1,0 +1,50 @@
+"""What a pass must be told besides its tensors: the params that it uses, and where to read each axis."""
+
+from typing import NamedTuple
+
+from opsmith.spec.c_api_passes import pass_tensors
+from opsmith.spec.entries import PassName
+from opsmith.spec.expr import names_in
+from opsmith.spec.model import Axis, Variant
+from opsmith.verify import kernel_backward
+
+
+class StandIns(NamedTuple):
+    """The tensors that tell an axis's size when the tensor of its run is not given."""
+
+    twins: tuple[str, ...]
+    spans: tuple[str, ...]
+
+
+def stand_ins(variant: Variant, axis: Axis) -> StandIns:
+    """Twins have the shape of the run's tensor; spans have this axis alone."""
+    owner = variant.tensors[axis.run.tensor]
+    others = {name: t.axes for name, t in variant.tensors.items() if name != owner.name and not t.broadcast}
+    twins = tuple(name for name, axes in others.items() if axes == owner.axes)
+    spans = tuple(name for name, axes in others.items() if axes == (axis.name,) and name not in twins)
+    return StandIns(twins, spans)
+
+
+def lacking_shapes(variant: Variant, given: set[str]) -> list[str]:
+    """The tensors whose descriptors a call must have as well as those of `given`."""
+    lacking: list[str] = []
+    for axis in variant.axes:
+        twins, spans = stand_ins(variant, axis)
+        if given.union(lacking).isdisjoint([axis.run.tensor, *twins, *spans]):
+            lacking.append(axis.run.tensor)
+    return lacking
+
+
+def shape_params(variant: Variant) -> set[str]:
+    bounds = [bound for axis in variant.axes for bound in (axis.run.start, axis.run.stop)]
+    bounds += [axis.split.size for axis in variant.axes if axis.split]
+    bounds += [bound for axis in variant.axes if axis.clip for bound in (axis.clip.start, axis.clip.length)]
+    return {bound.param for bound in bounds if bound and bound.param}
+
+
+def params_used(variant: Variant, pass_name: PassName) -> list[str]:
+    if not pass_tensors(variant, pass_name).results:
+        return []
+    statements = variant.forward if pass_name == "forward" else kernel_backward(variant)
+    names = shape_params(variant).union(*(names_in(statement.expr) for statement in statements))
+    return [param.name for param in variant.params if param.name in names]

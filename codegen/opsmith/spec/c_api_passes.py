@@ -1,0 +1,48 @@
+"""Which tensors each pass of an op is given, and which it writes."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from opsmith.spec.entries import PassName
+from opsmith.spec.model import Spec, Variant, gradient_name
+
+
+class PassTensors(NamedTuple):
+    inputs: tuple[str, ...]
+    results: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.inputs + self.results
+
+
+def pass_tensors(variant: Variant, pass_name: PassName) -> PassTensors:
+    """In the order of MIOpen's signatures. Both are empty for the backward of an op that has none."""
+    if pass_name == "forward":
+        inputs, results = variant.inputs, variant.outputs + variant.saved
+        return PassTensors(tuple(t.name for t in inputs), tuple(t.name for t in results))
+    if not (variant.wrt and variant.upstream):
+        return PassTensors((), ())
+    upstream = tuple(map(gradient_name, variant.upstream))
+    return PassTensors(upstream + variant.reads, tuple(map(gradient_name, variant.wrt)))
+
+
+def all_pass_tensors(spec: Spec, pass_name: PassName) -> PassTensors:
+    """Those of any variant."""
+    inputs, results = zip(*(pass_tensors(variant, pass_name) for variant in spec.variants), strict=True)
+    return PassTensors(_merged(inputs), _merged(results))
+
+
+def _merged(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for names in lists for name in names))
+
+
+def is_optional(variant: Variant, name: str) -> bool:
+    """Whether an input of a pass may be left out: a gradient is then zeros, and another its default."""
+    tensor = variant.tensors[name]
+    return tensor.name != name or tensor.default is not None
+
+
+def may_be_left_out(spec: Spec, pass_name: PassName, name: str) -> bool:
+    """Whether some variant can do without a tensor."""
+    return any(name not in pass_tensors(v, pass_name).inputs or is_optional(v, name) for v in spec.variants)

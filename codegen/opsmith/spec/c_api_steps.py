@@ -1,0 +1,239 @@
+"""Reads an entry point's `with` block: a few forms of Python statement, which are never run as Python.
+
+A name on the left of `=` is the op's. Every other name is a C parameter or one of MIOpen's enumerators.
+"""
+
+import ast
+import math
+import re
+import warnings
+from functools import partial
+from typing import Literal
+
+from opsmith.errors import SpecError
+from opsmith.spec import limits
+from opsmith.spec.c_api_enums import enums, short_names
+from opsmith.spec.c_api_passes import all_pass_tensors, may_be_left_out
+from opsmith.spec.c_api_signature import REAL_TYPES, check_enum
+from opsmith.spec.document import Node
+from opsmith.spec.entries import Argument, Assign, PassName, Require, Step, Term, When
+from opsmith.spec.model import Spec
+from opsmith.spec.wording import quoted, suggestion
+
+_Syntax = ast.expr | ast.stmt
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.And: "&&", ast.Or: "||", ast.Not: "!", ast.USub: "-"},
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+}
+_FUNCTIONS = {"rank": "integer", "count": "integer", "dtype": "miopenDataType_t", "address": "pointer"}
+_FIELDS = {"mode": "miopenActivationMode_t", "alpha": "real", "beta": "real", "gamma": "real"}
+_NUMBERS = ("integer", "real")
+_FACTORS: tuple[Literal["alpha", "beta"], ...] = ("alpha", "beta")
+_STATUS = "miopenStatus_t"
+
+
+def read_steps(
+    node: Node, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
+) -> tuple[Step, ...]:
+    # One byte for each character keeps Python's columns true.
+    text = re.sub(r"[^\t\n -~]", "?", node.text())
+    if len(re.findall(r"\w+|\S", text)) > limits.LINE_TOKENS:
+        raise node.error(f"this block is longer than the limit of {limits.LINE_TOKENS:,} tokens")
+    reader = _Reader(node, text, spec, pass_name, arguments)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return reader.steps(ast.parse(text).body)
+    except SyntaxError as error:
+        where = node.locate(reader.offset(error.lineno or 1, (error.offset or 1) - 1))
+        raise SpecError(error.msg, where) from None
+    except (RecursionError, MemoryError):
+        raise node.error("this block nests too deeply") from None
+
+
+class _Reader:
+    """Every term is read with its type: integer, real, tensor, pointer, activation, or the name of an enum."""
+
+    def __init__(
+        self, node: Node, text: str, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
+    ) -> None:
+        self.node = node
+        self.text = text
+        self.spec = spec
+        self.pass_name = pass_name
+        self.types = {argument.name: kind for argument in arguments if (kind := _type_of(argument))}
+        self.enumerators = {name: enum for enum, names in enums().items() for name in names}
+        self.depth = 0
+
+    def offset(self, line: int, column: int) -> int:
+        return sum(len(before) + 1 for before in self.text.split("\n")[: line - 1]) + max(column, 0)
+
+    def error(self, syntax: _Syntax, cause: str, hint: str = "") -> SpecError:
+        return SpecError(cause, self.node.locate(self.offset(syntax.lineno, syntax.col_offset)), hint)
+
+    def steps(self, statements: list[ast.stmt]) -> tuple[Step, ...]:
+        return tuple(step for statement in statements for step in self._statement(statement))
+
+    def _statement(self, statement: ast.stmt) -> list[Step]:
+        match statement:
+            case ast.Assert(test=test, msg=message):
+                return [Require(self._typed(test, "integer"), *self._refusal(test, message))]
+            case ast.If(test=test, body=body, orelse=otherwise):
+                return [When(self._typed(test, "integer"), self.steps(body), self.steps(otherwise))]
+            case ast.Assign(targets=targets, value=value):
+                return [self._assign(target, value) for target in targets]
+        raise self.error(statement, "expected an assignment, an `assert` or an `if`")
+
+    def _refusal(self, test: ast.expr, message: ast.expr | None) -> tuple[str, str]:
+        statuses = {name: status for name, status in short_names(_STATUS).items() if name != "Success"}
+        match message:
+            case None:
+                return statuses["BadParm"], f"this call requires {ast.unparse(test)}"
+            case ast.Constant(value=str(text)):
+                return statuses["BadParm"], text
+            case ast.Call(func=ast.Name(id=name), args=[ast.Constant(value=str(text))], keywords=[]):
+                if name in statuses:
+                    return statuses[name], text
+                raise self.error(message, f"unknown status {quoted(name)}", suggestion(name, statuses))
+        raise self.error(message or test, 'expected a message, as in "why" or NotImplemented("why")')
+
+    def _assign(self, target: ast.expr, value: ast.expr) -> Step:
+        if isinstance(value, ast.IfExp):
+            chosen, otherwise = self._assign(target, value.body), self._assign(target, value.orelse)
+            return When(self._typed(value.test, "integer"), (chosen,), (otherwise,))
+        if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
+            return self._assign_factor(target, target.value.id, value)
+        if not isinstance(target, ast.Name):
+            raise self.error(target, "expected the name of one of the op's tensors, params or modes")
+
+        name, tensors = target.id, all_pass_tensors(self.spec, self.pass_name).names
+        if name in tensors:
+            if not (isinstance(value, ast.Constant) and value.value is None):
+                return Assign(name, self._typed(value, "tensor"))
+            if not may_be_left_out(self.spec, self.pass_name, name):
+                raise self.error(value, f"{quoted(name)} cannot be left out", "give that input a `default`")
+            return Assign(name, None)
+        for param in self.spec.params:
+            if param.name == name:
+                return Assign(name, self._typed(value, *(_NUMBERS if param.is_float else ["integer"])))
+        for mode in self.spec.modes:
+            if mode.name == name and isinstance(value, ast.Constant) and isinstance(value.value, str):
+                if value.value not in mode.values:
+                    cause = f"the mode {quoted(name)} has no value {quoted(value.value)}"
+                    raise self.error(value, cause, suggestion(value.value, mode.values))
+                return Assign(name, value.value)
+            if mode.name == name:
+                term, enum = self._term(value)
+                if enum not in enums():
+                    raise self.error(value, "expected an enum, or the name of a value in quotes")
+                check_enum(mode, enum, partial(self.error, value))
+                return Assign(name, Term("enum", enum, (term,)))
+        known = [*tensors, *(named.name for named in (*self.spec.params, *self.spec.modes))]
+        cause = f"the {self.pass_name} has no tensor, param or mode {quoted(name)}"
+        raise self.error(target, cause, suggestion(name, known))
+
+    def _assign_factor(self, target: ast.Attribute, name: str, value: ast.expr) -> Assign:
+        if name not in self.spec.blend or name not in all_pass_tensors(self.spec, self.pass_name).results:
+            raise self.error(target, f"{quoted(name)} is not a blended result", "list it under `blend`")
+        for factor in _FACTORS:
+            if factor == target.attr:
+                return Assign(name, self._typed(value, *_NUMBERS), factor)
+        raise self.error(target, f"unknown factor {quoted(target.attr)}", suggestion(target.attr, _FACTORS))
+
+    def _typed(self, syntax: ast.expr, *types: str) -> Term:
+        term, found = self._term(syntax)
+        if found not in types:
+            raise self.error(syntax, f"this has the type {found}, where {' or '.join(types)} is expected")
+        return term
+
+    def _term(self, syntax: ast.expr) -> tuple[Term, str]:
+        self.depth += 1
+        if self.depth > limits.EXPRESSION_NESTING:
+            raise self.error(syntax, f"this nests deeper than the limit of {limits.EXPRESSION_NESTING}")
+        typed = self._operation(syntax) or self._operand(syntax)
+        self.depth -= 1
+        return typed
+
+    def _operation(self, syntax: ast.expr) -> tuple[Term, str] | None:
+        match syntax:
+            case ast.BoolOp(op=op, values=values):
+                return Term("operator", _OPERATORS[type(op)], self._all(values, "integer")), "integer"
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return Term("operator", "!", self._all([operand], "integer")), "integer"
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return self._arithmetic("-", [operand])
+            case ast.BinOp(left=left, op=ast.Add() | ast.Sub() as op, right=right):
+                return self._arithmetic(_OPERATORS[type(op)], [left, right])
+            case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.Tuple(elts=[_, *_] as choices)]):
+                return _joined("||", [self._compare("==", left, choice) for choice in choices]), "integer"
+            case ast.Compare(left=left, ops=ops, comparators=rights) if all(
+                type(o) in _OPERATORS for o in ops
+            ):
+                links = zip((_OPERATORS[type(op)] for op in ops), [left, *rights], rights, strict=False)
+                return _joined("&&", [self._compare(*link) for link in links]), "integer"
+        return None
+
+    def _all(self, operands: list[ast.expr], *types: str) -> tuple[Term, ...]:
+        return tuple(self._typed(operand, *types) for operand in operands)
+
+    def _arithmetic(self, operator: str, operands: list[ast.expr]) -> tuple[Term, str]:
+        terms, types = zip(*map(self._term, operands), strict=True)
+        for operand, found in zip(operands, types, strict=True):
+            if found not in _NUMBERS:
+                raise self.error(operand, f"this has the type {found}, where a number is expected")
+        return Term("operator", operator, terms), "real" if "real" in types else "integer"
+
+    def _compare(self, operator: str, left: ast.expr, right: ast.expr) -> Term:
+        term, found = self._term(left)
+        if found in ("tensor", "activation") or (found == "pointer" and operator not in ("==", "!=")):
+            raise self.error(left, f"a value of the type {found} cannot be compared like this")
+        return Term(
+            "operator", operator, (term, self._typed(right, *(_NUMBERS if found in _NUMBERS else [found])))
+        )
+
+    def _operand(self, syntax: ast.expr) -> tuple[Term, str]:
+        match syntax:
+            case ast.Constant(value=None):
+                return Term("constant", "nullptr"), "pointer"
+            case ast.Constant(value=int(number)) if number < 1 << 63:
+                return Term("constant", str(int(number))), "integer"
+            case ast.Constant(value=float(real)) if math.isfinite(real):
+                return Term("constant", repr(real)), "real"
+            case ast.Name(id=name) if name in self.types:
+                return Term("argument", name), self.types[name]
+            case ast.Name(id=name) if name in self.enumerators:
+                return Term("constant", name), self.enumerators[name]
+            case ast.Name(id=name):
+                hint = suggestion(name, [*self.types, *self.enumerators])
+                raise self.error(syntax, f"{quoted(name)} is neither a parameter nor an enumerator", hint)
+            case ast.Attribute(value=owner, attr=field):
+                if field not in _FIELDS:
+                    raise self.error(syntax, f"unknown field {quoted(field)}", suggestion(field, _FIELDS))
+                return Term("field", field, self._all([owner], "activation")), _FIELDS[field]
+            case ast.Call(func=ast.Name(id=name), args=[tensor], keywords=[]):
+                if name not in _FUNCTIONS:
+                    raise self.error(syntax, f"unknown function {quoted(name)}", suggestion(name, _FUNCTIONS))
+                return Term("function", name, self._all([tensor], "tensor")), _FUNCTIONS[name]
+            case ast.Subscript(value=tensor, slice=subscripts):
+                listed = subscripts.elts if isinstance(subscripts, ast.Tuple) else [subscripts]
+                return Term(
+                    "view", "", (self._typed(tensor, "tensor"), *map(self._subscript, listed))
+                ), "tensor"
+        raise self.error(syntax, "this cannot stand in `with`")
+
+    def _subscript(self, syntax: ast.expr) -> Term:
+        if isinstance(syntax, ast.Slice) and not (syntax.lower or syntax.upper or syntax.step):
+            return Term("all")
+        return self._typed(syntax, "integer")
+
+
+def _joined(operator: str, tests: list[Term]) -> Term:
+    return tests[0] if len(tests) == 1 else Term("operator", operator, tuple(tests))
+
+
+def _type_of(argument: Argument) -> str:
+    """Empty for what a step cannot read: the workspace, and the enum that is made for one of the op's modes."""
+    if argument.kind == "scalar":
+        return "real" if argument.c_type in REAL_TYPES else "integer"
+    kinds = {"tensor": "tensor", "descriptor": "tensor", "host_float": "real", "activation": "activation"}
+    return kinds.get(argument.kind, argument.c_type)
