@@ -1,0 +1,140 @@
+"""The calls that a variant is put through, chosen from its axes alone."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from opsmith.check.memory import LAYOUTS, Layout
+from opsmith.check.values import FLAVOURS, Flavour, is_side_tensor
+from opsmith.spec.model import FLOAT_DTYPES, Spec, Variant
+
+# The sizes of one axis, of a second one, and of all others.
+Profile = tuple[int, int, int]
+
+# Taken in all four types: a width that 16-byte accesses divide, and one that they do not.
+_BASIC: tuple[Profile, ...] = ((24, 40, 2), (7, 13, 3))
+_DEGENERATE: tuple[Profile, ...] = ((0, 8, 2), (1, 9, 1), (1, 1, 1))
+# Rows of one lane, of part of a wave, of several waves and of a whole block; enough rows for a persistent
+# grid to go round; and rows too long for registers.
+_SCHEDULES: tuple[Profile, ...] = (
+    (8, 333, 1),
+    (49, 16, 8),
+    (136, 67, 1),
+    (1032, 5, 1),
+    (2051, 3, 1),
+    (4096, 2, 1),
+    (17000, 1, 1),
+    (16411, 2, 1),
+)
+# A card has a hundred times the emulator's compute units, and block clusters hold longer rows.
+_DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
+_FAST_LAYOUTS: tuple[Layout, ...] = ("dense", "dense", "offset", "channels_last", "padded")
+_FAST_DTYPES = ("float32", "bfloat16", "float16")
+_MOST_AXIS_PAIRS = 3
+_MOST_OTHER_ELEMENTS = 9
+_MOST_RANDOM_ELEMENTS = 20_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """One forward and one backward call. `sizes` goes with the variant's axes, and `seed` fixes the rest."""
+
+    sizes: tuple[int, ...]
+    dtype: str
+    layout: Layout = "dense"
+    flavour: Flavour = "plain"
+    stride_zero: bool = False
+    float32_sides: bool = False
+    left_out: bool = False
+    blend: bool = False
+    in_place: bool = False
+    seed: int = 0
+
+    def __str__(self) -> str:
+        switches = [
+            field.name.replace("_", " ") for field in fields(self) if getattr(self, field.name) is True
+        ]
+        return ", ".join([self.dtype, self.layout, f"{self.flavour} values", *switches])
+
+
+def cases_for(spec: Spec, variant: Variant, seed: int, on_device: bool) -> list[Case]:
+    rng = np.random.default_rng([seed, spec.variants.index(variant), *spec.name.encode()])
+    cases = [*_shape_cases(variant, rng, on_device), *_feature_cases(spec, variant, rng)]
+    return [replace(case, seed=int(rng.integers(2**32))) for case in cases]
+
+
+def random_case(variant: Variant, seed: int) -> Case:
+    rng = np.random.default_rng(seed)
+    sizes = [1] * len(variant.axes)
+    for axis in rng.permutation(len(sizes)):
+        size = int((_MOST_RANDOM_ELEMENTS / math.prod(sizes)) ** rng.random())
+        sizes[axis] = size - size % 8 if size > 8 and rng.random() < 0.5 else size
+    stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
+    return Case(
+        tuple(sizes),
+        FLOAT_DTYPES[rng.integers(len(FLOAT_DTYPES))],
+        LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
+        FLAVOURS[rng.integers(len(FLAVOURS))] if rng.random() < 0.5 else "plain",
+        stride_zero,
+        float32_sides,
+        left_out,
+        blend,
+        in_place,
+        seed,
+    )
+
+
+def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) -> Iterator[Case]:
+    for profile, dtype in itertools.product(_BASIC, FLOAT_DTYPES):
+        yield Case(_sizings(variant, profile, rng)[0], dtype)
+    for profile in _DEGENERATE:
+        for sizes in _sizings(variant, profile, rng):
+            yield Case(sizes, FLOAT_DTYPES[rng.integers(len(FLOAT_DTYPES))])
+    yield Case(_sizings(variant, (1031, 3, 1), rng)[0], "float64")
+    dtypes = itertools.cycle(rng.permutation(_FAST_DTYPES).tolist())
+    for profile in _SCHEDULES + (_DEVICE_SCHEDULES if on_device else ()):
+        for sizes in _sizings(variant, profile, rng):
+            layout = _FAST_LAYOUTS[rng.integers(len(_FAST_LAYOUTS))]
+            yield Case(sizes, next(dtypes), layout, float32_sides=bool(rng.integers(2)))
+
+
+def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    dtypes = itertools.cycle(rng.permutation(FLOAT_DTYPES).tolist())
+
+    def basic(profile: Profile = _BASIC[0], dtype: str | None = None) -> Case:
+        return Case(_sizings(variant, profile, rng)[0], dtype or next(dtypes))
+
+    for layout in LAYOUTS[1:]:
+        yield replace(basic(), layout=layout)
+    for flavour in FLAVOURS[1:]:
+        yield replace(basic(dtype="float32"), flavour=flavour)
+        yield replace(basic(_BASIC[1]), flavour=flavour, float32_sides=True)
+    wanted = {
+        "stride_zero": True,
+        "in_place": True,
+        "left_out": True,
+        "blend": bool(spec.blend),
+        "float32_sides": any(is_side_tensor(variant, tensor) for tensor in variant.tensors.values()),
+    }
+    for switch, profile in itertools.product(filter(wanted.get, wanted), _BASIC):
+        yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
+
+
+def _sizings(variant: Variant, profile: Profile, rng: np.random.Generator) -> list[tuple[int, ...]]:
+    """The profile with each axis in turn as the first, in random order; a lone axis takes the product."""
+    first, second, other = profile
+    count = len(variant.axes)
+    if count < 2:
+        return [(first * second,) * count]
+    sizings = []
+    for axis in rng.permutation(count)[:_MOST_AXIS_PAIRS]:
+        partner, *others = rng.permutation([at for at in range(count) if at != axis])
+        sizes = [1] * count
+        for at in others:
+            sizes[at] = other if math.prod(sizes) * other <= _MOST_OTHER_ELEMENTS else 1
+        sizes[axis], sizes[partner] = first, second
+        sizings.append(tuple(sizes))
+    return list(dict.fromkeys(sizings))

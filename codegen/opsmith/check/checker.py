@@ -1,0 +1,141 @@
+"""Puts a built op through cases."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from opsmith.check.calls import ExpectedCall, expected_calls
+from opsmith.check.cases import Case, cases_for
+from opsmith.check.compare import compare
+from opsmith.check.formats import Shape
+from opsmith.check.memory import GUARD_BYTES, POISON, Placer, address_sanitizer_is_loaded
+from opsmith.check.outcome import Outcome
+from opsmith.check.shapes import Sizing, find_sizing
+from opsmith.check.trial import Trial, run_trial
+from opsmith.run import LaunchChoice, Library, Op
+from opsmith.spec.model import Spec, Variant
+
+WAVE_SIZES = (32, 64)
+_OTHER_POISON = 0x47
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One way to make a call. Runs at one wave size must give the same bits."""
+
+    wave_size: int | None
+    wave_order: str
+    workspace_poison: int = POISON
+
+    def __str__(self) -> str:
+        return f" at wave size {self.wave_size} in {self.wave_order} order" if self.wave_size else ""
+
+
+class Checker:
+    """Compares an op's kernels with the reference of its spec. `wave_sizes` applies to the emulator."""
+
+    def __init__(self, op: Op, spec: Spec, wave_sizes: tuple[int, ...] = WAVE_SIZES) -> None:
+        self._spec = spec
+        self._on_device = op.library.target != "emulator"
+        self._wave_sizes = (None,) if self._on_device else wave_sizes
+        # A handle keeps the wave size that it was made with.
+        self._ops = {size: op.on(Library(op.library.path, op.library.target)) for size in self._wave_sizes}
+        # AddressSanitizer also sees stray reads, but only beyond the allocation.
+        self._guard_bytes = 0 if address_sanitizer_is_loaded() else GUARD_BYTES
+
+    def check_variant(self, variant: Variant, seed: int = 0) -> Outcome:
+        outcome = Outcome()
+        for case in cases_for(self._spec, variant, seed, self._on_device):
+            outcome.absorb(self.check_case(variant, case))
+        if not outcome.elements and not outcome.failures:
+            outcome.failures.append(f"{variant.label}: found no input for which the forward is defined")
+        return outcome
+
+    def check_case(
+        self, variant: Variant, case: Case, sizing: Sizing | None = None, choice: LaunchChoice | None = None
+    ) -> Outcome:
+        if sizing is None:
+            sizes = {axis.name: size for axis, size in zip(variant.axes, case.sizes, strict=True)}
+            sizing = find_sizing(variant, sizes, np.random.default_rng(case.seed))
+        outcome = Outcome(cases=1)
+        for call in expected_calls(self._spec, variant, case, sizing):
+            if complaints := self._check_call(call, case, choice, outcome):
+                shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in call.tensors.items())
+                params = "".join(f", {p.name}={call.scalars[p.name]}" for p in variant.params)
+                heading = f"{variant.label} {call.direction} ({case}; {shapes}{params})"
+                outcome.failures.append("\n    ".join([heading, *complaints]))
+        return outcome
+
+    def _check_call(
+        self, call: ExpectedCall, case: Case, choice: LaunchChoice | None, outcome: Outcome
+    ) -> list[str]:
+        first_trials: dict[int | None, Trial] = {}
+        for run in self._runs(case):
+            placer = Placer(case.layout, np.random.default_rng(case.seed), self._guard_bytes)
+            with _emulating(run):
+                trial = run_trial(self._ops[run.wave_size], call, placer, run.workspace_poison, choice)
+            outcome.calls += 1
+            first = first_trials.setdefault(run.wave_size, trial)
+            wrong = (
+                _wrong_values(trial, call, case.dtype, outcome) if first is trial else _changed(trial, first)
+            )
+            if complaints := trial.complaints + wrong:
+                return [f"{complaint}{run}" for complaint in complaints]
+        return []
+
+    def _runs(self, case: Case) -> list[_Run]:
+        repeated = self._wave_sizes[case.seed % len(self._wave_sizes)]
+        firsts = [_Run(size, "forward" if size == repeated else "shuffled") for size in self._wave_sizes]
+        return [*firsts, _Run(repeated, "reverse", _OTHER_POISON)]
+
+
+def check_shapes(
+    op: Op,
+    spec: Spec,
+    variant: Variant,
+    shapes: Mapping[str, Shape],
+    params: Mapping[str, float],
+    dtype: str,
+    choice: LaunchChoice | None = None,
+) -> Outcome:
+    """Checks both passes on random dense inputs of the given shapes. Params not given keep their defaults."""
+    defaults = {param.name: param.default for param in variant.params if param.default is not None}
+    sizing = Sizing(dict(shapes), {**defaults, **params})
+    return Checker(op, spec).check_case(variant, Case((), dtype), sizing, choice)
+
+
+def _wrong_values(trial: Trial, call: ExpectedCall, dtype: str, outcome: Outcome) -> list[str]:
+    complaints = []
+    for name, result in call.results.items():
+        if result and name in trial.results:
+            comparison = compare(trial.results[name], result.want)
+            outcome.elements += comparison.checked
+            outcome.note_error(dtype, comparison.worst)
+            complaints += [f"{name}{comparison.complaint}"] if comparison.complaint else []
+    return complaints
+
+
+def _changed(trial: Trial, first: Trial) -> list[str]:
+    return [
+        f"{name} has other bits in a second run"
+        for name, array in trial.results.items()
+        if array.tobytes() != first.results[name].tobytes()
+    ]
+
+
+@contextmanager
+def _emulating(run: _Run) -> Iterator[None]:
+    settings = {"OPSMITH_WAVE_SIZE": str(run.wave_size), "OPSMITH_WAVE_ORDER": run.wave_order}
+    before = {name: os.environ.get(name) for name in settings} if run.wave_size else {}
+    os.environ.update({name: settings[name] for name in before})
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,48 @@
+"""Holds a kernel's result against the reference's, element by element."""
+
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from opsmith.check.bounded import Bounded
+from opsmith.check.formats import Array, is_float, last_place
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`worst` is the largest error as a share of its tolerance; `complaint` is empty if none passes 1."""
+
+    checked: int
+    worst: float
+    complaint: str
+
+
+@np.errstate(all="ignore")
+def compare(got: Array, want: Bounded) -> Comparison:
+    """An element may be off by one unit in the last place of its type, plus the reference's error bound."""
+    if got.shape != want.shape:
+        return Comparison(0, np.inf, f" has shape {got.shape}, not {want.shape}")
+    exact = want.value
+    seen = (got.view(np.uint8) if got.dtype == bool else got).astype(exact.dtype)
+    if is_float(got.dtype):
+        tolerance = last_place(exact, got.dtype) + want.error
+        # A value that its type cannot hold is stored as an infinity.
+        top = exact.dtype.type(float(ml_dtypes.finfo(got.dtype).max))
+        distance = np.abs(np.clip(seen, -top, top) - np.clip(exact, -top, top))
+    else:
+        tolerance = 0.5 + np.ceil(want.error)
+        distance = np.abs(seen - np.trunc(exact))
+    same = (seen == exact) | (np.isnan(seen) & np.isnan(exact))
+    share = np.where(same, 0, np.where(np.isfinite(exact) & ~np.isnan(seen), distance / tolerance, np.inf))
+    promised = np.isfinite(want.error)
+    share = np.where(promised, share, 0)
+    checked, worst = int(promised.sum()), float(share.max(initial=0))
+    if worst <= 1:
+        return Comparison(checked, worst, "")
+    at = np.unravel_index(share.argmax(), share.shape)
+    complaint = (
+        f"{[int(index) for index in at]} is {float(seen[at]):.17g}, not {float(exact[at]):.17g} "
+        f"within {float(tolerance[at]):.2g} ({int((share > 1).sum())} of {share.size} elements are wrong)"
+    )
+    return Comparison(checked, worst, complaint)

@@ -1,0 +1,44 @@
+"""The number formats: how tensors are stored, and what the kernels compute in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind not in "biu"
+
+
+def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
+    """The distance between neighbouring numbers of a floating-point type, at each value."""
+    info = ml_dtypes.finfo(dtype)
+    _, exponent = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
+    return np.asarray(np.ldexp(values.dtype.type(float(info.eps)), exponent - 1))
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The type that a kernel computes in, and the wider one that stands in for exact arithmetic."""
+
+    working: type[np.floating[Any]]
+    exact: type[np.floating[Any]]
+    roundoff: float
+    underflow: float
+    overflow: float
+
+    @classmethod
+    def of_call(cls, dtype: str) -> "Precision":
+        working, exact = (np.float64, np.longdouble) if dtype == "float64" else (np.float32, np.float64)
+        info = np.finfo(working)
+        # Subnormal intermediates may be flushed to zero.
+        return cls(working, exact, float(info.eps) / 2, float(info.smallest_normal), float(info.max))

@@ -1,0 +1,173 @@
+"""The value and the slopes of each node that works element by element."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from opsmith.check.bounded import FUNCTION_ROUNDOFFS, Bounded, as_truth, compared, rounded, selected, truth
+from opsmith.check.formats import Array
+from opsmith.spec import expr as nodes
+
+Operands = Sequence[Bounded]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`pull(gradient, position, operands, result)` is the gradient of one operand; None if it takes none."""
+
+    value: Callable[..., Bounded]
+    pull: Callable[[Bounded, int, Operands, Bounded], Bounded] | None
+
+
+def _chain(gradient: Bounded, slope: Bounded) -> Bounded:
+    """Only a branch that was not taken gives an exact zero, and its slope must not matter, even if NaN."""
+    product = gradient * slope
+    not_taken = (gradient.error == 0) & (gradient.value == 0)
+    return selected(gradient.like(not_taken), gradient.like(0), product) if not_taken.any() else product
+
+
+def _unary(value: Callable[[Bounded], Bounded], slope: Callable[[Bounded, Bounded], Bounded]) -> Rule:
+    return Rule(value, lambda gradient, _, operands, result: _chain(gradient, slope(operands[0], result)))
+
+
+def _product(*factors: Bounded) -> Bounded:
+    return functools.reduce(operator.mul, factors)
+
+
+def _pull_product(gradient: Bounded, position: int, factors: Operands, _: Bounded) -> Bounded:
+    return _chain(gradient, _product(*factors[:position], *factors[position + 1 :]))
+
+
+def _power(base: Bounded, exponent: Bounded) -> Bounded:
+    result = base.through(lambda value: np.power(value, exponent.value))
+    crosses_pole = (exponent.value < 0) & (np.abs(base.value) <= base.error)
+    if exponent.value.size > 1 or exponent.error.any() or (2 * exponent.value % 1).any():
+        # Not a matter of products and roots, so it may be computed as exp(exponent * log(base)).
+        shift = np.abs(np.log(np.abs(base.value))) * 2 * exponent.reach()
+        spread = np.abs(result.value) * np.expm1(shift)
+        ordinary = np.isfinite(result.value) & (result.value != 0) & (exponent.value != 0)
+        result = result.widened(np.where(ordinary, np.nan_to_num(spread, nan=np.inf), 0))
+    return result.unpromised(crosses_pole)
+
+
+def _pull_power(gradient: Bounded, position: int, operands: Operands, result: Bounded) -> Bounded:
+    base, exponent = operands
+    if position == 1:
+        return _chain(gradient, result * base.through(np.log))
+    lowered = Bounded(exponent.value - 1, exponent.error, exponent.precision)
+    return _chain(gradient, exponent * _power(base, lowered))
+
+
+def _reciprocal(value: Bounded) -> Bounded:
+    return _power(value, value.like(-1))
+
+
+def _sigmoid(argument: Bounded) -> Bounded:
+    return argument.through(lambda x: 1 / (1 + np.exp(-x)))
+
+
+def _softplus(argument: Bounded) -> Bounded:
+    return argument.through(lambda x: np.logaddexp(0, x))
+
+
+def _erf(values: Array) -> Array:
+    flat = values.astype(np.float64).ravel().tolist()
+    return (
+        np.fromiter(map(math.erf, flat), np.float64, values.size).reshape(values.shape).astype(values.dtype)
+    )
+
+
+def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
+    scale = Bounded.constant(2 / math.sqrt(math.pi), argument.precision)
+    return scale * (-(argument * argument)).through(np.exp)
+
+
+def _wave(argument: Bounded, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Bounded:
+    reach = argument.reach()
+    spread = reach * (np.abs(slope(argument.value)) + reach)
+    return rounded(function(argument.value), spread, FUNCTION_ROUNDOFFS, argument)
+
+
+def _sin(argument: Bounded) -> Bounded:
+    return _wave(argument, np.sin, np.cos)
+
+
+def _cos(argument: Bounded) -> Bounded:
+    return _wave(argument, np.cos, np.sin)
+
+
+def _magnitude(argument: Bounded) -> Bounded:
+    return Bounded(np.abs(argument.value), argument.error, argument.precision)
+
+
+def _pull_magnitude(gradient: Bounded, _: int, operands: Operands, result: Bounded) -> Bounded:
+    argument, zero = operands[0], gradient.like(0)
+    if_not_positive = selected(compared(np.less, argument, zero), -gradient, zero)
+    return selected(compared(np.greater, argument, zero), gradient, if_not_positive)
+
+
+def _extreme(pick: Callable[[Array, Array], Array], wins: Callable[[Array, Array], Array]) -> Rule:
+    def value(left: Bounded, right: Bounded) -> Bounded:
+        picked = selected(compared(wins, left, right), left, right)
+        error = np.minimum(picked.error, np.maximum(left.error, right.error))
+        return rounded(pick(left.value, right.value), error, None, left, right)
+
+    def pull(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+        own, other = operands[position], operands[1 - position]
+        if_tied = selected(compared(np.equal, own, other), _chain(gradient, own.like(0.5)), own.like(0))
+        return selected(compared(wins, own, other), gradient, if_tied)
+
+    return Rule(value, pull)
+
+
+def _pull_select(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+    zero = gradient.like(0)
+    return selected(operands[0], gradient if position == 1 else zero, gradient if position == 2 else zero)
+
+
+def _both(left: Bounded, right: Bounded) -> Bounded:
+    return as_truth(selected(left, as_truth(right), left.like(0)))
+
+
+def _either(left: Bounded, right: Bounded) -> Bounded:
+    return as_truth(selected(left, left.like(1), as_truth(right)))
+
+
+def _negation(condition: Bounded) -> Bounded:
+    holds = as_truth(condition)
+    return truth(holds.value == 0, holds.error, condition.precision)
+
+
+IDENTITY = Rule(lambda operand: operand, lambda gradient, *_: gradient)
+
+RULES: dict[type, Rule] = {
+    nodes.Group: IDENTITY,
+    sympy.Add: Rule(lambda *terms: functools.reduce(operator.add, terms), IDENTITY.pull),
+    sympy.Mul: Rule(_product, _pull_product),
+    sympy.Pow: Rule(_power, _pull_power),
+    sympy.exp: _unary(lambda x: x.through(np.exp), lambda x, y: y),
+    nodes.Expm1: _unary(lambda x: x.through(np.expm1), lambda x, y: x.through(np.exp)),
+    sympy.log: _unary(lambda x: x.through(np.log), lambda x, y: _reciprocal(x)),
+    nodes.Log1p: _unary(lambda x: x.through(np.log1p), lambda x, y: _reciprocal(x.like(1) + x)),
+    sympy.tanh: _unary(lambda x: x.through(np.tanh), lambda x, y: y.like(1) - y * y),
+    sympy.erf: _unary(lambda x: x.through(_erf), _erf_slope),
+    nodes.Sigmoid: _unary(_sigmoid, lambda x, y: y * _sigmoid(-x)),
+    nodes.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
+    sympy.sin: _unary(_sin, lambda x, y: _cos(x)),
+    sympy.cos: _unary(_cos, lambda x, y: -_sin(x)),
+    nodes.Magnitude: Rule(_magnitude, _pull_magnitude),
+    nodes.Maximum: _extreme(np.maximum, np.greater),
+    nodes.Minimum: _extreme(np.minimum, np.less),
+    nodes.Select: Rule(selected, _pull_select),
+    nodes.Less: Rule(functools.partial(compared, np.less), None),
+    nodes.LessEqual: Rule(functools.partial(compared, np.less_equal), None),
+    nodes.Equal: Rule(functools.partial(compared, np.equal), None),
+    nodes.Both: Rule(lambda *parts: functools.reduce(_both, parts), None),
+    nodes.Either: Rule(lambda *parts: functools.reduce(_either, parts), None),
+    nodes.Negation: Rule(_negation, None),
+}

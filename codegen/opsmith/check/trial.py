@@ -1,0 +1,56 @@
+"""Makes one call on poisoned, guarded memory and lists all that is wrong afterwards."""
+
+from dataclasses import dataclass
+
+from opsmith.check.calls import ExpectedCall, Result
+from opsmith.check.formats import Array
+from opsmith.check.memory import Placed, Placer
+from opsmith.errors import CallError
+from opsmith.run import LaunchChoice, Op
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`results` is empty if the op refused the call."""
+
+    results: dict[str, Array]
+    complaints: list[str]
+
+
+def run_trial(
+    op: Op, call: ExpectedCall, placer: Placer, workspace_poison: int, choice: LaunchChoice | None = None
+) -> Trial:
+    wanted = {name: result for name, result in call.results.items() if result}
+    replaced = {result.replaces for result in wanted.values() if result.replaces}
+    inputs = {
+        name: placer.result(array.shape, array.dtype, array) if name in replaced else placer.input(array)
+        for name, array in call.tensors.items()
+    }
+    results = {name: _destination(result, inputs, placer) for name, result in wanted.items()}
+    arguments = {name: placed.view for name, placed in inputs.items()} | call.scalars
+    out = dict.fromkeys(call.results) | {name: placed.view for name, placed in results.items()}
+    blend = {name: result.blend for name, result in wanted.items() if result.blend}
+    try:
+        workspace = placer.workspace(op.workspace_bytes(call.direction, arguments), workspace_poison)
+        op.call(call.direction, arguments, out=out, blend=blend, workspace=workspace.view, choice=choice)
+    except CallError as refusal:
+        # Not every op can work in place, but one that cannot must say so before it writes.
+        declined = "overlap" in str(refusal) and all(p.is_untouched() for p in (inputs | results).values())
+        return Trial({}, [] if replaced and declined else [f"was refused: {refusal}"])
+    complaints = [
+        f"changed its input {name}"
+        for name, placed in inputs.items()
+        if name not in replaced and not placed.is_untouched()
+    ]
+    complaints += [
+        f"wrote outside {name}"
+        for name, placed in (results | {"the workspace": workspace}).items()
+        if not placed.surroundings_are_untouched()
+    ]
+    return Trial({name: placed.view for name, placed in results.items()}, complaints)
+
+
+def _destination(result: Result, inputs: dict[str, Placed], placer: Placer) -> Placed:
+    if result.replaces:
+        return inputs[result.replaces]
+    return placer.result(result.want.shape, result.dtype, result.old)

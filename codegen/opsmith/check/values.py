@@ -1,0 +1,163 @@
+"""Draws params and input values that lie where a spec's forward is defined."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal, get_args
+
+import numpy as np
+
+from opsmith.check.formats import Array, Shape
+from opsmith.check.geometry import Geometry
+from opsmith.check.graph import graph_of, names_under
+from opsmith.check.reference import Reference
+from opsmith.check.shapes import Sizing, admits, find_sizing
+from opsmith.spec import expr as nodes
+from opsmith.spec.model import Param, Tensor, Variant
+
+# `round` values meet kinks and ties exactly; `special` ones hold infinities and NaN.
+Flavour = Literal["plain", "round", "large_mean", "wide", "tiny", "special"]
+FLAVOURS: tuple[Flavour, ...] = get_args(Flavour)
+
+# From the widest to the narrowest. The first stands for a normal distribution.
+Interval = tuple[float, float]
+_SIGNED: Interval = (-np.inf, np.inf)
+_INTERVALS: tuple[Interval, ...] = (_SIGNED, (0.25, 3), (-0.9, 0.9), (0.05, 0.95), (1.25, 4), (-3, -0.25))
+_MEANS = {"float16": 200.0, "bfloat16": 50.0, "float32": 1e3, "float64": 1e8}
+_PROBE_SIZE = 3
+_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The interval that each floating-point input and param is drawn from."""
+
+    variant: Variant
+    intervals: Mapping[str, Interval]
+
+    def params(self, sizing: Sizing, flavour: Flavour, rng: np.random.Generator) -> dict[str, float]:
+        """The flavours that probe rounding keep the defaults, such as a small epsilon; others avoid them."""
+        keeps_defaults = flavour in ("large_mean", "wide", "tiny")
+        drawn = {
+            param.name: param.default
+            if keeps_defaults and param.default is not None
+            else self._param(param, flavour, rng)
+            for param in self.variant.params
+        }
+        single = {p.name: float(np.float32(drawn[p.name])) for p in self.variant.params if p.type == "float"}
+        return {**drawn, **single, **sizing.params}
+
+    def inputs(
+        self,
+        sizing: Sizing,
+        params: Mapping[str, float],
+        flavour: Flavour,
+        dtype: str,
+        rng: np.random.Generator,
+    ) -> dict[str, Array]:
+        """Values for every input, not yet rounded to their types."""
+        geometry = Geometry.of(self.variant, sizing.shapes, params)
+        values = {}
+        for tensor in self.variant.inputs:
+            shape = sizing.shapes[tensor.name]
+            if tensor.is_float:
+                drawn = draw_floats(shape, self.intervals[tensor.name], rng)
+                is_data = not is_side_tensor(self.variant, tensor)
+                values[tensor.name] = _flavoured(drawn, flavour, dtype, rng) if is_data else drawn
+            else:
+                values[tensor.name] = self._integers(tensor, shape, params, geometry, rng)
+        return values
+
+    def _param(self, param: Param, flavour: Flavour, rng: np.random.Generator) -> float:
+        if param.type == "bool":
+            return bool(rng.integers(2))
+        if not param.is_float:
+            is_seed = any(param.name in names for names in _names_within(self.variant, nodes.Uniform))
+            most = int(np.iinfo(param.type).max) if is_seed else 4
+            return int(rng.integers(1 if param.assume == "positive" else 0, most))
+        value = float(draw_floats((), self.intervals[param.name], rng))
+        if flavour == "round":
+            value = round(2 * value) / 2 or 0.5
+        return value if admits(param, value) else -value
+
+    def _integers(
+        self,
+        tensor: Tensor,
+        shape: Shape,
+        params: Mapping[str, float],
+        geometry: Geometry,
+        rng: np.random.Generator,
+    ) -> Array:
+        """Mostly indices of the axes that the tensor is compared with, and now and then such a param."""
+        if tensor.dtype == "bool":
+            return np.asarray(rng.random(shape) < 0.7)
+        rivals = set().union(*(n for n in _names_within(self.variant, nodes.Condition) if tensor.name in n))
+        limits = np.iinfo(np.dtype(tensor.dtype))
+        count = max((size for loop, size in geometry.sizes.items() if loop in rivals), default=5)
+        values = rng.integers(min(max(count, 1), limits.max), size=shape)
+        for param in self.variant.params:
+            if param.name in rivals and not param.is_float and limits.min <= params[param.name] <= limits.max:
+                values = np.where(rng.random(shape) < 0.2, params[param.name], values)
+        return np.asarray(values)
+
+
+def is_side_tensor(variant: Variant, tensor: Tensor) -> bool:
+    """Weights, statistics and tables, which may be float32 in a call of any type."""
+    return tensor.broadcast or len(tensor.loops) < len(variant.loops)
+
+
+def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> Array:
+    return np.asarray(
+        1.5 * rng.standard_normal(shape) if interval == _SIGNED else rng.uniform(*interval, shape)
+    )
+
+
+def _flavoured(values: Array, flavour: Flavour, dtype: str, rng: np.random.Generator) -> Array:
+    if flavour == "round":
+        return np.asarray(np.round(2 * values) / 2)
+    if flavour == "large_mean":
+        return np.asarray(values + _MEANS[dtype])
+    if flavour in ("wide", "tiny"):
+        return np.asarray(
+            values * 10 ** rng.uniform(*((0, 2) if flavour == "wide" else (-9, 0)), values.shape)
+        )
+    if flavour == "special" and values.size:
+        # Few of them, so that most rows stay clean and must not catch any.
+        values.flat[rng.integers(values.size, size=6)] = [np.nan, np.inf, -np.inf, -np.inf, 0.0, -0.0]
+    return values
+
+
+@lru_cache(maxsize=64)
+def _names_within(variant: Variant, kind: type) -> list[set[str]]:
+    return [names_under(node) for node in graph_of(variant).nodes if isinstance(node.expr, kind)]
+
+
+@lru_cache(maxsize=64)
+def find_domain(variant: Variant) -> Domain:
+    """The widest intervals in which the forward is a number nearly everywhere, found by trying them."""
+    names = [t.name for t in variant.inputs if t.is_float] + [p.name for p in variant.params if p.is_float]
+    starts = (Domain(variant, dict.fromkeys(names, interval)) for interval in _INTERVALS)
+    best = next(starts)
+    share = _defined_share(best)
+    if share == 1:
+        return best
+    share, best = max(((_defined_share(start), start) for start in (best, *starts)), key=lambda pair: pair[0])
+    for name in (*names, *names):
+        for interval in reversed(_INTERVALS):
+            trial = replace(best, intervals={**best.intervals, name: interval})
+            if (trial_share := _defined_share(trial)) >= share:
+                share, best = trial_share, trial
+    return best
+
+
+def _defined_share(domain: Domain) -> float:
+    rng = np.random.default_rng(0)
+    variant = domain.variant
+    sizing = find_sizing(variant, {axis.name: _PROBE_SIZE for axis in variant.axes}, rng)
+    defined = []
+    for _ in range(_PROBES):
+        params = domain.params(sizing, "plain", rng)
+        inputs = domain.inputs(sizing, params, "plain", "float32", rng)
+        for result in Reference(variant, inputs, params, "float32").forward().values():
+            defined += np.isfinite(result.error).ravel().tolist()
+    return float(np.mean(defined)) if defined else 1.0
