@@ -36,7 +36,8 @@ class _Composer(yaml.BaseLoader):
         if not is_alias and event.tag is not None and event.tag not in _PLAIN_TAGS:
             raise self._error(f"a spec is plain data, and cannot use the tag {quoted(event.tag)}", event)
         before = self._nodes
-        self._nodes += self._anchored_nodes[event.anchor] if is_alias else 1
+        own_nodes = 1 + len(getattr(event, "value", "")) // limits.CHARACTERS_PER_NODE
+        self._nodes += self._anchored_nodes[event.anchor] if is_alias else own_nodes
         if self._nodes > limits.YAML_NODES:
             cause = (
                 f"with its aliases expanded, the file passes the limit of {limits.YAML_NODES:,} YAML nodes"

@@ -156,7 +156,7 @@ def check_runs(axes: tuple[Axis, ...], inputs: tuple[Tensor, ...]) -> None:
         own = {axis.name: axis.run for axis in axes if axis.run.tensor == tensor.name}
         for before, after in pairwise(tensor.axes):
             if before in own and after in own and not _may_adjoin(own[before], own[after]):
-                cause = f"in {quoted(tensor.name)}, the run of {quoted(after)} does not start where {quoted(before)} ends"
+                cause = f"the run of {quoted(after)} does not start where that of {quoted(before)} ends"
                 raise SpecError(cause, tensor.location, "a tensor's shape is its axes' runs, joined in order")
 
 

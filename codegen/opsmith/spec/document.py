@@ -3,8 +3,10 @@
 PyYAML's own typing is never used: it reads `1e-5` as a string and `no` as False, and drops repeated keys.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -82,10 +84,10 @@ class Node:
         return int(self.text().replace("_", ""))
 
     def number(self) -> float:
-        try:
-            return float(re.sub(r"(?i)^([-+]?)(\.inf|oo)$", r"\1inf", self.text()))
-        except ValueError:
-            raise self._expected("a number") from None
+        with suppress(ValueError):
+            if not math.isnan(value := float(re.sub(r"(?i)^([-+]?)(\.inf|oo)$", r"\1inf", self.text()))):
+                return value
+        raise self._expected("a number")
 
     def boolean(self) -> bool:
         if self.text().lower() not in _TRUTH:

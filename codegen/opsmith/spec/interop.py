@@ -81,5 +81,5 @@ class _SpecPrinter(StrPrinter):
 def from_sympy(expr: Basic | float) -> str:
     """The text of an expression in the spec language. Symbols go by name, whatever their assumptions."""
     if not isinstance(expr, Basic | int | float):
-        raise SpecError(f"expected a SymPy expression, but found a {type(expr).__name__}")
+        raise SpecError(f"expected a SymPy expression, but found `{type(expr).__name__}`")
     return str(_SpecPrinter().doprint(expr))

@@ -8,6 +8,7 @@ from pathlib import Path
 from opsmith.spec import limits
 from opsmith.spec.document import Node, read_document
 from opsmith.spec.lines import Line, read_lines
+from opsmith.spec.refusals import TOO_MANY_TOKENS
 from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted
 
@@ -45,7 +46,14 @@ class Layer:
     @cached_property
     def formulas(self) -> tuple[Formula, ...]:
         items = self.backward["documented"].items() if "documented" in self.backward else []
-        return tuple(map(_read_formula, items))
+        formulas = []
+        tokens = 0
+        for formula in map(_read_formula, items):
+            formulas.append(formula)
+            tokens += sum(line.tokens for line in formula.lines)
+            if tokens > limits.SPEC_TOKENS:
+                raise formula.node.error(TOO_MANY_TOKENS)
+        return tuple(formulas)
 
     @cached_property
     def tokens(self) -> int:

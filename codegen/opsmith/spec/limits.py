@@ -3,6 +3,7 @@
 FILE_BYTES = 1 << 20
 YAML_NESTING = 32
 YAML_NODES = 20_000  # An alias counts as the nodes that it stands for.
+CHARACTERS_PER_NODE = 100  # Long text counts as several nodes, so that aliases cannot multiply it.
 INCLUDES = 64
 NAME_LENGTH = 64
 VARIANTS = 256
@@ -13,6 +14,7 @@ EXPRESSION_TERMS = 10_000
 SPEC_TOKENS = 200_000  # Lines that several variants share count once for each.
 CONSTANT_BITS = 4_096
 EXPONENT = 1_024
+SUM_BLOCK = 32
 
 # A kernel's arguments have room for this much.
 LOOPS = 16

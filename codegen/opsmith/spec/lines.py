@@ -6,13 +6,14 @@ Nothing is evaluated. A line starts at each `name =`, so it may wrap anywhere.
 import ast
 import keyword
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
 from opsmith.spec.document import Node
-from opsmith.spec.refusals import INDEXING_HINT, REFUSED_TOKENS
+from opsmith.spec.refusals import INDEXING_HINT, PRODUCT_HINT, REFUSED_TOKENS, TOO_DEEP, TOO_MANY_TOKENS
 from opsmith.spec.wording import quoted
 
 _TOKEN = re.compile(
@@ -62,35 +63,40 @@ class _Token:
 
 def read_lines(node: Node) -> tuple[Line, ...]:
     """The assignments of a block of text, or of a list of such blocks."""
-    return tuple(_parse(block, tokens) for block in node.items() for tokens in _cut(block))
+    found: list[tuple[Node, list[_Token]]] = []
+    count = 0
+    for block in node.items():
+        for tokens in _cut(block):
+            found.append((block, tokens))
+            count += len(tokens)
+            if len(found) > limits.STATEMENTS:
+                raise _error(
+                    block, tokens[0], f"there are more lines than the limit of {limits.STATEMENTS:,}"
+                )
+            if count > limits.SPEC_TOKENS:
+                raise _error(block, tokens[0], TOO_MANY_TOKENS)
+    return tuple(_parse(block, tokens) for block, tokens in found)
 
 
 def _error(block: Node, token: _Token, cause: str, hint: str = "") -> SpecError:
     return SpecError(cause, block.locate(token.start), hint)
 
 
-def _cut(block: Node) -> list[list[_Token]]:
-    lines: list[list[_Token]] = [[]]
-    count = 0
-    for match in _TOKEN.finditer(block.text().translate(_TYPESET)):
-        token, line = _Token(str(match.lastgroup), match.group(), match.start()), lines[-1]
-        if token.kind == "blank":
-            continue
-        count += 1
+def _cut(block: Node) -> Iterator[list[_Token]]:
+    line: list[_Token] = []
+    for match in _TOKEN.finditer(block.text().translate(_TYPESET) + "\n;"):
+        token = _Token(str(match.lastgroup), match.group(), match.start())
         if token.text == ";":
-            lines.append([])
+            yield from filter(None, [line])
+            line = []
         elif token.text == "=" and len(line) > 1 and _starts_line(block, line[-2], line[-1]):
-            lines.append([line.pop(), token])
-        else:
+            yield line[:-1]
+            line = [line[-1], token]
+        elif token.kind != "blank":
             line.append(token)
         if len(line) > limits.LINE_TOKENS:
             cause = f"this line is longer than the limit of {limits.LINE_TOKENS:,} tokens"
             raise _error(block, line[0], cause, "name parts of it on lines of their own")
-        if len(lines) > limits.STATEMENTS:
-            raise _error(block, token, f"there are more lines than the limit of {limits.STATEMENTS:,}")
-        if count > limits.SPEC_TOKENS:
-            raise _error(block, token, f"the formulas pass the limit of {limits.SPEC_TOKENS:,} tokens")
-    return [line for line in lines if line]
 
 
 def _starts_line(block: Node, before: _Token, target: _Token) -> bool:
@@ -126,7 +132,10 @@ def _parse(block: Node, tokens: list[_Token]) -> Line:
 
 def _check_sign(block: Node, token: _Token) -> None:
     if token.kind == "sign" and token.text not in _SIGNS:
-        unknown = (f"{quoted(token.text)} cannot stand in an expression", "")
+        unknown = (
+            f"{quoted(token.text)} cannot stand in an expression",
+            "" if token.text.isascii() else "use ASCII",
+        )
         raise _error(block, token, *REFUSED_TOKENS.get(token.text, unknown))
 
 
@@ -135,13 +144,13 @@ def _check_tokens(block: Node, tokens: list[_Token]) -> None:
     for token in tokens:
         _check_sign(block, token)
         if token.kind == "number" and not re.fullmatch(r"[\d_.]+([eE][-+]?\d+)?", token.text):
-            raise _error(block, token, f"{quoted(token.text)} is not a number", "write a product with `*`")
+            raise _error(block, token, f"{quoted(token.text)} is not a number", PRODUCT_HINT)
         if token.text in _CLOSERS:
             opened.append(token)
         elif token.text in _CLOSERS.values() and (not opened or _CLOSERS[opened.pop().text] != token.text):
             raise _error(block, token, f"this {quoted(token.text)} closes nothing")
         if len(opened) > limits.EXPRESSION_NESTING:
-            raise _error(block, token, f"brackets nest deeper than the limit of {limits.EXPRESSION_NESTING}")
+            raise _error(block, token, TOO_DEEP)
     if opened:
         raise _error(block, opened[-1], f"this {quoted(opened[-1].text)} is never closed")
 
@@ -177,5 +186,4 @@ def _syntax_tree(block: Node, tokens: list[_Token], code: str) -> ast.expr:
         where = block.locate(tokens[0].start + (error.offset or len(code)) - 1)
         raise SpecError("this expression is incomplete or malformed", where) from None
     except (RecursionError, MemoryError):
-        cause = f"this expression nests deeper than the limit of {limits.EXPRESSION_NESTING}"
-        raise _error(block, tokens[0], cause) from None
+        raise _error(block, tokens[0], TOO_DEEP) from None

@@ -1,7 +1,7 @@
 """Holds expressions to the limits, and finds constants that are not real numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import sympy
@@ -9,6 +9,7 @@ from sympy import Expr, S
 
 from opsmith.spec import limits
 from opsmith.spec.expr import Expm1, Group, Log1p, Magnitude, Maximum, Minimum, Sigmoid, Softplus
+from opsmith.spec.refusals import TOO_DEEP, TOO_MANY_BITS
 from opsmith.spec.scalars import Unfit, check_exponent
 
 _NOT_REAL = "this constant is not a real number"
@@ -46,8 +47,11 @@ class Measure:
 class Measurer:
     """Measures each distinct subexpression once, so that checking every node of a tree stays linear."""
 
-    def __init__(self) -> None:
-        self._known: dict[Expr, Measure] = {}
+    def __init__(self, known: Mapping[Expr, Measure] | None = None) -> None:
+        self._known = dict(known or {})
+
+    def copy(self) -> "Measurer":
+        return Measurer(self._known)
 
     def define(self, name: Expr, expr: Expr) -> None:
         """Follows a constant through its name."""
@@ -65,7 +69,7 @@ class Measurer:
         if terms > limits.EXPRESSION_TERMS:
             raise Unfit(f"this expression grows past the limit of {limits.EXPRESSION_TERMS:,} terms")
         if depth > limits.EXPRESSION_NESTING:
-            raise Unfit(f"this expression nests deeper than the limit of {limits.EXPRESSION_NESTING}")
+            raise Unfit(TOO_DEEP)
         if expr.is_Pow:
             check_exponent(expr.exp)
         if isinstance(expr, sympy.AccumBounds):
@@ -83,7 +87,7 @@ def _leaf_value(leaf: Expr) -> float | None:
     if not leaf.is_Rational:
         return float(leaf)
     if max(abs(leaf.p), leaf.q).bit_length() > limits.CONSTANT_BITS:
-        raise Unfit(f"this constant needs more than the limit of {limits.CONSTANT_BITS:,} bits")
+        raise Unfit(TOO_MANY_BITS)
     return _apply(lambda: leaf.p / leaf.q, [])
 
 

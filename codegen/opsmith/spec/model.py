@@ -144,7 +144,7 @@ class Statement:
 class Documented:
     """Gradients as someone wrote them down. `gradients` names the statements that are not helper lines.
 
-    Helper lines never share a name with anything in the forward. `use` makes the formula the kernel's backward.
+    Helper lines never share a name with anything in the forward. `use` makes it the kernel's backward.
     """
 
     source: str

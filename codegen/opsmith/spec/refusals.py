@@ -1,5 +1,11 @@
 """What people try that the language cannot express, with the reason in plain words."""
 
+from opsmith.spec import limits
+
+TOO_DEEP = f"this expression nests deeper than the limit of {limits.EXPRESSION_NESTING}"
+TOO_MANY_BITS = f"this constant needs more than the limit of {limits.CONSTANT_BITS:,} bits"
+TOO_MANY_TOKENS = f"the formulas pass the limit of {limits.SPEC_TOKENS:,} tokens"
+PRODUCT_HINT = "write a product with `*`"
 INDEXING_HINT = (
     "expressions broadcast by axis name and need no indices; "
     "`At(x, axis, i)` picks one element, and `Partner(x, side)` reads the other of a pair"
@@ -13,7 +19,7 @@ REFUSED_TOKENS = {
     "^": ("`^` is not a power", "write `**`"),
     "=": (
         "`=` assigns a whole, named value, and cannot stand here",
-        "compare with `==`; there is no indexing",
+        "compare with `==`; arguments go by position; there is no indexing",
     ),
     "!": ("`!` is not an operator", "write `~` for not"),
     "&&": ("`&&` is not an operator", "write `&`, with each comparison in parentheses"),

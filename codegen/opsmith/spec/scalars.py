@@ -1,4 +1,4 @@
-"""The scalar functions of the language, built so that SymPy keeps the author's grouping and never runs away."""
+"""The scalar functions, built so that SymPy keeps the author's grouping and never runs away."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from opsmith.spec.expr import (
     Softplus,
     group,
 )
+from opsmith.spec.refusals import TOO_MANY_BITS
 
 # SymPy pulls whole factors out of a number's root, at a cost that grows with the root's degree.
 _HIGHEST_EXACT_ROOT = 12
@@ -41,16 +42,12 @@ def number(text: str) -> Expr:
     except InvalidOperation:
         value = Decimal("Infinity")
     if not value.is_finite() or max(abs(value.adjusted()), len(text)) > limits.CONSTANT_BITS:
-        raise Unfit(f"this constant needs more than the limit of {limits.CONSTANT_BITS:,} bits")
+        raise Unfit(TOO_MANY_BITS)
     return sympy.Rational(*value.as_integer_ratio())
 
 
 def add(a: Expr, b: Expr) -> Expr:
     return group(a) + group(b)
-
-
-def subtract(a: Expr, b: Expr) -> Expr:
-    return group(a) - group(b)
 
 
 def multiply(a: Expr, b: Expr) -> Expr:
@@ -90,9 +87,10 @@ def _tamed(exponent: Expr) -> Expr:
     """SymPy makes a power of exp(c * log(b)), so c is held to the rules of an exponent."""
     for term in sympy.Add.make_args(exponent):
         factor, rest = term.as_coeff_Mul()
-        if factor.is_Rational and any(isinstance(part, sympy.log) for part in sympy.Mul.make_args(rest)):
-            if abs(factor) > limits.EXPONENT or factor.q > _HIGHEST_EXACT_ROOT:
-                return Group(exponent)
+        is_awkward = factor.is_Rational and (abs(factor) > limits.EXPONENT or factor.q > _HIGHEST_EXACT_ROOT)
+        if is_awkward and any(isinstance(part, sympy.log) for part in sympy.Mul.make_args(rest)):
+            check_exponent(factor)
+            return Group(exponent)
     return exponent
 
 
@@ -113,57 +111,55 @@ def _log(value: Expr, base: Expr = S.Exp1) -> Expr:
 
 
 @dataclass(frozen=True)
-class Scalar:
-    """With no `most`, `build` takes two values and is folded over the arguments."""
+class Builtin:
+    """A function and how many arguments it takes. A scalar one with no `most` is folded over them."""
 
     build: Callable[..., Expr]
     fewest: int = 1
     most: int | None = 1
+    usage: str = "x"
 
 
-def _binary(build: Callable[[Expr, Expr], Expr]) -> Scalar:
-    return Scalar(build, 2, 2)
+def _binary(build: Callable[[Expr, Expr], Expr]) -> Builtin:
+    return Builtin(build, 2, 2, "a, b")
 
 
-def _variadic(step: Callable[[Expr, Expr], Expr]) -> Scalar:
-    return Scalar(step, 2, None)
+def _variadic(step: Callable[[Expr, Expr], Expr]) -> Builtin:
+    return Builtin(step, 2, None, "a, b, ...")
 
 
-CONSTANTS = {"pi": S.Pi, "E": S.Exp1, "oo": S.Infinity}
 TRUTH_VALUES = {"True": S.One, "true": S.One, "False": S.Zero, "false": S.Zero}
-COMPARISONS = {
+CONSTANTS = {"pi": S.Pi, "E": S.Exp1, "oo": S.Infinity, **TRUTH_VALUES}
+CONNECTIVES = {"And": _variadic(Both), "Or": _variadic(Either), "Not": Builtin(Negation)}
+SCALARS = {
+    "exp": Builtin(exp),
+    "expm1": Builtin(Expm1),
+    "log": Builtin(_log, most=2),
+    "log1p": Builtin(Log1p),
+    "sqrt": Builtin(lambda x: power(x, S.Half)),
+    "rsqrt": Builtin(lambda x: power(x, -S.Half)),
+    "tanh": Builtin(sympy.tanh),
+    "sinh": Builtin(lambda x: divide(Expm1(x) - Expm1(negate(x)), S(2))),
+    "cosh": Builtin(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
+    "sech": Builtin(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),
+    "erf": Builtin(sympy.erf),
+    "sigmoid": Builtin(Sigmoid),
+    "softplus": Builtin(Softplus),
+    "sin": Builtin(sympy.sin),
+    "cos": Builtin(sympy.cos),
+    "sign": Builtin(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
+    "Abs": Builtin(Magnitude),
+    "abs": Builtin(Magnitude),
+    "Min": _variadic(Minimum),
+    "Max": _variadic(Maximum),
+    "Pow": _binary(power),
+    "Rational": Builtin(lambda p, q=S.One: divide(p, q), most=2),
+    "S": Builtin(lambda x: x),
     "Eq": _binary(Equal),
     "Ne": _binary(not_equal),
     "Lt": _binary(Less),
     "Le": _binary(LessEqual),
     "Gt": _binary(greater),
     "Ge": _binary(greater_equal),
-}
-CONNECTIVES = {"And": _variadic(Both), "Or": _variadic(Either), "Not": Scalar(Negation)}
-SCALARS = {
-    "exp": Scalar(exp),
-    "expm1": Scalar(Expm1),
-    "log": Scalar(_log, most=2),
-    "log1p": Scalar(Log1p),
-    "sqrt": Scalar(lambda x: power(x, S.Half)),
-    "rsqrt": Scalar(lambda x: power(x, -S.Half)),
-    "tanh": Scalar(sympy.tanh),
-    "sinh": Scalar(lambda x: divide(subtract(Expm1(x), Expm1(negate(x))), S(2))),
-    "cosh": Scalar(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
-    "sech": Scalar(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),
-    "erf": Scalar(sympy.erf),
-    "sigmoid": Scalar(Sigmoid),
-    "softplus": Scalar(Softplus),
-    "sin": Scalar(sympy.sin),
-    "cos": Scalar(sympy.cos),
-    "sign": Scalar(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
-    "Abs": Scalar(Magnitude),
-    "abs": Scalar(Magnitude),
-    "Min": _variadic(Minimum),
-    "Max": _variadic(Maximum),
-    "Pow": _binary(power),
-    "Rational": Scalar(lambda p, q=S.One: divide(p, q), most=2),
-    "S": Scalar(lambda x: x),
-    **COMPARISONS,
     **CONNECTIVES,
 }

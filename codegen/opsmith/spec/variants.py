@@ -9,7 +9,7 @@ from opsmith.spec.declarations import check_runs, loops_by_axis, read_axis, read
 from opsmith.spec.document import Node
 from opsmith.spec.layers import Layer, merged
 from opsmith.spec.model import Documented, Param, Variant, gradient_name
-from opsmith.spec.statements import bind_formula, bind_forward
+from opsmith.spec.statements import bind_formulas, bind_forward
 from opsmith.spec.wording import quoted, suggestion
 
 
@@ -37,7 +37,7 @@ def build_variant(
     _check_names(variant, layers)
     check_runs(axes, inputs)
     variant = replace(variant, forward=bind_forward(variant, [layer.forward for layer in layers]))
-    documented = tuple(bind_formula(variant, formula) for layer in layers for formula in layer.formulas)
+    documented = bind_formulas(variant, [formula for layer in layers for formula in layer.formulas])
     _check_used_once(documented)
     return replace(variant, reads=_reads(variant, backward.get("reads")), documented=documented)
 

@@ -19,10 +19,16 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in reversed(list(known))}
+    matches = difflib.get_close_matches(name.lower()[: limits.NAME_LENGTH], by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A hint for a name that is not among `known`: the nearest one, or else all of them if they are few."""
     choices = list(dict.fromkeys(known))
-    by_lower_case = {choice.lower(): choice for choice in reversed(choices)}
-    for nearest in difflib.get_close_matches(name.lower()[: limits.NAME_LENGTH], by_lower_case, n=1):
-        return f"did you mean {quoted(by_lower_case[nearest])}?"
+    if meant := nearest(name, choices):
+        return f"did you mean {quoted(meant)}?"
     return f"expected {listed(choices, 'or')}" if 0 < len(choices) <= MOST_LISTED else ""

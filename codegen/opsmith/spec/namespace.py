@@ -1,0 +1,66 @@
+"""The names that a line may read."""
+
+from dataclasses import dataclass, replace
+
+from sympy import Expr, Symbol
+
+from opsmith.spec.declarations import loops_by_axis
+from opsmith.spec.expr import Axes, Condition, Size
+from opsmith.spec.measure import Measurer
+from opsmith.spec.model import Statement, Variant
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """It grows as lines are bound. A name that is in `scope` but not in `values` is yet to be assigned."""
+
+    variant: Variant
+    values: dict[str, Expr]  # By the name that the author writes.
+    scope: dict[str, Axes]  # By the name of the symbol.
+    conditions: set[str]
+    measurer: Measurer
+
+    @classmethod
+    def of(cls, variant: Variant) -> "Namespace":
+        """The indices, params and inputs, and whatever the variant's forward has assigned so far."""
+        given = [*variant.loops, *(item.name for item in (*variant.params, *variant.inputs))]
+        values: dict[str, Expr] = {name: Symbol(name) for name in given}
+        for axis in variant.axes:
+            if axis.split:
+                outer, inner = map(Symbol, axis.loops)
+                values[axis.name] = outer * Size(inner) + inner
+        conditions = {param.name for param in variant.params if param.type == "bool"}
+        conditions |= {name for name, tensor in variant.tensors.items() if tensor.dtype == "bool"}
+        names = cls(variant, values, {name: variant.scope[name] for name in given}, conditions, Measurer())
+        for statement in variant.forward:
+            names.define(statement.name, statement)
+        return names
+
+    @property
+    def loops(self) -> dict[str, tuple[str, ...]]:
+        return loops_by_axis(self.variant.axes)
+
+    def copy(self) -> "Namespace":
+        return replace(
+            self,
+            values=dict(self.values),
+            scope=dict(self.scope),
+            conditions=set(self.conditions),
+            measurer=self.measurer.copy(),
+        )
+
+    def announce(self, names: list[str]) -> None:
+        for name in names:
+            self.scope.setdefault(name, frozenset())
+
+    def define(self, written: str, statement: Statement) -> None:
+        """From here on, the author's `written` stands for the statement's value."""
+        symbol = Symbol(statement.name)
+        self.values[written] = symbol
+        self.scope[statement.name] = statement.axes
+        self.measurer.define(symbol, statement.expr)
+        if self.is_condition(statement.expr):
+            self.conditions.add(statement.name)
+
+    def is_condition(self, expr: Expr) -> bool:
+        return expr.name in self.conditions if expr.is_Symbol else isinstance(expr, Condition)
