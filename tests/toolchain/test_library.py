@@ -56,7 +56,8 @@ class Project:
     def compiled(self):
         lines = self.log.read_text().splitlines() if self.log.exists() else []
         self.log.unlink(missing_ok=True)
-        return sorted(os.path.basename(line.split()[-3]) for line in lines)
+        sources = [line.split()[-3] for line in lines]
+        return sorted(name.removeprefix("hip/ops/") for name in sources if name.startswith("hip/ops/"))
 
     def build(self):
         assert build_library(self.tree, self.out, "emulator") == self.library
@@ -177,12 +178,12 @@ def test_a_build_deletes_its_own_stale_headers_and_no_others(project):
 
 def test_objects_unused_for_a_month_are_pruned(project):
     project.build()
-    objects = cache.cache_root() / "objects"
+    objects = cache.cache_root() / "opsmith-entries"
     for file in objects.iterdir():
         os.utime(file, (0, time.time() - 31 * 24 * 3600))
     project.write("hip/device/inner.h", "constexpr int kValue = 5;")
     assert project.build() == ["first.hip"]
-    assert len(list(objects.glob("*.o"))) == 2
+    assert len(list(objects.glob("*.o"))) == 3  # two ops and the runtime
 
 
 def test_building_needs_neither_sympy_nor_jinja(project):

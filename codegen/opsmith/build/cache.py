@@ -1,4 +1,4 @@
-"""Compiled files, kept under a hash of all that went into them and shared between processes."""
+"""Files that take long to make, kept under a hash of all that went into them and shared between processes."""
 
 import fcntl
 import os
@@ -29,11 +29,11 @@ def lookup(key: str) -> Path | None:
 def fetch_or_make(key: str, make: Callable[[], Path]) -> Path:
     """The file kept under a key. Of the processes that miss it, one calls `make` and the rest wait."""
     entry = _entry(key)
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with entry.with_suffix(".lock").open("w") as lock:
+    _folder().mkdir(parents=True, exist_ok=True)
+    with _entry(f"{key}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not entry.is_file():
-            partial = entry.with_suffix(".partial")
+            partial = _entry(f"{key}.partial")
             shutil.copyfile(make(), partial)
             partial.replace(entry)
     return entry
@@ -42,11 +42,16 @@ def fetch_or_make(key: str, make: Callable[[], Path]) -> Path:
 def prune() -> None:
     """Delete the entries that no build has wanted for a month."""
     oldest = time.time() - KEEP_SECONDS
-    for file in _entry("any").parent.glob("*.*"):
+    for file in _folder().iterdir():
         with suppress(OSError):  # another process may be pruning too
-            if file.suffix in (".o", ".lock", ".partial") and file.stat().st_mtime < oldest:
+            if file.stat().st_mtime < oldest:
                 file.unlink()
 
 
 def _entry(key: str) -> Path:
-    return cache_root() / "objects" / f"{key}.o"
+    return _folder() / key
+
+
+def _folder() -> Path:
+    # Named so that pruning is safe even if the root is a folder that holds other things.
+    return cache_root() / "opsmith-entries"

@@ -16,7 +16,8 @@ def toolchain(sanitize: bool = False) -> Toolchain:
     if sanitize:
         compiler = compiler.with_flags(*sanitizers, "-O1", "-g1", "-fno-omit-frame-pointer")
     return Toolchain(
-        kernels=compiler.with_flags("-O1", "-fno-strict-aliasing", "-x", "c++"),
+        # -O1 would run the kernels about 1.5 times as fast, but take twice as long to compile them.
+        kernels=compiler.with_flags("-Og", "-fno-strict-aliasing", "-x", "c++"),
         host=compiler,
         linker=cxx().with_flags("-shared", "-pthread", *sanitizers, *for_linker("-Wl,")),
     )

@@ -10,6 +10,8 @@ from opsmith.build.toolchain import LIBRARY_NAME
 from opsmith.build.workshop import open_workshop
 from opsmith.console import Progress
 
+RUNTIME = "hip/runtime.cpp"
+
 
 def build_library(
     source_dir: Path,
@@ -22,12 +24,13 @@ def build_library(
     """Write `out_dir/lib/libopsmith.so` and `out_dir/include/`, and return the library's path."""
     toolchain = find_toolchain(target, archs, sanitize)
     sources = read_sources(source_dir)
-    compilers = {".hip": toolchain.kernels, ".cpp": toolchain.host}
-    jobs = {
-        name: compilers[Path(name).suffix]
-        for name in sources
-        if Path(name).suffix in compilers and (target == "emulator" or not name.startswith("hip/emulator/"))
-    }
+    # Each small file of the runtime would spend most of its time on the standard headers, so they go as one.
+    folders = ("hip/host/", "hip/emulator/") if target == "emulator" else ("hip/host/",)
+    runtime = [name for name in sources if name.startswith(folders) and name.endswith(".cpp")]
+    sources = {**sources, RUNTIME: "".join(f'#include "../{name}"\n' for name in runtime).encode()}
+    entry_points = [name for name in sources if name.startswith("hip/ops/") and name.endswith(".cpp")]
+    jobs = dict.fromkeys([RUNTIME, *entry_points], toolchain.host)
+    jobs |= {name: toolchain.kernels for name in sources if name.endswith(".hip")}
     with open_workshop(sources) as workshop:
         objects = list(workshop.compile(jobs, progress).values())
         library = workshop.link(toolchain.linker, objects, toolchain.libraries, LIBRARY_NAME).read_bytes()

@@ -41,7 +41,7 @@ class Workshop:
         keys = {source: self._key(source, compiler) for source, compiler in jobs.items()}
         compiled = {source: entry for source, key in keys.items() if (entry := cache.lookup(key))}
         # The largest first, so that no core is left alone with one at the end.
-        missing = sorted(jobs.keys() - compiled.keys(), key=lambda name: (-len(self._sources[name]), name))
+        missing = sorted(jobs.keys() - compiled.keys(), key=self._size, reverse=True)
 
         def obtain(source: str) -> Path:
             return cache.fetch_or_make(keys[source], lambda: self.run(jobs[source], [source], f"{source}.o"))
@@ -96,12 +96,15 @@ class Workshop:
                 with suppress(ProcessLookupError):
                     os.killpg(group, signal.SIGKILL)
 
+    def _size(self, source: str) -> int:
+        return sum(len(self._sources[file]) for file in included_files(self._sources, [source]))
+
     def _key(self, source: str, compiler: Compiler) -> str:
         forced = [flag for flag in compiler.flags if flag in self._sources]
         digest = hashlib.sha256(compiler.identity().encode())
         for file in (source, *included_files(self._sources, [source, *forced])):
             digest.update(f"{file}\0{len(self._sources[file])}\0".encode() + self._sources[file])
-        return digest.hexdigest()[:32]
+        return f"{digest.hexdigest()[:32]}.o"
 
 
 def _job_count() -> int:
