@@ -15,7 +15,18 @@ def ungroup(expr: Expr) -> Expr:
 
 
 def product(*factors: Expr) -> Expr:
-    return Mul(*map(group, factors))
+    result = Mul(*map(group, factors))
+    if not result.is_Mul:
+        return result
+    # SymPy leaves exp(a - b) * exp(b - a) standing.
+    kept = [f for f in result.args if not (isinstance(f, exp) and exp(-f.args[0]) in result.args)]
+    return result if len(kept) == len(result.args) else Mul(*kept)
+
+
+def quotient(dividend: Expr, divisor: Expr) -> Expr:
+    """Factors that the two share go without a trace, whatever their form."""
+    above, below = Mul.make_args(dividend), Mul.make_args(divisor)
+    return Mul(*(f for f in above if f not in below), *(1 / group(f) for f in below if f not in above))
 
 
 def with_operands(expr: Expr, operands: Iterable[Expr]) -> Expr:

@@ -11,7 +11,8 @@ from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
 from opsmith.derive.layout import laid_out
-from opsmith.derive.rewrite import Rewriter, Rewriting, inlined
+from opsmith.derive.rewrite import Rewriter, Rewriting
+from opsmith.derive.substitute import inlined
 from opsmith.derive.sweep import MOST_NODES, Adjoint
 from opsmith.derive.terms import Term
 from opsmith.errors import SpecError

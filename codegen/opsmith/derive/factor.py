@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr, Mul, S
 
-from opsmith.derive.algebra import product, ungroup
+from opsmith.derive.algebra import product, quotient, ungroup
 from opsmith.derive.graph import Graph
 from opsmith.derive.terms import Term, branch, collected, guarded, is_everywhere, shared_guards
 from opsmith.spec.expr import Axes, Select, group
@@ -20,11 +20,13 @@ def combined(terms: Sequence[Term], graph: Graph) -> Expr:
         return guarded(shared, combined([term.without(shared) for term in terms], graph))
     if len(terms) == 1:
         return ungroup(terms[0].value)
-    common = _common_factor([term.value for term in terms])
+    common = common_factor([term.value for term in terms])
     # One name in each branch of a Select costs nothing, and reads better there.
     worthwhile = common != 1 and not (common.is_Atom and all(term.guards for term in terms))
     if worthwhile and is_everywhere(terms):
-        return product(common, combined([Term(term.value / common, term.guards) for term in terms], graph))
+        return product(
+            common, combined([Term(quotient(term.value, common), term.guards) for term in terms], graph)
+        )
     parts = _factored([term.value for term in terms if not term.guards], graph)
     pending = [term for term in terms if term.guards]
     while pending:
@@ -44,7 +46,7 @@ def _powers(value: Expr) -> dict[Expr, Expr]:
     return {base: exponent for base, exponent in pairs if base != 1}
 
 
-def _common_factor(values: Sequence[Expr]) -> Expr:
+def common_factor(values: Sequence[Expr]) -> Expr:
     powers = [_powers(value) for value in values]
     numbers = {abs(value.as_coeff_Mul()[0]) for value in values}
     common = numbers.pop() if len(numbers) == 1 else S.One
@@ -66,8 +68,10 @@ def _factored(values: list[Expr], graph: Graph) -> list[Expr]:
         ]
         for factor, uses in Counter(factor for held in holders for factor in held).most_common():
             sharing = [value for value, held in zip(values, holders, strict=True) if factor in held]
-            if uses > 1 and (common := _common_factor(sharing)) != 1:
-                merged = product(common, combined([Term(value / common) for value in sharing], graph))
+            if uses > 1 and (common := common_factor(sharing)) != 1:
+                merged = product(
+                    common, combined([Term(quotient(value, common)) for value in sharing], graph)
+                )
                 values = [merged, *(v for v, held in zip(values, holders, strict=True) if factor not in held)]
                 break
         else:

@@ -7,7 +7,7 @@ from itertools import count
 from sympy import Expr, Symbol
 
 from opsmith.derive.algebra import map_operands, names_read
-from opsmith.spec.expr import Axes, Condition, MaxOver, Reduction, axes_of
+from opsmith.spec.expr import Axes, AxisNode, Condition, MaxOver, Reduction, axes_of
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 NAMES_IN_A_HELPER_NAME = 3
@@ -28,6 +28,7 @@ class Graph:
         self.users: defaultdict[str, list[str]] = defaultdict(list)
         self.active = set(variant.wrt)
         self.gradients = {gradient_name(name) for name in variant.upstream}
+        self._axes: dict[Expr, Axes] = {}
         self._reserved = {axis.name for axis in variant.axes} | {mode for mode, _ in variant.choices}
         self._reserved |= {line.name for formula in variant.documented for line in formula.statements}
         self._suffixes: defaultdict[str, count[int]] = defaultdict(lambda: count(2))
@@ -36,7 +37,12 @@ class Graph:
         self.position = {name: index for index, name in enumerate(self.statements)}
 
     def axes(self, expr: Expr) -> Axes:
-        return axes_of(expr, self.scope)
+        if expr not in self._axes:
+            is_plain = not (expr.is_Symbol or isinstance(expr, AxisNode))
+            self._axes[expr] = (
+                frozenset().union(*map(self.axes, expr.args)) if is_plain else axes_of(expr, self.scope)
+            )
+        return self._axes[expr]
 
     def definition(self, expr: Expr) -> Expr | None:
         statement = self.statements.get(expr.name) if expr.is_Symbol else None
@@ -47,6 +53,9 @@ class Graph:
         if expr.is_Symbol and expr.name in self.statements and expr.name not in self.variant.scope:
             expr = self.statements[expr.name].expr
         return map_operands(expr, self.as_written)
+
+    def is_condition(self, expr: Expr) -> bool:
+        return isinstance(self.definition(expr) if expr.is_Symbol else expr, Condition)
 
     def is_active(self, expr: Expr) -> bool:
         return not isinstance(expr, Condition) and not self.active.isdisjoint(names_read(expr))

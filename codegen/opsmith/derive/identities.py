@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from sympy import Add, Expr, Mul, S, Symbol, exp, log, tanh
 
-from opsmith.derive.algebra import as_power, names_read, product, ungroup
+from opsmith.derive.algebra import as_power, names_read, product, quotient, ungroup
 from opsmith.derive.graph import Graph
 from opsmith.derive.pullback import tanh_factors
 from opsmith.derive.signs import comparison_of, is_nonzero, sign_test, signs_of
@@ -75,7 +75,7 @@ def identities_of(graph: Graph) -> list[Identity]:
 
 def _is_lossless(name: str, graph: Graph) -> bool:
     """An integer tensor cuts its value off, unless that is a truth value."""
-    return graph.variant.tensors[name].is_float or comparison_of(Symbol(name), graph) is not None
+    return graph.variant.tensors[name].is_float or graph.is_condition(Symbol(name))
 
 
 def _is_usable(identity: Identity, graph: Graph) -> bool:
@@ -104,16 +104,20 @@ def _consequences(known: Identity, graph: Graph) -> Iterator[Identity]:
         for term in hidden.args:
             if _reads_a_tensor(term, graph):
                 yield inner(term, group(Add(group(value), -(hidden - term))))
+    elif hidden.is_Mul and (mask := next(filter(graph.is_condition, hidden.args), None)) is not None:
+        yield replace(known, hidden=Select(mask, quotient(hidden, mask), 0))
     elif hidden.is_Mul:
         for factor in hidden.args:
             if _reads_a_tensor(factor, graph):
-                rest = Mul(*(other for other in hidden.args if other != factor))
+                rest = quotient(hidden, factor)
                 yield inner(factor, group(value) / rest, not is_nonzero(rest, graph))
     elif hidden.is_Pow:
         if (1 / hidden.exp).is_Integer:
             yield inner(hidden.base, group(value) ** (1 / hidden.exp))
     elif isinstance(hidden, Select):
         yield from _branches(known, graph)
+    elif isinstance(hidden, exp):
+        yield inner(hidden.args[0], log(ungroup(value)), divides=True)
     elif isinstance(hidden, log):
         yield inner(hidden.args[0], exp(ungroup(value)))
     elif isinstance(hidden, Log1p):

@@ -22,7 +22,7 @@ class _Layout:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.statements: list[Statement] = []
-        self._names: dict[Expr, Symbol] = {}
+        self._names: dict[Expr, Expr] = {}
 
     def of(self, expr: Expr, axes: Axes, is_whole: bool = False) -> Expr:
         """A sum that is the whole of a statement, but for a factor, stays where it is."""
@@ -43,14 +43,15 @@ class _Layout:
     def _reduction(self, reduction: Expr) -> Expr:
         return with_operands(reduction, [self.of(reduction.body, frozenset())])
 
-    def _named(self, reduction: Expr, is_mean: bool = False) -> Symbol:
+    def _named(self, reduction: Expr, is_mean: bool = False) -> Expr:
+        """The reduction, or the mean that it gives, by way of a name for whichever was met first."""
         divisor = size_of(reduction.axes if is_mean else ())
-        if reduction / divisor not in self._names:
+        if reduction not in self._names:
             expr = self._reduction(reduction)
             name = self.graph.declare_reduction(expr, "mean" if is_mean else "")
             self.statements.append(Statement(name.name, expr / divisor, self.graph.scope[name.name]))
-            self._names[reduction / divisor] = name
-        return self._names[reduction / divisor]
+            self._names[reduction] = name * divisor
+        return self._names[reduction] / divisor
 
     def _by_level(self, factors: list[Expr]) -> Expr:
         """Brackets the factors that vary along the same few axes, which are then multiplied just once."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sympy import Expr, Mul, S, Symbol, exp, log, tanh
 
-from opsmith.derive.algebra import product, ungroup
+from opsmith.derive.algebra import product, quotient, ungroup
 from opsmith.derive.axis_rules import pair_guard, partnered, summed
 from opsmith.derive.graph import Graph
 from opsmith.derive.signs import is_nonzero
@@ -61,6 +61,8 @@ def _shares(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tu
     if expr.is_Add or isinstance(expr, node.Group | node.SumOver):
         return [(operand, terms) for operand in operands]
     if expr.is_Mul:
+        if (mask := next((f for f in operands if isinstance(f, node.Condition)), None)) is not None:
+            return [(quotient(expr, mask), restricted(terms, pair_guard(mask, True, graph)))]
         return [
             (factor, scaled(terms, Mul(*operands[:index], *operands[index + 1 :])))
             for index, factor in enumerate(operands)
@@ -117,16 +119,16 @@ def _slope(function: Expr, value: Expr) -> Expr:
 def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:
     """As in PyTorch, the slope of `x**0` is 0 at x = 0 too, and so is that of `0**a` in a."""
     base, exponent = power.args
-    to_base = scaled(terms, product(exponent, base ** group(exponent - 1)))
+    in_base = product(exponent, base ** group(exponent - 1))
     if not is_nonzero(exponent, graph):
-        to_base = restricted(to_base, (Equal(ungroup(exponent), 0), False))
+        in_base = Select(Equal(ungroup(exponent), 0), 0, in_base)
     if not graph.is_active(exponent):
-        return [(base, to_base)]
-    to_exponent = scaled(terms, power * log(ungroup(base)))
+        return [(base, scaled(terms, in_base))]
+    in_exponent = power * log(ungroup(base))
     if not is_nonzero(base, graph):
-        flat = node.Both(Equal(ungroup(base), 0), node.LessEqual(0, ungroup(exponent)))
-        to_exponent = restricted(to_exponent, (flat, False))
-    return [(base, to_base), (exponent, to_exponent)]
+        is_flat = node.Both(Equal(ungroup(base), 0), node.LessEqual(0, ungroup(exponent)))
+        in_exponent = Select(is_flat, 0, in_exponent)
+    return [(base, scaled(terms, in_base)), (exponent, scaled(terms, in_exponent))]
 
 
 def _exact_maximum(maximum: Expr, graph: Graph) -> Expr:

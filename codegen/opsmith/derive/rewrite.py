@@ -9,17 +9,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import Expr, S, Symbol
+from sympy import Expr, S, Symbol, log
 
 from opsmith.derive.algebra import names_read, node_count, nodes_of
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity, base_of, identities_of
 from opsmith.derive.signs import is_nonzero
-from opsmith.derive.substitute import Facts, substituted
-from opsmith.spec.expr import Equal, Reduction, Select, group
+from opsmith.derive.substitute import applied, inlined
+from opsmith.spec.expr import Equal, Reduction, Select
 
-STEPS_TO_BE_READABLE = 80
-STEPS_TO_BE_CHEAPER = 8
+FORMS_TRIED_TO_BE_READABLE = 300
+FORMS_TRIED_TO_BE_CHEAPER = 30
 INLINING_DEPTH = 3
 
 
@@ -58,7 +58,8 @@ class Rewriter:
         # In order, so that a definition that leant on a later name would be seen to lack it.
         for name, statement in graph.statements.items():
             if name in self._needs:
-                self.definitions[name] = expr = self._search(statement.expr, STEPS_TO_BE_CHEAPER)[0].expr
+                best = self._search(statement.expr, FORMS_TRIED_TO_BE_CHEAPER)[0].expr
+                self.definitions[name] = expr = statement.expr if self.lacking(best) else best
                 own_bit = isinstance(expr, Reduction) << graph.position[name]
                 self._needs[name] = _Need(self.lacking(expr), self._reductions(expr) | own_bit)
 
@@ -66,7 +67,7 @@ class Rewriter:
         """The best form found, which may still lack a tensor."""
         if expr not in self._found:
             best, dividing = self._search(
-                expr, STEPS_TO_BE_READABLE if self.lacking(expr) else STEPS_TO_BE_CHEAPER
+                expr, FORMS_TRIED_TO_BE_READABLE if self.lacking(expr) else FORMS_TRIED_TO_BE_CHEAPER
             )
             if self.lacking(best.expr) and dividing:
                 best = self._split_at_zero(expr, dividing) or Rewriting(best.expr, (), dividing.divisors)
@@ -109,7 +110,7 @@ class Rewriter:
             near |= {user for name in near for user in self.graph.users[name]}
         return near
 
-    def _search(self, start: Expr, steps: int) -> tuple[Rewriting, Rewriting | None]:
+    def _search(self, start: Expr, most_forms: int) -> tuple[Rewriting, Rewriting | None]:
         """The best safe form, and the first readable one that takes a division."""
         best, dividing = Rewriting(start), None
         if not self.could_improve(start):
@@ -117,8 +118,7 @@ class Rewriter:
         best_rank = (self._cost(start), 0)
         queue = [(best_rank, 0, best)]
         seen = {start}
-        while queue and steps and any(best_rank[0]):
-            steps -= 1
+        while queue and len(seen) < most_forms and any(best_rank[0]):
             for option in self._moves(heapq.heappop(queue)[2], start):
                 if option.expr in seen:
                     continue
@@ -134,28 +134,23 @@ class Rewriter:
     def _moves(self, state: Rewriting, start: Expr) -> Iterator[Rewriting]:
         for identity in dict.fromkeys(self._matches(state.expr)):
             if identity not in state.used:
-                yield self._state(self._applied(identity, state.expr), (*state.used, identity), start)
+                yield self._state(applied(identity, state.expr, self.graph), (*state.used, identity), start)
         for name in dict.fromkeys(names_read(state.expr)):
             definition = self.graph.definition(Symbol(name)) if name in self._needs else None
             if definition is not None and name in self._near and not isinstance(definition, Reduction):
                 yield self._state(inlined(state.expr, {name: definition}, self.graph), state.used, start)
 
-    def _applied(self, identity: Identity, expr: Expr) -> Expr:
-        base = identity.base
-
-        def replacement(node: Expr, facts: Facts) -> Expr | None:
-            return (
-                identity.applied_to(node) if base_of(node) == base and facts >= {*identity.guards} else None
-            )
-
-        return substituted(expr, replacement, self.graph)
-
     def _state(self, expr: Expr, used: tuple[Identity, ...], start: Expr) -> Rewriting:
         if not any(identity.divides for identity in used):
             return Rewriting(expr, used)
-        old = _divisors(start)
-        new = [base for base in _divisors(expr) if base not in old and not is_nonzero(base, self.graph)]
-        return Rewriting(expr, used, tuple(new))
+        old = self._divisors(start)
+        return Rewriting(expr, used, tuple(base for base in self._divisors(expr) if base not in old))
+
+    def _divisors(self, expr: Expr) -> list[Expr]:
+        """The divisors that may be 0. A logarithm counts as one, since its argument may have underflowed."""
+        bases = [node.base for node in nodes_of(expr) if node.is_Pow and node.exp.is_negative]
+        logarithms = [node for node in nodes_of(expr) if isinstance(node, log)]
+        return [base for base in dict.fromkeys(bases) if not is_nonzero(base, self.graph)] + logarithms
 
     def _split_at_zero(self, start: Expr, dividing: Rewriting) -> Rewriting | None:
         """A form that divides by params is exact if the case in which one is 0 can be given beside it."""
@@ -167,16 +162,3 @@ class Rewriter:
                 return None
             expr = Select(Equal(divisor, 0), at_zero, expr)
         return Rewriting(expr, dividing.used)
-
-
-def inlined(expr: Expr, definitions: dict[str, Expr], graph: Graph) -> Expr:
-    def replacement(node: Expr, facts: Facts) -> Expr | None:
-        if not node.is_Symbol or node.name not in definitions:
-            return None
-        return group(substituted(definitions[node.name], lambda *_: None, graph, facts))
-
-    return substituted(expr, replacement, graph)
-
-
-def _divisors(expr: Expr) -> list[Expr]:
-    return list(dict.fromkeys(node.base for node in nodes_of(expr) if node.is_Pow and node.exp.is_negative))

@@ -6,7 +6,7 @@ from itertools import permutations
 
 from sympy import Add, Expr, Mul, S, exp, log, tanh
 
-from opsmith.derive.algebra import map_operands, product, ungroup
+from opsmith.derive.algebra import map_operands, product, quotient, ungroup
 from opsmith.spec.expr import Expm1, Log1p, Sigmoid, Softplus
 from opsmith.spec.model import Statement
 
@@ -68,7 +68,7 @@ class _StableForms:
         if len(expr.args) != 2:
             return expr
         for scale, scaled in permutations(expr.args):
-            sign, factor = (scaled / scale).as_coeff_Mul()
+            sign, factor = quotient(scaled, scale).as_coeff_Mul()
             if abs(sign) != 1 or factor not in Mul.make_args(scaled):
                 continue
             function = self.meaning(factor)

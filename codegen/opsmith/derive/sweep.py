@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from sympy import Expr, Mul, Symbol
+from sympy import Expr, Mul, S, Symbol
 
-from opsmith.derive.algebra import names_read, node_count
+from opsmith.derive.algebra import names_read, node_count, nodes_of
 from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
@@ -55,8 +55,9 @@ class Sweep:
         self.adjoints += [Adjoint(gradient_name(name), tuple(self._total(name))) for name in variant.wrt]
 
     def _step(self, statement: Statement) -> None:
+        is_reached = statement.name in self._pending
         terms = self._total(statement.name)
-        if terms and isinstance(statement.expr, MaxOver) and self._is_shift(statement, terms):
+        if is_reached and isinstance(statement.expr, MaxOver) and self._is_shift(statement, terms):
             self.shifts.append(statement)
             return
         keep_small = partial(self._kept_small, statement.name)
@@ -73,20 +74,22 @@ class Sweep:
     def _total(self, name: str) -> list[Term]:
         terms = []
         for over, pending in self._pending.pop(name, {}).items():
-            terms += map(self._with_known_sums, summed(pending, over, self.graph))
+            for term in summed(pending, over, self.graph):
+                factors = [self._shortened(factor, name) for factor in Mul.make_args(term.value)]
+                terms.append(Term(Mul(*factors), term.guards))
         return collected(terms)
 
-    def _with_known_sums(self, term: Term) -> Term:
-        """Replaces each sum that carries no gradient by the forward's name for it, or by 0 if it is that."""
-        factors = []
-        for factor in Mul.make_args(term.value):
-            if isinstance(factor, SumOver) and not self.graph.carries_gradient(factor):
-                if any(vanishes(factor, near, self.graph) for near in self._ancestors(factor)):
-                    self.vanished.append(factor)
-                    factor = 0
-                factor = self.graph.reductions.get(factor, factor)
-            factors.append(factor)
-        return Term(Mul(*factors), term.guards)
+    def _shortened(self, factor: Expr, owner: str) -> Expr:
+        """A sum as 0 if it vanishes, and as a name if it is long or the forward has one for it."""
+        if not isinstance(factor, SumOver):
+            return factor
+        if self.graph.carries_gradient(factor):
+            is_long = node_count(factor) > MOST_NODES // 2
+            return self._named(owner, "_sum", [Term(factor)])[0].value if is_long else factor
+        if any(vanishes(factor, near, self.graph) for near in self._ancestors(factor)):
+            self.vanished.append(factor)
+            return S.Zero
+        return self.graph.reductions.get(factor, factor)
 
     def _ancestors(self, expr: Expr) -> Iterator[dict[str, Expr]]:
         """Growing sets of the definitions behind an expression, the latest first."""
@@ -106,7 +109,7 @@ class Sweep:
         """Whether the adjoint of a maximum is 0, as that of a softmax's shift is."""
         graph = self.graph
         adjoint = combined(terms, graph)
-        definitions: dict[str, Expr] = {}
+        definitions = self._adjoint_definitions(maximum.name)
         frontier = set(graph.users[maximum.name])
         for _ in range(IDENTITY_SPANS[-1]):
             if not frontier:
@@ -114,10 +117,13 @@ class Sweep:
             earliest = min(frontier, key=graph.position.__getitem__)
             frontier = frontier.union(graph.users[earliest]) - {earliest}
             definitions[earliest] = graph.statements[earliest].expr
-            definitions |= {named.name: combined(named.terms, graph) for named in self._named_at[earliest]}
+            definitions |= self._adjoint_definitions(earliest)
             if vanishes(adjoint, definitions, graph):
                 return True
         return False
+
+    def _adjoint_definitions(self, owner: str) -> dict[str, Expr]:
+        return {named.name: combined(named.terms, self.graph) for named in self._named_at[owner]}
 
     def _merged(self, statement: Statement, terms: list[Term]) -> list[Term]:
         """The adjoint under one name, but for the terms that are better kept apart."""
@@ -133,14 +139,14 @@ class Sweep:
                     return self._named(statement.name, "_direct", direct) + others
         return self._named(statement.name, "", terms)
 
-    def _subtracts_a_statistic(self, statement: Statement, depth: int = 2) -> bool:
-        """Whether the adjoint will soon be summed for a row's statistic, where some terms may vanish."""
+    def _subtracts_a_statistic(self, statement: Statement) -> bool:
+        """Whether the adjoint is about to be summed for a row's statistic, where some terms may vanish."""
         graph = self.graph
-        read = [graph.statements[n] for n in names_read(statement.expr) if n in graph.statements]
         return any(
-            line.axes < statement.axes or (depth > 1 and self._subtracts_a_statistic(line, depth - 1))
-            for line in read
-            if line.name in graph.active
+            graph.axes(term) < graph.axes(node) and not graph.statements.keys().isdisjoint(names_read(term))
+            for node in nodes_of(statement.expr)
+            if node.is_Add and graph.axes(node) == statement.axes
+            for term in filter(graph.is_active, node.args)
         )
 
     def _gradient_axes(self, term: Term) -> Axes:

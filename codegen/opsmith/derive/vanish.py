@@ -7,12 +7,13 @@ from collections.abc import Mapping
 
 from sympy import Add, Expr, Function, Mul, S, exp
 
-from opsmith.derive.algebra import size_of
+from opsmith.derive.algebra import node_count, size_of
 from opsmith.derive.axis_rules import split_invariant
 from opsmith.derive.graph import Graph
 from opsmith.spec.expr import Group, Select, SumOver, operands_of
 
-MOST_PRODUCTS = 600
+MOST_PRODUCTS = 400
+MOST_NODES = 1500
 HIGHEST_POWER = 4
 
 
@@ -48,6 +49,8 @@ class _Expansion:
     def of(self, expr: Expr) -> Expr:
         if expr not in self.known:
             self.known[expr] = self._expanded(expr)
+            if node_count(self.known[expr]) > MOST_NODES:
+                raise _TooLargeError
         return self.known[expr]
 
     def numerator(self, expanded: Expr) -> Expr:
