@@ -1,0 +1,100 @@
+"""The function that users call: defaults, names and autocast in front of an operator.
+
+torch.compile traces it, so it closes over plain tuples only.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opsmith.run.torch_place import TORCH_TYPES
+from opsmith.torch.schema import Schema
+
+_REQUIRED = inspect.Parameter.empty
+
+
+def _unify_types(values: list[Any], whole: tuple[int, ...], partial: tuple[int, ...]) -> None:
+    """Under autocast, tensors of several types meet. They take the widest, but a weight may stay float32."""
+    whole_types = [values[i].dtype for i in whole if values[i] is not None]
+    types = whole_types or [values[i].dtype for i in partial if values[i] is not None]
+    dtype = functools.reduce(torch.promote_types, types) if types else torch.float32
+    for i in (*whole, *partial):
+        if values[i] is not None and values[i].dtype != dtype:
+            values[i] = values[i].to(dtype if i in whole else torch.float32)
+
+
+def _numbers_to_tensors(
+    values: list[Any], single: tuple[tuple[int, Any], ...], whole: tuple[int, ...]
+) -> None:
+    tensors = [value for value in (*[values[i] for i in whole], *values) if isinstance(value, torch.Tensor)]
+    for i, dtype in single:
+        if tensors and isinstance(values[i], int | float):
+            open_type = torch.promote_types(tensors[0].dtype, torch.float32)
+            values[i] = torch.full((), values[i], dtype=dtype or open_type, device=tensors[0].device)
+
+
+def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[..., Any]:
+    signature, variants = schema.signature, schema.signature.variants
+    label = signature.name
+    given_defaults = {name: _REQUIRED if schema.is_required(name) else None for name in schema.tensors} | {
+        scalar.name: _REQUIRED if scalar.default is None else scalar.default
+        for scalar in (*signature.params, *signature.modes)
+    }
+    names = tuple(given_defaults)
+    spellings = tuple(signature.spellings[name] for name in names)
+    defaults = tuple(given_defaults.values())
+
+    declared = [[v.tensors[name] for v in variants if name in v.tensors] for name in schema.tensors]
+    open_typed = [i for i, tensors in enumerate(declared) if not any(tensor.dtype for tensor in tensors)]
+    partial = tuple(i for i in open_typed if all(tensor.partial for tensor in declared[i]))
+    whole = tuple(i for i in open_typed if i not in partial)
+    single = tuple((i, TORCH_TYPES.get(t[0].dtype or "")) for i, t in enumerate(declared) if not t[0].axes)
+    tensor_count, has_reduced_outputs = len(schema.tensors), schema.has_reduced_outputs
+    output_count = len({tensor.name for variant in variants for tensor in variant.outputs})
+    returns_tuple = len(schema.results) > 1
+
+    def function(*positional: Any, **named: Any) -> Any:
+        if len(positional) > len(names):
+            raise TypeError(f"{label}() takes at most {len(names)} arguments: {', '.join(spellings)}")
+        values = list(positional)
+        for i in range(len(positional), len(names)):
+            values.append(named.pop(names[i] if names[i] in named else spellings[i], defaults[i]))
+            if values[i] is _REQUIRED:
+                raise TypeError(f"{label}() is missing `{spellings[i]}`")
+        if named:
+            raise TypeError(f"{label}() got `{next(iter(named))}` twice, or has no such argument")
+        if single:
+            _numbers_to_tensors(values, single, whole)
+
+        autocast = False
+        for value in values[:tensor_count]:
+            if isinstance(value, torch.Tensor):
+                autocast = torch.is_autocast_enabled("cuda" if value.is_cuda else "cpu")
+                break
+        if autocast:
+            _unify_types(values, whole, partial)
+        results = operator(*values, autocast) if has_reduced_outputs else operator(*values)
+        if not returns_tuple:
+            return results
+        return results[0] if output_count == 1 else results[:output_count]
+
+    # torch.compile keeps a few graphs for each code object, so the ops must not share one.
+    function.__code__ = function.__code__.replace(co_name=label, co_qualname=label)
+    function.__name__ = function.__qualname__ = label
+    vars(function)["__signature__"] = _python_signature(spellings, defaults)
+    return function
+
+
+def _python_signature(names: tuple[str, ...], defaults: tuple[Any, ...]) -> inspect.Signature:
+    """Python cannot show a required argument after an optional one, but as one that is passed by name."""
+    parameters = []
+    by_name = optional = False
+    for name, default in zip(names, defaults, strict=True):
+        by_name |= optional and default is _REQUIRED
+        optional |= default is not _REQUIRED
+        kind = inspect.Parameter.KEYWORD_ONLY if by_name else inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters.append(inspect.Parameter(name, kind, default=default))
+    return inspect.Signature(parameters)

@@ -1,0 +1,106 @@
+"""One pass of an op as PyTorch's dispatcher sees it: a flat list of arguments, and tensors in return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from opsmith.errors import CallError
+from opsmith.run.arguments import given_tensors, variant_position
+from opsmith.run.layout import View, lay_out
+from opsmith.run.op import shape_values
+from opsmith.run.torch_place import view_of
+from opsmith.signature import Direction, Param, Signature
+
+
+class Request(NamedTuple):
+    """What the arguments of one call ask for. `wanted` names the results to compute."""
+
+    position: int
+    sizes: dict[str, int]
+    tensors: dict[str, Any]
+    wanted: list[str]
+    wide_outputs: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The arguments are the tensors, the params and the modes, and then at most one option.
+
+    The forward's, for an op with reduced outputs, asks for those in float32. The backward's is the set of
+    gradients wanted, a bit for each. A result that is not wanted, or that the variant lacks, has no elements.
+    """
+
+    signature: Signature
+    direction: Direction
+
+    @cached_property
+    def tensors(self) -> tuple[str, ...]:
+        variants = self.signature.variants
+        used = {name for v in variants for name in (*v.operands["forward"], *v.operands[self.direction])}
+        return tuple(name for name in self.signature.accepted[self.direction] if name in used)
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        return self.signature.results[self.direction]
+
+    @cached_property
+    def params(self) -> slice:
+        return slice(len(self.tensors), len(self.tensors) + len(self.signature.params))
+
+    @cached_property
+    def modes(self) -> slice:
+        return slice(self.params.stop, self.params.stop + len(self.signature.modes))
+
+    @cached_property
+    def has_reduced_outputs(self) -> bool:
+        return any(t.partial and not t.dtype for variant in self.signature.variants for t in variant.outputs)
+
+    def is_required(self, name: str) -> bool:
+        variants = self.signature.variants
+        return self.direction == "forward" and all(
+            name in variant.operands["forward"] and not variant.tensors[name].optional for variant in variants
+        )
+
+    def text(self) -> str:
+        signature = self.signature
+        arguments = [("Tensor" if self.is_required(name) else "Tensor?", name) for name in self.tensors]
+        arguments += [(self._param_type(param), param.name) for param in signature.params]
+        arguments += [("str", mode.name) for mode in signature.modes]
+        listed = [f"{kind} {signature.spellings[name]}" for kind, name in arguments]
+        if self.direction == "backward":
+            listed.append("int _wanted")
+        elif self.has_reduced_outputs:
+            listed.append("bool _wide_outputs")
+        returns = ", ".join(["Tensor"] * len(self.results))
+        return f"({', '.join(listed)}) -> {f'({returns})' if self.results[1:] else returns}"
+
+    def _param_type(self, param: Param) -> str:
+        if param.is_float or param.type == "bool":
+            return "float" if param.is_float else "bool"
+        # A compiled graph serves any seed or index, but only one value of a param that shapes depend on.
+        return "int" if param.name in self.signature.shape_params else "SymInt"
+
+    def read(self, arguments: Sequence[Any]) -> Request:
+        position = variant_position(self.signature, arguments[self.modes])
+        variant = self.signature.variants[position]
+        named = dict(zip(self.tensors, arguments, strict=False))
+        tensors = given_tensors(variant, self.direction, named)
+        option = arguments[-1] if len(arguments) > self.modes.stop else False
+        wanted = [
+            name
+            for bit, name in enumerate(self.results)
+            if name in variant.results[self.direction] and (self.direction == "forward" or option >> bit & 1)
+        ]
+        sizes = shape_values(self.signature, arguments[self.params])
+        return Request(position, sizes, tensors, wanted, self.direction == "forward" and option)
+
+    def views(self, request: Request) -> dict[str, View]:
+        given = {name: view_of(name, tensor) for name, tensor in request.tensors.items()}
+        (first, device), *others = ((name, tensor.device) for name, tensor in request.tensors.items())
+        for name, other in others:
+            if other != device:
+                raise CallError(f"`{name}` is on {other}, but `{first}` is on {device}")
+        variant = self.signature.variants[request.position]
+        skipped = [name for name in self.results if name not in request.wanted]
+        return lay_out(variant, self.direction, request.sizes, given, {}, skipped, request.wide_outputs)

@@ -1,0 +1,80 @@
+"""The drop-in modules against PyTorch's own, and the example that uses them."""
+
+import copy
+import sys
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import opsmith.torch
+from opsmith import CallError
+from support.processes import CHECKOUT, run
+from support.tensors import DEVICE, Draw
+
+
+def results(module, x):
+    y = module(x)
+    return [y, *torch.autograd.grad(y, [x, *module.parameters()], Draw(y.dtype, seed=1).normal(*y.shape))]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options", "shape"),
+    [
+        ("LayerNorm", (6,), {}, (2, 4, 6)),
+        ("LayerNorm", ((4, 6),), {"eps": 0.1, "bias": False}, (2, 4, 6)),
+        ("LayerNorm", (6,), {"elementwise_affine": False}, (6,)),
+        ("RMSNorm", (6,), {}, (2, 4, 6)),
+        ("RMSNorm", ((4, 6),), {"eps": 0.1}, (2, 4, 6)),
+        ("RMSNorm", (6,), {"elementwise_affine": False}, (0, 6)),
+        ("GroupNorm", (2, 4), {}, (2, 4, 3, 2)),
+        ("GroupNorm", (2, 6), {"affine": False}, (3, 6)),
+        ("PReLU", (4,), {}, (2, 4, 6)),
+        ("PReLU", (), {}, (2, 4, 6)),
+        ("PReLU", (), {}, (5,)),
+        ("PReLU", (), {}, ()),
+    ],
+)
+def test_a_module_loads_pytorchs_state_and_gives_its_results(name, arguments, options, shape):
+    options = {**options, "dtype": torch.float64, "device": DEVICE}
+    theirs, ours = (getattr(source, name)(*arguments, **options) for source in (nn, opsmith.torch))
+    draw = Draw(torch.float64)
+    theirs.load_state_dict({key: draw.normal(*value.shape) for key, value in theirs.state_dict().items()})
+    ours.load_state_dict(theirs.state_dict())
+    x = draw.normal(*shape).requires_grad_()
+    assert_close(results(ours, x), results(theirs, x), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_the_default_epsilon_of_rms_norm_is_pytorchs(dtype):
+    x = (Draw().normal(2, 8) * 3e-4).to(dtype)
+    options = {"dtype": dtype, "device": DEVICE}
+    assert_close(opsmith.torch.RMSNorm(8, **options)(x), nn.RMSNorm(8, **options)(x))
+
+
+def test_a_row_of_another_length_is_refused_even_without_weights():
+    with pytest.raises(CallError, match=r"must end in \(6,\)"):
+        opsmith.torch.LayerNorm(6, elementwise_affine=False)(torch.ones(2, 5))
+
+
+def test_replaced_modules_keep_their_parameters_and_compile():
+    class Custom(nn.LayerNorm):
+        pass
+
+    original = nn.Sequential(
+        nn.LayerNorm(4), nn.Sequential(nn.PReLU(), nn.RMSNorm(4)), nn.GroupNorm(1, 4), Custom(4)
+    )
+    model = copy.deepcopy(original.to(DEVICE))
+    before = [id(parameter) for parameter in model.parameters()]
+    opsmith.torch.replace_modules(model)
+    assert [id(parameter) for parameter in model.parameters()] == before
+    assert sum(type(module).__module__.startswith("opsmith") for module in model.modules()) == 4
+
+    x = Draw().normal(3, 4).requires_grad_()
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    assert_close(results(compiled, x), results(original, x), rtol=1e-4, atol=1e-4)
+
+
+def test_the_examples_loss_curves_match():
+    assert "the curves match" in run(sys.executable, str(CHECKOUT / "examples" / "swap_norms.py")).stdout
