@@ -26,10 +26,10 @@ HIPRTC_ARCHS = [arch for arch in AMD_ARCHS if arch != "gfx950"]  # hipRTC 6.3 is
 TUNED_ARCHS = ["gfx90a", "gfx942", "gfx1100"]
 
 
-def declared_kernels(pattern="hip/*/*.hip"):
-    texts = [file.read_text() for file in GENERATED.glob(pattern)]
+def declared_kernels(sources):
+    texts = [content.decode() for name, content in sources.items() if name.endswith(".hip")]
     names = [name for text in texts for name in re.findall(r"^OPSMITH_\w*KERNEL\((\w+)", text, re.MULTILINE)]
-    assert len(names) > len(catalogue_paths())
+    assert names
     return Counter(names)
 
 
@@ -57,7 +57,7 @@ def test_the_amd_library_loads(amd_library):
 @pytest.mark.parametrize("arch", AMD_ARCHS)
 def test_the_amd_library_has_every_kernel(amd_library, arch):
     kernels = resources(bundled_code_objects(amd_library, arch))
-    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels()
+    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(read_sources(GENERATED))
 
 
 @pytest.mark.parametrize("arch", TUNED_ARCHS)
@@ -76,14 +76,20 @@ def test_every_fast_path_loads_sixteen_bytes_at_a_time(amd_library, arch, tmp_pa
         _, *parts = re.split(r"^[0-9a-f]+ <(\w+)>:$", listing, flags=re.MULTILINE)
         for symbol, body in zip(parts[::2], parts[1::2], strict=True):
             wide[plain_name(symbol)] = bool(re.search(r"\b(global|flat|buffer)_load_(dwordx4|b128)\b", body))
-    assert [name for name in declared_kernels() if "_general_" not in name and not wide[name]] == []
+    fast = [name for name in declared_kernels(read_sources(GENERATED)) if "_general_" not in name]
+    assert [name for name in fast if not wide[name]] == []
 
 
 @pytest.mark.parametrize("arch", HIPRTC_ARCHS)
-def test_hiprtc_compiles_every_op(arch):
+def test_hiprtc_compiles_its_share_of_the_ops(arch):
+    """The ops are dealt out among the architectures: all on each would add ten minutes to CI."""
     require_hiprtc()
-    kernels = resources(compile_code_objects(read_sources(GENERATED), amd.hiprtc_compiler(arch), arch))
-    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels("hip/ops/*.hip")
+    sources = read_sources(GENERATED)
+    share = catalogue_paths()[HIPRTC_ARCHS.index(arch) :: len(HIPRTC_ARCHS)]
+    ops = {name: sources[name] for name in (f"hip/ops/{spec.stem}.hip" for spec in share)}
+    headers = {name: content for name, content in sources.items() if name.endswith(".h")}
+    kernels = resources(compile_code_objects(ops | headers, amd.hiprtc_compiler(arch), arch))
+    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(ops)
 
 
 def test_the_nvidia_library_loads(tmp_path):

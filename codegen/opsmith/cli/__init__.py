@@ -52,11 +52,16 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     application.callback()(_options)
-    # Some commands import SymPy, which the others should not have to wait for.
-    named = [name for name in COMMANDS + INTERNAL_COMMANDS if name in arguments[:1]]
-    for name in named or COMMANDS:
+    for name in _needed_commands(arguments[0] if arguments else ""):
         application.command(name)(import_module(f"opsmith.cli.{name.replace('-', '_')}").command)
     return application
+
+
+def _needed_commands(first_argument: str) -> Sequence[str]:
+    """Some commands import SymPy, which nothing else should have to wait for."""
+    if first_argument in COMMANDS + INTERNAL_COMMANDS:
+        return [first_argument]
+    return [] if first_argument in ("--version", "--cmake-dir") else COMMANDS
 
 
 def _print_version(wanted: bool) -> None:
