@@ -22,7 +22,8 @@ OPSMITH_DEVICE Division divide(Index number, const Extent& extent) {
 }
 
 // Adds the place of a row (from kInnerRow) or a column (from kInnerColumn) to `count` operands' offsets.
-template <int kInner, int kCount>
+// kNarrow says that, where there are several dimensions, positions and strides have only 32 bits.
+template <int kInner, int kCount, bool kNarrow>
 OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Operand* operands, Index* offsets) {
     constexpr int kOutward = kInner == kInnerRow ? -1 : 1;
     const int dims = kInner == kInnerRow ? geometry.row_dims : geometry.column_dims;
@@ -30,13 +31,21 @@ OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Opera
         OPSMITH_EACH(i, kCount) offsets[i] += position * operands[i].strides[kInner];
         return;
     }
-    int dim = kInner;
-    OPSMITH_ROLLED for (; dim != kInner + kOutward * (dims - 1); dim += kOutward) {
-        const Division division = divide(position, geometry.dims[dim]);
-        OPSMITH_EACH(i, kCount) offsets[i] += division.remainder * operands[i].strides[dim];
-        position = division.quotient;
+    // The outermost dimension's reciprocal is 0, so all that is left becomes its remainder.
+    OPSMITH_ROLLED for (int dim = kInner; dim != kInner + kOutward * dims; dim += kOutward) {
+        const Extent& extent = geometry.dims[dim];
+        if constexpr (kNarrow) {
+            // Within 32 bits the first guess is always right.
+            const unsigned quotient = multiply_high(unsigned(position), extent.reciprocal);
+            const int remainder = unsigned(position) - quotient * unsigned(extent.size);
+            OPSMITH_EACH(i, kCount) offsets[i] = multiply_add(remainder, int(operands[i].strides[dim]), offsets[i]);
+            position = quotient;
+        } else {
+            const Division division = divide(position, extent);
+            OPSMITH_EACH(i, kCount) offsets[i] += division.remainder * operands[i].strides[dim];
+            position = division.quotient;
+        }
     }
-    OPSMITH_EACH(i, kCount) offsets[i] += position * operands[i].strides[dim];
 }
 
 template <class Stored> OPSMITH_DEVICE Stored& at(const Operand& operand, Index offset) {
@@ -134,18 +143,36 @@ OPSMITH_DEVICE void store_values(const Operand& operand, Index offset, float* va
     store_chunk(address, chunk_of<Format>(values), bytes);
 }
 
-// Reads `count` neighbours, a chunk's worth or half as many, of a weight or a table. It is constant along
-// dimension `dim`, or else dense, aligned, and of the call's format or float32.
+// The bits of one element of the call's format or of float32. Converting them would wait for the load.
+template <class Format> OPSMITH_DEVICE unsigned fetch_element(const Operand& operand, Index offset) {
+    if (!operand.data) return bit_cast<unsigned>(operand.fill);
+    if (kElementBytes<Format> == 4 || operand.dtype == DType::float32) return at<unsigned>(operand, offset);
+    return at<typename Format::Bits>(operand, offset);
+}
+
+template <class Format> OPSMITH_DEVICE float widen_element(const Operand& operand, unsigned bits) {
+    return operand.dtype == DType::float32 ? Float32::widen(bits) : Format::widen(bits);
+}
+
+// Starts to read `count` neighbours, a chunk's worth or half as many, of a weight or a table. It has the call's
+// format or is float32, and along dimension `dim` it is constant, or else dense and aligned.
+template <class Format> OPSMITH_DEVICE Chunk fetch_side(const Operand& operand, Index offset, int dim, int count) {
+    if (operand.strides[dim] == 0) return {{fetch_element<Format>(operand, offset)}};
+    if (kElementBytes<Format> == 4 || operand.dtype == Format::kDType)
+        return load_chunk(address_of<Format>(operand, offset), count * kElementBytes<Format>);
+    // Too wide for one chunk: it is read when it is needed.
+    return {{unsigned(offset), unsigned(offset >> 32)}};
+}
+
 template <class Format>
-OPSMITH_DEVICE void load_side(const Operand& operand, Index offset, int dim, float* values, int count) {
+OPSMITH_DEVICE void widen_side(const Operand& operand, const Chunk& fetched, int dim, int count, float* values) {
     constexpr int kMost = kChunkElements<Format>;
     if (operand.strides[dim] == 0) {
-        const float value = load_real<float>(operand, offset);
-        OPSMITH_EACH(i, kMost) values[i] = value;
-    } else if (kMost == 4 || operand.dtype == Format::kDType) {
-        const Chunk chunk = load_chunk(address_of<Format>(operand, offset), count * kElementBytes<Format>);
-        OPSMITH_EACH(i, kMost) values[i] = element_of<Format>(chunk, i);
+        OPSMITH_EACH(i, kMost) values[i] = widen_element<Format>(operand, fetched.word[0]);
+    } else if (kElementBytes<Format> == 4 || operand.dtype == Format::kDType) {
+        OPSMITH_EACH(i, kMost) values[i] = element_of<Format>(fetched, i);
     } else {
+        const auto offset = Index((unsigned long long)fetched.word[1] << 32 | fetched.word[0]);
         const Chunk low = load_chunk(address_of<Float32>(operand, offset));
         const Chunk high = count > 4 ? load_chunk(address_of<Float32>(operand, offset + 4)) : low;
         OPSMITH_EACH(i, kMost) values[i] = element_of<Float32>(i < 4 ? low : high, i % 4);

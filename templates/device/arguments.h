@@ -22,7 +22,7 @@ constexpr int kInnerRow = kMaxDims - 1;
 
 struct Extent {
     Index size;
-    unsigned long long reciprocal; // 2^64 / size, rounded up; unused for a size under 2
+    unsigned long long reciprocal; // 2^64 / size, rounded up; 0 for the outermost dimension
 };
 
 struct Operand {
@@ -86,6 +86,10 @@ template <class... Stage> struct Stages {
     static constexpr int kTerms = (0 + ... + Stage::kTerms);
 };
 
+// What a streamed sweep can sum on behalf of the next (summary.h), and the numbers in which it keeps that.
+enum class Shortcut { none, squares, exponentials };
+constexpr int kSummaryValues = 4;
+
 // The base of every kernel's maths. It counts its operands by kind, and they are listed in this order.
 struct Maths {
     static constexpr int kFull = 0;        // inputs of the call's type that have every axis
@@ -102,7 +106,8 @@ struct Maths {
     static constexpr unsigned kPaired = 0;       // bit i: operands i and i + 1 alternate in memory
     static constexpr bool kBlends = false;       // a result may be blended into what is there
     static constexpr bool kEarlyResults = false; // the last stage's sweep can write the results
-    static constexpr int kResidentElements = 16; // of a row, that a resident thread holds
+    static constexpr Shortcut kShortcut = Shortcut::none;
+    static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
     using Rounds = Stages<>;
 };
 
@@ -123,7 +128,12 @@ template <class M> struct Order {
 template <class M> using ArgumentsOf = Arguments<Order<M>::kEnd>;
 
 // The steps of a streamed thread whose loads are in flight together.
-template <class M> constexpr int kBatchOf = M::kFull <= 2 ? 4 : 2;
+template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= (M::kPaired ? 6 : 3) ? 4 : 2;
+
+// The elements of a row that a resident thread holds: as many as leave it under 128 registers, since the
+// cost of a reduction is spread over them. Weights and sums take a register for each.
+template <class M, int kBytes, int kRowBytes = M::kFull * kBytes + 4 * (M::kSides + M::kColumnSums)>
+constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 32 : kRowBytes <= 22 ? 16 : 8;
 
 // C++ has no empty arrays.
 template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;

@@ -1,6 +1,7 @@
 // Totals over the threads that hold one resident row: part of a wave, a block, or a cluster of blocks.
 #pragma once
 
+#include "formats.h"
 #include "reduce.h"
 
 namespace opsmith {
@@ -45,21 +46,48 @@ struct ClusterPost {
 
 #endif
 
-// Two mailboxes are used in turn. A wave can only come back to one after every wave has written to the
-// other, and so has finished reading this one: one barrier a reduction is enough.
+// Each wave leaves its total in a mailbox, and each term has two that are used in turn. A wave can only come
+// back to one after every wave has passed a later reduction, and so has read it: one barrier is enough.
 class Exchange {
-    float* const mailboxes;
-    const int lanes, blocks, waves, mailbox_floats;
+    const int lanes, blocks, waves;
+    const int places; // in a mailbox: the waves, padded so that they can be read four at a time
     int turn = 0;
+
+    // The first 16 bytes of shared memory are the cluster's counters.
+    OPSMITH_DEVICE float* mailbox(int term, int copy) const {
+        return reinterpret_cast<float*>(shared_memory() + kChunkBytes) + (2 * term + copy) * places;
+    }
 
 #if __CUDA_ARCH__ >= 900
     OPSMITH_DEVICE ClusterPost post() const { return {ClusterPost::local(shared_memory())}; }
 #endif
 
+    template <class Stage> OPSMITH_DEVICE void pad(int& first_term) const {
+        OPSMITH_EACH(t, Stage::kTerms) OPSMITH_EACH(copy, 2) {
+            mailbox(first_term + t, copy)[waves + threadIdx.x] = Term<Stage, float>::identity(t);
+        }
+        first_term += Stage::kTerms;
+    }
+
+    template <class Stage> OPSMITH_DEVICE void read(float* totals, int first_term, int first, int step) const {
+        using Rule = Term<Stage, float>;
+        OPSMITH_EACH(t, Stage::kTerms) totals[t] = Rule::identity(t);
+        OPSMITH_ROLLED for (int place = first; place < places; place += step) {
+            OPSMITH_EACH(t, Stage::kTerms) {
+                const Chunk four = load_chunk(reinterpret_cast<const char*>(mailbox(first_term + t, turn & 1) + place));
+                const float low = Rule::combine(t, element_of<Float32>(four, 0), element_of<Float32>(four, 1));
+                const float high = Rule::combine(t, element_of<Float32>(four, 2), element_of<Float32>(four, 3));
+                totals[t] = Rule::combine(t, totals[t], Rule::combine(t, low, high));
+            }
+        }
+    }
+
   public:
-    OPSMITH_DEVICE Exchange(int lanes, int blocks, int most_terms)
-        : mailboxes(reinterpret_cast<float*>(shared_memory() + kChunkBytes)), lanes(lanes), blocks(blocks),
-          waves(blocks * lanes / wave_size()), mailbox_floats(waves * most_terms) {
+    template <class... Stage>
+    OPSMITH_DEVICE Exchange(int lanes, int blocks, Stages<Stage...>)
+        : lanes(lanes), blocks(blocks), waves(unsigned(blocks * lanes) / wave_size()), places((waves + 3) & ~3) {
+        [[maybe_unused]] int first_term = 0;
+        if (waves + int(threadIdx.x) < places) (pad<Stage>(first_term), ...);
 #if __CUDA_ARCH__ >= 900
         if (blocks > 1) post().open();
 #endif
@@ -72,35 +100,29 @@ class Exchange {
 #endif
     }
 
-    // `thread` counts across the cluster.
-    template <class Stage> OPSMITH_DEVICE void reduce(float* totals, int thread) {
-        using Rule = Term<Stage, float>;
+    // `first_term` counts the earlier stages' terms, and `thread` counts across the cluster.
+    template <class Stage> OPSMITH_DEVICE void reduce(float* totals, int first_term, unsigned thread) {
         if (lanes < wave_size()) return reduce_in_wave<Stage>(totals, 1, lanes);
         reduce_in_wave<Stage>(totals, 1, wave_size());
         if (waves == 1) return;
 
-        const int lane = threadIdx.x % wave_size();
-        float* const mailbox = mailboxes + (turn & 1) * mailbox_floats;
-        float* const own = mailbox + unsigned(thread) / wave_size() * Stage::kTerms;
+        const int lane = threadIdx.x % wave_size(), wave = thread / wave_size();
 #if __CUDA_ARCH__ >= 900
         if (blocks > 1) {
-            if (lane < blocks) OPSMITH_EACH(t, Stage::kTerms) post().send(turn & 1, lane, own + t, totals[t]);
+            OPSMITH_EACH(t, Stage::kTerms) {
+                if (lane < blocks) post().send(turn & 1, lane, mailbox(first_term + t, turn & 1) + wave, totals[t]);
+            }
             post().receive(turn & 1, turn >> 1 & 1, waves * Stage::kTerms * sizeof(float));
+            read<Stage>(totals, first_term, 4 * lane, 4 * wave_size());
+            reduce_in_wave<Stage>(totals, 1, wave_size());
         } else
 #endif
         {
-            if (lane == 0) OPSMITH_EACH(t, Stage::kTerms) own[t] = totals[t];
+            if (lane == 0) OPSMITH_EACH(t, Stage::kTerms) mailbox(first_term + t, turn & 1)[wave] = totals[t];
             __syncthreads();
+            read<Stage>(totals, first_term, 0, 4);
         }
         turn = (turn + 1) & 3;
-
-        // Few waves are added by groups of 8 lanes, which saves shuffles.
-        const int readers = waves <= 16 ? 8 : wave_size();
-        OPSMITH_EACH(t, Stage::kTerms) totals[t] = Rule::identity(t);
-        OPSMITH_ROLLED for (int wave = lane & (readers - 1); wave < waves; wave += readers) {
-            OPSMITH_EACH(t, Stage::kTerms) totals[t] = Rule::combine(t, totals[t], mailbox[wave * Stage::kTerms + t]);
-        }
-        reduce_in_wave<Stage>(totals, 1, readers);
     }
 };
 

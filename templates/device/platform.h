@@ -89,6 +89,27 @@ OPSMITH_DEVICE unsigned opaque(unsigned bits) {
 
 #endif
 
+// a * b + c. NVIDIA's compiler does not see that factors cut from 64 bits need only one instruction.
+OPSMITH_DEVICE Index multiply_add(int a, int b, Index c) {
+#if defined(OPSMITH_NVIDIA)
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+    return c;
+#else
+    return Index(a) * b + c;
+#endif
+}
+
+// The top third of a 96-bit product.
+OPSMITH_DEVICE unsigned multiply_high(unsigned a, unsigned long long b) {
+#if defined(OPSMITH_NVIDIA)
+    unsigned long long sum = __umulhi(a, unsigned(b));
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(unsigned(b >> 32)));
+    return unsigned(sum >> 32);
+#else
+    return unsigned((a * (b >> 32) + (a * (b & 0xffffffff) >> 32)) >> 32);
+#endif
+}
+
 // The kernel's argument, to be read afresh. AMD's compiler would otherwise hold every field that a loop
 // uses in scalar registers, and spill them, or copy the whole argument to scratch memory.
 template <class Argument> OPSMITH_DEVICE const Argument& reread(const Argument& argument) {

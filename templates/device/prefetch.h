@@ -9,14 +9,16 @@ namespace opsmith {
 
 // Several rows deep, in shared memory, filled in the background. No thread reads another's chunks.
 template <int kChunks> class Prefetch {
+    static constexpr int kWaveBytes = 32 * kChunkBytes;
     char* const ring;
     const int rows;
     int next = 0;
 
-    OPSMITH_DEVICE char* place(int chunk) const { return ring + (next * kChunks + chunk) * blockDim.x * kChunkBytes; }
+    OPSMITH_DEVICE char* place(int chunk) const { return ring + (next * kChunks + chunk) * kWaveBytes; }
 
   public:
-    OPSMITH_DEVICE Prefetch(char* shared, int rows) : ring(shared + threadIdx.x * kChunkBytes), rows(rows) {}
+    OPSMITH_DEVICE Prefetch(char* shared, int rows)
+        : ring(shared + threadIdx.x / 32 * rows * kChunks * kWaveBytes + threadIdx.x % 32 * kChunkBytes), rows(rows) {}
     OPSMITH_DEVICE int depth() const { return rows; }
 
     OPSMITH_DEVICE void request(int chunk, const char* address) {

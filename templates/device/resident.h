@@ -17,8 +17,9 @@ template <class M, class Format> class Resident {
     using At = Order<M>;
     using Bits = typename Format::Bits;
     static constexpr int kWidth = kChunkElements<Format>;
-    static constexpr int kChunks = M::kResidentElements / kWidth;
-    static constexpr int kEdge = M::kResidentElements; // the edge element comes after the chunks' elements
+    static constexpr int kElements = kResidentElementsOf<M, kElementBytes<Format>>;
+    static constexpr int kChunks = kElements / kWidth;
+    static constexpr int kEdge = kElements; // the edge element comes after the chunks' elements
     static constexpr int kAllResults = M::kResults + M::kColumnSums;
 
     // What is read ahead of a row besides its chunks. Nothing is converted yet, as that would wait for it.
@@ -35,7 +36,7 @@ template <class M, class Format> class Resident {
     int chunk_count;
     int edge_column; // negative if it has none
 
-    float sides[kAtLeastOne<M::kSides>][kEdge + 1];
+    float sides[kAtLeastOne<M::kSides>][kEdge + 1] = {};
     float sums[kAtLeastOne<M::kColumnSums>][kEdge + 1] = {};
     Chunk chunks[M::kFull * kChunks];
     Extras extras;
@@ -44,7 +45,7 @@ template <class M, class Format> class Resident {
     OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
     OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, int row) const { return Index(row) * int(operand(i).strides[kInnerRow]); }
+    OPSMITH_DEVICE Index row_offset(int i, int row) const { return multiply_add(row, int(operand(i).strides[kInnerRow]), 0); }
     OPSMITH_DEVICE bool holds(int element) const {
         return element == kEdge ? edge_column >= 0 : element / kWidth < chunk_count;
     }
@@ -67,28 +68,31 @@ template <class M, class Format> class Resident {
         edge_column = thread < head ? thread : tail + (thread - head) < columns ? tail + (thread - head) : -1;
     }
 
-    OPSMITH_DEVICE void load_sides() {
-        OPSMITH_EACH(i, M::kSides) {
-            const Operand& side = operand(At::kSides + i);
-            int offsets[kEdge + 1];
-            OPSMITH_EACH(e, kEdge + 1) offsets[e] = holds(e) ? column_of(e) : 0;
-            if (geometry().column_dims > 1) {
-                OPSMITH_EACH(e, kEdge + 1) {
-                    const unsigned inner = geometry().dims[kInnerColumn].size, column = offsets[e];
-                    const unsigned outer = multiply_high(column, geometry().dims[kInnerColumn].reciprocal);
-                    offsets[e] = (column - outer * inner) * int(side.strides[0]) + outer * int(side.strides[1]);
-                }
-            } else {
-                OPSMITH_EACH(e, kEdge + 1) offsets[e] *= int(side.strides[0]);
-            }
-            if (!side.data) {
-                OPSMITH_EACH(e, kEdge + 1) sides[i][e] = side.fill;
-            } else if (kWidth == 4 || side.dtype == DType::float32) {
-                OPSMITH_EACH(e, kEdge + 1) sides[i][e] = at<float>(side, offsets[e]);
-            } else {
-                OPSMITH_EACH(e, kEdge + 1) sides[i][e] = Format::widen(at<Bits>(side, offsets[e]));
+    // Reads kCount neighbouring columns of every side into `sides`, from `place` on.
+    template <int kCount> OPSMITH_DEVICE void load_sides(unsigned column, int place) {
+        const Extent& inner = geometry().dims[kInnerColumn];
+        unsigned bits[M::kSides][kCount];
+        OPSMITH_EACH(j, kCount) {
+            const unsigned outer = multiply_high(column + j, inner.reciprocal), within = column + j - outer * unsigned(inner.size);
+            OPSMITH_EACH(i, M::kSides) {
+                const Operand& side = operand(At::kSides + i);
+                bits[i][j] = fetch_element<Format>(side, int(within) * int(side.strides[0]) + int(outer) * int(side.strides[1]));
             }
         }
+        OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(j, kCount) {
+            sides[i][place + j] = widen_element<Format>(operand(At::kSides + i), bits[i][j]);
+        }
+    }
+
+    // The last chunk first, and the others pushed in before it: this runs once, so it had better be short.
+    OPSMITH_DEVICE void load_all_sides() {
+        OPSMITH_ROLLED for (int k = chunk_count - 1; k >= 0; --k) {
+            OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(e, kElements - kWidth) {
+                sides[i][kElements - 1 - e] = sides[i][kElements - 1 - e - kWidth];
+            }
+            load_sides<kWidth>(first_column + k * chunk_stride, 0);
+        }
+        if (edge_column >= 0) load_sides<1>(edge_column, kEdge);
     }
 
     OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, int row) const {
@@ -105,14 +109,7 @@ template <class M, class Format> class Resident {
         if (row >= rows()) return;
         if (edge_column >= 0) OPSMITH_EACH(i, M::kFull) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
         OPSMITH_EACH(i, M::kRowReals) {
-            const Operand& input = operand(At::kRowReals + i);
-            const Index offset = row_offset(At::kRowReals + i, row);
-            if (!input.data)
-                into.reals[i] = bit_cast<unsigned>(input.fill);
-            else if (kWidth == 4 || input.dtype == DType::float32)
-                into.reals[i] = at<unsigned>(input, offset);
-            else
-                into.reals[i] = at<Bits>(input, offset);
+            into.reals[i] = fetch_element<Format>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, row));
         }
         OPSMITH_EACH(i, M::kRowIntegers) {
             into.integers[i] = load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, row));
@@ -121,10 +118,7 @@ template <class M, class Format> class Resident {
 
     OPSMITH_DEVICE void start_row() {
         float reals[kAtLeastOne<M::kRowReals>];
-        OPSMITH_EACH(i, M::kRowReals) {
-            const bool wide = operand(At::kRowReals + i).dtype == DType::float32;
-            reals[i] = wide ? Float32::widen(extras.reals[i]) : Format::widen(extras.reals[i]);
-        }
+        OPSMITH_EACH(i, M::kRowReals) reals[i] = widen_element<Format>(operand(At::kRowReals + i), extras.reals[i]);
         maths.start(arguments->scalars, reals, extras.integers);
     }
 
@@ -151,14 +145,15 @@ template <class M, class Format> class Resident {
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::combine(t, totals[t], terms[t]);
     }
 
-    template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange) {
+    template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange, int& first_term) {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
         OPSMITH_EACH(k, kChunks) {
             if (k < chunk_count) OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
-        exchange.reduce<Stage>(totals, thread);
+        exchange.reduce<Stage>(totals, first_term, thread);
+        first_term += Stage::kTerms;
         maths.finish(Stage{}, totals);
 
         // Unpacking the row again costs less than the registers that it would fill unpacked.
@@ -230,19 +225,21 @@ template <class M, class Format> class Resident {
         OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride) request(prefetch, group + ahead);
         Extras next = {};
         fetch(next, group);
-        load_sides();
-        Exchange exchange(geometry().lanes, sizeof...(Stage) > 0 ? geometry().tiles : 1, M::Rounds::kTerms);
+        if constexpr (M::kSides > 0) load_all_sides();
+        Exchange exchange(geometry().lanes, sizeof...(Stage) > 0 ? geometry().tiles : 1, Stages<Stage...>{});
 
         // The whole block goes round while its first row exists, since all of its threads must shuffle.
-        const int end = rows() + threadIdx.x / unsigned(geometry().lanes);
-        OPSMITH_ROLLED for (int row = group; row < end; row += stride) {
+        const int first_group = blockIdx.x / unsigned(geometry().tiles) * geometry().slots;
+        OPSMITH_ROLLED for (int passed = 0; first_group + passed < rows(); passed += stride) {
+            const int row = group + passed;
             arguments = &reread(*arguments);
             prefetch.take_row(chunks);
             extras = next;
             request(prefetch, row + lead);
             fetch(next, row + stride);
             start_row();
-            (reduce<Stage>(exchange), ...);
+            [[maybe_unused]] int first_term = 0;
+            (reduce<Stage>(exchange, first_term), ...);
             arguments = &reread(*arguments);
             if (row < rows()) write_row(row);
         }

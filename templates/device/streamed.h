@@ -23,6 +23,7 @@ template <class M, class Format, Walk kWalk> class Streamed {
     Index row, piece;
     Index offsets[At::kEnd];
     M maths[kRows];
+    Summary<typename M::Functions, M::kShortcut> summary;
 
     OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& given, Index job) : arguments(&reread(given)) {
         const bool lanes_adjacent = geometry().lane_stride == 1 && geometry().lanes > 1;
@@ -34,7 +35,7 @@ template <class M, class Format, Walk kWalk> class Streamed {
 
         // Threads past the last row still meet the barriers; they look at the first row and write nothing.
         OPSMITH_EACH(i, At::kEnd) offsets[i] = 0;
-        locate<kInnerRow, At::kEnd>(geometry(), live() ? row : 0, arguments->operands, offsets);
+        locate<kInnerRow, At::kEnd, Path::kChunked>(geometry(), live() ? row : 0, arguments->operands, offsets);
         OPSMITH_EACH(r, kRows) {
             Real reals[kAtLeastOne<M::kRowReals>];
             Index integers[kAtLeastOne<M::kRowIntegers>];
@@ -53,25 +54,43 @@ template <class M, class Format, Walk kWalk> class Streamed {
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
     OPSMITH_DEVICE Index row_offset(int i, int r) const { return offsets[i] + r * operand(i).strides[kInnerRow]; }
 
-    // Partial results lie as [term][piece][row]; `first_term` counts the terms of the earlier stages.
+    // Partial results lie as [term][piece][row], with the terms of all stages and then a summary's values.
     OPSMITH_DEVICE Real& partial(int term, Index of_piece, int r) const {
         return static_cast<Real*>(geometry().partials)[(term * Index(geometry().partial_count) + of_piece) * geometry().rows + row + r];
     }
 
-    // Returns whether this launch goes on to the next stage.
+    OPSMITH_DEVICE void leave_summary() {
+        Real merged[kSummaryValues];
+        summary.merge(merged, geometry().lanes, geometry().lane_stride);
+        if (live() && lane == 0) OPSMITH_EACH(i, kSummaryValues) partial(M::Rounds::kTerms + i, piece, 0) = merged[i];
+    }
+
+    template <class Total> OPSMITH_DEVICE void add_summaries(Total& total) {
+        const Real centre = maths[0].shortcut_centre();
+        if (geometry().phase == kAllPhases) return total.add(0, summary.move_to(centre));
+        OPSMITH_ROLLED for (int other = lane; other < geometry().partial_count; other += geometry().lanes) {
+            Real merged[kSummaryValues];
+            OPSMITH_EACH(i, kSummaryValues) merged[i] = partial(M::Rounds::kTerms + i, other, 0);
+            total.add(0, summary.of(merged).move_to(centre));
+        }
+    }
+
+    // Returns whether this launch goes on to the next stage. `first_term` counts the earlier stages' terms.
     template <class Stage> OPSMITH_DEVICE bool reduce(int& first_term) {
         constexpr bool kWrites = M::kEarlyResults && Stage::kNumber == kStages - 1;
         arguments = &reread(*arguments);
         LongTotal<Stage, Real> running[kRows][Stage::kTerms];
         OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].start(t);
-        if (live() && geometry().phase > Stage::kNumber) {
+        if constexpr (Path::template kSummarises<Stage::kNumber - 1>) {
+            if (live()) add_summaries(running[0][0]);
+        } else if (live() && geometry().phase > Stage::kNumber) {
             OPSMITH_ROLLED for (int other = lane; other < geometry().partial_count; other += geometry().lanes) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) {
                     running[r][t].add(t, partial(first_term + t, other, r));
                 }
             }
         } else if (live()) {
-            Path{reread(*arguments), offsets, maths}.template over_piece<Stage, kWrites>(piece, lane, running);
+            Path{reread(*arguments), offsets, maths, summary}.template over_piece<Stage, kWrites>(piece, lane, running);
         }
 
         arguments = &reread(*arguments);
@@ -83,6 +102,7 @@ template <class M, class Format, Walk kWalk> class Streamed {
             if (live() && lane == 0) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) partial(first_term + t, piece, r) = totals[r][t];
             }
+            if constexpr (Path::template kSummarises<Stage::kNumber>) leave_summary();
             return false;
         }
         OPSMITH_EACH(r, kRows) maths[r].finish(Stage{}, totals[r]);
@@ -94,7 +114,7 @@ template <class M, class Format, Walk kWalk> class Streamed {
         [[maybe_unused]] int first_term = 0;
         if (!(reduce<Stage>(first_term) && ...) || !live()) return;
         if constexpr (kHasResults && !M::kEarlyResults) {
-            Path{reread(*arguments), offsets, maths}.template over_piece<NoStage, true>(piece, lane, nullptr);
+            Path{reread(*arguments), offsets, maths, summary}.template over_piece<NoStage, true>(piece, lane, nullptr);
         }
         if constexpr (M::kRowResults > 0) {
             arguments = &reread(*arguments);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "access.h"
-#include "reduce.h"
+#include "summary.h"
 
 namespace opsmith {
 
@@ -27,12 +27,15 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     static constexpr int kColumns = kWalk == Walk::across ? 1 : kWidth;
     static constexpr int kChunkDim = kWalk == Walk::across ? kInnerRow : kInnerColumn;
     static constexpr int kBatch = kWalk == Walk::edge ? 1 : kBatchOf<M>;
+    // Across, each of a thread's rows would need a summary of its own.
+    template <int kStage> static constexpr bool kSummarises = kWalk != Walk::across && kStage == M::kShortcutStage;
 
     const ArgumentsOf<M>& arguments;
     const Index* row_offsets;
     const M* maths;
+    Summary<typename M::Functions, M::kShortcut>& summary;
 
-    OPSMITH_DEVICE Sweep afresh() const { return {reread(arguments), row_offsets, maths}; }
+    OPSMITH_DEVICE Sweep afresh() const { return {reread(arguments), row_offsets, maths, summary}; }
 
     static OPSMITH_DEVICE bool leads_pair(int i) { return kChunked && M::kPaired >> i & 1; }
     static OPSMITH_DEVICE bool ends_pair(int i) { return i > 0 && leads_pair(i - 1); }
@@ -49,36 +52,42 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         } else if constexpr (kWalk == Walk::edge) {
             OPSMITH_EACH(i, kCount) offsets[kFirst + i] += column * arguments.operands[kFirst + i].strides[kInnerColumn];
         } else if constexpr (kCount > 0) {
-            locate<kInnerColumn, kCount>(arguments.geometry, column, arguments.operands + kFirst, offsets + kFirst);
+            locate<kInnerColumn, kCount, kChunked>(arguments.geometry, column, arguments.operands + kFirst, offsets + kFirst);
         }
     }
 
-    // What a step needs of the full inputs, as it lies in memory.
+    // What a step needs of its floating-point inputs: chunks as they lie in memory, or single values.
     struct Loaded {
-        Chunk chunks[kAtLeastOne<kChunked ? M::kFull : 0>];
-        Real reals[kAtLeastOne<kChunked ? 0 : M::kFull>];
+        Chunk chunks[kAtLeastOne<kChunked ? At::kIndices : 0>];
+        Real reals[kAtLeastOne<kChunked ? 0 : At::kIndices>];
     };
 
     OPSMITH_DEVICE void load(Index first, Index stride, Index end, Loaded* batch) const {
-        Index offsets[kAtLeastOne<M::kFull>][kBatch];
+        [[maybe_unused]] Index offsets[kAtLeastOne<At::kIndices>][kBatch];
         OPSMITH_EACH(b, kBatch) {
             // A step past the end reads the first again, which is cheaper than a branch round the load.
             const Index column = first + b * stride < end ? first + b * stride : first;
-            Index found[kAtLeastOne<M::kFull>];
-            find<0, M::kFull, true>(column, found);
-            OPSMITH_EACH(i, M::kFull) offsets[i][b] = found[i];
-        }
-        OPSMITH_EACH(i, M::kFull) {
-            const Operand& operand = arguments.operands[i];
+            Index found[kAtLeastOne<At::kIndices>];
             if constexpr (kChunked) {
-                if (ends_pair(i)) continue;
-                OPSMITH_EACH(b, kBatch) {
-                    const char* address = address_of<Format>(operand, offsets[i][b]);
-                    batch[b].chunks[i] = load_chunk(address, count_in_chunk(i) * kElementBytes<Format>);
+                find<0, M::kFull, true>(column, found);
+                OPSMITH_EACH(i, M::kFull) {
+                    const char* const address = address_of<Format>(arguments.operands[i], found[i]);
+                    if (!ends_pair(i)) batch[b].chunks[i] = load_chunk(address, count_in_chunk(i) * kElementBytes<Format>);
+                }
+                find<At::kSides, M::kSides, false>(column, found);
+                OPSMITH_EACH(k, M::kSides) {
+                    const int i = At::kSides + k;
+                    if (!ends_pair(i)) batch[b].chunks[i] = fetch_side<Format>(arguments.operands[i], found[i], kChunkDim, count_in_chunk(i));
                 }
             } else {
+                find<0, At::kIndices, false>(column, found);
+                OPSMITH_EACH(i, At::kIndices) offsets[i][b] = found[i];
+            }
+        }
+        if constexpr (!kChunked) {
+            OPSMITH_EACH(i, At::kIndices) {
                 Real values[kBatch];
-                load_reals<kBatch>(operand, offsets[i], values);
+                load_reals<kBatch>(arguments.operands[i], offsets[i], values);
                 OPSMITH_EACH(b, kBatch) batch[b].reals[i] = values[b];
             }
         }
@@ -116,27 +125,27 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     OPSMITH_DEVICE void step(Index column, const Loaded& loaded, Real (*totals)[Stage::kTerms]) const {
         const Operand* const operands = arguments.operands;
         Index offsets[At::kEnd];
-        find<At::kSides, At::kRowReals - At::kSides, false>(column, offsets);
-        Real sides[kAtLeastOne<M::kSides>][kHeld];
-        OPSMITH_EACH(i, M::kSides) {
-            const int side = At::kSides + i;
-            if constexpr (!kChunked)
-                sides[i][0] = load_real<Real>(operands[side], offsets[side]);
-            else if (!ends_pair(side))
-                load_side<Format>(operands[side], offsets[side], kChunkDim, sides[i], count_in_chunk(side));
+        find<At::kIndices, M::kIndices + M::kIntegers, false>(column, offsets);
+        [[maybe_unused]] float sides[kAtLeastOne<M::kSides>][kHeld];
+        if constexpr (kChunked) {
+            OPSMITH_EACH(k, M::kSides) {
+                const int i = At::kSides + k;
+                if (!ends_pair(i)) widen_side<Format>(operands[i], loaded.chunks[i], kChunkDim, count_in_chunk(i), sides[k]);
+            }
         }
 
         Real results[kWidth][kAtLeastOne<kAllResults>];
+        [[maybe_unused]] Real summarised[kWidth];
         OPSMITH_EACH(j, kWidth) {
             Real reals[kAtLeastOne<At::kIndices>];
             Index integers[kAtLeastOne<M::kIndices + M::kIntegers>];
             OPSMITH_EACH(i, At::kIndices) {
-                if (i >= At::kSides)
-                    reals[i] = sides[holder_of(i) - At::kSides][place_in_chunk(i, j)];
-                else if constexpr (kChunked)
+                if constexpr (!kChunked)
+                    reals[i] = loaded.reals[i];
+                else if (i < M::kFull)
                     reals[i] = element_of<Format>(loaded.chunks[holder_of(i)], place_in_chunk(i, j));
                 else
-                    reals[i] = loaded.reals[i];
+                    reals[i] = sides[holder_of(i) - At::kSides][place_in_chunk(i, j)];
             }
             OPSMITH_EACH(i, M::kIndices + M::kIntegers) {
                 const Operand& operand = operands[At::kIndices + i];
@@ -148,9 +157,11 @@ template <class M, class Format, Walk kWalk> struct Sweep {
                 Real terms[Stage::kTerms];
                 maths[r].terms(Stage{}, reals, integers, terms);
                 OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = Term<Stage, Real>::combine(t, totals[r][t], terms[t]);
+                if constexpr (kSummarises<Stage::kNumber>) summarised[j] = terms[M::kShortcutTerm];
             }
             if constexpr (kWrites) maths[r].results(reals, integers, results[j]);
         }
+        if constexpr (kSummarises<Stage::kNumber>) summary.template add<kWidth>(summarised);
         if constexpr (kWrites) afresh().store(column, results);
     }
 
@@ -170,6 +181,7 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             if constexpr (Stage::kNumber >= 0) {
                 OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].add(t, totals[r][t]);
             }
+            if constexpr (kSummarises<Stage::kNumber>) summary.settle();
         }
     }
 
@@ -182,7 +194,7 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             head = head_length<Format>(address_of<Format>(arguments.operands[kLead], row_offsets[kLead]), tail);
             tail -= (tail - head) % kWidth;
             const Index edges = piece == 0 ? geometry.columns - (tail - head) : 0;
-            const Sweep<M, Format, Walk::edge> edge{arguments, row_offsets, maths};
+            const Sweep<M, Format, Walk::edge> edge{arguments, row_offsets, maths, summary};
             OPSMITH_ROLLED for (int i = lane; i < edges; i += geometry.lanes) {
                 const Index column = i < head ? i : tail + (i - head);
                 edge.template over_columns<Stage, kWrites>(column, column + 1, 0, running);

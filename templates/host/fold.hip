@@ -4,6 +4,7 @@
 namespace opsmith {
 
 template <class Number, int count> struct Folding : Maths {
+    using Functions = Precise<Number>;
     using Real = Number;
     static constexpr int kFull = count, kRowResults = count;
     static constexpr bool kBlends = true;

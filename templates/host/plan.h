@@ -28,17 +28,21 @@ struct ScalarSource {
 // What the launcher needs to know of a kernel's maths. The first group says where each kind of operand starts.
 struct Facts {
     int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums, end;
-    int stages, terms, batch, resident_elements;
+    int stages, terms, batch;
+    int spared_stage;                   // the one that needs no sweep of its own, or a negative number
+    int narrow_elements, wide_elements; // that a resident thread holds, of 16 and of 32 bits
     unsigned paired;
     bool early_results;
+
+    int resident_elements(DType dtype) const { return dtype == DType::float32 ? wide_elements : narrow_elements; }
 };
 
 template <class M, class At = Order<M>>
 constexpr Facts facts_of = {
-    At::kSides,        At::kIndices,      At::kIntegers,   At::kRowReals,        At::kRowIntegers,
-    At::kResults,      At::kSideResults,  At::kRowResults, At::kColumnSums,      At::kEnd,
-    M::Rounds::kCount, M::Rounds::kTerms, kBatchOf<M>,     M::kResidentElements, M::kPaired,
-    M::kEarlyResults,
+    At::kSides, At::kIndices, At::kIntegers, At::kRowReals, At::kRowIntegers,
+    At::kResults, At::kSideResults, At::kRowResults, At::kColumnSums, At::kEnd,
+    M::Rounds::kCount, M::Rounds::kTerms, kBatchOf<M>, M::kShortcutStage + 1,
+    kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>, M::kPaired, M::kEarlyResults,
 };
 
 // One compiled kernel for each type; null where there is none.

@@ -19,14 +19,14 @@ constexpr Index kLongestPeriod = 8;
 
 Index partial_pitch(Index columns) { return round_up(columns, 4); }
 
-Index longest_row(const Facts& facts, const Device& device) {
-    return facts.stages ? Index(kResidentThreads) * facts.resident_elements * device.max_cluster : kLongestRow;
+Index longest_row(const Facts& facts, DType dtype, const Device& device) {
+    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster : kLongestRow;
 }
 
 // How many rows of partial sums a launch may leave. It is bounded by the device, not by the tensors.
-Index most_partial_rows(const Facts& facts, Index rows, Index columns, const Device& device) {
-    if (columns < kShortestRow || columns > longest_row(facts, device)) return 0;
-    const Index at_once = device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements / columns;
+Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
+    if (columns < kShortestRow || columns > longest_row(facts, dtype, device)) return 0;
+    const Index at_once = device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
     if (facts.stages) return std::min(rows, at_once + kLongestPeriod);
     // A pointwise kernel has a streamed twin, which is better unless each partial row stands for many.
     const Index affordable = std::min(rows / 8, at_once);
@@ -58,10 +58,11 @@ bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments&
 }
 
 // Sets lanes, slots and tiles.
-void share_rows(const Facts& facts, int width, bool has_edges, const Launch& how, Geometry& geometry) {
+void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& how, Geometry& geometry) {
     const Device& device = how.device;
+    const int width = kChunkBytes / element_bytes(dtype);
     const Index chunks = geometry.columns / width;
-    Index threads = ceil_div(chunks, facts.resident_elements / width);
+    Index threads = ceil_div(chunks, facts.resident_elements(dtype) / width);
     // A row's threads should cover a cache line; and with few rows, more threads are sooner done.
     threads = std::max(threads, std::min<Index>(chunks, how.choice->row_lanes ? how.choice->row_lanes : 4));
     if (geometry.rows <= device.compute_units) threads = std::max(threads, std::min<Index>(chunks, kResidentThreads));
@@ -86,8 +87,8 @@ Grid block_shape(const Facts& facts, DType dtype, const Launch& how, Geometry& g
     const Device& device = how.device;
     const unsigned threads = geometry.lanes * geometry.slots, cluster = facts.stages ? geometry.tiles : 1;
     const Index waves = cluster * geometry.lanes / device.wave_size;
-    geometry.prefetch_start = int(kChunkBytes + round_up(2 * waves * facts.terms * sizeof(float), kChunkBytes));
-    const int row_bytes = device.async_copy ? threads * facts.sides * facts.resident_elements * element_bytes(dtype) : 0;
+    geometry.prefetch_start = int(kChunkBytes + 2 * facts.terms * round_up(waves, 4) * sizeof(float));
+    const int row_bytes = device.async_copy ? threads * facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
     int depth = how.choice->prefetch_rows ? how.choice->prefetch_rows : row_bytes > 64 * int(threads) ? 1 : 2;
     depth = std::clamp(depth, 1, kMaxPrefetchRows);
     while (depth > 1 && geometry.prefetch_start + depth * row_bytes > device.shared_bytes) --depth;
@@ -138,7 +139,7 @@ size_t resident_scratch_bytes(const KernelPlan& kernel, const Problem& problem, 
     if (!kernel.resident[problem.dtype]) return 0;
     const Index rows = extent_along(problem, kernel.row_loops), columns = extent_along(problem, kernel.column_loops);
     const Index sums = kernel.facts.end - kernel.facts.column_sums;
-    return sums * most_partial_rows(kernel.facts, rows, columns, device) * partial_pitch(columns) * sizeof(float);
+    return sums * most_partial_rows(kernel.facts, problem.dtype, rows, columns, device) * partial_pitch(columns) * sizeof(float);
 }
 
 bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch& how, Scratch scratch) {
@@ -150,11 +151,11 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     KernelArguments arguments;
     Geometry& geometry = arguments.geometry;
     if (!lay_out(site, facts, arguments) || geometry.rows == 0) return false;
-    if (geometry.columns < kShortestRow || geometry.columns > longest_row(facts, how.device)) return false;
+    if (geometry.columns < kShortestRow || geometry.columns > longest_row(facts, problem.dtype, how.device)) return false;
     if (!has_resident_layout(facts, problem.dtype, arguments)) return false;
 
     const Index pitch = partial_pitch(geometry.columns);
-    const Index partial_rows = most_partial_rows(facts, geometry.rows, geometry.columns, how.device);
+    const Index partial_rows = most_partial_rows(facts, problem.dtype, geometry.rows, geometry.columns, how.device);
     Index most_groups = kMostRows;
     for (int i = facts.column_sums; i < facts.end; ++i) {
         Operand& partials = arguments.operands[i] = {};
@@ -170,7 +171,7 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     const Operand& lead = arguments.operands[0];
     const Index period = width / std::gcd<Index>(width, lead.strides[kInnerRow]);
     const bool has_edges = period > 1 || geometry.columns % width || reinterpret_cast<uintptr_t>(lead.data) % kChunkBytes;
-    share_rows(facts, width, has_edges, how, geometry);
+    share_rows(facts, problem.dtype, has_edges, how, geometry);
     Grid grid = block_shape(facts, problem.dtype, how, geometry);
     if (grid.shared_bytes > unsigned(how.device.shared_bytes)) return false;
     const Index blocks_at_once = resident_blocks(how.device, address, grid);

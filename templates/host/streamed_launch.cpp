@@ -36,6 +36,16 @@ bool alternate(const Operand& first, const Operand& second) {
            std::equal(first.strides, first.strides + kMaxDims, second.strides);
 }
 
+// Whether a group of dimensions can be taken apart in 32 bits.
+bool is_narrow(const Facts& facts, const KernelArguments& arguments, int first, int count, Index extent) {
+    if (count <= 1) return true;
+    Index bits = extent / 2;
+    for (int place = first; place < first + count; ++place) {
+        for (int i = 0; i < facts.end; ++i) bits |= std::llabs(arguments.operands[i].strides[place]);
+    }
+    return bits <= INT32_MAX;
+}
+
 bool moves_in_chunks(const Facts& facts, DType dtype, const KernelArguments& arguments, int place) {
     const Geometry& geometry = arguments.geometry;
     const int width = chunk_width(facts, dtype);
@@ -43,6 +53,8 @@ bool moves_in_chunks(const Facts& facts, DType dtype, const KernelArguments& arg
     const bool has_edges = place == kInnerColumn && geometry.column_dims == 1 && !facts.paired;
     const Index length = geometry.dims[place].size;
     if (length < width || (length % width != 0 && !has_edges)) return false;
+    if (!is_narrow(facts, arguments, kInnerColumn, geometry.column_dims, geometry.columns)) return false;
+    if (!is_narrow(facts, arguments, kMaxDims - geometry.row_dims, geometry.row_dims, geometry.rows)) return false;
     const bool has_head = !is_aligned(lead, place, facts.paired & 1 ? 2 * width : width);
     if (has_head && !has_edges) return false;
 
@@ -52,9 +64,10 @@ bool moves_in_chunks(const Facts& facts, DType dtype, const KernelArguments& arg
         if (!is_full(facts, i) && !is_side) continue;
         if (i > 0 && facts.paired >> (i - 1) & 1) continue;
         if (i >= facts.results && !operand.data) continue;
+        if (is_side && !has_type_or_float32(operand, dtype)) return false;
         if (is_side && !leads_pair && operand.strides[place] == 0) continue;
 
-        if (!operand.data || !(is_side ? has_type_or_float32(operand, dtype) : operand.dtype == dtype)) return false;
+        if (!operand.data || (!is_side && operand.dtype != dtype)) return false;
         if (operand.strides[place] != (leads_pair ? 2 : 1)) return false;
         if (leads_pair && !alternate(operand, arguments.operands[i + 1])) return false;
         if (has_head ? is_side || !cut_alike(geometry, operand, lead) : !is_aligned(operand, place, leads_pair ? 2 * width : width)) return false;
@@ -94,6 +107,8 @@ int choose_lanes(const Facts& facts, const Walk& walk, const Geometry& geometry,
     return lanes;
 }
 
+int partial_values(const Facts& facts) { return facts.terms + (facts.spared_stage >= 0 ? kSummaryValues : 0); }
+
 Index most_pieces(Index rows, Index columns, const Device& device) {
     return std::min({kMaxPieces, columns / kShortestPiece, 128 * blocks_at_once(device) / std::max<Index>(rows, 1)});
 }
@@ -125,7 +140,7 @@ bool is_flat(const Facts& facts, const KernelArguments& arguments) {
 size_t streamed_scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
     const Index rows = extent_along(problem, kernel.row_loops);
     const Index pieces = most_pieces(rows, extent_along(problem, kernel.column_loops), device);
-    return pieces < 2 ? 0 : rows * pieces * kernel.facts.terms * element_bytes(arithmetic_of(problem.dtype));
+    return pieces < 2 ? 0 : rows * pieces * partial_values(kernel.facts) * element_bytes(arithmetic_of(problem.dtype));
 }
 
 bool streams_in_chunks(const KernelPlan& kernel, DType dtype, const KernelArguments& arguments) {
@@ -139,7 +154,7 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
     if (geometry.rows == 0) return;
     const Walk walk = choose_walk(kernel, dtype, arguments);
     const int real_bytes = element_bytes(arithmetic_of(dtype));
-    const Index room = facts.terms ? scratch.bytes / (geometry.rows * facts.terms * real_bytes) : 0;
+    const Index room = facts.terms ? scratch.bytes / (geometry.rows * partial_values(facts) * real_bytes) : 0;
 
     geometry.flat = is_flat(facts, arguments);
     geometry.lanes = choose_lanes(facts, walk, geometry, how, room > 1);
@@ -164,7 +179,9 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
         launch_kernel(how.device, walk.kernel, grid, &arguments, how.stream);
     };
     if (pieces == 1 || facts.stages == 0) return launch_phase(kAllPhases, pieces);
-    for (int stage = 0; stage < facts.stages; ++stage) launch_phase(stage, pieces);
+    for (int stage = 0; stage < facts.stages; ++stage) {
+        if (stage != facts.spared_stage || walk.rows > 1) launch_phase(stage, pieces);
+    }
     launch_phase(facts.stages, facts.row_results > facts.results && !facts.early_results ? pieces : 1);
 }
 

@@ -8,6 +8,7 @@ from opsmith.plan.graph import Graph, Stored
 from opsmith.plan.model import Kernel, Operand, Role, Source
 from opsmith.plan.partition import Share
 from opsmith.plan.rounds import Rounds
+from opsmith.plan.shortcut import find_shortcut
 from opsmith.spec.expr import Axes
 
 # kMaxOperands of templates/device/arguments.h.
@@ -33,6 +34,8 @@ def build_kernel(
     ordered = _in_order(graph, operands)
     elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
     written = {graph.spec.slots[graph.results[name].source.which] for name in share.writes}
+    sweeps = rounds.rounds()
+    is_early = bool(elements) and rounds.known_in_last_sweep(elements)
     return Kernel(
         graph.variant.loops,
         share.rows,
@@ -40,9 +43,11 @@ def build_kernel(
         ordered,
         tuple(graph.scalars[name] for name in reads if name in graph.scalars),
         rounds.row_lines(after=0),
-        rounds.rounds(),
+        sweeps,
         rounds.element_lines([*elements, *column_sums]),
-        early_results=bool(elements) and rounds.known_in_last_sweep(elements),
+        # A sweep that writes cannot be spared.
+        find_shortcut(sweeps[:-1] if is_early else sweeps),
+        early_results=is_early,
         blends=not written.isdisjoint(graph.spec.blend),
         repeatable=graph.seeks_maximum,
     )

@@ -93,6 +93,16 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Shortcut:
+    """The round after `round` sums (e - centre)**2 or exp(e - centre), where e is this round's term `term`."""
+
+    kind: Literal["squares", "exponentials"]
+    round: int
+    term: int
+    centre: str
+
+
+@dataclass(frozen=True)
 class Kernel:
     """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`.
 
@@ -107,6 +117,7 @@ class Kernel:
     start_lines: tuple[Line, ...]
     rounds: tuple[Round, ...]
     result_lines: tuple[Line, ...]
+    shortcut: Shortcut | None
     early_results: bool
     blends: bool
     repeatable: bool

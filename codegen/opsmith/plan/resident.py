@@ -10,12 +10,8 @@ from opsmith.plan.model import Kernel, Role
 from opsmith.plan.partition import Share, final_reductions
 from opsmith.spec.expr import Axes, Group, group
 
-
-def resident_elements(kernel: Kernel) -> int:
-    """How many elements of a row one thread can hold beside its weights and sums; 0 if too few."""
-    full, per_column = len(kernel.having(Role.FULL)), len(kernel.having(Role.SIDES, Role.COLUMN_SUMS))
-    arrays = full + per_column
-    return 32 if arrays == 1 else 16 if arrays <= 5 else 8 if arrays <= 10 else 0
+# A thread keeps at least eight elements of each in its registers.
+_MOST_ARRAYS = 10
 
 
 def plan_resident(graph: Graph) -> Kernel | None:
@@ -48,7 +44,7 @@ def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
     kernel = build_kernel(graph, Share(rows, columns, list(graph.results)), {}, sums)
     serves = (
         kernel.having(Role.FULL)
-        and resident_elements(kernel)
+        and len(kernel.having(Role.FULL, Role.SIDES, Role.COLUMN_SUMS)) <= _MOST_ARRAYS
         and (kernel.rounds or kernel.having(Role.SIDES, Role.COLUMN_SUMS))
         and not kernel.having(Role.INTEGERS, Role.SIDE_RESULTS)
         and not any(operand.leads_pair for operand in kernel.operands)

@@ -39,7 +39,7 @@ class _Compiled:
         return f"{camel(self.name)}Maths"
 
     def maths(self) -> MathsText:
-        return MathsWriter(self.kernel, self.struct).text("resident" in self.walks)
+        return MathsWriter(self.kernel, self.struct).text()
 
     def definitions(self) -> list[str]:
         return [

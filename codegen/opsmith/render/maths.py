@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from sympy import Symbol
 
 from opsmith.plan.model import Kernel, Line, Number, Operand, Role
-from opsmith.plan.resident import resident_elements
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
@@ -16,8 +15,8 @@ from opsmith.spec.expr import names_in
 
 _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
-    Fn Index Maths Real Rounds Scalar Stage Stages at finish in out real_of results row_results scalars start
-    terms totals
+    Fn Functions Index Maths Real Rounds Scalar Shortcut Stage Stages at finish in out real_of results
+    row_results scalars shortcut_centre start terms totals
 """
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
 _WIDTH = 110
@@ -39,6 +38,7 @@ class MathsText:
     members: list[str]
     start: list[str]
     stages: list[StageText]
+    centre: str
     results: list[str]
     row_results: list[str]
 
@@ -66,21 +66,22 @@ class MathsWriter:
         self._identifiers = distinct_identifiers(numbers, taken)
         self._printer = Printer(self._identifiers, numbers, kernel.repeatable)
 
-    def text(self, is_resident: bool) -> MathsText:
+    def text(self) -> MathsText:
         kernel = self._kernel
         results = kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.COLUMN_SUMS)
         written = self._outputs(results)
         return MathsText(
             self._name,
-            self._constants(is_resident),
+            self._constants(),
             self._declarations(),
             self._start(),
             [self._stage(number) for number in range(len(kernel.rounds))],
+            self._identifiers[kernel.shortcut.centre] if kernel.shortcut else "",
             self._sweep(kernel.result_lines, {result.name for result in results}, written) if results else [],
             self._outputs(kernel.having(Role.ROW_RESULTS)),
         )
 
-    def _constants(self, is_resident: bool) -> list[str]:
+    def _constants(self) -> list[str]:
         kernel = self._kernel
         lines = [
             f"static constexpr int k{camel(role.name.lower())} = {len(operands)}; "
@@ -90,8 +91,9 @@ class MathsWriter:
         ]
         if paired := sum(operand.leads_pair << i for i, operand in enumerate(kernel.operands)):
             lines.append(f"static constexpr unsigned kPaired = {paired:#b};")
-        if is_resident:
-            lines.append(f"static constexpr int kResidentElements = {resident_elements(kernel)};")
+        if shortcut := kernel.shortcut:
+            lines.append(f"static constexpr Shortcut kShortcut = Shortcut::{shortcut.kind};")
+            lines.append(f"static constexpr int kShortcutStage = {shortcut.round}, kShortcutTerm = {shortcut.term};")
         flags = {"kBlends": kernel.blends, "kEarlyResults": kernel.early_results}
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 

@@ -1,0 +1,1 @@
+"""Times kernels against a copy of the same bytes, and against whichever peers are installed."""

@@ -1,0 +1,80 @@
+"""What a user would run instead: PyTorch's own op, torch.compile of it, and Liger's kernel."""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+from torch.nn import functional
+
+from opsmith.bench.suites import is_catalogue_op
+from opsmith.bench.twin import Forward, has_twin, twin_of
+from opsmith.bench.workload import Workload
+
+# Each takes the op's inputs and params by name, and returns its outputs in order.
+Peer = Callable[..., Any]
+
+
+def _layer_norm(x: Any, weight: Any, bias: Any, epsilon: float, **_: Any) -> Any:
+    return functional.layer_norm(x, weight.shape, weight, bias, epsilon)
+
+
+def _rope(x: Any, cos: Any, sin: Any) -> Any:
+    return x * cos + torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2) * sin
+
+
+def _liger_layer_norm(x: Any, weight: Any, bias: Any, epsilon: float, **_: Any) -> Any:
+    from liger_kernel.ops.layer_norm import LigerLayerNormFunction
+
+    return LigerLayerNormFunction.apply(x, weight, bias, epsilon)
+
+
+def _liger_rms_norm(x: Any, weight: Any, epsilon: float) -> Any:
+    from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+
+    # No offset, fp32 arithmetic throughout, and a backward that leaves dy alone.
+    return LigerRMSNormFunction.apply(x, weight, epsilon, 0.0, "gemma", False)
+
+
+_PYTORCH: dict[str, Peer] = {
+    "layer_norm": _layer_norm,
+    "add_layer_norm": lambda x, x2, **rest: _layer_norm(x + x2, **rest),
+    "t5_layer_norm": lambda x, weight, epsilon: functional.rms_norm(x, weight.shape, weight, epsilon),
+    "log_softmax": lambda x, dim: functional.log_softmax(x, dim),
+    "prelu": lambda x, weight, **_: functional.prelu(x, weight),
+    "rope": _rope,
+    "elu": lambda x, alpha, **_: functional.elu(x, alpha),
+    "mean_variance": lambda x, correction, **_: torch.var_mean(x, (2, 3), correction=correction)[::-1],
+}
+_LIGER: dict[str, Peer] = {"layer_norm": _liger_layer_norm, "t5_layer_norm": _liger_rms_norm}
+
+
+def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
+    """An op that PyTorch lacks, or that is given other params, is written out in PyTorch's operations."""
+    spec = workload.spec
+    is_stock = is_catalogue_op(spec) and not workload.case.options
+    if is_stock and spec.name in _PYTORCH:
+        eager = _forward(workload, _PYTORCH[spec.name])
+    elif has_twin(workload.variant):
+        eager = twin_of(workload)
+    else:
+        return
+    yield "eager", eager
+    torch._dynamo.reset()
+    # The same backward is run many times, so it may not use up its saved tensors.
+    with torch._functorch.config.patch(donated_buffer=False):
+        yield "compile", torch.compile(eager, dynamic=False)
+    if is_stock and spec.name in _LIGER and find_spec("liger_kernel"):
+        yield "liger", _forward(workload, _LIGER[spec.name])
+
+
+def _forward(workload: Workload, peer: Peer) -> Forward:
+    names, params = [tensor.name for tensor in workload.variant.outputs], dict(workload.params)
+
+    def forward(inputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        outputs = peer(**inputs, **params)
+        return dict(zip(names, outputs if len(names) > 1 else [outputs], strict=True))
+
+    return forward

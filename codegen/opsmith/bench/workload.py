@@ -1,0 +1,132 @@
+"""A case made whole: its variant, every param, and every tensor's shape."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
+import numpy as np
+
+from opsmith.bench.suites import Case
+from opsmith.check.formats import Shape
+from opsmith.check.geometry import Geometry
+from opsmith.check.shapes import Sizing, find_sizing
+from opsmith.check.values import find_domain
+from opsmith.errors import OpsmithError
+from opsmith.plan.model import Direction
+from opsmith.spec.c_api_passes import pass_tensors
+from opsmith.spec.model import Spec, Variant
+
+_ELEMENTS = 2**27
+_LAST_AXIS = 4096
+_MIDDLE_AXES = 16
+
+
+@dataclass(frozen=True)
+class Workload:
+    case: Case
+    spec: Spec
+    variant: Variant
+    params: Mapping[str, float]
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.variant, self.case.shapes, self.params)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """Of every tensor and gradient."""
+        geometry = self.geometry
+        return {n: self.case.shapes.get(t.name, geometry.shape(t)) for n, t in self.variant.tensors.items()}
+
+    @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return {tensor.name: self.shapes[tensor.name] for tensor in self.variant.inputs}
+
+    @property
+    def options(self) -> dict[str, object]:
+        return {**self.params, **dict(self.variant.choices)}
+
+    @property
+    def directions(self) -> list[Direction]:
+        return [d for d in self.case.directions if pass_tensors(self.variant, d).results]
+
+    @property
+    def label(self) -> str:
+        return ", ".join(dict.fromkeys("x".join(map(str, shape)) for shape in self.case.shapes.values()))
+
+    def dtype_of(self, name: str) -> str:
+        return self.variant.tensors[name].dtype or self.case.dtype
+
+    def least_bytes(self, direction: Direction) -> int:
+        """What the pass must move: each of its full-size tensors once."""
+        counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
+        full = [name for name, count in counts.items() if 4 * count > max(counts.values())]
+        return sum(counts[name] * np.dtype(self.dtype_of(name)).itemsize for name in full)
+
+    def shrunk(self, elements: int) -> "Workload":
+        """About that size, with the leading dimensions halved as far as the axes allow."""
+        lead = max(self.case.shapes, key=lambda name: math.prod(self.case.shapes[name]))
+        small = self
+        for dim in range(-len(self.case.shapes[lead]), 0):
+            while math.prod(shape := small.case.shapes[lead]) > elements and shape[dim] > 1:
+                if not (halved := small._halved(lead, dim)):
+                    break
+                small = halved
+        return small
+
+    def _halved(self, lead: str, dim: int) -> "Workload | None":
+        """The other tensors that have this dimension's length follow only if they must."""
+        shapes, size = self.case.shapes, self.case.shapes[lead][dim]
+        alone = {**shapes, lead: (*shapes[lead][:dim], size // 2, *shapes[lead][dim:][1:])}
+        together = {name: tuple(size // 2 if n == size else n for n in shape) for name, shape in shapes.items()}
+        trials = (replace(self, case=replace(self.case, shapes=s)) for s in (alone, together | {lead: alone[lead]}))
+        return next((trial for trial in trials if trial._is_consistent()), None)
+
+    def _is_consistent(self) -> bool:
+        try:
+            wanted = {name: self.geometry.shape(self.variant.tensors[name]) for name in self.case.shapes}
+            return all(np.broadcast_shapes(self.case.shapes[name], shape) == shape for name, shape in wanted.items())
+        except ValueError:
+            return False
+
+
+def workload_of(spec: Spec, case: Case) -> Workload:
+    modes = {mode.name: case.options.get(mode.name, mode.default or mode.values[0]) for mode in spec.modes}
+    variant = next((v for v in spec.variants if dict(v.choices) == modes), None)
+    if variant is None:
+        raise OpsmithError(f"{spec.name} has no such mode: {', '.join(f'{m}={v}' for m, v in modes.items())}")
+    for names, known, what in (
+        (case.options, [*modes, *(param.name for param in spec.params)], "param or mode"),
+        (case.shapes, [tensor.name for tensor in variant.inputs], "input"),
+    ):
+        if unknown := sorted(set(names).difference(known)):
+            raise OpsmithError(f"{spec.name} has no {what} `{unknown[0]}`; it has {', '.join(known) or 'none'}")
+
+    rng = np.random.default_rng(0)
+    anchors = list(dict.fromkeys(axis.run.tensor for axis in variant.axes))
+    sizing = find_sizing(variant, _default_sizes(variant), rng)
+    params = find_domain(variant).params(Sizing({}, {}), "tiny", rng)
+    if not case.shapes:
+        case = replace(case, shapes={name: sizing.shapes[name] for name in anchors})
+        clips = {bound.param for a in variant.axes if a.clip for bound in (a.clip.start, a.clip.length)}
+        params |= {name: value for name, value in sizing.params.items() if name not in clips}
+    elif missing := [name for name in anchors if name not in case.shapes]:
+        raise OpsmithError(f"{spec.name} also needs a shape for `{missing[0]}`")
+    for param in spec.params:
+        if param.name in case.options:
+            params[param.name] = _number(param.name, case.options[param.name], param.is_float)
+    return Workload(case, spec, variant, params)
+
+
+def _default_sizes(variant: Variant) -> dict[str, int]:
+    names = [axis.name for axis in variant.axes]
+    sizes = dict.fromkeys(names[1:-1], _MIDDLE_AXES) | dict.fromkeys(names[1:][-1:], _LAST_AXIS)
+    return dict.fromkeys(names[:1], max(_ELEMENTS // math.prod(sizes.values()), 1)) | sizes
+
+
+def _number(name: str, text: str, is_float: bool) -> float:
+    try:
+        return float(text) if is_float else int({"true": "1", "false": "0"}.get(text.lower(), text))
+    except ValueError:
+        raise OpsmithError(f"`{name}` must be {'a number' if is_float else 'whole'}, not {text!r}") from None

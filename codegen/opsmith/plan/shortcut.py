@@ -1,0 +1,39 @@
+"""Finds a sweep that the one before it can stand in for: a variance's, or a softmax's sum."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import sympy
+from sympy import Expr
+
+from opsmith.plan.model import Round, Shortcut
+from opsmith.spec.expr import Group
+
+
+def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
+    for number, (first, second) in enumerate(pairwise(rounds)):
+        if len(second.terms) > 1 or second.terms[0].is_maximum:
+            continue
+        lines = {line.name: line.expr for line in (*first.element_lines, *second.element_lines)}
+        body = _opened(second.terms[0].body, lines)
+        is_square = body.is_Pow and body.exp == 2
+        if not is_square and not isinstance(body, sympy.exp):
+            continue
+        distance = _opened(body.args[0], lines)
+        if not distance.is_Add or len(distance.args) != 2:
+            continue
+        known = {*(term.name for term in first.terms), *(line.name for line in first.row_lines)}
+        for value, negated in (distance.args, distance.args[::-1]):
+            if not (-negated).is_Symbol or (-negated).name not in known:
+                continue
+            for position, term in enumerate(first.terms):
+                if _opened(term.body, lines) == _opened(value, lines) and term.is_maximum != is_square:
+                    return Shortcut("squares" if is_square else "exponentials", number, position, (-negated).name)
+    return None
+
+
+def _opened(expr: Expr, lines: Mapping[str, Expr]) -> Expr:
+    """What stands behind names and parentheses."""
+    while isinstance(expr, Group) or (expr.is_Symbol and expr.name in lines):
+        expr = expr.args[0] if expr.args else lines[expr.name]
+    return expr
