@@ -26,14 +26,10 @@ ROPES = [(4, 512, 6, 64), (4, 64, 6, 64), (4, 512, 6, 512), (32, 512, 3, 768)]
 SOFTMAXES = [(100, 3, 32, 32), (16, 32, 8, 8)]
 ACTIVATIONS = [(128, 128, 16, 16), (16, 32, 8, 8), (2, 16, 5, 4), (2, 2, 2, 2), (1, 16, 8, 8)]
 
-pytestmark = pytest.mark.parametrize(
-    "dtype", FLOAT_TYPES, ids=lambda dtype: str(dtype).removeprefix("torch.")
-)
 
-
-@pytest.fixture
-def draw(dtype):
-    yield Draw(dtype)
+@pytest.fixture(params=FLOAT_TYPES, ids=lambda dtype: str(dtype).removeprefix("torch."))
+def draw(request):
+    yield Draw(request.param)
     torch.cuda.empty_cache()
 
 
@@ -47,7 +43,7 @@ def sized(shape, kept_from=None):
     return tuple(dims)
 
 
-def assert_matches_pytorch(name, draw, tensors, **options):
+def assert_matches_pytorch(name, draw, tensors, upstream_mean=0, **options):
     op, dtype = catalogue_op(name), draw.dtype
     # The reference must see what the kernel sees: a `float` param is rounded to fp32.
     options = {key: torch.tensor(v).item() if isinstance(v, float) else v for key, v in options.items()}
@@ -63,7 +59,7 @@ def assert_matches_pytorch(name, draw, tensors, **options):
         assert_close(results[key], want, key, conditioning)
     assert all(results[key].dtype == dtype for key in outputs)
 
-    upstream = {f"d{key}": draw.normal(*output.shape) for key, output in outputs.items()}
+    upstream = {f"d{key}": upstream_mean + draw.normal(*output.shape) for key, output in outputs.items()}
     torch.autograd.backward(list(outputs.values()), [gradient.double() for gradient in upstream.values()])
     modes = {key: value for key, value in options.items() if isinstance(value, str)}
     variant = next(v for v in catalogue_spec(name).variants if modes.items() <= set(v.choices))
@@ -76,7 +72,7 @@ def assert_matches_pytorch(name, draw, tensors, **options):
         assert_close(gradients[f"d{key}"], exact[key].grad, f"d{key}", conditioning, stored_as)
 
 
-def test_every_op_has_a_reference(dtype):
+def test_every_op_has_a_reference():
     assert all(callable(getattr(pytorch_ops, path.stem, None)) for path in catalogue_paths())
 
 
@@ -111,7 +107,8 @@ def test_prelu(shape, shared, transposed, draw):
     shape = sized(shape, 1)
     x = draw.normal(*shape[::-1]).transpose(0, -1) if transposed else draw.normal(*shape)
     weight = draw.normal(1 if shared else shape[1], 2 if transposed else 1)[:, 0]
-    assert_matches_pytorch("prelu", draw, {"x": x, "weight": weight})
+    # A shared slope's gradient is one sum, and a tolerance relative to it needs terms that do not cancel.
+    assert_matches_pytorch("prelu", draw, {"x": x, "weight": weight}, upstream_mean=1)
 
 
 @pytest.mark.parametrize("shape", ROPES, ids=str)

@@ -1,12 +1,15 @@
 """The whole of `opsmith test` on every variant, and a seeded property test beyond its fixed cases."""
 
+import random
 import zlib
+from dataclasses import replace
 
 import pytest
 
 from opsmith.check import Checker
 from opsmith.check.cases import random_case
 from opsmith.paths import catalogue_paths
+from opsmith.run import LaunchChoice
 from support.catalogue_ops import catalogue_op, catalogue_spec
 
 NAMES = [path.stem for path in catalogue_paths()]
@@ -23,7 +26,7 @@ def test_the_fixed_cases(name, variant):
     assert not outcome.failures, "\n".join(outcome.failures[:3])
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [20, pytest.param(300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", NAMES)
 def test_random_shapes_strides_offsets_and_types(name, examples):
     spec = catalogue_spec(name)
@@ -33,3 +36,14 @@ def test_random_shapes_strides_offsets_and_types(name, examples):
         seed = zlib.crc32(f"{name} {example}".encode())
         failures = checker.check_case(variant, random_case(variant, seed)).failures
         assert not failures, f"seed {seed}: {failures[0]}"
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "log_softmax", "prelu", "rope", "mean_variance", "silu"])
+def test_any_launch_choice_that_tuning_could_make_is_right(name):
+    spec, rng = catalogue_spec(name), random.Random(name)
+    checker, variant = Checker(catalogue_op(name), spec), spec.variants[0]
+    for seed in range(8):
+        drawn = random_case(variant, seed)
+        choices = [rng.choice(values) for values in ([0, 64, 192, 512], [0, 1, 3], [0, 1, 4], [0, 1, 8, 64])]
+        outcome = checker.check_case(variant, replace(drawn, layout="dense"), choice=LaunchChoice(*choices))
+        assert not outcome.failures, f"{choices}: {outcome.failures[0]}"

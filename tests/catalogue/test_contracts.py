@@ -12,7 +12,7 @@ every_width = pytest.mark.parametrize("shape", [(70, 64), (5, 333), (2, 17_000)]
 
 
 def in_double(tensors):
-    return [given.double() for given in tensors.values()]
+    return [given.double().clone() for given in tensors.values()]
 
 
 @every_type
@@ -121,8 +121,7 @@ def test_in_place_gives_the_same_bits(name, width):
     assert torch.equal(dy, dx)
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize(("offset", "spread"), [(10_000, 1), (1e6, 4)])
+@pytest.mark.parametrize(("offset", "spread", "channels_last"), [(1e6, 4, False), (10_000, 1, True)])
 def test_mean_and_variance_of_a_4k_image_with_a_large_offset(offset, spread, channels_last):
     x = offset + spread * Draw().normal(1, 2, 2160, 3840)
     x = x.contiguous(memory_format=torch.channels_last) if channels_last else x

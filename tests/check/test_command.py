@@ -1,7 +1,5 @@
 """`opsmith test` and the main job, as a user runs them."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +8,7 @@ from opsmith.check import main_job, suite
 from opsmith.cli import main
 from opsmith.paths import SPECS
 from support.catalogue_ops import catalogue_op
+from support.processes import OPSMITH, run
 
 UNSEEN = sorted((Path(__file__).parent / "specs").glob("*.yaml"))
 
@@ -21,9 +20,7 @@ def status_of(*arguments):
 
 
 def test_specs_outside_the_catalogue_pass():
-    done = subprocess.run([sys.executable, "-m", "opsmith", "test", *UNSEEN], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert f"{len(UNSEEN)} of {len(UNSEEN)} ops passed" in done.stdout
+    assert f"{len(UNSEEN)} of {len(UNSEEN)} ops passed" in run(*OPSMITH, "test", *UNSEEN).stdout
 
 
 def test_wrong_kernels_give_status_1_and_say_where(tmp_path, monkeypatch, capsys):

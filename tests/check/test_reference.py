@@ -33,7 +33,11 @@ CASES = {
     "balanced": (balanced, {"x": (5, 7), "gain": ()}, {}),
     "batch_norm": (batch_norm, {"x": (3, 4, 5, 2), "gamma": (4,), "beta": (4,)}, {"epsilon": 0.3}),
     "glu": (pytorch_ops.glu, {"x": (3, 6, 5)}, {"dim": -2}),
-    "group_norm": (pytorch_ops.group_norm, {"x": (2, 6, 5), "bias": (6,)}, {"num_groups": 3, "epsilon": 0.5}),
+    "group_norm": (
+        pytorch_ops.group_norm,
+        {"x": (2, 6, 5), "weight": (6,), "bias": (6,)},
+        {"num_groups": 3, "epsilon": 0.5},
+    ),
     "mean_variance": (pytorch_ops.mean_variance, {"x": (2, 3, 6, 7)}, WINDOW),
     "rope": (pytorch_ops.rope, {"x": (2, 5, 3, 8), "cos": (5, 1, 8), "sin": (5, 1, 8)}, {}),
     "log_softmax": (pytorch_ops.log_softmax, {"x": (2, 5, 3)}, {"dim": 1}),
@@ -41,8 +45,8 @@ CASES = {
 
 
 def pointwise(formula):
-    text = f"op: f\nsummary: s\naxes: {{i: 'x.shape[:]'}}\ninputs: {{x: [i]}}\noutputs: {{y: [i]}}\nforward: y = {formula}\n"
-    return parse_spec(text).variants[0]
+    heading = "op: f\nsummary: s\naxes: {i: 'x.shape[:]'}\ninputs: {x: [i]}\noutputs: {y: [i]}\n"
+    return parse_spec(f"{heading}forward: y = {formula}").variants[0]
 
 
 def in_pytorch(function, inputs, upstream, params, dtype):

@@ -1,4 +1,4 @@
-"""Faults of shapes, strides and devices that other kernel libraries have shipped. tests/gpu has the largest."""
+"""Faults of shapes, strides and devices that other kernel libraries have shipped."""
 
 import pytest
 import torch

@@ -52,7 +52,7 @@ def cross_entropy(logits, target, ignore_index=-100):
 
 
 def soft_margin_loss(x, target, reduction):
-    return {"loss": functional.soft_margin_loss(x, target, reduction=reduction)}, {}
+    return {"loss": functional.soft_margin_loss(x, target.detach(), reduction=reduction)}, {}
 
 
 def prelu(x, weight):

@@ -13,10 +13,8 @@ from numpy.typing import ArrayLike
 
 from opsmith.check.formats import Array, Precision, Shape
 
-# What one step may lose, in roundoffs (half a unit in the last place). A function may also round its
-# argument once more, as exp does in multiplying by log2(e).
+# What a sum or product may lose. A function's argument may too, as when exp multiplies it by log2(e).
 OPERATION_ROUNDOFFS = 2
-FUNCTION_ROUNDOFFS = 8
 
 
 def sum_roundoffs(terms: int) -> float:
@@ -89,7 +87,7 @@ class Bounded:
         value = function(self.value)
         above, below = function(self.value + reach), function(self.value - reach)
         spread = np.maximum(np.abs(above - value), np.abs(below - value))
-        return rounded(value, spread, FUNCTION_ROUNDOFFS, self)
+        return rounded(value, spread, self.precision.function_roundoffs, self)
 
     def reach(self) -> Array:
         """How far the argument that a function really sees may lie from this value."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,10 +10,10 @@ from opsmith.check.calls import ExpectedCall, expected_calls
 from opsmith.check.cases import Case, cases_for
 from opsmith.check.compare import compare
 from opsmith.check.formats import Shape
-from opsmith.check.memory import GUARD_BYTES, POISON, Placer, address_sanitizer_is_loaded
+from opsmith.check.memory import GUARD_BYTES, Placer, address_sanitizer_is_loaded
 from opsmith.check.outcome import Outcome
 from opsmith.check.shapes import Sizing, find_sizing
-from opsmith.check.trial import Trial, run_trial
+from opsmith.check.trial import Trial, Workspace, run_trial
 from opsmith.run import LaunchChoice, Library, Op
 from opsmith.spec.model import Spec, Variant
 
@@ -22,29 +21,19 @@ WAVE_SIZES = (32, 64)
 _OTHER_POISON = 0x47
 
 
-@dataclass(frozen=True)
-class _Run:
-    """One way to make a call. Runs at one wave size must give the same bits."""
-
-    wave_size: int | None
-    wave_order: str
-    workspace_poison: int = POISON
-
-    def __str__(self) -> str:
-        return f" at wave size {self.wave_size} in {self.wave_order} order" if self.wave_size else ""
-
-
 class Checker:
     """Compares an op's kernels with the reference of its spec. `wave_sizes` applies to the emulator."""
 
-    def __init__(self, op: Op, spec: Spec, wave_sizes: tuple[int, ...] = WAVE_SIZES) -> None:
+    def __init__(
+        self, op: Op, spec: Spec, wave_sizes: tuple[int, ...] = WAVE_SIZES, guarded: bool = True
+    ) -> None:
         self._spec = spec
         self._on_device = op.library.target != "emulator"
         self._wave_sizes = (None,) if self._on_device else wave_sizes
         # A handle keeps the wave size that it was made with.
         self._ops = {size: op.on(Library(op.library.path, op.library.target)) for size in self._wave_sizes}
-        # AddressSanitizer also sees stray reads, but only beyond the allocation.
-        self._guard_bytes = 0 if address_sanitizer_is_loaded() else GUARD_BYTES
+        # A sanitizer also sees stray reads, but only beyond the allocation.
+        self._guard_bytes = GUARD_BYTES if guarded and not address_sanitizer_is_loaded() else 0
 
     def check_variant(self, variant: Variant, seed: int = 0) -> Outcome:
         outcome = Outcome()
@@ -72,24 +61,31 @@ class Checker:
     def _check_call(
         self, call: ExpectedCall, case: Case, choice: LaunchChoice | None, outcome: Outcome
     ) -> list[str]:
-        first_trials: dict[int | None, Trial] = {}
-        for run in self._runs(case):
+        def attempt(
+            wave_size: int | None, order: str, workspace: Workspace, like: Trial | None = None
+        ) -> Trial:
             placer = Placer(case.layout, np.random.default_rng(case.seed), self._guard_bytes)
-            with _emulating(run):
-                trial = run_trial(self._ops[run.wave_size], call, placer, run.workspace_poison, choice)
+            with _emulating(wave_size, order):
+                trial = run_trial(self._ops[wave_size], call, placer, workspace, choice)
             outcome.calls += 1
-            first = first_trials.setdefault(run.wave_size, trial)
-            wrong = (
-                _wrong_values(trial, call, case.dtype, outcome) if first is trial else _changed(trial, first)
-            )
-            if complaints := trial.complaints + wrong:
-                return [f"{complaint}{run}" for complaint in complaints]
-        return []
+            wrong = _changed(trial, like) if like else _wrong_values(trial, call, case.dtype, outcome)
+            where = f" at wave size {wave_size} in {order} order" if wave_size else ""
+            lacking = " without a workspace" if workspace.size == 0 and not like else ""
+            complaints.extend(f"{complaint}{where}{lacking}" for complaint in trial.complaints + wrong)
+            return trial
 
-    def _runs(self, case: Case) -> list[_Run]:
-        repeated = self._wave_sizes[case.seed % len(self._wave_sizes)]
-        firsts = [_Run(size, "forward" if size == repeated else "shuffled") for size in self._wave_sizes]
-        return [*firsts, _Run(repeated, "reverse", _OTHER_POISON)]
+        complaints: list[str] = []
+        size, *other_sizes = self._wave_sizes if case.seed % 2 else reversed(self._wave_sizes)
+        first = attempt(size, "forward", Workspace())
+        if complaints or not first.results:
+            return complaints
+        attempt(size, "reverse", Workspace(first.workspace_bytes, _OTHER_POISON), like=first)
+        for other in other_sizes:
+            attempt(other, "shuffled", Workspace())
+        if first.workspace_bytes:
+            # Several of MIOpen's entry points take none.
+            attempt(size, "shuffled", Workspace(0))
+        return complaints
 
 
 def check_shapes(
@@ -127,15 +123,13 @@ def _changed(trial: Trial, first: Trial) -> list[str]:
 
 
 @contextmanager
-def _emulating(run: _Run) -> Iterator[None]:
-    settings = {"OPSMITH_WAVE_SIZE": str(run.wave_size), "OPSMITH_WAVE_ORDER": run.wave_order}
-    before = {name: os.environ.get(name) for name in settings} if run.wave_size else {}
-    os.environ.update({name: settings[name] for name in before})
+def _emulating(wave_size: int | None, order: str) -> Iterator[None]:
+    settings = {"OPSMITH_WAVE_SIZE": str(wave_size), "OPSMITH_WAVE_ORDER": order} if wave_size else {}
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)

@@ -28,17 +28,24 @@ def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
 
 @dataclass(frozen=True)
 class Precision:
-    """The type that a kernel computes in, and the wider one that stands in for exact arithmetic."""
+    """The type that a kernel computes in, and the wider one that stands in for exact arithmetic.
+
+    A roundoff is half a unit in the last place, as a share of the value.
+    """
 
     working: type[np.floating[Any]]
     exact: type[np.floating[Any]]
     roundoff: float
     underflow: float
     overflow: float
+    function_roundoffs: int
 
     @classmethod
     def of_call(cls, dtype: str) -> "Precision":
         working, exact = (np.float64, np.longdouble) if dtype == "float64" else (np.float32, np.float64)
         info = np.finfo(working)
-        # Subnormal intermediates may be flushed to zero.
-        return cls(working, exact, float(info.eps) / 2, float(info.smallest_normal), float(info.max))
+        # Subnormal intermediates may be flushed, and 16-bit calls may use the hardware's quick functions.
+        limits = float(info.smallest_normal), float(info.max)
+        return cls(
+            working, exact, float(info.eps) / 2, *limits, 48 if numpy_dtype(dtype).itemsize == 2 else 8
+        )

@@ -25,7 +25,7 @@ def run(paths: Sequence[Path], target: str) -> bool:
     outcomes = check_specs(specs, target)
     for name, found in findings.items():
         outcomes[name].failures += [
-            f"{finding.label}: {finding.gradient} ({finding.source}) is {finding.verdict}; see `opsmith verify`"
+            f"{finding.label}: {finding.gradient} ({finding.source}) is {finding.verdict}"
             for finding in found
             if not finding.passes()
         ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from opsmith.check.bounded import FUNCTION_ROUNDOFFS, Bounded, as_truth, compared, rounded, selected, truth
+from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected, truth
 from opsmith.check.formats import Array
 from opsmith.spec import expr as nodes
 
@@ -90,7 +90,7 @@ def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
 def _wave(argument: Bounded, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Bounded:
     reach = argument.reach()
     spread = reach * (np.abs(slope(argument.value)) + reach)
-    return rounded(function(argument.value), spread, FUNCTION_ROUNDOFFS, argument)
+    return rounded(function(argument.value), spread, argument.precision.function_roundoffs, argument)
 
 
 def _sin(argument: Bounded) -> Bounded:

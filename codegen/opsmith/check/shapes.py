@@ -72,6 +72,8 @@ def _propose(
 
 
 def _draw_rank(axis: Axis, rng: np.random.Generator, at_least_one: bool) -> int:
+    if axis.clip:
+        return 1
     start, stop = axis.run.start or Bound(None, 0), axis.run.stop
     if stop is None and start.param is None and start.offset < 0:
         return -start.offset

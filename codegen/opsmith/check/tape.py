@@ -83,7 +83,7 @@ class Tape:
                     doubt = np.flip(doubts[node], self._dims(node))
                 else:
                     slope = np.abs(self._pull(node, one, position, operands, result).value)
-                    # A saturated function tells nothing of its argument, but a branch not taken is not in doubt.
+                    # A saturated function hides its argument; a branch not taken is in no doubt.
                     saturated = (len(operands) == 1) & (doubts[node] ** 2 > self._precision.underflow)
                     doubt = np.where(slope > 0, doubts[node] / slope, np.where(saturated, np.inf, 0))
                 dims = stretched_dims(operands[position].shape, doubt.shape)

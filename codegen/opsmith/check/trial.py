@@ -4,9 +4,17 @@ from dataclasses import dataclass
 
 from opsmith.check.calls import ExpectedCall, Result
 from opsmith.check.formats import Array
-from opsmith.check.memory import Placed, Placer
+from opsmith.check.memory import POISON, Placed, Placer
 from opsmith.errors import CallError
 from opsmith.run import LaunchChoice, Op
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`size` is None for as much as the op asks."""
+
+    size: int | None = None
+    poison: int = POISON
 
 
 @dataclass(frozen=True)
@@ -15,10 +23,11 @@ class Trial:
 
     results: dict[str, Array]
     complaints: list[str]
+    workspace_bytes: int = 0
 
 
 def run_trial(
-    op: Op, call: ExpectedCall, placer: Placer, workspace_poison: int, choice: LaunchChoice | None = None
+    op: Op, call: ExpectedCall, placer: Placer, workspace: Workspace, choice: LaunchChoice | None
 ) -> Trial:
     wanted = {name: result for name, result in call.results.items() if result}
     replaced = {result.replaces for result in wanted.values() if result.replaces}
@@ -31,12 +40,15 @@ def run_trial(
     out = dict.fromkeys(call.results) | {name: placed.view for name, placed in results.items()}
     blend = {name: result.blend for name, result in wanted.items() if result.blend}
     try:
-        workspace = placer.workspace(op.workspace_bytes(call.direction, arguments), workspace_poison)
-        op.call(call.direction, arguments, out=out, blend=blend, workspace=workspace.view, choice=choice)
+        size = op.workspace_bytes(call.direction, arguments) if workspace.size is None else workspace.size
+        scratch = placer.workspace(size, workspace.poison)
+        op.call(call.direction, arguments, out=out, blend=blend, workspace=scratch.view, choice=choice)
     except CallError as refusal:
-        # Not every op can work in place, but one that cannot must say so before it writes.
-        declined = "overlap" in str(refusal) and all(p.is_untouched() for p in (inputs | results).values())
-        return Trial({}, [] if replaced and declined else [f"was refused: {refusal}"])
+        # Not every op can work in place or without a workspace, but it must say so before it writes.
+        excuses = {"overlap": bool(replaced), "workspace": workspace.size == 0}
+        excused = any(holds and word in str(refusal) for word, holds in excuses.items())
+        untouched = all(placed.is_untouched() for placed in (inputs | results).values())
+        return Trial({}, [] if excused and untouched else [f"was refused: {refusal}"])
     complaints = [
         f"changed its input {name}"
         for name, placed in inputs.items()
@@ -44,10 +56,10 @@ def run_trial(
     ]
     complaints += [
         f"wrote outside {name}"
-        for name, placed in (results | {"the workspace": workspace}).items()
+        for name, placed in (results | {"the workspace": scratch}).items()
         if not placed.surroundings_are_untouched()
     ]
-    return Trial({name: placed.view for name, placed in results.items()}, complaints)
+    return Trial({name: placed.view for name, placed in results.items()}, complaints, size)
 
 
 def _destination(result: Result, inputs: dict[str, Placed], placer: Placer) -> Placed:
