@@ -12,6 +12,7 @@ from opsmith.spec.wording import quoted
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _HINTS = (
+    (r"^```", "remove the Markdown fence"),
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"[{,].*\.shape\[", 'inside braces, quote a run: "x.shape[:-1]"'),
     (r": .*: ", "quote text that holds a colon"),

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import sympy
 from sympy import Expr, Function, S, Symbol
+from sympy.printing.str import StrPrinter
 
 Axes = frozenset[str]
 
@@ -152,6 +153,10 @@ class Uniform(AxisNode):
     """
 
     first_axis = 2
+
+    def _sympystr(self, printer: StrPrinter) -> str:
+        # SymPy's printer would take this, by its name, for its own uniform distribution.
+        return f"Uniform({printer.stringify(self.args, ', ')})"
 
 
 class Draw(Function):

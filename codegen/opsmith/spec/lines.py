@@ -23,8 +23,8 @@ _TOKEN = re.compile(
       | (?P<sign>[-+*/:<>=!]=|\*\*|//|<<|>>|&&|\|\||.)""",
     re.VERBOSE | re.ASCII,
 )
-# What a formula picks up when it is pasted from a typeset page: spaces, minus signs and times signs.
-_TYPESET = str.maketrans("\u00a0\u2009\u202f\u2212\u2013\u00d7\u00b7\u22c5", "   --***")
+# What a formula picks up when it is pasted from a typeset page: minus signs and times signs.
+_TYPESET = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
 _SIGNS = {*"+-*/&|~<>()[],.", "**", "<=", ">=", "==", "!="}
 _WORD_OPERATORS = ("and", "or", "if", "else")
 _CLOSERS = {"(": ")", "[": "]"}

@@ -106,6 +106,12 @@ def greater_equal(a: Expr, b: Expr) -> Expr:
     return LessEqual(b, a)
 
 
+def _tanh(value: Expr) -> Expr:
+    """To learn whether a tanh is real SymPy expands its argument, in time exponential in the nesting."""
+    has_high_power = any(part.exp.is_Rational and abs(part.exp) > 4 for part in value.atoms(sympy.Pow))
+    return sympy.tanh(Group(value) if has_high_power or value.has(sympy.tanh) else value)
+
+
 def _log(value: Expr, base: Expr = S.Exp1) -> Expr:
     return divide(sympy.log(value), sympy.log(base))
 
@@ -138,7 +144,7 @@ SCALARS = {
     "log1p": Builtin(Log1p),
     "sqrt": Builtin(lambda x: power(x, S.Half)),
     "rsqrt": Builtin(lambda x: power(x, -S.Half)),
-    "tanh": Builtin(sympy.tanh),
+    "tanh": Builtin(_tanh),
     "sinh": Builtin(lambda x: divide(Expm1(x) - Expm1(negate(x)), S(2))),
     "cosh": Builtin(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
     "sech": Builtin(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),

@@ -31,7 +31,9 @@ class Source:
     def of(cls, text: str, file: str) -> "Source":
         if len(text) > limits.FILE_BYTES:
             raise _too_large(file)
-        return cls(file, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+        # Text that is pasted from a web page has no-break spaces, which YAML does not take for spaces.
+        spaced = re.sub("[\u00a0\u2009\u202f]", " ", text.removeprefix("\ufeff"))
+        return cls(file, re.sub(r"\r\n?", "\n", spaced))
 
     @classmethod
     def read(cls, path: Path, wanted_at: Location | None = None) -> "Source":
