@@ -48,7 +48,7 @@ def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
     if chosen is None:
         return derive(variant).backward
     if finding := _unproved(variant, chosen):
-        cause = f"`use: true` needs a proved formula, but the verdict on {finding.gradient} is `{finding.verdict}`"
+        cause = f"`use: true` needs a proved formula, but {finding.gradient} is `{finding.verdict}`"
         raise SpecError(cause, chosen.location, "; ".join(finding.details()))
     return backward_from(variant, chosen)
 

@@ -81,4 +81,5 @@ def summary(findings: Sequence[Finding], strict: bool) -> str:
     derived = [finding.passes() for finding in findings if finding.is_derivation]
     failures = sum(not finding.passes(strict) for finding in findings)
     ending = f" {failures} failed." if failures else ""
-    return f"{verdicts}; {sum(derived)} of {len(derived)} derived gradients match numeric differentiation.{ending}"
+    matches = f"{sum(derived)} of {len(derived)} derived gradients match numeric differentiation"
+    return f"{verdicts}; {matches}.{ending}"

@@ -51,7 +51,8 @@ def outcome(space: Space, mismatch: Mismatch) -> str:
         digits += 1
     index = [str(i) for axis, i in _index(space, mismatch).items() if mismatch.point.sizes[axis] > 1]
     element = f"{mismatch.gradient}[{', '.join(index)}]" if index else mismatch.gradient
-    return f"{element} should be {to_text(mismatch.right, digits)}, but comes out as {to_text(mismatch.found, digits)}"
+    right, found = to_text(mismatch.right, digits), to_text(mismatch.found, digits)
+    return f"{element} should be {right}, but comes out as {found}"
 
 
 def number_text(value: Fraction, digits: int = 45) -> str:

@@ -1,1 +1,1 @@
-"""The search for counterexamples. It evaluates the expressions as written, and shares nothing with the prover."""
+"""The search for counterexamples. It takes expressions as written, and shares nothing with the prover."""

@@ -5,6 +5,7 @@ Numbers are mpmath's raw tuples: they need no global precision, so threads canno
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from mpmath import libmp as mp
@@ -50,6 +51,11 @@ def is_larger(x: Real, y: Real, bits: int = 0) -> bool:
     return bool(mp.mpf_gt(mp.mpf_abs(x), mp.mpf_shift(mp.mpf_abs(y), bits)))
 
 
+@lru_cache(maxsize=4096)
+def _quotient(numerator: int, denominator: int, bits: int) -> Real:
+    return mp.from_rational(numerator, denominator, bits, NEAREST)
+
+
 class Arithmetic:
     """What has no real value is NaN. A sum that is only rounding error is 0, so ties are seen as ties.
 
@@ -66,7 +72,7 @@ class Arithmetic:
         return x
 
     def number(self, value: Fraction | int) -> Real:
-        return self.rounded(mp.from_rational(value.numerator, value.denominator, self.bits, NEAREST))
+        return self.rounded(_quotient(value.numerator, value.denominator, self.bits))
 
     def pi(self) -> Real:
         return mp.mpf_pi(self.bits, NEAREST)

@@ -13,7 +13,7 @@ from itertools import pairwise
 import sympy
 from sympy import Expr
 
-from opsmith.spec.expr import Condition, Log1p, MaxOver, Reduction, Select, Size
+from opsmith.spec.expr import Both, Condition, Either, Log1p, MaxOver, Negation, Reduction, Select, Size
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
 from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
 from opsmith.verify.numeric.judge import Judge
@@ -21,6 +21,7 @@ from opsmith.verify.numeric.points import Point
 from opsmith.verify.numeric.roots import Line, round_number_between
 
 MAX_CONSTANTS = 8
+HAIR = Fraction(1, 10**24)
 _GRID = (0, Fraction(1, 1000), 1, 4, 30, 1000, 10**6)
 _WIDE_GRID = (Fraction(1, 10**9), Fraction(1, 10), Fraction(1, 2), 2, 3, 5, 10, 100, 10**4, 10**9, 10**18)
 
@@ -41,9 +42,8 @@ class Boundaries:
         nodes = list(program.nodes(roots))
         self._branches = [node for node in nodes if isinstance(node, (*BRANCHES, MaxOver))]
         flags = [node.args[0] for node in nodes if isinstance(node, Select)]
-        self._branches += [
-            flag for flag in flags if not isinstance(flag, Condition) and flag not in self._branches
-        ]
+        flags += [flag for node in nodes if isinstance(node, (Both, Either, Negation)) for flag in node.args]
+        self._branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, Condition))
         zeros = [node.args[0] for node in nodes if node.is_Pow or isinstance(node, (sympy.log, Log1p))]
         watched = dict.fromkeys([*self._branches, *zeros])
         self._depends = {node: self._variables(node) for node in watched}
@@ -74,14 +74,15 @@ class Boundaries:
                         (queue.appendleft if self._is_news(combination) else queue.append)(point)
 
     def stops(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
-        """A value in each stretch between the boundaries on a line, and then the boundaries."""
+        """A value in each stretch between the boundaries on a line, then each boundary and its two sides."""
         roots = self.roots(point, coordinate, is_thorough)
         if not roots:
             return []
         if self._is_integer(coordinate):
             return [t + step for t in roots for step in (1, -1, 0)]
         ends = [roots[0] - 2 - abs(roots[0]) / 2, *roots, roots[-1] + 2 + abs(roots[-1]) / 2]
-        return [round_number_between(low, high) for low, high in pairwise(ends)] + roots
+        beside = [root + step for root in roots for step in (HAIR, -HAIR)]
+        return [round_number_between(low, high) for low, high in pairwise(ends)] + roots + beside
 
     def roots(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
         nodes = [node for node, names in self._depends.items() if coordinate.name in names]
@@ -92,7 +93,7 @@ class Boundaries:
             return heights and [height for ends in heights for height in ends]
 
         grid = self._grid(coordinate, is_thorough) if nodes else []
-        return Line(curves, is_integer=self._is_integer(coordinate)).roots(grid)
+        return Line(curves, self._judge.bits, is_integer=self._is_integer(coordinate)).roots(grid)
 
     def moved(self, point: Point, coordinate: Coordinate, t: Fraction) -> Point | None:
         name = coordinate.name

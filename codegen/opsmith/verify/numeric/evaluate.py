@@ -15,6 +15,7 @@ from opsmith.verify.numeric.arithmetic import INFINITY, NAN, ONE, ZERO, Arithmet
 from opsmith.verify.numeric.points import Point, Shape, positions
 from opsmith.verify.program import COMPARISONS, Program
 
+STEPS_PER_NODE = 3
 BRANCHES = (*COMPARISONS, nodes.Maximum, nodes.Minimum, nodes.Magnitude)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
 _FUNCTIONS = (
@@ -44,7 +45,7 @@ def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
     if any(array.shape != shape for array in arrays):
         shape = tuple(sorted({axis for array in arrays for axis in array.shape}))
     columns = [array.spread(shape) for array in arrays]
-    spend(len(columns[0]))
+    spend(STEPS_PER_NODE + len(columns[0]))
     return Array(shape, list(map(function, *columns)))
 
 
@@ -178,7 +179,7 @@ class Evaluation:
 
         def rows(array: Array) -> list[list[Real]]:
             items = array.spread(kept + axes)
-            spend(len(items))
+            spend(3 * STEPS_PER_NODE + len(items))
             return [items[start : start + count] for start in range(0, len(items), count)]
 
         if isinstance(expr, nodes.Partner):

@@ -14,6 +14,7 @@ from opsmith.verify.numeric.arithmetic import (
     is_finite,
     is_larger,
     magnitude,
+    sign,
     to_fraction,
 )
 from opsmith.verify.numeric.evaluate import Evaluation, elementwise
@@ -54,7 +55,7 @@ def _probes(judge: Judge, point: Point) -> Iterator[Point]:
     for name in space.names:
         if space.kind(name) == "real":
             default = space.program.params[name].default if name in space.params else None
-            values = (default,) if default else (round(v, 1) or v for v in point.values[name])
+            values = (default,) if default else point.values[name]
             point = point.with_values(name, tuple(map(stored, values)))
     for name in space.program.variant.wrt:
         for centre, spread in _PROBES:
@@ -74,6 +75,11 @@ def _failure(judge: Judge, point: Point, gradient: str) -> Mismatch | None:
     right = exact.tensor(gradient, DERIVED)
     if not all(_is_in_range(x) for x in (*right, *(x for array in given.values() for x in array.items))):
         return None
+    if any(
+        sign(exact.arithmetic.subtract(*pair))
+        for pair in zip(exact.tensor(gradient, FORMULA), right, strict=True)
+    ):
+        return None  # A kink, which has its own warning.
     rough = Evaluation(judge.program, point, single, given=given)
     found, derived = rough.tensor(gradient, FORMULA), rough.tensor(gradient, DERIVED)
     errors = list(map(exact.arithmetic.subtract, found, right))

@@ -21,7 +21,7 @@ from opsmith.verify.numeric.arithmetic import (
     is_larger,
     sign,
 )
-from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
+from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
 from opsmith.verify.numeric.points import Point, Space
 from opsmith.verify.program import DERIVED, FORMULA
 
@@ -64,7 +64,8 @@ class Judge:
     def __init__(self, space: Space, prefix: str = FORMULA) -> None:
         self.space, self.program, self.prefix = space, space.program, prefix
         self._inputs = {gradient_name(name): name for name in self.program.variant.wrt}
-        forward = self.program.nodes(self.program.outputs)
+        forward = list(self.program.nodes(self.program.outputs))
+        self._under_roots = [node.base for node in forward if node.is_Pow and not node.exp.is_Integer]
         self._branches = [node for node in forward if isinstance(node, (*BRANCHES, MaxOver))]
         everything = self.program.nodes(map(Symbol, self.program.definitions))
         longest = max((max(abs(n.p), n.q).bit_length() for n in everything if n.is_Rational), default=0)
@@ -128,7 +129,11 @@ class Judge:
         right = slopes[1] if is_larger(slopes[1], noise, STABLE_BITS) else ZERO
         if not any(map(is_finite, values)):
             nearby = self.evaluation(self._nudged(fine.point, self.space.names), fine.arithmetic.bits)
-            is_thin = not nearby.is_in_domain() or is_finite(nearby.tensor(gradient, self.prefix)[element])
+            is_thin = (
+                not nearby.is_in_domain()
+                or is_finite(nearby.tensor(gradient, self.prefix)[element])
+                or self._defeats_chain_rule(fine, gradient, element)
+            )
             return Mismatch(
                 Kind.SINGULAR if is_thin else Kind.UNDEFINED, gradient, fine.point, element, right, NAN
             )
@@ -165,10 +170,18 @@ class Judge:
         ]
         return math.add(ZERO, *changes)
 
+    def _defeats_chain_rule(self, at: Evaluation, gradient: str, element: int) -> bool:
+        """Whether the forward takes a root of 0, as of the variance of one element."""
+        is_lost = not is_finite(at.tensor(gradient, DERIVED)[element])
+        return is_lost and any(ZERO in at.value(base).items for base in self._under_roots)
+
     def _is_at_kink(self, at: Evaluation) -> bool:
         def sides(evaluation: Evaluation) -> list[int | None]:
             return [sign(item) for node in self._branches for item in evaluation.margin(node).items]
 
+        for node in self._branches:
+            if isinstance(node, MaxOver) and _has_repeated_maximum(at, node):
+                return True
         nudged = self._nudged(at.point, self.program.variant.wrt)
         return sides(at) != sides(self.evaluation(nudged, at.arithmetic.bits))
 
@@ -179,6 +192,14 @@ class Judge:
                 moves = zip(point.values[name], _direction(len(point.values[name]), seed), strict=True)
                 point = point.with_values(name, tuple(x + step * v for x, v in moves))
         return point
+
+
+def _has_repeated_maximum(at: Evaluation, node: MaxOver) -> bool:
+    """Such a tie, between the copies of the last element of a long axis, survives a nudge."""
+    margin = at.margin(node)
+    reduced = tuple(axis for axis in margin.shape if axis[0] in node.axes)
+    copies = Array(reduced, at.point.weights(reduced)).spread(margin.shape)
+    return any(count > 1 and item == ZERO for count, item in zip(copies, margin.items, strict=True))
 
 
 def _direction(length: int, seed: int = 0) -> list[Fraction]:

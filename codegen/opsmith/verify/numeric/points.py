@@ -29,6 +29,7 @@ _SIZES = (
     (1, 37, 1),
     (1009, 1, 1),
 )
+_ROUND_PARAMS = tuple(map(Fraction, ("0.4", "0.5", "0.8", "2", "2.5", "4")))
 _RANGES = ((-3, 3), (0, 3), (0, 1), (-1, 1), (1, 4), (-3, 0), (10, 30), (-30, 30), (1000, 3000))
 
 
@@ -113,7 +114,7 @@ class Space:
         return self.resized(point, {}) if name in self.size_params else point
 
     def resized(self, point: Point, sizes: Mapping[str, int], skip: Mapping[str, int] = {}) -> Point | None:
-        """The same elements as far as they go, less the first `skip` along an axis. New ones differ a little."""
+        """The same elements, less the first `skip` along an axis. New ones are old ones, changed a little."""
         empty = self._laid_out({**point.sizes, **sizes}, point.values)
         if empty is None:
             return None
@@ -149,12 +150,20 @@ class Space:
             count += 1
 
     def small_points(self, seed: int) -> Iterator[Point]:
-        """An endless stream of points with just enough elements to show how they depend on each other."""
+        """An endless stream of points with just enough elements to show how they depend on each other.
+
+        Their values are round, so that the boundaries next to them often are.
+        """
         generator = random.Random(seed)
         sizes = dict.fromkeys(self.free_axes, 1) | dict(zip(self._coupled, (3, 2), strict=False))
         count = 0
         while True:
             if point := self._drawn(generator, sizes, count):
+                for name in (name for name in self.names if self.kind(name) == "real"):
+                    values = point.values[name]
+                    if name in self.params and count < 20:
+                        values = (generator.choice(_ROUND_PARAMS) * (-1 if values[0] < 0 else 1),)
+                    point = point.with_values(name, tuple(round(value, 1) or value for value in values))
                 yield point
             count += 1
 

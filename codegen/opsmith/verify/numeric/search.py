@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from sympy import Symbol
@@ -13,8 +14,8 @@ from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import FORMULA
 
 MAX_DRAWS = 300
-QUICK = {"draws": 12, "starts": 4, "steps": 30_000}
-THOROUGH = {"draws": 60, "starts": 60, "steps": 400_000}
+QUICK = {"draws": 12, "starts": 4, "steps": 50_000}
+THOROUGH = {"draws": 60, "starts": 60, "steps": 300_000}
 
 
 class Search:
@@ -60,6 +61,10 @@ class Search:
             for point in points:
                 mismatches = self.judge.mismatches(point, self.standing)
                 self.tried += mismatches is not None
+                if mismatches and point.sizes != point.lengths:
+                    # The repeated element may have made a tie, behind which a plain error would hide.
+                    mirrored = replace(point, values={k: v[::-1] for k, v in point.values.items()})
+                    mismatches += self.judge.mismatches(mirrored, self.standing) or []
                 for mismatch in mismatches or ():
                     self.found[mismatch.gradient].setdefault(mismatch.kind, mismatch)
                 if self.tried == until or not self.standing:

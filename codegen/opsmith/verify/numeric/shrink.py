@@ -9,7 +9,7 @@ from opsmith.verify.numeric.arithmetic import is_larger
 from opsmith.verify.numeric.judge import Judge, Mismatch
 from opsmith.verify.numeric.points import Point
 
-SHRINK_STEPS = 150_000
+SHRINK_STEPS = 200_000
 VISIBLE_BITS = -10
 MAX_DIGITS = 40
 _FAVOURITES = tuple(map(Fraction, ("1", "2", "-1", "0", "-2", "3", "1/2", "-1/2")))

@@ -69,7 +69,7 @@ class Bounds:
             if len(found) > 1 or rule == self._by_terms:
                 found = self._answers[poly] = found & rule(poly)
         if not found:
-            del self._answers[poly]
+            self._answers.pop(poly, None)
             raise Impossible
         return found
 

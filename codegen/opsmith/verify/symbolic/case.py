@@ -27,7 +27,11 @@ class Split(Exception):
 
 
 class Undefined(Exception):
-    """An expression has no real value in this case."""
+    """An expression has no real value anywhere in this case."""
+
+
+class Doubtful(Exception):
+    """An expression may lack a real value in a part of this case."""
 
 
 class Unsupported(Exception):
@@ -69,6 +73,10 @@ class Case:
 
     def size(self, axis: str) -> Poly:
         return self.rewrite(self.atoms.sizes[axis])
+
+    def is_negligible(self) -> bool:
+        """Whether a formula may go without a value here. Asking for the domain can show a case to be thin."""
+        return self.is_thin or self.theory.is_excluded(self) or self.is_thin
 
     def holds(self, poly: Poly, wanted: Signs) -> bool:
         """Whether the polynomial's sign is among those wanted."""

@@ -55,7 +55,7 @@ def _undone(case: Case, poly: Poly) -> Poly | None:
         return poly.atoms[0].same_sign_as
     varying = [monomial for monomial in poly.terms if not is_constant(Poly({monomial: 1}))]
     logs = [m for m in varying if len(m) == 1 and m[0][0].kind is Kind.LOG and m[0][1] == 1]
-    if any(len(monomial[0][0].argument.terms) > 1 for monomial in logs):
+    if logs and (logs == varying or any(len(monomial[0][0].argument.terms) > 1 for monomial in logs)):
         return exp(case, poly.scaled(1 / abs(Fraction(poly.terms[logs[0]])))) - ONE
     high = Poly({monomial: factor for monomial, factor in poly.terms.items() if factor > 0})
     if len(varying) == 1:

@@ -1,37 +1,37 @@
 """Turns polynomials back into expressions of the spec language."""
 
+from fractions import Fraction
+
 import sympy
 from sympy import Expr
 
 from opsmith.spec.expr import Equal, Less, LessEqual, MaxOver, Negation, Select, SumOver, group
 from opsmith.verify.symbolic import signs
 from opsmith.verify.symbolic.factors import Factors
-from opsmith.verify.symbolic.poly import Atom, Kind, Poly, Rational
+from opsmith.verify.symbolic.poly import Atom, Kind, Monomial, Poly, Rational, rank
 
+LARGEST_PLAIN_FACTOR = 100
 _FUNCTIONS = {Kind.LOG: sympy.log, Kind.ERF: sympy.erf, Kind.SIN: sympy.sin, Kind.COS: sympy.cos}
 
 
 def expression(poly: Poly) -> Expr:
-    return sympy.Add(
-        *(
-            sympy.Mul(sympy.Rational(factor), *(_power(atom, power) for atom, power in monomial))
-            for monomial, factor in poly.terms.items()
-        )
-    )
+    return sympy.Add(*(_term(monomial, factor) for monomial, factor in poly.terms.items()))
 
 
 def factored_expression(factors: Factors) -> Expr:
-    return sympy.Mul(
-        sympy.Rational(factors.number),
-        *(_power(atom, power) for atom, power in factors.monomial),
-        *(group(expression(part)) ** power for part, power in factors.parts),
-    )
+    number, parts = factors.number, []
+    for part, power in factors.parts:
+        scale = _leading(part) if max(map(abs, part.terms.values())) > LARGEST_PLAIN_FACTOR else Fraction(1)
+        number *= scale**power
+        parts.append(group(expression(part.scaled(1 / scale))) ** power)
+    return sympy.Mul(_term(factors.monomial, number), *parts)
 
 
 def condition(poly: Poly, accepted: signs.Signs) -> Expr:
     """The condition that the polynomial has one of these signs."""
-    left = expression(Poly({m: factor for m, factor in poly.terms.items() if factor > 0}))
-    right = expression(Poly({m: -factor for m, factor in poly.terms.items() if factor < 0}))
+    poly = poly.scaled(1 / abs(_leading(poly)))
+    left = expression(Poly({m: factor for m, factor in poly.terms.items() if m and factor > 0}))
+    right = left - expression(poly)
     return {
         signs.NEGATIVE: Less(left, right),
         signs.NONPOSITIVE: LessEqual(left, right),
@@ -42,10 +42,14 @@ def condition(poly: Poly, accepted: signs.Signs) -> Expr:
     }[accepted]
 
 
-def _power(atom: Atom, power: Rational) -> Expr:
-    if atom.kind is Kind.EXP:
-        return sympy.exp(expression(atom.argument.scaled(power)))
-    return _atom(atom) ** sympy.Rational(power)
+def _leading(poly: Poly) -> Fraction:
+    return Fraction(poly.terms[max(poly.terms, key=rank)])
+
+
+def _term(monomial: Monomial, factor: Rational) -> Expr:
+    exponent = Poly.total(atom.argument.scaled(power) for atom, power in monomial if atom.kind is Kind.EXP)
+    powers = [_atom(atom) ** sympy.Rational(power) for atom, power in monomial if atom.kind is not Kind.EXP]
+    return sympy.Mul(sympy.Rational(factor), *powers, sympy.exp(expression(exponent)))
 
 
 def _atom(atom: Atom) -> Expr:

@@ -17,6 +17,7 @@ _KEEP_SIGN = (nodes.Group, nodes.Partner, nodes.Expm1, nodes.Log1p, sympy.tanh, 
 class EvidentSigns:
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._has_infinity = any(expr.has(sympy.oo, -sympy.oo) for expr in program.definitions.values())
         self._found: dict[Expr, Signs] = {}
 
     def __call__(self, expr: Expr) -> Signs:
@@ -31,8 +32,10 @@ class EvidentSigns:
             return ANY
         if expr.is_Symbol and expr.name in self._program.params:
             return _ASSUMED[self._program.params[expr.name].assume]
-        if expr is sympy.pi or isinstance(expr, (sympy.exp, nodes.Sigmoid, nodes.Softplus, nodes.Size)):
+        if expr is sympy.pi or isinstance(expr, nodes.Size):
             return POSITIVE
+        if isinstance(expr, (sympy.exp, nodes.Sigmoid, nodes.Softplus)):
+            return NONNEGATIVE if self._has_infinity else POSITIVE
         if isinstance(expr, (nodes.Condition, nodes.Magnitude, nodes.Uniform)):
             return NONNEGATIVE
         operands = [self(operand) for operand in self._program.operands(expr)]

@@ -51,6 +51,7 @@ class Atom:
     label: Expr | None = None
     is_integer: bool = False
     is_upstream: bool = False
+    is_differentiated: bool = False
     relation: tuple[int, "Poly"] | None = field(default=None, repr=False)
     same_sign_as: "Poly | None" = field(default=None, repr=False)
 

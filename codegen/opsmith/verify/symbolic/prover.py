@@ -14,7 +14,16 @@ from opsmith.verify.program import DERIVED, FORMULA, Program
 from opsmith.verify.symbolic import display, signs
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Impossible
-from opsmith.verify.symbolic.case import Case, Split, Theory, Undefined, Unsupported, explore
+from opsmith.verify.symbolic.case import (
+    Case,
+    Doubtful,
+    Split,
+    Theory,
+    Undefined,
+    Unsupported,
+    explore,
+    vanishes_thinly,
+)
 from opsmith.verify.symbolic.evident import EvidentSigns
 from opsmith.verify.symbolic.poly import ONE, Kind, Poly
 from opsmith.verify.symbolic.rewrite import rewrite
@@ -27,7 +36,7 @@ MAX_SHOWN_TERMS = 12
 
 @dataclass(frozen=True)
 class Gap:
-    """Why a proof fell short. `difference` is the formula minus the gradient, under the conditions `where`."""
+    """Why a proof fell short. `difference` is the formula minus the gradient, in the case `where`."""
 
     reason: str
     difference: Expr | None = None
@@ -88,16 +97,19 @@ class _Proof:
     def _gap_in_case(self, translator: Translator, gradient: str, case: Case) -> Gap | None:
         if not translator.holds(case, self._given):
             return None
+        right = None
         try:
             right = translator.value(case, Symbol(DERIVED + gradient))
             difference = translator.value(case, Symbol(FORMULA + gradient)) - right
             if is_zero(case, difference, where_claimed=True):
                 return None
-        except Undefined:
-            if self._is_excluded(case) or case.is_thin:
+        except (Undefined, Doubtful) as error:
+            # Where the chain rule itself gives no value, as at sqrt(0), nothing is claimed.
+            is_unclaimed = right is None and isinstance(error, Undefined)
+            if is_unclaimed or all(result for _, result in explore(case, Case.is_negligible)):
                 return None
             return Gap("it may have no value where the forward has one", None, _conditions(case))
-        if self._is_excluded(case):
+        if all(is_excluded for _, is_excluded in explore(case, self._is_excluded)):
             return None
         shown = None
         if len(difference.terms) <= MAX_SHOWN_TERMS:
@@ -105,7 +117,7 @@ class _Proof:
         return Gap("its difference from the gradient did not reduce to zero", shown, _conditions(case))
 
     def _is_excluded(self, case: Case) -> bool:
-        if case.is_thin and not self._with_kinks:
+        if not self._with_kinks and _is_at_kink(case):
             return True
         try:
             for forward in self._forward:
@@ -113,9 +125,9 @@ class _Proof:
                     return True
                 for output in self._program.outputs:
                     forward.value(case, output)
-        except Undefined:
-            return True
-        return case.is_thin and not self._with_kinks
+        except (Undefined, Doubtful) as error:
+            return isinstance(error, Undefined)
+        return False
 
     def _declare_axes(self) -> None:
         root, atoms, tied = self._root, self._root.atoms, self._program.tied_sizes
@@ -141,21 +153,27 @@ class _Proof:
             else:
                 continue
             for forward in self._forward if needed != signs.ANY else []:
-                with suppress(Split, Undefined):
+                with suppress(Split, Undefined, Doubtful):
                     value = forward.value(self._root, node.args[0])
                     self._root.bounds.learn(value + ONE if isinstance(node, nodes.Log1p) else value, needed)
         self._root.forget_cases()
 
 
 def _unconditional(program: Program) -> list[Expr]:
-    """The nodes of the forward that are computed whichever branches are taken, operands first."""
+    """The nodes of the forward without whose value it has none, operands first."""
     order = list(program.nodes(program.outputs))
     always = set(program.outputs)
     for node in reversed(order):
-        if node in always:
-            is_lazy = isinstance(node, (nodes.Select, nodes.Both, nodes.Either))
-            always.update(program.operands(node)[: 1 if is_lazy else None])
+        if node in always and not isinstance(node, (nodes.Select, nodes.Condition)):
+            always.update(program.operands(node))
     return [node for node in order if node in always]
+
+
+def _is_at_kink(case: Case) -> bool:
+    return any(
+        sign == 0 and vanishes_thinly(poly) and any(atom.is_differentiated for atom in poly.deep_atoms)
+        for poly, sign in case.assumptions
+    )
 
 
 def _conditions(case: Case) -> tuple[Expr, ...]:

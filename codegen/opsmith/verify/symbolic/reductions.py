@@ -10,7 +10,7 @@ from opsmith.spec.expr import Axes
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
-from opsmith.verify.symbolic.signs import NEGATIVE, NONNEGATIVE, ZERO
+from opsmith.verify.symbolic.signs import ANY, NEGATIVE, NONNEGATIVE, ZERO
 from opsmith.verify.symbolic.zero import recall
 
 # It gives None in a case in which its value does not matter.
@@ -114,6 +114,11 @@ def _sum_of_linked(case: Case, monomial: Monomial, axes: Axes) -> Poly:
         (axis,) = axes
         is_inside = case.holds(index, NONNEGATIVE) and case.holds(index - case.size(axis), NEGATIVE)
         return ONE if is_inside else NOTHING
+    if len(monomial) == 1 and monomial[0][0].kind is Kind.INDICATOR and -1 in monomial[0][0].accepted:
+        # A count gets one form, whichever way round it was asked for.
+        atom = monomial[0][0]
+        opposite = case.atoms.make(Kind.INDICATOR, atom.argument, accepted=ANY - atom.accepted)
+        return _summed(case, ONE - Poly.atom(opposite), axes)
     return Poly.atom(case.atoms.make(Kind.SUM, body, axes))
 
 

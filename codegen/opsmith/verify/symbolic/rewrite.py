@@ -2,7 +2,7 @@
 
 from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.angles import cos_and_sin
-from opsmith.verify.symbolic.case import Case
+from opsmith.verify.symbolic.case import Case, Undefined
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
 from opsmith.verify.symbolic.reductions import max_over, selected_term, sum_over
 
@@ -18,11 +18,8 @@ def _changes(case: Case, atom: Atom) -> bool:
 
 
 def _term(case: Case, monomial: Monomial) -> Poly:
-    # Indicators come first: the other factors may have a value only where they hold. An outer branch
-    # is younger than those inside it, and guards them too.
-    for atom, _ in reversed(monomial):
-        if atom.kind is Kind.INDICATOR and not case.holds(rewrite(case, atom.argument), atom.accepted):
-            return NOTHING
+    if not _guards_hold(case, [atom for atom, _ in monomial if atom.kind is Kind.INDICATOR]):
+        return NOTHING
     results = [ONE]
     for atom, power in monomial:
         if atom.kind is Kind.INDICATOR:
@@ -36,6 +33,20 @@ def _term(case: Case, monomial: Monomial) -> Poly:
                 case.values[atom] = _atom(case, atom)
             results.append(functions.power(case, case.values[atom], power))
     return Poly.product(results)
+
+
+def _guards_hold(case: Case, indicators: list[Atom]) -> bool:
+    """A term's other factors, and its other indicators too, may have a value only where an indicator holds."""
+    is_undefined = False
+    for atom in reversed(indicators):
+        try:
+            if not case.holds(rewrite(case, atom.argument), atom.accepted):
+                return False
+        except Undefined:
+            is_undefined = True
+    if is_undefined:
+        raise Undefined
+    return True
 
 
 def _atom(case: Case, atom: Atom) -> Poly:

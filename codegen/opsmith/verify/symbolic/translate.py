@@ -12,7 +12,7 @@ from opsmith.verify.budget import spend
 from opsmith.verify.program import Program
 from opsmith.verify.symbolic import functions, signs
 from opsmith.verify.symbolic.angles import cos_and_sin
-from opsmith.verify.symbolic.case import Case, Undefined, Unsupported
+from opsmith.verify.symbolic.case import Case, Doubtful, Undefined, Unsupported
 from opsmith.verify.symbolic.compare import has_sign
 from opsmith.verify.symbolic.evident import EvidentSigns
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
@@ -52,7 +52,10 @@ class Translator:
         return case.values[key]
 
     def holds(self, case: Case, condition: Expr) -> bool:
-        return has_sign(case, self.value(case, condition), signs.NONZERO)
+        try:
+            return has_sign(case, replace(self, is_forward=False).value(case, condition), signs.NONZERO)
+        except Undefined:
+            return True  # NaN is not 0.
 
     def _value(self, case: Case, expr: Expr) -> Poly:
         if expr.is_Rational:
@@ -101,6 +104,7 @@ class Translator:
             signs=signs.NONNEGATIVE if kind == "bool" else self.evident(symbol),
             is_integer=is_integer,
             is_upstream=is_upstream,
+            is_differentiated=name in program.variant.wrt,
         )
         return ONE if kind == "bool" and case.holds(value, signs.POSITIVE) else value
 
@@ -127,7 +131,9 @@ class Translator:
         if expr.is_Add and len(set(infinite)) == 1:
             return infinite[0]
         finite = Poly.product(operand for operand in operands if not _infinite_sign(operand))
-        if expr.is_Add or len(infinite) > 1 or not case.holds(finite, signs.NONZERO):
+        if expr.is_Mul and len(infinite) > 1:
+            raise Unsupported("infinities are multiplied")
+        if expr.is_Add or not case.holds(finite, signs.NONZERO):
             raise Undefined
         return infinite[0] if case.holds(finite, signs.POSITIVE) else -infinite[0]
 
@@ -144,12 +150,15 @@ class Translator:
                 case.is_thin = True
                 case.values[whole] = ONE
             elif not case.theory.is_excluded(case) and whole not in case.values:
-                raise Undefined
+                raise Doubtful
         return functions.real_power(case, value, power)
 
     def _condition(self, case: Case, expr: Expr) -> bool:
         if type(expr) in _WANTED:
-            return self._compare(case, expr, _WANTED[type(expr)])
+            try:
+                return replace(self, is_forward=False)._compare(case, expr, _WANTED[type(expr)])
+            except Undefined:
+                return False  # As every comparison with NaN is.
         if isinstance(expr, nodes.Negation):
             return not self.holds(case, expr.args[0])
         combine = all if isinstance(expr, nodes.Both) else any
@@ -194,12 +203,12 @@ class Translator:
         def body(inner: Case) -> Poly | None:
             try:
                 value = self.value(inner, expr.body)
-            except Undefined:
-                if not inner.assumptions[len(inside.assumptions) :]:
+            except (Undefined, Doubtful) as error:
+                if inner is inside:
                     raise
-                if self.is_forward or inner.theory.is_excluded(inner) or inner.is_thin:
+                if isinstance(error, Undefined) if self.is_forward else inner.is_negligible():
                     return None
-                raise
+                raise Doubtful from error
             return _finite(value) if is_sum else value
 
         inside = case.without(axes)

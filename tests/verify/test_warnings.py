@@ -1,0 +1,72 @@
+"""What is said beside a verdict."""
+
+import pytest
+import sympy
+
+from opsmith.verify import verify_variant
+from support.formulas import ENTROPY, LAYER_NORM, LOG_SOFTMAX, ONE_HOT, RELU, SOFTMAX
+from support.small_specs import variant_of
+
+NORM_GRADIENT = "g = dy*w; dx = {}*(g - Mean(g, col) - u*Mean(g*u, col))".format
+
+
+def finding_on(forward, formula):
+    return verify_variant(variant_of(forward, formula))[0]
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula", "words"),
+    [
+        ("y = softplus(x)", "dx = dy*exp(x)/(1 + exp(x))", "NaN or infinity in fp32"),
+        (SOFTMAX, "f = exp(x)/Sum(exp(x), col); dx = f*(dy - Sum(f*dy, col))", "NaN or infinity in fp32"),
+        ("y = expm1(x) - x", "dx = dy*((x + 1e6) - 1e6 + expm1(x) - x)", "loses its digits"),
+        ("y = expm1(x)**2", "dx = 2*dy*exp(x)*(exp(x) - 1)", "loses its digits"),
+        (LAYER_NORM, NORM_GRADIENT("(Mean(x**2, col) - m**2 + eps)**-0.5"), "in fp32"),
+        (ENTROPY, f"dx = dr*(exp(t) - {ONE_HOT})", "labels that are valid"),
+    ],
+)
+def test_proved_with_a_warning(forward, formula, words):
+    finding = finding_on(forward, formula)
+    assert finding.verdict == "proved"
+    assert any(words in warning for warning in finding.warnings), finding.warnings
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula"),
+    [
+        (RELU, "dx = dy*(y > 0)"),
+        ("y = softplus(x)", "dx = dy*sigmoid(x)"),
+        (LOG_SOFTMAX, "dx = dy - exp(y)*Sum(dy, col)"),
+        (LAYER_NORM, NORM_GRADIENT("t")),
+    ],
+)
+def test_sound_formula_gets_no_warning(forward, formula):
+    finding = finding_on(forward, formula)
+    assert (finding.verdict, finding.warnings) == ("proved", ())
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula", "conditions"),
+    [
+        ("y = a*x", "dx = dy", ("a == 1",)),
+        ("y = a*x", "dx = dy*Min(a, 6)", ("a <= 6",)),
+        ("y = a*x + b", "dx = -dy*(a*a + 1)", ()),
+    ],
+)
+def test_params_for_which_a_wrong_formula_holds(forward, formula, conditions):
+    assert finding_on(forward, formula).holds_for == conditions
+
+
+def test_short_difference_is_shown():
+    x, dy = sympy.symbols("x dy")
+    finding = finding_on("y = x**3", "dx = 2*dy*x**2")
+    assert finding.difference == -dy * x**2
+    assert "formula - gradient = -dy * x**2" in finding.details()
+
+
+def test_values_are_shown_with_enough_digits_to_differ():
+    finding = finding_on("y = x**2", "dx = 2.000000000001*x*dy")
+    assert finding.counterexample.describe() == [
+        "at x = 1, dy = 1",
+        "dx should be 2, but comes out as 2.000000000001",
+    ]
