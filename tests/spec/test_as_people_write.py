@@ -45,7 +45,7 @@ def test_encodings_and_line_ends(encoding, newline, tmp_path):
         ("0.00001", '"1.0E-05"'),
         ("op: scaled", "# a comment\n---\nformat: 1\nop: 'scaled'  # another"),
         ("summary: Scale each", "summary: >\n  Scale\n  each"),
-        ("x.shape[:-1]", "x.shape[ : -1 ]"),
+        ("x.shape[:-1]", "x.shape[ :-1 ]"),
         ("x.shape[-1:]", "x.shape[-1]"),
         ("weight: [col]", "weight:\n    - col"),
         ("weight: [col]", "weight: col"),

@@ -1,4 +1,4 @@
-"""Specs of format 1 keep their meaning. The specs in format_1/ are frozen: add to them, but never edit one."""
+"""Specs of format 1 keep their meaning. Those in format_1/ are frozen: add more, but never edit one."""
 
 from pathlib import Path
 

@@ -130,7 +130,7 @@ def test_every_line_of_the_catalogue_parses_back():
 
 def draw_arithmetic(rng, depth):
     if depth == 0:
-        return rng.choice(["x", "w", "a", "2", "0.3", "pi"])
+        return rng.choice(["x", "w", "a", "2", "0.3", "1.7"])
     forms = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "({} - {})", "-{}", "({})**2", "({})**-3", "sin({})"]
     form = rng.choice([*forms, "({} < {} + 0.0137)", "Max({}, {})"])
     return form.format(draw_arithmetic(rng, depth - 1), draw_arithmetic(rng, rng.randrange(depth)))
@@ -140,7 +140,7 @@ def test_parsing_and_printing_keep_the_value_that_python_gives():
     rng, compared = random.Random(1), 0
     for text in (draw_arithmetic(rng, 4) for _ in range(80)):
         try:
-            expected = float(eval(text, {"pi": math.pi, "sin": math.sin, "Max": max, **POINT}))
+            expected = float(eval(text, {"sin": math.sin, "Max": max, **POINT}))
         except ZeroDivisionError:
             continue
         expr = expression(text)

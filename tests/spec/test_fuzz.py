@@ -12,8 +12,31 @@ from opsmith.spec.printing import to_text
 from opsmith.spec.scalars import SCALARS
 from support.spec_text import variant_with
 
-ATOMS = "x w a count flag label row col side dy 0 1 -1 2 0.5 1e308 1e-320 1000 oo pi E True".split()
-OPERATORS = "+ - * / ** < <= == != & | and".split()
+ATOMS = [
+    "x",
+    "w",
+    "a",
+    "count",
+    "flag",
+    "label",
+    "row",
+    "col",
+    "side",
+    "dy",
+    "0",
+    "1",
+    "-1",
+    "2",
+    "0.5",
+    "1e308",
+    "1e-320",
+    "1000",
+    "oo",
+    "pi",
+    "E",
+    "True",
+]
+OPERATORS = ["+", "-", "*", "/", "**", "<", "<=", "==", "!=", "&", "|", "and"]
 NOISE = [
     *ATOMS,
     *OPERATORS,

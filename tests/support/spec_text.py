@@ -5,7 +5,7 @@ from textwrap import indent
 import pytest
 
 from opsmith.errors import SpecError
-from opsmith.spec import parse_spec
+from opsmith.spec import parse_formula, parse_spec
 
 HEAD = """\
 op: probe
@@ -35,8 +35,11 @@ def variant_with(forward, rest=""):
     return parse_spec(spec_with(forward, rest)).variants[0]
 
 
+_PLAIN = variant_with("y = x")
+
+
 def expression(text):
-    return variant_with(f"y = {text}").forward[0].expr
+    return parse_formula(_PLAIN, f"dx = {text}", "test").statements[0].expr
 
 
 def refusal(text):

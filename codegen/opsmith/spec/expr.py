@@ -160,7 +160,7 @@ class Uniform(AxisNode):
 
 
 class Draw(Function):
-    """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out. Only lowering makes these."""
+    """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out, made by lowering."""
 
 
 def draw_of(uniform: Uniform) -> Expr:

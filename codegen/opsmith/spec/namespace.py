@@ -1,6 +1,7 @@
 """The names that a line may read."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 from sympy import Expr, Symbol
 
@@ -52,6 +53,12 @@ class Namespace:
     def announce(self, names: list[str]) -> None:
         for name in names:
             self.scope.setdefault(name, frozenset())
+
+    def fresh(self, stem: str) -> str:
+        """A name like `stem` that nothing has."""
+        candidates = (f"{stem}_{number}" for number in count(2))
+        taken = (self.scope, self.values, self.variant.scope, dict(self.variant.choices))
+        return next(name for name in candidates if all(name not in known for known in taken))
 
     def define(self, written: str, statement: Statement) -> None:
         """From here on, the author's `written` stands for the statement's value."""

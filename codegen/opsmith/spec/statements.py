@@ -1,7 +1,6 @@
 """Binds lines to a variant's names: the forward, and each documented formula."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 from sympy import Symbol
 
@@ -11,6 +10,7 @@ from opsmith.spec.layers import Formula
 from opsmith.spec.lines import Line
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.namespace import Namespace
+from opsmith.spec.shallow import in_parts
 from opsmith.spec.translate import translate
 from opsmith.spec.wording import listed, nearest, quoted, suggestion
 
@@ -34,8 +34,9 @@ def bind_forward(variant: Variant, blocks: Sequence[Sequence[Line]]) -> tuple[St
         if line.target in results:
             _check_reduced(variant, line, axes - variant.scope[line.target])
             axes = variant.scope[line.target]
-        statements.append(Statement(line.target, expr, axes, line.text, line.location))
-        names.define(line.target, statements[-1])
+        statement = Statement(line.target, expr, axes, line.text, line.location)
+        statements += in_parts(statement, names)
+        names.define(line.target, statement)
     return tuple(statements)
 
 
@@ -98,8 +99,7 @@ def _bind_formula(formula: Formula, names: Namespace) -> Documented:
         if target in wanted:
             axes |= variant.scope[target]
         elif target in variant.scope:
-            fresh = (f"{target}_{number}" for number in count(2))
-            name = next(new for new in fresh if new not in names.scope and new not in names.values)
+            name = names.fresh(target)
         statements.append(Statement(name, expr, axes, line.text, line.location))
         names.define(target, statements[-1])
     where = formula.node.key_location
