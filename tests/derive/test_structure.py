@@ -49,9 +49,9 @@ def test_row_sums_of_the_catalogue(op, axis, passes):
     "forward",
     [
         "mean = Mean(x, col); rstd = 1 / sqrt(Mean((x - mean)**2, col) + 0.1); y = (x - mean) * rstd",
-        "mean = Sum(x, col) / Size(col); c = x - mean; v = Mean(c * c, col); rstd = (v + 0.1)**-0.5; y = c * rstd",
+        "mean = Sum(x, col) / Size(col); c = x - mean; rstd = (Mean(c * c, col) + 0.1)**-0.5; y = c * rstd",
         "mean = Mean(x, col); rstd = 1 / sqrt(Mean(x**2, col) - mean**2 + 0.1); y = (x - mean) * rstd",
-        "mean = Mean(x, col); c = x - mean; sq = c**2; std = sqrt(Mean(sq, col) + 0.1); rstd = 1 / std; y = c / std",
+        "mean = Mean(x, col); c = x - mean; q = c**2; s = sqrt(Mean(q, col) + 0.1); rstd = 1 / s; y = c / s",
     ],
 )
 @pytest.mark.parametrize(("after", "function"), [("y", lambda y: y), ("y * sigmoid(y)", F.silu)])
@@ -110,6 +110,14 @@ def test_made_up_names_avoid_the_authors(small_op):
     small_op(forward, inputs="w: []").assert_matches(function)
 
 
+@pytest.mark.parametrize(
+    ("forward", "outputs"),
+    [("y = w * x / sqrt(Mean(x**2, row))", "y: [row, col]"), ("y = Mean((w * x)**2, row, col)", "y: []")],
+)
+def test_a_gradient_over_no_rows_is_zero(small_op, forward, outputs):
+    assert small_op(forward, "w: [col]", outputs).run(torch.ones(0, 2), w=3)["dw"].tolist() == [[0, 0]]
+
+
 def test_an_input_without_influence_has_a_zero_gradient(small_op):
     op = small_op("y = Piecewise((x, w > 0), (0, True))", inputs="w: [col]")
     assert op.run([1, 2], w=[[1.0, -1]])["dw"].tolist() == [[0, 0]]
@@ -134,7 +142,8 @@ def test_the_backward_grows_linearly(small_op, line):
 def test_the_result_does_not_depend_on_the_hash_seed():
     script = (
         "from opsmith.derive import derive; from opsmith.spec import load_specs\n"
-        "print([(s.name, s.expr.args) for op in load_specs([]) for v in op.variants for s in derive(v).backward])"
+        "variants = [variant for op in load_specs([]) for variant in op.variants]\n"
+        "print([(s.name, s.expr.args) for v in variants for s in derive(v).backward])"
     )
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})

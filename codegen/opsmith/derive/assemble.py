@@ -7,6 +7,7 @@ from dataclasses import replace
 from sympy import Expr, Symbol
 
 from opsmith.derive.algebra import names_read, node_count, ungroup
+from opsmith.derive.axis_rules import zero_if_empty
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
@@ -54,8 +55,11 @@ class Assembly:
                 ):
                     dissolved[adjoint.name] = whole
                     continue
-            expr = combined([Term.of(self._readable(part, adjoint.name)) for part in parts], graph)
-            statements.append(Statement(adjoint.name, expr, graph.scope[adjoint.name]))
+            terms = [Term.of(self._readable(part, adjoint.name)) for part in parts]
+            axes = graph.scope[adjoint.name]
+            if adjoint.name in self._gradients:
+                terms = [zero_if_empty(term, axes, graph) for term in terms]
+            statements.append(Statement(adjoint.name, combined(terms, graph), axes))
         return statements
 
     def _readable_line(self, line: Statement) -> Statement:

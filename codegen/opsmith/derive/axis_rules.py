@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 from sympy import Expr, Mul, S, Symbol
 
-from opsmith.derive.algebra import size_of, ungroup
+from opsmith.derive.algebra import quotient, size_of, ungroup, with_operands
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
-from opsmith.derive.terms import Guard, Term, collected, guard, opposite
+from opsmith.derive.terms import Guard, Term, collected, guard, opposite, scaled
 from opsmith.spec.expr import Axes, Equal, Partner, Size, SumOver, group, operands_of
 
 
@@ -65,6 +65,22 @@ def _is_finite_constant(factor: Expr) -> bool:
     if factor.is_Pow:
         return all(map(_is_finite_constant, operands_of(factor)))
     return isinstance(factor, Size) or bool(factor.is_number and factor.is_finite)
+
+
+def zero_if_empty(term: Term, kept: Axes, graph: Graph) -> Term:
+    """Moves back into a sum the factors that are NaN if there is nothing to sum, such as a mean.
+
+    The result has the axes `kept`, and so no elements at all if one of those is empty.
+    """
+    total = next((factor for factor in Mul.make_args(term.value) if isinstance(factor, SumOver)), None)
+    if total is None:
+        return term
+    axes = frozenset(total.axes) - kept
+    outside, inside = split_factors(quotient(term.value, total), lambda f: not graph.statistic_axes(f) & axes)
+    if inside == 1 or inside.has(SumOver):
+        return term
+    (body,) = scaled([Term.of(total.body)], inside)
+    return Term(outside * with_operands(total, [body.expr]), term.guards)
 
 
 def pair_guard(condition: Expr, holds: bool, graph: Graph) -> Guard:

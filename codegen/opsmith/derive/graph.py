@@ -6,8 +6,8 @@ from itertools import count
 
 from sympy import Expr, Symbol
 
-from opsmith.derive.algebra import map_operands, names_read
-from opsmith.spec.expr import Axes, AxisNode, Condition, MaxOver, Reduction, axes_of
+from opsmith.derive.algebra import map_operands, names_read, nodes_of
+from opsmith.spec.expr import Axes, AxisNode, Condition, MaxOver, Reduction, Size, axes_of
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 NAMES_IN_A_HELPER_NAME = 3
@@ -29,6 +29,7 @@ class Graph:
         self.active = set(variant.wrt)
         self.gradients = {gradient_name(name) for name in variant.upstream}
         self._axes: dict[Expr, Axes] = {}
+        self._statistic_axes: dict[str, Axes] = {}
         self._reserved = {axis.name for axis in variant.axes} | {mode for mode, _ in variant.choices}
         self._reserved |= {line.name for formula in variant.documented for line in formula.statements}
         self._suffixes: defaultdict[str, count[int]] = defaultdict(lambda: count(2))
@@ -62,6 +63,11 @@ class Graph:
 
     def carries_gradient(self, expr: Expr) -> bool:
         return not self.gradients.isdisjoint(names_read(expr))
+
+    def statistic_axes(self, expr: Expr) -> Axes:
+        """The axes that are reduced or counted on the way to a value, which may be NaN if one is empty."""
+        own = (node.axes for node in nodes_of(expr) if isinstance(node, Reduction | Size))
+        return frozenset().union(*own, *(self._statistic_axes.get(name, ()) for name in names_read(expr)))
 
     def declare(self, wanted: str, axes: Axes) -> Symbol:
         """A new name, as close to the wanted one as the names in use allow."""
@@ -103,6 +109,7 @@ class Graph:
 
     def _add(self, statement: Statement) -> None:
         self.statements[statement.name] = statement
+        self._statistic_axes[statement.name] = self.statistic_axes(statement.expr)
         if isinstance(statement.expr, Reduction):
             self.reductions[statement.expr] = Symbol(statement.name)
         for name in dict.fromkeys(names_read(statement.expr)):

@@ -103,7 +103,7 @@ class Rewriter:
         ]
 
     def _names_near_identities(self) -> set[str]:
-        """The names that an identity mentions, and those a few definitions away: no other is worth inlining."""
+        """The names in an identity, and those a few definitions away: no other is worth inlining."""
         identities = [identity for same_base in self._identities.values() for identity in same_base]
         near = {name for identity in identities for name in names_read(identity.hidden)}
         for _ in range(INLINING_DEPTH):

@@ -18,7 +18,7 @@ NONNEGATIVE: Signs = frozenset([0, 1])
 NAMES_LOOKED_THROUGH = 24
 _ASSUMED = {"positive": POSITIVE, "nonnegative": NONNEGATIVE, None: ANY}
 # The signs of `right - left` at which each comparison holds.
-_HOLDS_AT = {node.Less: POSITIVE, node.LessEqual: NONNEGATIVE, node.Equal: frozenset([0])}
+HOLDS_AT = {node.Less: POSITIVE, node.LessEqual: NONNEGATIVE, node.Equal: frozenset([0])}
 
 
 def signs_of(expr: Expr, graph: Graph, given: tuple[Guard, ...] = (), above: Expr = S.Zero) -> Signs:
@@ -38,13 +38,13 @@ def comparison_of(condition: Expr, graph: Graph) -> Expr | None:
     """The comparison that a condition is, or names."""
     while (definition := graph.definition(condition)) is not None:
         condition = definition
-    return condition if type(condition) in _HOLDS_AT else None
+    return condition if type(condition) in HOLDS_AT else None
 
 
 def sign_test(value: Expr, pivot: Expr, accepted: Signs, rejected: Signs) -> Expr | None:
     """A comparison that holds where `value - pivot` has an accepted sign, and never at a rejected one."""
     for direction, operands in ((1, (pivot, value)), (-1, (value, pivot))):
-        for comparison, holds_at in _HOLDS_AT.items():
+        for comparison, holds_at in HOLDS_AT.items():
             signs = {direction * sign for sign in holds_at}
             if accepted <= signs and not rejected & signs:
                 return comparison(*map(ungroup, operands))
@@ -62,7 +62,7 @@ class _Analysis:
         if comparison is None:
             return facts
         left, right = comparison.args
-        gap, holds_at = flat_sum(right, -left), _HOLDS_AT[type(comparison)]
+        gap, holds_at = flat_sum(right, -left), HOLDS_AT[type(comparison)]
         signs = (holds_at if known[1] else ANY - holds_at) & facts.get(gap, ANY)
         return {**facts, gap: signs, -gap: frozenset(-sign for sign in signs)}
 

@@ -79,7 +79,7 @@ def _tidied(expr: Expr, graph: Graph) -> Expr:
 
 
 def _with_sum_opened(expr: Expr, graph: Graph) -> Expr:
-    """Takes invariant factors even out of a guarded sum: those that an identity brings are there to cancel."""
+    """Takes invariant factors even out of a guarded sum: an identity brings them in to cancel."""
     if not isinstance(expr, SumOver):
         return _tidied(expr, graph)
     body, axes = Term.of(expr.body), frozenset(expr.axes)

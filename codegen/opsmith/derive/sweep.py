@@ -12,9 +12,9 @@ from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.pullback import Contribution, pull_back
-from opsmith.derive.terms import Guard, Term, collected, is_everywhere, shared_guards
+from opsmith.derive.terms import Term, collected, condition_of, is_everywhere, shared_guards
 from opsmith.derive.vanish import vanishes
-from opsmith.spec.expr import Axes, Both, Either, MaxOver, Negation, SumOver
+from opsmith.spec.expr import Axes, Either, MaxOver, SumOver
 from opsmith.spec.model import Statement, gradient_name
 
 # An adjoint past these limits gets a name, which keeps the whole linear in the number of statements.
@@ -170,9 +170,9 @@ class Sweep:
         self._named_at[owner].append(self.adjoints[-1])
         guards = shared_guards(terms)
         if not _is_one_region(terms):
-            regions = dict.fromkeys(_all_of(term.without(guards).guards) for term in terms)
+            regions = dict.fromkeys(condition_of(term.without(guards).guards) for term in terms)
             guards += ((reduce(Either, regions), True),)
-        if guards and node_count(condition := _all_of(guards)) > MOST_GUARD_NODES:
+        if guards and node_count(condition := condition_of(guards)) > MOST_GUARD_NODES:
             flag = graph.declare(f"{name}_flows", graph.axes(condition))
             self.adjoints.append(Adjoint(flag.name, (Term(condition),)))
             guards = ((flag, True),)
@@ -183,7 +183,3 @@ def _is_one_region(terms: Sequence[Term]) -> bool:
     """Whether the guards that all terms share say exactly where their sum applies."""
     shared = shared_guards(terms)
     return is_everywhere([term.without(shared) for term in terms])
-
-
-def _all_of(guards: Sequence[Guard]) -> Expr:
-    return reduce(Both, (condition if holds else Negation(condition) for condition, holds in guards))

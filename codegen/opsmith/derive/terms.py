@@ -6,11 +6,12 @@ never meets the zero that stands for its gradient.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from sympy import Expr, S
 
 from opsmith.derive.algebra import product
-from opsmith.spec.expr import Negation, Select, group
+from opsmith.spec.expr import Both, Negation, Select, group
 
 Guard = tuple[Expr, bool]
 
@@ -23,6 +24,11 @@ def guard(condition: Expr, holds: bool) -> Guard:
 
 def opposite(which: Guard) -> Guard:
     return which[0], not which[1]
+
+
+def condition_of(guards: Sequence[Guard]) -> Expr:
+    """The condition that all of one or more guards are met."""
+    return reduce(Both, (condition if holds else Negation(condition) for condition, holds in guards))
 
 
 def guarded(guards: Sequence[Guard], value: Expr) -> Expr:

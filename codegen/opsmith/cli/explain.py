@@ -1,0 +1,73 @@
+"""`opsmith explain`."""
+
+from enum import StrEnum
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsmith.cli.arguments import SpecArgument, spec_path
+from opsmith.errors import OpsmithError
+from opsmith.explain import as_html, as_latex, as_text, explain
+from opsmith.spec import load_spec
+from opsmith.spec.model import Spec
+from opsmith.spec.wording import quoted, suggestion
+from opsmith.verify.api import variants_in
+
+
+class Format(StrEnum):
+    text = "text"
+    latex = "latex"
+    html = "html"
+
+
+_WRITERS = {Format.text: as_text, Format.latex: as_latex, Format.html: as_html}
+_SUFFIXES = {".tex": Format.latex, ".html": Format.html, ".htm": Format.html}
+
+
+def command(
+    spec: SpecArgument,
+    format_: Annotated[
+        Format | None, typer.Option("--format", help="The default is what --out's suffix says, else text.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write to this file instead of printing.")] = None,
+    modes: Annotated[
+        list[str] | None,
+        typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode."),
+    ] = None,
+    plot_at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The value of a param or another input in the plots."),
+    ] = None,
+) -> None:
+    """Show how the backward is derived, its value at each kink, and the kernel plan."""
+    op = load_spec(spec_path(spec))
+    variants = variants_in(op, assignments("--mode", modes))
+    values = {name: _value(op, name, text) for name, text in assignments("--plot-at", plot_at).items()}
+    format_ = format_ or _SUFFIXES.get(out.suffix.lower() if out else "", Format.text)
+    text = _WRITERS[format_](explain(op, variants, values))
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")
+
+
+def assignments(option: str, arguments: list[str] | None) -> dict[str, str]:
+    for argument in arguments or ():
+        if "=" not in argument:
+            raise OpsmithError(f"{option} takes NAME=VALUE, not `{argument}`")
+    parts = (argument.partition("=") for argument in arguments or ())
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _value(op: Spec, name: str, text: str) -> Fraction:
+    names = [given.name for variant in op.variants for given in (*variant.params, *variant.inputs)]
+    if name not in names:
+        hint = suggestion(name, names)
+        raise OpsmithError(f"{op.name} has no param or input {quoted(name)}" + (hint and f"; {hint}"))
+    try:
+        return Fraction(str(float(text)))
+    except ValueError:
+        raise OpsmithError(f"--plot-at {name} takes a finite number, not {quoted(text)}") from None

@@ -1,0 +1,126 @@
+"""A pointwise op's function and derivative as curves, computed from the forward and the derived backward."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import groupby, islice, pairwise
+
+from sympy import Symbol
+
+from opsmith.derive import Derivation
+from opsmith.spec.expr import Partner, Reduction
+from opsmith.spec.model import gradient_name
+from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
+from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
+from opsmith.verify.numeric.points import Point
+from opsmith.verify.numeric.roots import Line
+from opsmith.verify.program import DERIVED, Program
+
+Sample = tuple[float, float]
+
+MOST_PLOTS = 4
+SAMPLES = 160
+BITS = 100
+REACH = 4
+FARTHEST_KINK = 64
+BESIDE_A_KINK = Fraction(1, 10**9)
+# Neither 0 nor 1, which would hide what a value does.
+WITHOUT_A_DEFAULT = Fraction(1, 2)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`pieces` are the smooth stretches, and `at_kinks` the values between them."""
+
+    label: str
+    pieces: tuple[tuple[Sample, ...], ...]
+    at_kinks: tuple[Sample, ...]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Both curves over `-reach <= variable <= reach`, with the other names `held` at fixed values."""
+
+    variable: str
+    reach: int
+    function: Curve
+    derivative: Curve
+    held: Mapping[str, float]
+
+
+def plots_of(derivation: Derivation, chosen: Mapping[str, Fraction]) -> list[Plot]:
+    """One plot for each output against each input that takes a gradient, if the op is pointwise."""
+    variant = derivation.variant
+    if any(line.expr.has(Reduction, Partner) for line in variant.forward):
+        return []
+    program = Program.of(variant, derivation.backward)
+    plots = (
+        _Slice(program, output, name, chosen).plot()
+        for output in variant.upstream
+        for name in variant.wrt
+        if variant.scope[name] == variant.scope[output] and Symbol(name) in program.nodes([Symbol(output)])
+    )
+    return list(islice((plot for plot in plots if plot.function.pieces), MOST_PLOTS))
+
+
+class _Slice:
+    """One element of one output, as a function of one input."""
+
+    def __init__(self, program: Program, output: str, variable: str, chosen: Mapping[str, Fraction]) -> None:
+        self.program, self.output, self.variable = program, output, variable
+        variant = program.variant
+        nodes = list(program.nodes([Symbol(output)]))
+        self.branches = [node for node in nodes if isinstance(node, BRANCHES)]
+        self.values = {gradient_name(name): Fraction(name == output) for name in variant.upstream}
+        for given in (*program.params.values(), *variant.inputs):
+            fallback = WITHOUT_A_DEFAULT if given.is_float else Fraction(1)
+            default = fallback if given.default is None else Fraction(str(float(given.default)))
+            self.values[given.name] = chosen.get(given.name, default)
+        self.held = {
+            name: float(v) for name, v in self.values.items() if name != variable and Symbol(name) in nodes
+        }
+
+    def plot(self) -> Plot:
+        grid = [Fraction(k, 2) for k in range(-2 * FARTHEST_KINK, 2 * FARTHEST_KINK + 1)]
+        kinks = Line(self._margins, BITS, is_integer=False).roots(grid) if self.branches else []
+        reach = max([REACH, *(math.ceil(1.25 * abs(kink)) for kink in kinks)])
+        function = self._curve(self.output, self.output, kinks, reach)
+        gradient = DERIVED + gradient_name(self.variable)
+        derivative = self._curve(f"∂{self.output}/∂{self.variable}", gradient, kinks, reach)
+        return Plot(self.variable, reach, function, derivative, self.held)
+
+    def _at(self, position: Fraction) -> Evaluation:
+        ones = dict.fromkeys(self.program.variant.loops, 1)
+        values = {name: (value,) for name, value in (self.values | {self.variable: position}).items()}
+        return Evaluation(self.program, Point(ones, ones, values), Arithmetic(BITS))
+
+    def _margins(self, position: Fraction) -> list[Real]:
+        evaluation = self._at(position)
+        try:
+            return [evaluation.margin(branch).items[0] for branch in self.branches]
+        except OutOfRange:
+            return [NAN] * len(self.branches)
+
+    def _sample(self, name: str, position: Fraction) -> Sample:
+        evaluation = self._at(position)
+        try:
+            is_defined = math.isfinite(to_float(evaluation.tensor(self.output)[0]))
+            return float(position), to_float(
+                evaluation.value(Symbol(name)).items[0]
+            ) if is_defined else math.nan
+        except OutOfRange:
+            return float(position), math.nan
+
+    def _curve(self, label: str, name: str, kinks: list[Fraction], reach: int) -> Curve:
+        grid = [Fraction(reach * (2 * k - SAMPLES), SAMPLES) for k in range(SAMPLES + 1)]
+        pieces: list[tuple[Sample, ...]] = []
+        for start, stop in pairwise([grid[0], *kinks, grid[-1]]):
+            positions = [start + BESIDE_A_KINK, *(x for x in grid if start < x < stop), stop - BESIDE_A_KINK]
+            pieces += _finite_runs([self._sample(name, position) for position in positions])
+        at_kinks = [self._sample(name, kink) for kink in kinks]
+        return Curve(label, tuple(pieces), tuple(sample for sample in at_kinks if math.isfinite(sample[1])))
+
+
+def _finite_runs(samples: list[Sample]) -> Iterator[tuple[Sample, ...]]:
+    return (tuple(run) for is_finite, run in groupby(samples, lambda s: math.isfinite(s[1])) if is_finite)

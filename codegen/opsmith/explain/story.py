@@ -1,0 +1,152 @@
+"""What an explanation says, section by section."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+from sympy import S, Symbol
+
+from opsmith.derive import Derivation, derive
+from opsmith.derive.terms import condition_of
+from opsmith.explain.document import (
+    Block,
+    Chapter,
+    Comparison,
+    Document,
+    Equation,
+    Equations,
+    Formula,
+    Judgement,
+    Listing,
+    Paragraph,
+    Section,
+    Table,
+)
+from opsmith.explain.kinks import SIDES, kinks_of
+from opsmith.explain.plot import plots_of
+from opsmith.plan import describe
+from opsmith.spec.expr import MaxOver
+from opsmith.spec.model import Param, Spec, Statement, Variant
+from opsmith.spec.wording import listed
+from opsmith.verify import Finding, verify_variant
+
+
+def explain(spec: Spec, variants: Sequence[Variant], plotted_at: Mapping[str, Fraction] = {}) -> Document:
+    """`plotted_at` gives the plots other values of params and inputs than their defaults."""
+    chapters = []
+    for variant in variants:
+        derivation = derive(variant)
+        sections = {
+            "Forward": _forward(derivation),
+            "Function and derivative": plots_of(derivation, plotted_at),
+            "Adjoint steps": _steps(derivation),
+            "Backward": _backward(derivation),
+            "Kinks": _kinks(derivation),
+            "Kernel plan": [Listing(tuple(describe(spec, variant)))],
+        }
+        title = ", ".join(f"{mode} = {value}" for mode, value in variant.choices)
+        chapters.append(Chapter(title, tuple(Section(k, tuple(v)) for k, v in sections.items() if v)))
+    return Document(spec.name, spec.summary, tuple(chapters))
+
+
+def _equations(statements: Iterable[Statement], sign: str = "=") -> tuple[Equation, ...]:
+    return tuple(Equation(Symbol(line.name), line.expr, sign) for line in statements)
+
+
+def _forward(derivation: Derivation) -> list[Block]:
+    variant = derivation.variant
+    declared = {
+        role: ", ".join(f"{tensor.name}[{', '.join(tensor.axes)}]" for tensor in tensors)
+        for role, tensors in (
+            ("inputs", variant.inputs),
+            ("outputs", variant.outputs),
+            ("saved", variant.saved),
+        )
+    } | {"params": ", ".join(map(_param, variant.params))}
+    blocks: list[Block] = [
+        Listing(tuple(f"{role:<8} {names}" for role, names in declared.items() if names)),
+        Equations(_equations(variant.forward)),
+    ]
+    stable = [new for old, new in zip(variant.forward, derivation.forward, strict=True) if new != old]
+    if stable:
+        blocks += [Paragraph("The kernels use forms that keep their digits:"), Equations(_equations(stable))]
+    return blocks
+
+
+def _param(param: Param) -> str:
+    return param.name + {"positive": " > 0", "nonnegative": " >= 0", None: ""}[param.assume]
+
+
+def _steps(derivation: Derivation) -> list[Block]:
+    if not derivation.steps:
+        return []
+    rows = tuple(
+        (_equations([step.line]), _equations(step.updates, "+=") or "nothing") for step in derivation.steps
+    )
+    blocks: list[Block] = [
+        Paragraph("Last line first, each line adds to the gradients of the names that it reads."),
+        Table(("line", "what it adds"), rows),
+    ]
+    zeros = [Equation(total, S.Zero) for total in derivation.vanished]
+    if zeros:
+        blocks += [Paragraph("By the forward's own lines, these sums vanish:"), Equations(tuple(zeros))]
+    if derivation.shifts:
+        text = "No output changes with this maximum, so its gradient is 0:"
+        blocks += [Paragraph(text), Table((), tuple((shift,) for shift in derivation.shifts))]
+    identities = tuple(
+        Equation(found.hidden, found.value, where=condition_of(found.guards) if found.guards else None)
+        for found in derivation.identities
+    )
+    if identities:
+        blocks += [Paragraph("These identities bring in what the backward may read:"), Equations(identities)]
+    return blocks
+
+
+def _backward(derivation: Derivation) -> list[Block]:
+    variant = derivation.variant
+    if not variant.wrt:
+        return [Paragraph("No input takes a gradient.")]
+    findings = verify_variant(variant)
+    checks = tuple(_judgement(finding) for finding in findings if finding.is_derivation)
+    # Findings come in the order of the formulas, and two formulas may name one source.
+    verdicts = (finding for finding in findings if not finding.is_derivation)
+    documented = tuple(
+        Formula(
+            formula.source + " (used by the kernels)" * formula.use,
+            _equations(formula.statements),
+            tuple(_judgement(next(verdicts)) for _ in formula.gradients),
+        )
+        for formula in variant.documented
+    )
+    reads = listed(variant.reads).replace("`", "") if variant.reads else "no tensor"
+    return [
+        Paragraph(f"Besides the outputs' gradients, the backward may read {reads}."),
+        Comparison(Formula("Derived", _equations(derivation.backward), checks), documented),
+    ]
+
+
+def _judgement(finding: Finding) -> Judgement:
+    remark = "with numeric differentiation" if finding.is_derivation and finding.passes() else ""
+    if finding.expected_wrong and finding.passes():
+        remark = "as the spec expects"
+    return Judgement(finding.gradient, finding.verdict, remark, tuple(finding.details()))
+
+
+def _kinks(derivation: Derivation) -> list[Block]:
+    blocks: list[Block] = []
+    rows = tuple(
+        (
+            (Equation(kink.left, kink.right),),
+            _equations([kink.value]),
+            *(_equations(updates, "+=") or "nothing" for updates in kink.updates),
+        )
+        for kink in kinks_of(derivation)
+    )
+    if rows:
+        blocks += [
+            Paragraph("What a line adds where it changes branch, and on either side of that."),
+            Table(("kink", "value", *SIDES.values()), rows),
+        ]
+    maxima = {node for line in derivation.forward for node in line.expr.atoms(MaxOver)}
+    if len(maxima) > len(derivation.shifts):
+        blocks.append(Paragraph("Elements that tie for a maximum share its gradient evenly."))
+    return blocks
