@@ -98,14 +98,17 @@ c_api:
   miopenActivationForward:
     forward: handle, miopenActivationDescriptor_t activDesc, alpha*, [x], beta*, [y]
     doc: alpha and beta must be 1 and 0. The function's own coefficients are those of the descriptor.
-    with: &from_descriptor |
-      assert alpha == 1 and beta == 0, UnknownError("alpha must be 1 and beta 0")
-      assert count(x) == count(y), NotImplemented("x and y differ in their number of elements")
-      mode = activDesc.mode
-      alpha = activDesc.alpha
-      beta = activDesc.beta
-      gamma = activDesc.gamma
+    with:
+      - &from_descriptor |
+        assert alpha == 1 and beta == 0, UnknownError("alpha must be 1 and beta 0")
+        mode = activDesc.mode
+        alpha = activDesc.alpha
+        beta = activDesc.beta
+        gamma = activDesc.gamma
+      - assert count(x) == count(y), NotImplemented("x and y differ in their number of elements")
   miopenActivationBackward:
     backward: handle, miopenActivationDescriptor_t activDesc, alpha*, [y], [dy], [x], beta*, [dx]
     doc: alpha and beta must be 1 and 0. LOGISTIC reads y and the other modes x; the unread one may be null.
-    with: *from_descriptor
+    with:
+      - *from_descriptor
+      - assert count(dy) == count(dx), NotImplemented("dy and dx differ in their number of elements")

@@ -47,8 +47,8 @@ c_api:
       assert normalized_dim >= 0
       if mode == MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD: weight = bias = None
   opsmithAddLayerNormBackward:
-    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [x2], [weight], [mean], [rstd], normalized_dim,
-      [dx], [dx2]?, [dw=dweight]?, [db=dbias]?
+    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [x2], [weight], [mean], [rstd],
+      normalized_dim, [dx], [dx2]?, [dw=dweight]?, [db=dbias]?
     query: opsmithGetAddLayerNormBackwardWorkspaceSize
     doc: *modes
     with: |

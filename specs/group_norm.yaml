@@ -37,14 +37,15 @@ backward:
 
 c_api:
   miopenGroupNormForward:
-    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], uint64_t num_groups, epsilon, [y], [mean]?, [rstd]?
+    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], uint64_t num_groups, epsilon,
+      [y], [mean]?, [rstd]?
     doc: &modes With MIOPEN_ELEMENTWISE_AFFINE the weight is 1 and the bias 0, and both may be null.
     with: |
       assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)
       if mode == MIOPEN_ELEMENTWISE_AFFINE: weight = bias = None
   opsmithGroupNormBackward:
-    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [weight], [mean], [rstd], uint64_t num_groups,
-      [dx], [dw=dweight]?, [db=dbias]?
+    backward: handle, miopenNormMode_t mode, workspace, [dy], [x], [weight], [mean], [rstd],
+      uint64_t num_groups, [dx], [dw=dweight]?, [db=dbias]?
     query: opsmithGetGroupNormBackwardWorkspaceSize
     doc: *modes
     with: |

@@ -36,7 +36,8 @@ backward:
 
 c_api:
   miopenLayerNormForward:
-    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], epsilon, normalized_dim, [y], [mean]?, [rstd]?
+    forward: handle, miopenNormMode_t mode, [x], [weight], [bias], epsilon, normalized_dim,
+      [y], [mean]?, [rstd]?
     doc: &modes With MIOPEN_ELEMENTWISE_AFFINE the weight is 1 and the bias 0, and both may be null.
     with: |
       assert mode in (MIOPEN_ELEMENTWISE_AFFINE, MIOPEN_WEIGHT_BIAS)

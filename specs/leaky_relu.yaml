@@ -27,7 +27,8 @@ c_api:
         y = input
   opsmithLeakyReLUUpdateGradInput:
     backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], negval=negative_slope, bool inplace
-    doc: THNN's LeakyReLU_updateGradInput. With inplace it overwrites gradOutput, and gradInput is null or that.
+    doc: THNN's LeakyReLU_updateGradInput.
+      With inplace it overwrites gradOutput, and gradInput is null or gradOutput.
     with: |
       if inplace:
         assert address(gradInput) in (None, address(gradOutput))

@@ -37,11 +37,12 @@ c_api:
     backward: handle, workspace, [dmean]?, [dvariance]?, [x], top, left, height, width, correction, [dx]
     query: opsmithGetMeanVarianceBackwardWorkspaceSize
   opsmithImageStatisticsMeanAndVariance:
-    forward: handle, workspace, [source=x], clipX=left, clipY=top, clipWidth=width, clipHeight=height, correction,
-      [destination], int32_t destinationX, int32_t destinationY
+    forward: handle, workspace, [source=x], clipX=left, clipY=top, clipWidth=width, clipHeight=height,
+      correction, [destination], int32_t destinationX, int32_t destinationY
     query: opsmithGetImageStatisticsMeanAndVarianceWorkspaceSize
     doc: Metal's MPSImageStatisticsMeanAndVariance. The mean goes to the pixel (destinationX, destinationY),
-      and the variance to the next on its right. Lengths are N, C, H, W; for channels last, set the NHWC layout.
+      and the variance to the next on its right.
+      Lengths are N, C, H, W; for channels last, set the NHWC layout.
     with: |
       mean = destination[:, :, destinationY, destinationX]
       variance = destination[:, :, destinationY, destinationX + 1]

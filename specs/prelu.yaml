@@ -28,7 +28,7 @@ c_api:
     forward: handle, [input=x], [weight], [output=y]
     with: &miopen_rules |
       assert rank(weight) == 1
-      assert rank(input) > 1 or count(weight) == 1, "a slope for each channel needs an input of rank 2 or more"
+      assert rank(input) > 1 or count(weight) == 1, "slopes by channel need an input of rank 2 or more"
       assert dtype(weight) == dtype(input)
       channel_dim = 1 if rank(input) > 1 else 0
   miopenPReLUBackward:

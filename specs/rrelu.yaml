@@ -50,8 +50,10 @@ c_api:
         assert address(output) in (None, address(input))
         y = input
   opsmithRReLUUpdateGradInput:
-    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], [noise], lower, upper, bool train, bool inplace
-    doc: THNN's RReLU_updateGradInput. With inplace it overwrites gradOutput, and gradInput is null or that.
+    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], [noise],
+      lower, upper, bool train, bool inplace
+    doc: THNN's RReLU_updateGradInput.
+      With inplace it overwrites gradOutput, and gradInput is null or gradOutput.
     with: |
       phase = "train" if train and upper - lower > 1e-6 else "eval"
       if inplace:

@@ -60,6 +60,7 @@ c_api:
     doc: It writes alpha * result + beta * y, and does not read y if beta is 0.
     with: *blend_y
   miopenSoftmaxBackward_V2:
-    backward: handle, alpha*, [y], [dy], beta*, [dx], miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode
+    backward: handle, alpha*, [y], [dy], beta*, [dx], miopenSoftmaxAlgorithm_t algorithm,
+      miopenSoftmaxMode_t mode
     doc: It writes alpha * result + beta * dx, and takes y to be the forward's result with no blending.
     with: *blend_dx

@@ -29,7 +29,8 @@ c_api:
         y = input
   opsmithThresholdUpdateGradInput:
     backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], threshold, val=value, bool inplace
-    doc: THNN's Threshold_updateGradInput. With inplace it overwrites gradOutput, and gradInput is null or that.
+    doc: THNN's Threshold_updateGradInput.
+      With inplace it overwrites gradOutput, and gradInput is null or gradOutput.
     with: |
       if inplace:
         assert address(gradInput) in (None, address(gradOutput))

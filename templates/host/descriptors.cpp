@@ -9,14 +9,14 @@ using namespace opsmith;
 
 namespace {
 
-struct Layout {
+struct MemoryOrder {
     int rank;
     int inside_out[5]; // positions in N, C, (D,) H, W order, the fastest first
     int vector_length;
 };
 
 // By miopenTensorLayout_t.
-constexpr Layout kLayouts[] = {
+constexpr MemoryOrder kLayouts[] = {
     {4, {3, 2, 1, 0}, 1}, {4, {1, 3, 2, 0}, 1},    {4, {0, 3, 2, 1}, 1},
     {4, {3, 2, 1, 0}, 4}, {4, {3, 2, 1, 0}, 8},    {4, {0, 3, 2, 1}, 4},
     {4, {0, 3, 2, 1}, 8}, {5, {4, 3, 2, 1, 0}, 1}, {5, {1, 4, 3, 2, 0}, 1},
@@ -135,7 +135,7 @@ miopenStatus_t miopenSetNdTensorDescriptorWithLayout(miopenTensorDescriptor_t te
         int number = number_of(tensorLayout);
         if (number < miopenTensorNCHW || number > miopenTensorNDHWC)
             refuse("%d is not a miopenTensorLayout_t", number);
-        const Layout& layout = kLayouts[number];
+        const MemoryOrder& layout = kLayouts[number];
         if (num_lens != layout.rank) refuse("this layout has %d lengths, not %d", layout.rank, num_lens);
         miopenTensorDescriptor tensor;
         tensor.dims = positive(lens, num_lens, "length");

@@ -42,15 +42,6 @@ CallBuilder::CallBuilder(const OpRules& op, Pass pass)
     }
 }
 
-void CallBuilder::set(int slot, const GivenTensor& tensor) {
-    TensorArgument argument = tensor.argument;
-    argument.alpha = alpha(slot);
-    argument.beta = beta(slot);
-    tensors_[slot] = argument;
-    names_[slot] = tensor.name;
-    nullable_ = (nullable_ & ~set_of({slot})) | Set{tensor.nullable} << slot;
-}
-
 void CallBuilder::leave_out(int slot) {
     tensors_[slot].data = nullptr;
     tensors_[slot].dtype = DType::none;

@@ -26,6 +26,10 @@ inline double host_float(const char* name, const void* pointer) {
     return deref(static_cast<const float*>(pointer), name);
 }
 
+inline void require(bool holds, miopenStatus_t status, const char* message) {
+    if (!holds) fail(status, "%s", message);
+}
+
 inline int64_t rank(const GivenTensor& tensor) { return tensor.argument.rank; }
 inline int dtype(const GivenTensor& tensor) { return static_cast<int>(tensor.argument.dtype); }
 inline const void* address(const GivenTensor& tensor) { return tensor.argument.data; }
@@ -44,7 +48,12 @@ class CallBuilder {
 public:
     CallBuilder(const OpRules& op, Pass pass);
 
-    void set(int slot, const GivenTensor& tensor);
+    void set(int slot, const GivenTensor& tensor) {
+        const TensorArgument& to = tensor.argument;
+        tensors_[slot] = {to.data, to.dtype, to.rank, to.dims, to.strides, alpha(slot), beta(slot)};
+        names_[slot] = tensor.name;
+        nullable_ = (nullable_ & ~(Set{1} << slot)) | Set{tensor.nullable} << slot;
+    }
     void leave_out(int slot);
     double& alpha(int slot) { return tensors_[slot].alpha; }
     double& beta(int slot) { return tensors_[slot].beta; }

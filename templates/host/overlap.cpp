@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kSearchSteps = 1 << 16;
 
-// So that no sum of spans below can overflow.
-constexpr Index kLargestSpan = Index{1} << 60;
+// In elements. No sum of a few such spans overflows, even in bytes.
+constexpr Index kLargestSpan = Index{1} << 57;
 
 // A sum of terms `stride * k`, in bytes, where each k runs from 0 to its `most`. The largest stride is first.
 class StridedSum {
@@ -76,21 +76,25 @@ private:
 Footprint footprint_of(const TensorArgument& tensor, const char* name) {
     auto origin = reinterpret_cast<uintptr_t>(tensor.data);
     int bytes = element_bytes(tensor.dtype);
-    Footprint footprint = {origin, origin, bytes, tensor.rank, tensor.dims, tensor.strides};
-    __int128 below = 0, above = 1;
-    for (int i = 0; i < tensor.rank; ++i) {
+    Footprint footprint = {origin, origin, true, bytes, tensor.rank, tensor.dims, tensor.strides};
+    Index below = 0, span = 1;
+    for (int i = tensor.rank - 1; i >= 0; --i) {
         if (tensor.dims[i] == 0) return footprint;
-        __int128 reach = __int128{tensor.dims[i] - 1} * tensor.strides[i];
-        (reach < 0 ? below : above) += reach;
-        if (above - below > kLargestSpan / 8) refuse("%s reaches outside the address space", name);
+        footprint.row_major &= tensor.strides[i] == span;
+        Index reach;
+        if (__builtin_mul_overflow(tensor.dims[i] - 1, tensor.strides[i], &reach) ||
+            reach > kLargestSpan - span || reach < span - kLargestSpan)
+            refuse("%s reaches outside the address space", name);
+        below += reach < 0 ? -reach : 0;
+        span += reach < 0 ? -reach : reach;
     }
-    footprint.begin += static_cast<Index>(below) * bytes;
-    footprint.end += static_cast<Index>(above) * bytes;
+    footprint.begin -= below * bytes;
+    footprint.end = footprint.begin + span * bytes;
     return footprint;
 }
 
-bool share_bytes(const Footprint& a, const Footprint& b) {
-    if (a.begin == a.end || b.begin == b.end || a.end <= b.begin || b.end <= a.begin) return false;
+bool meet_within_spans(const Footprint& a, const Footprint& b) {
+    if (a.begin == a.end || b.begin == b.end) return false;
     StridedSum sum;
     if (!sum.add(a) || !sum.add(b)) return true;
     sum.merge();
@@ -100,7 +104,7 @@ bool share_bytes(const Footprint& a, const Footprint& b) {
 }
 
 bool repeats_elements(const Footprint& tensor) {
-    if (tensor.begin == tensor.end) return false;
+    if (tensor.row_major || tensor.begin == tensor.end) return false;
     StridedSum sum;
     if (!sum.add(tensor)) return true;
     // Two indices meet if a step up one dimension is undone by steps either way along the smaller ones.

@@ -48,19 +48,12 @@ Set results_to_clear(const Request& request, const Shapes& shapes, const Problem
     return results;
 }
 
-bool wants_every_result(const Request& request) {
-    for (const TensorRule& rule : request.rules().tensors)
-        if (rule.is(kResult) && !request.present(rule.slot)) return false;
-    return true;
-}
-
 // How much of the caller's workspace the launch will use.
 size_t checked_workspace(const Request& request, const PassPlan& plan, const Problem& problem, size_t wanted) {
     const Call& call = request.call;
     if (wanted == 0) return 0;
     if (!call.workspace || call.workspace_bytes == 0) {
-        bool expected = request.takes_workspace && wants_every_result(request);
-        if (!expected && !needs_workspace(plan, problem)) return 0;
+        if (!request.takes_workspace && !needs_workspace(plan, problem)) return 0;
         refuse("the call needs a workspace of %zu bytes, but has none", wanted);
     }
     if (call.workspace_bytes < wanted)

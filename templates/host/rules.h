@@ -34,7 +34,7 @@ constexpr Bound at(Index offset) { return {-1, offset}; }
 constexpr Bound at_param(int param, Index offset = 0) { return {param, offset}; }
 constexpr Bound kEnd = at(INT32_MAX);
 
-enum class Part { whole, outer, inner };
+enum class Part : int8_t { whole, outer, inner };
 
 // An axis is the run `tensor.shape[start:stop]`. The methods return a copy with one more property.
 struct AxisRule {

@@ -151,7 +151,7 @@ unsigned Shapes::loops_of(const TensorRule& rule) const {
     return loops;
 }
 
-void Shapes::shape_of(const TensorRule& rule, Shape& shape) const {
+inline void Shapes::shape_of(const TensorRule& rule, Shape& shape) const {
     for (int i = 0; i < rule.pieces; ++i) {
         Piece piece = rule.shape[i];
         const Axis& axis = axes_[piece.axis];
@@ -165,7 +165,7 @@ void Shapes::shape_of(const TensorRule& rule, Shape& shape) const {
     }
 }
 
-void Shapes::step(const Extent& extent, Index stride, View& view, Set& dims) const {
+inline void Shapes::step(const Extent& extent, Index stride, View& view, Set& dims) const {
     for (int at = extent.first + extent.count - 1; at >= extent.first; --at) {
         const Factor& factor = factors_[at];
         if (factor.dim < 0) continue;
@@ -176,7 +176,8 @@ void Shapes::step(const Extent& extent, Index stride, View& view, Set& dims) con
 }
 
 // The same lengths, once those of 1 are dropped from both sides.
-bool Shapes::match_exactly(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const {
+inline bool Shapes::match_exactly(const Shape& shape, const TensorArgument& tensor, View& view,
+                                  Set& dims) const {
     int given = 0;
     for (int i = 0; i < shape.rank; ++i) {
         if (shape.extents[i].size == 1) continue;

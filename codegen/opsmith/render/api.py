@@ -41,7 +41,7 @@ def op_api(spec: Spec, forward_needs_workspace: bool, prefix: Prefix | None = No
 
 
 def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
-    """The files under their usual names, which `prefix` has yet to rename. It leaves out what Python calls."""
+    """The files before `prefix` renames them. With one, what only Python calls is left out."""
     core = CORE_HEADER.read_text("utf-8")
     _check_distinct(apis, core, prefix)
     functions = [prototype.entry.name for api in apis for prototype in api.prototypes]

@@ -22,7 +22,7 @@ def c_string(text: str) -> str:
 
 
 def wrapped(opening: str, items: Sequence[str], closing: str, margin: int = 0) -> str:
-    """A comma-separated list on one line if it fits, and otherwise indented on the lines after its opening."""
+    """A comma-separated list on one line if it fits, and otherwise indented below its opening."""
     if len(line := f"{opening}{', '.join(items)}{closing}") <= LINE_WIDTH - margin:
         return line
     lines = [opening, "   "]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.entry_flow import arguments_read
+from opsmith.render.needs import params_used
 from opsmith.render.prototypes import Prototype, mode_enum
 from opsmith.render.rules import OpNames
 from opsmith.spec.c_api_enums import enumerators_for
@@ -14,6 +15,8 @@ from opsmith.spec.entries import Argument, Assign, Require, Step, Term, When
 from opsmith.spec.model import Mode
 
 _INDENT = "    "
+_MARGIN = 2 * len(_INDENT)
+_LOGICAL = ("&&", "||")
 
 
 def entry_body(prototype: Prototype, names: OpNames) -> list[str]:
@@ -47,8 +50,10 @@ class _Body:
         for name in self.held:
             yield f"const auto {self.locals[f'{name}_given']} = {self._checked(self.arguments[name])};"
         targets = {argument.target for argument in entry.arguments}
+        variants = self.prototype.spec.variants
+        used = {name for variant in variants for name in params_used(variant, entry.pass_name)}
         for name, param in self.params.items():
-            if name not in targets and param.default:
+            if name in used - targets and param.default:
                 yield self._set_param(name, c_number(param.default))
         for name, mode in self.modes.items():
             if name not in targets:
@@ -66,7 +71,8 @@ class _Body:
         descriptor = self.prototype.descriptors.get(argument.name)
         match argument.kind:
             case "tensor":
-                return f"opsmith::{'given_or_null' if argument.nullable else 'given'}({label}, {descriptor}, {name})"
+                function = "given_or_null" if argument.nullable else "given"
+                return f"opsmith::{function}({label}, {descriptor}, {name})"
             case "descriptor":
                 return f"opsmith::given_or_null({label}, {descriptor}, nullptr)"
             case "activation":
@@ -109,7 +115,7 @@ class _Body:
     def _choose(self, variable: str, mode: Mode, enum: str, number: str) -> str:
         known = enumerators_for(mode, enum) if enum else mode_enum(self.prototype.spec, mode).enumerators
         opening = f"{variable} = opsmith::choose({c_string(mode.name)}, {number}, {{"
-        return wrapped(opening, [name or "opsmith::kNoEnumerator" for name in known], "});", 2 * len(_INDENT))
+        return wrapped(opening, [name or "opsmith::kNoEnumerator" for name in known], "});", _MARGIN)
 
     def _variant(self) -> str:
         modes = list(self.modes.values())
@@ -123,8 +129,8 @@ class _Body:
         for step in steps:
             match step:
                 case Require(condition, status, message):
-                    yield f"if (!{self._operand(condition)})"
-                    yield f'{_INDENT}opsmith::fail({status}, "%s", {c_string(message)});'
+                    given = [self._term(condition), status, c_string(message)]
+                    yield wrapped("opsmith::require(", given, ");", _MARGIN)
                 case When(condition, chosen, otherwise):
                     yield f"if ({self._term(condition)}) {{"
                     yield from self._block(chosen)
@@ -152,11 +158,12 @@ class _Body:
             return self._set_param(target, self._term(value))
         return f"{self.call}.set({self.names.slot(target)}, {self._term(value)});"
 
-    def _operand(self, term: Term) -> str:
-        return f"({self._term(term)})" if term.kind == "operator" else self._term(term)
+    def _operand(self, term: Term, within: Term) -> str:
+        binds_tighter = within.kind != "operator" or (within.text in _LOGICAL and term.text not in _LOGICAL)
+        return self._term(term) if term.kind != "operator" or binds_tighter else f"({self._term(term)})"
 
     def _term(self, term: Term) -> str:
-        operands = [self._operand(operand) for operand in term.operands]
+        operands = [self._operand(operand, term) for operand in term.operands]
         match term.kind:
             case "argument":
                 return self._value(self.arguments[term.text])

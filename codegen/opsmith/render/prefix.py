@@ -20,7 +20,7 @@ class Prefix:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.text):
             raise OpsmithError(
-                f"the prefix {self.text!r} must be a C identifier of at most 64 characters that starts with a letter"
+                f"the prefix {self.text!r} must be a letter and up to 63 letters, digits or underscores"
             )
         if self._bare.lower() == STEMS[0]:
             raise OpsmithError(f"the prefix {self.text!r} would keep MIOpen's names; choose another")

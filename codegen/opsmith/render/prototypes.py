@@ -66,8 +66,14 @@ class Prototype:
         )
         return [*groups, *map(self._group, self.entry.arguments), *closing]
 
-    def declaration(self, opening: str, closing: str) -> str:
+    @property
+    def ends_with_workspace(self) -> bool:
+        """In C++, MIOpen lets a caller leave out such a workspace."""
+        return any(argument.kind == "workspace" for argument in self.entry.arguments[-1:])
+
+    def declaration(self, opening: str, closing: str, last_default: str = "") -> str:
         groups = [", ".join(f"{p.c_type} {p.name}" for p in group) for group in self.parameters]
+        groups[-1] = groups[-1].replace(",", f"{last_default},") + last_default
         return wrapped(f"{opening}miopenStatus_t {self.entry.name}(", groups, f"){closing}")
 
     @property

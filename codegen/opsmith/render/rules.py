@@ -43,7 +43,7 @@ class OpNames:
 
 
 def rule_tables(names: OpNames) -> list[Table]:
-    """The tables of axes, tensors and params, and last that of passes. Variants share those that are equal."""
+    """The tables of params, axes and tensors, and last that of passes. Variants share equal ones."""
     spec = names.spec
     tables: dict[tuple[str, ...], Table] = {}
 

@@ -18,7 +18,7 @@ _QUERY = re.compile(r"\s*([A-Za-z]\w*)\s*(?:\((.*)\)\s*)?", re.ASCII | re.DOTALL
 
 
 def parse_entries(node: Node | None, spec: Spec) -> tuple[Entry, ...]:
-    """The entry points that a spec lists, each query before its call. Without any, it gets the default ones."""
+    """The entry points that a spec lists, each query before its call."""
     if node is None:
         return ()
     return tuple(

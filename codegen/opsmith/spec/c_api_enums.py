@@ -19,7 +19,7 @@ def enums() -> dict[str, tuple[str, ...]]:
 
 def short_names(enum: str) -> dict[str, str]:
     """Each enumerator under the part that sets it apart: `MIOPEN_SOFTMAX_LOG` under `LOG`."""
-    stem = os.path.commonprefix(enums()[enum])
+    stem = os.path.commonprefix(enums()[enum])  # noqa: RUF071 (these are names, not paths)
     return {enumerator.removeprefix(stem): enumerator for enumerator in enums()[enum]}
 
 

@@ -52,7 +52,7 @@ def read_steps(
 
 
 class _Reader:
-    """Every term is read with its type: integer, real, tensor, pointer, activation, or the name of an enum."""
+    """Each term has a type: integer, real, tensor, pointer, activation, or the name of an enum."""
 
     def __init__(
         self, node: Node, text: str, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
@@ -232,7 +232,7 @@ def _joined(operator: str, tests: list[Term]) -> Term:
 
 
 def _type_of(argument: Argument) -> str:
-    """Empty for what a step cannot read: the workspace, and the enum that is made for one of the op's modes."""
+    """Empty for what a step cannot read: the workspace, and the enum of one of the op's own modes."""
     if argument.kind == "scalar":
         return "real" if argument.c_type in REAL_TYPES else "integer"
     kinds = {"tensor": "tensor", "descriptor": "tensor", "host_float": "real", "activation": "activation"}
