@@ -11,11 +11,11 @@ all: .venv/run.stamp
 	$(BIN)/python -m opsmith.check.main_job
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -n auto -m "not slow"
+	$(BIN)/pytest -n auto --maxprocesses 8 -m "not slow"
 
 # AMD and NVIDIA builds, sanitizers and installs. A test whose toolchain is missing is skipped.
 test-slow: .venv/dev.stamp
-	$(BIN)/pytest -n auto --dist loadfile -m slow
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -m slow
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -118,6 +119,19 @@ def test_only_the_api_is_exported_and_it_binds_to_itself(project):
     library = project.load()
     assert library.apiSecond() == 30
     assert not hasattr(library, "internal")
+
+
+def test_a_library_is_named_after_its_prefix(project):
+    def names():
+        project.build()
+        dynamic = subprocess.check_output(["readelf", "--dynamic", project.library], text=True)
+        return re.findall(r"SONAME.*\[(.*)\]", dynamic), sorted(f.name for f in project.out.glob("lib/*.so"))
+
+    assert names() == (["libopsmith_tiny.so"], ["libopsmith.so", "libopsmith_tiny.so"])
+    (project.tree / "include/tiny").rename(project.tree / "include/miopen")
+    project.write("include/miopen/miopen.h", "")
+    project.write("hip/ops/second_api.cpp", "")
+    assert names() == (["libopsmith.so"], ["libopsmith.so"])
 
 
 def test_concurrent_builds_compile_each_file_once(project):

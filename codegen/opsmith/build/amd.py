@@ -16,7 +16,6 @@ from opsmith.build.toolchain import (
     cxx,
     find_program,
     folders_named_by,
-    for_linker,
     host_compiler,
 )
 from opsmith.errors import BuildError
@@ -36,7 +35,7 @@ def toolchain(archs: Sequence[str]) -> Toolchain:
     return Toolchain(
         kernels=compiler.with_flags("-c", *SHARED_OBJECT_FLAGS, *offload, *_HIP_FLAGS),
         host=host_compiler(),
-        linker=cxx().with_flags("-shared", "-pthread", *for_linker("-Wl,")),
+        linker=cxx().with_flags("-shared", "-pthread"),
         libraries=(*runtime, "-lamdhip64"),
     )
 

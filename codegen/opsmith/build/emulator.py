@@ -3,7 +3,7 @@
 import os
 import platform
 
-from opsmith.build.toolchain import Toolchain, cxx, for_linker, host_compiler
+from opsmith.build.toolchain import Toolchain, cxx, host_compiler
 from opsmith.errors import BuildError
 
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -19,7 +19,7 @@ def toolchain(sanitize: bool = False) -> Toolchain:
         # -O1 would run the kernels about 1.5 times as fast, but take twice as long to compile them.
         kernels=compiler.with_flags("-Og", "-fno-strict-aliasing", "-x", "c++"),
         host=compiler,
-        linker=cxx().with_flags("-shared", "-pthread", *sanitizers, *for_linker("-Wl,")),
+        linker=cxx().with_flags("-shared", "-pthread", *sanitizers),
     )
 
 

@@ -12,7 +12,6 @@ from opsmith.build.toolchain import (
     Toolchain,
     find_program,
     folders_named_by,
-    for_linker,
     host_compiler,
 )
 from opsmith.errors import BuildError
@@ -31,7 +30,7 @@ def toolchain(archs: Sequence[str]) -> Toolchain:
     return Toolchain(
         kernels=nvcc.with_flags("-c", *LANGUAGE_FLAGS, "-O3", *host_flags, *code, "-x", "cu"),
         host=host_compiler(),
-        linker=nvcc.with_flags("-shared", "--no-device-link", *for_linker("-Xlinker=")),
+        linker=nvcc.with_flags("-shared", "--no-device-link"),
         libraries=(f"-L{folder}",) if (folder / "libcudart_static.a").exists() else (),
     )
 

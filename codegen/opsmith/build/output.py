@@ -25,7 +25,7 @@ def install(files: Mapping[str, bytes], out: Path) -> None:
         for name in changed:
             os.replace(Path(staging, name), out / name)
     for name in earlier:
-        if name not in wanted and name.startswith("include/") and ".." not in Path(name).parts:
+        if name not in wanted and name.startswith(("include/", "lib/")) and ".." not in Path(name).parts:
             (out / name).unlink(missing_ok=True)
 
 

@@ -18,9 +18,6 @@ LOCAL_TOOLCHAINS = DATA_ROOT / ".toolchains"
 # Compilers run in the root of a generated tree. No flag anywhere relaxes IEEE arithmetic.
 LANGUAGE_FLAGS = ("-std=c++17", "-Ihip", "-Iinclude")
 SHARED_OBJECT_FLAGS = ("-fPIC", "-fvisibility=hidden")
-LIBRARY_NAME = "libopsmith.so"
-# -Bsymbolic binds our calls of our own miopen* functions to us, even if a real MIOpen is loaded.
-LINKER_FLAGS = (f"-soname={LIBRARY_NAME}", "--version-script=hip/exports.map", "-Bsymbolic")
 
 
 @dataclass(frozen=True)
@@ -95,8 +92,3 @@ def cxx() -> Compiler:
 def host_compiler() -> Compiler:
     """Entry points and launchers are plain C++ on every target."""
     return cxx().with_flags("-c", *LANGUAGE_FLAGS, *SHARED_OBJECT_FLAGS, "-O2")
-
-
-def for_linker(option: str) -> list[str]:
-    """LINKER_FLAGS, each behind a driver's option for passing it on."""
-    return [option + flag for flag in LINKER_FLAGS]
