@@ -46,7 +46,13 @@ class Axis(NamedTuple):
     start: int | Bound | None = None
     stop: int | Bound | None = None
     split: Split | None = None
+    clip: tuple[int | Bound, int | Bound] | None = None
     independent: bool = False
+
+    @property
+    def params(self) -> list[str]:
+        bounds = (self.start, self.stop, self.split and self.split.size, *(self.clip or ()))
+        return [bound.param for bound in bounds if isinstance(bound, Bound)]
 
 
 class Tensor(NamedTuple):
@@ -153,9 +159,13 @@ class Signature:
         }
 
     @cached_property
+    def scalars(self) -> tuple[Param | Mode, ...]:
+        return (*self.params, *self.modes)
+
+    @cached_property
     def spellings(self) -> dict[str, str]:
         """The Python spelling of every tensor's, param's and mode's name."""
-        names = [*self.slots, *(param.name for param in self.params), *(mode.name for mode in self.modes)]
+        names = [*self.slots, *(scalar.name for scalar in self.scalars)]
         return {name: python_name(name, names) for name in names}
 
     @cached_property
@@ -165,7 +175,6 @@ class Signature:
 
     @cached_property
     def shape_params(self) -> tuple[str, ...]:
-        """The params on which shapes depend."""
+        """The params on which shapes, and with them the size of the workspace, depend."""
         axes = [axis for variant in self.variants for axis in variant.axes]
-        bounds = [b for axis in axes for b in (axis.start, axis.stop, axis.split and axis.split.size)]
-        return tuple(dict.fromkeys(bound.param for bound in bounds if isinstance(bound, Bound)))
+        return tuple(dict.fromkeys(name for axis in axes for name in axis.params))

@@ -40,6 +40,12 @@ def test_the_rectangle_is_cut_to_the_image_and_other_pixels_are_left(unbiased):
     assert_allclose(destination, want)
 
 
+def test_a_small_rectangle_leaves_no_small_workspace_behind():
+    image = np.random.default_rng(1).normal(size=(150, 160))
+    for clip, part in (((0, 0, 2, 2), image[:2, :2]), (None, image)):
+        assert_allclose(mps.mean_and_variance(image, clip_rect_source=clip), [[part.mean(), part.var()]])
+
+
 def test_one_channel_with_a_large_offset_into_a_wider_destination():
     grey = (2000 + 2 * np.random.default_rng(0).integers(0, 4, (216, 384))).astype(np.float16)
     pixels = mps.mean_and_variance(grey, np.zeros((1, 2), np.float32))

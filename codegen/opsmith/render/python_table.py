@@ -21,15 +21,16 @@ def signature_of(spec: Spec) -> table.Signature:
 
 def _variant(variant: Variant) -> table.Variant:
     coupled = _coupled_axes(variant)
+    axes = tuple(_axis(axis, axis.name not in coupled) for axis in variant.axes)
     return table.Variant(
-        axes=tuple(_axis(axis, axis.name not in coupled) for axis in variant.axes),
+        axes=axes,
         inputs=_tensors(variant, variant.inputs),
         outputs=_tensors(variant, variant.outputs),
         saved=_tensors(variant, variant.saved),
         wrt=variant.wrt,
         reads=variant.reads,
-        forward_params=_required_params(variant, variant.forward),
-        backward_params=_required_params(variant, kernel_backward(variant) if variant.wrt else ()),
+        forward_params=_required_params(variant, axes, variant.forward),
+        backward_params=_required_params(variant, axes, kernel_backward(variant) if variant.wrt else ()),
     )
 
 
@@ -45,6 +46,7 @@ def _axis(axis: Axis, independent: bool) -> table.Axis:
         start=_bound(run.start) if run.start else None,
         stop=_bound(run.stop) if run.stop else None,
         split=table.Split(split.outer, split.inner, split.sized, _bound(split.size)) if split else None,
+        clip=(_bound(axis.clip.start), _bound(axis.clip.length)) if axis.clip else None,
         independent=independent,
     )
 
@@ -74,10 +76,9 @@ def _coupled_axes(variant: Variant) -> set[str]:
     return coupled
 
 
-def _required_params(variant: Variant, statements: Iterable[Statement]) -> tuple[str, ...]:
-    used: set[str | None] = {name for statement in statements for name in names_in(statement.expr)}
-    for axis in variant.axes:
-        bounds = [axis.run.start, axis.run.stop, axis.split.size if axis.split else None]
-        bounds += [axis.clip.start, axis.clip.length] if axis.clip else []
-        used.update(bound.param for bound in bounds if bound)
+def _required_params(
+    variant: Variant, axes: Iterable[table.Axis], statements: Iterable[Statement]
+) -> tuple[str, ...]:
+    used = {name for statement in statements for name in names_in(statement.expr)}
+    used.update(name for axis in axes for name in axis.params)
     return tuple(param.name for param in variant.params if param.name in used and param.default is None)

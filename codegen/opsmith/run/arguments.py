@@ -98,7 +98,7 @@ def sort_arguments(signature: Signature, direction: Direction, given: Mapping[st
 
     for name in left:
         if name not in signature.accepted[direction]:
-            known = [*signature.accepted[direction], *(p.name for p in (*signature.params, *signature.modes))]
+            known = [*signature.accepted[direction], *(scalar.name for scalar in signature.scalars)]
             raise CallError(f"there is no argument `{name}`; there are {_listed(known)}")
     return Arguments(position, tuple(params), given_tensors(variant, direction, left))
 

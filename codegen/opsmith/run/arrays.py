@@ -11,7 +11,7 @@ from opsmith.errors import CallError
 from opsmith.run.dlpack import dlpack_operand
 from opsmith.run.layout import HALF_TYPES, View, deciding_tensor
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, NUMPY_TYPES, Operand, numpy_operand
+from opsmith.run.operand import HOST, NUMPY_TYPES, Operand, common_device, numpy_operand
 from opsmith.run.places import DlpackPlace, Place, StagedPlace
 from opsmith.signature import Variant
 
@@ -62,10 +62,7 @@ def scalar_arrays(
 
 def place_for(operands: Mapping[str, Operand], library_for: Callable[[str | None], Library]) -> Place:
     """Arrays on a GPU run there, and PyTorch's CPU tensors on the emulator. Others go to the op's target."""
-    first, device = next(((name, operand.device) for name, operand in operands.items()), ("", HOST))
-    for name, operand in operands.items():
-        if operand.device != device:
-            raise CallError(f"`{name}` is on {operand.device}, but `{first}` is on {device}")
+    device = common_device({name: operand.device for name, operand in operands.items()}) if operands else HOST
     if any(_is_torch(operand.owner) for operand in operands.values()):
         from opsmith.run.torch_place import TorchPlace
 

@@ -11,6 +11,8 @@ from opsmith.signature import Direction, Number, Signature
 
 # An empty array may have no address, but a null pointer would mean that the tensor was left out.
 _EMPTY_ADDRESS = 256
+# `data` is a tensor's first word. Setting it as one is several times quicker than through ctypes.
+_WORDS_PER_TENSOR = ctypes.sizeof(abi.TensorArgument) // 8
 
 
 class Frame:
@@ -26,9 +28,9 @@ class Frame:
     ) -> None:
         self.views = views
         self.present = present
-        self._op = signature.name
+        self.op = signature.name
         self._head = (abi.PASS_CODES[direction], variant)
-        self._slots = [signature.slots.index(name) for name in present]
+        self._data_words = [signature.slots.index(name) * _WORDS_PER_TENSOR for name in present]
         self._tensors_type = abi.TensorArgument * len(signature.slots)
         self._tensors = self._tensors_type(*(_describe(views.get(name)) for name in signature.slots))
         self._params_type = abi.ParamValue * len(signature.params)
@@ -38,8 +40,9 @@ class Frame:
     def fill(self, addresses: Iterable[int], params: Sequence[Number]) -> abi.Call:
         """A call of its own, valid while this frame lives."""
         tensors = self._tensors_type.from_buffer_copy(self._tensors)
-        for slot, address in zip(self._slots, addresses, strict=True):
-            tensors[slot].data = address or _EMPTY_ADDRESS
+        words = memoryview(tensors).cast("B").cast("Q")
+        for word, address in zip(self._data_words, addresses, strict=True):
+            words[word] = address or _EMPTY_ADDRESS
         return abi.Call(*self._head, tensors, self._params_type.from_buffer_copy(self._pack(*params)))
 
     def workspace_bytes(self, handle: Handle, call: abi.Call) -> int:
@@ -47,7 +50,7 @@ class Frame:
             wanted = ctypes.c_size_t()
             query = abi.Call.from_buffer_copy(call)
             query.workspace_wanted = ctypes.pointer(wanted)
-            handle.run(self._op, query, 0)
+            handle.run(self.op, query, 0)
             self._workspace_bytes[handle] = wanted.value
         return self._workspace_bytes[handle]
 

@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from opsmith.errors import OpsmithError
@@ -31,7 +31,7 @@ class HipPythonMemory:
         status, *results = getattr(self._hip, function)(*arguments)
         if status != self._hip.hipError_t.hipSuccess:
             raise OpsmithError(f"{function} failed: {status.name}")
-        return results
+        return list(results)
 
     def allocate(self, size: int) -> int:
         return int(self._call("hipMalloc", size)[0])
@@ -81,15 +81,12 @@ class LibraryMemory:
 
 
 def memory_of(library: Library) -> Memory:
-    if library.target != "amd":
-        return LibraryMemory(library)
-    # hip-python looks for the runtime by name, and so finds the one that the library has loaded.
-    fallback = LibraryMemory(library)
-    try:
-        from hip import hip
-    except ImportError:
-        return fallback
-    return HipPythonMemory(hip)
+    if library.target == "amd":
+        with suppress(ImportError):
+            from hip import hip
+
+            return HipPythonMemory(hip)
+    return LibraryMemory(library)
 
 
 @contextmanager

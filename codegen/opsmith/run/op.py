@@ -171,9 +171,7 @@ class Op(Generic[ForwardResults, BackwardResults]):
         arrays = destinations | {name: operand.owner for name, operand in fresh.items()}
         result_type = self.result_types[direction == "backward"]
         results = result_type._make(map(arrays.get, signature.results[direction]))
-        return PreparedCall(
-            signature.name, place, frame, call, read, [*written, *fresh.values()], results, wanted
-        )
+        return PreparedCall(place, frame, call, read, [*written, *fresh.values()], results, wanted)
 
 
 def _workspace_operand(workspace: Array) -> Operand:

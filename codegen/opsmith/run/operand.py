@@ -1,7 +1,8 @@
 """An array of any library as an address and a view, and NumPy arrays in particular."""
 
+from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -28,6 +29,7 @@ class Device(NamedTuple):
 
 
 HOST = Device(None)
+AnyDevice = TypeVar("AnyDevice")
 
 
 class Operand(NamedTuple):
@@ -37,6 +39,15 @@ class Operand(NamedTuple):
     view: View
     device: Device
     owner: Any
+
+
+def common_device(devices: Mapping[str, AnyDevice]) -> AnyDevice:
+    """The one device of a call's arrays, which are given by name."""
+    (first, device), *others = devices.items()
+    for name, other in others:
+        if other != device:
+            raise CallError(f"`{name}` is on {other}, but `{first}` is on {device}")
+    return device
 
 
 def unsupported_type(name: str, dtype: object) -> CallError:

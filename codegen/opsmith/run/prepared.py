@@ -1,8 +1,7 @@
 """A call that is checked and has its memory, so that it can be run any number of times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith.run.abi import Call
 from opsmith.run.frame import Frame
@@ -10,11 +9,9 @@ from opsmith.run.operand import Operand
 from opsmith.run.places import Place
 
 
-@dataclass(frozen=True)
-class PreparedCall:
+class PreparedCall(NamedTuple):
     """`call` points into `frame` and into the memory of `read` and `written`, which it must not outlive."""
 
-    op: str
     place: Place
     frame: Frame
     call: Call
@@ -28,7 +25,7 @@ class PreparedCall:
         place = self.place
         with place.current():
             handle = place.library.handle(place.ordinal)
-            handle.run(self.op, self.call, place.stream if stream is None else stream)
+            handle.run(self.frame.op, self.call, place.stream if stream is None else stream)
 
     def fetch(self) -> Any:
         """The results, once they are where the caller expects them."""

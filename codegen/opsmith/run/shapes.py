@@ -132,7 +132,7 @@ def _read(
 
     if any(len(origins_of(name)) != rank for name, rank in ranks.items()):
         return None
-    sizes = {}
+    sizes: dict[tuple[str, int], int] = {}
     for name, shape in shapes.items():
         if not variant.tensors[name].axes:
             continue

@@ -5,7 +5,7 @@ than a small kernel takes to run.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +16,7 @@ from opsmith.signature import Variant
 from opsmith.torch.schema import Schema
 
 Operator = Callable[..., Any]
-_BelowAutograd = torch._C._AutoDispatchBelowAutograd
+_PLAIN_KEYS = (torch.DispatchKeySet(torch.DispatchKey.CPU), torch.DispatchKeySet(torch.DispatchKey.CUDA))
 
 
 class _Route(NamedTuple):
@@ -68,84 +68,91 @@ def _outline(tensor: torch.Tensor | None) -> torch.Tensor | None:
 
 
 def _has_tangent(tensor: torch.Tensor | None) -> bool:
-    return tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
+    return tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
 
 
-def autograd_kernel(
-    forward: Schema, backward: Schema, run_forward: Operator, run_backward: Operator | None
-) -> Operator:
-    signature = forward.signature
-    choices = itertools.product(*(mode.values for mode in signature.modes))
-    routes = {
-        key: _route(variant, forward, backward)
-        for key, variant in zip(choices, signature.variants, strict=True)
-    }
-    tensor_count = len(forward.tensors)
+def _pass_on(operator: Operator, arguments: Sequence[Any]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*arguments)
 
-    def record(ctx: Any, *arguments: Any) -> Any:
-        with _BelowAutograd():
-            returned = run_forward(*arguments)
-        results = returned if isinstance(returned, tuple) else (returned,)
-        tensors = (*arguments[:tensor_count], *results)
-        ctx.route = route = routes[arguments[forward.modes]]
-        ctx.scalars = arguments[tensor_count : forward.modes.stop]
+
+def _as_tuple(returned: Any) -> tuple[torch.Tensor, ...]:
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
+class Differentiation:
+    """`dispatch` is an op's kernel for the autograd keys. `run` is the one that would come after it."""
+
+    def __init__(
+        self, forward: Schema, backward: Schema, run: Operator, operators: tuple[Operator, Operator | None]
+    ) -> None:
+        signature = forward.signature
+        self._name = signature.name
+        self._forward, self._backward = forward, backward
+        self._run = run
+        self._operator, self._backward_operator = operators
+        choices = itertools.product(*(mode.values for mode in signature.modes))
+        routes = [_route(variant, forward, backward) for variant in signature.variants]
+        self._routes = dict(zip(choices, routes, strict=True))
+        # Its name is that of the node in autograd's graph, and in profiles.
+        members = {"forward": staticmethod(self._record), "backward": staticmethod(self._differentiate)}
+        self._function: Any = type(f"opsmith_{signature.name}", (torch.autograd.Function,), members)
+
+    def dispatch(self, keys: Any, *arguments: Any) -> Any:
+        tensors = arguments[: self._forward.params.start]
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, tensors)):
+            raise CallError(f"{self._name} has no forward-mode derivative")
+        # Where no mode, subclass or transform waits below us, a second trip through the dispatcher is spared.
+        direct = keys & torch._C._after_autograd_keyset in _PLAIN_KEYS
+        if torch.is_grad_enabled():
+            for tensor in tensors:
+                if tensor is not None and tensor.requires_grad:
+                    return self._function.apply(*arguments, direct)
+        return self._run(*arguments) if direct else _pass_on(self._operator, arguments)
+
+    def _record(self, ctx: Any, *arguments: Any) -> Any:
+        arguments, direct = arguments[:-1], arguments[-1]
+        returned = self._run(*arguments) if direct else _pass_on(self._operator, arguments)
+        params, modes = self._forward.params, self._forward.modes
+        results = _as_tuple(returned)
+        tensors = arguments[: params.start] + results
+        ctx.route = route = self._routes[arguments[modes]]
+        ctx.scalars = arguments[params.start : modes.stop]
         ctx.outlines = [_outline(tensors[origin]) for origin, _ in route.outlined]
         ctx.save_for_backward(*[tensors[origin] for origin, _ in route.read])
         ctx.mark_non_differentiable(*[results[position] for position in route.constant])
         ctx.set_materialize_grads(False)
         return returned
 
-    def differentiate(ctx: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    def _differentiate(self, ctx: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         route: _Route = ctx.route
         needed = ctx.needs_input_grad
         gradients: list[torch.Tensor | None] = [None] * len(needed)
-        wanted = 0
-        for position, bit in route.gradients:
-            if needed[position] and bit is None:
-                name = forward.tensors[position]
-                raise CallError(
-                    f"{signature.name}: `{name}` requires grad, but is not in the spec's backward.wrt"
-                )
-            wanted |= needed[position] << (bit or 0)
-        if (
-            run_backward is None
-            or not wanted
-            or all(upstream[origin] is None for origin, _ in route.upstream)
-        ):
+        if all(upstream[origin] is None for origin, _ in route.upstream):
+            return tuple(gradients)
+        wanted = []
+        for position, result in route.gradients:
+            if needed[position]:
+                if result is None:
+                    name = self._forward.tensors[position]
+                    raise CallError(f"{self._name}: `{name}` requires grad, but is not in its backward.wrt")
+                wanted.append((position, result))
+        if self._backward_operator is None or not wanted:
             return tuple(gradients)
 
-        tensors: list[torch.Tensor | None] = [None] * len(backward.tensors)
+        saved = ctx.saved_tensors
+        tensors: list[torch.Tensor | None] = [None] * len(self._backward.tensors)
         for origin, slot in route.upstream:
             tensors[slot] = upstream[origin]
-        for (_, slot), tensor in zip(
-            (*route.read, *route.outlined), (*ctx.saved_tensors, *ctx.outlines), strict=True
-        ):
+        for (_, slot), tensor in zip(route.read + route.outlined, (*saved, *ctx.outlines), strict=True):
             tensors[slot] = tensor
-        with _BelowAutograd():
-            returned = run_backward(*tensors, *ctx.scalars, wanted)
-        results = returned if isinstance(returned, tuple) else (returned,)
+        bits = sum([1 << result for _, result in wanted])
+        results = _as_tuple(_pass_on(self._backward_operator, (*tensors, *ctx.scalars, bits)))
         if torch.is_grad_enabled():
-            results = _Final.apply(signature.name, results, *upstream, *ctx.saved_tensors)
-        for position, bit in route.gradients:
-            if needed[position] and bit is not None:
-                gradients[position] = results[bit]
+            results = _Final.apply(self._name, results, *upstream, *saved)  # type: ignore[no-untyped-call]
+        for position, result in wanted:
+            gradients[position] = results[result]
         return tuple(gradients)
-
-    # Its name is that of the node in autograd's graph, and in profiles.
-    members = {"forward": staticmethod(record), "backward": staticmethod(differentiate)}
-    function: Any = type(f"opsmith_{signature.name}", (torch.autograd.Function,), members)
-
-    def kernel(*arguments: Any) -> Any:
-        if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments[:tensor_count])):
-            raise CallError(f"{signature.name} has no forward-mode derivative")
-        if torch.is_grad_enabled():
-            for tensor in arguments[:tensor_count]:
-                if tensor is not None and tensor.requires_grad:
-                    return function.apply(*arguments)
-        with _BelowAutograd():
-            return run_forward(*arguments)
-
-    return kernel
 
 
 class _Final(torch.autograd.Function):

@@ -40,8 +40,7 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
     signature, variants = schema.signature, schema.signature.variants
     label = signature.name
     given_defaults = {name: _REQUIRED if schema.is_required(name) else None for name in schema.tensors} | {
-        scalar.name: _REQUIRED if scalar.default is None else scalar.default
-        for scalar in (*signature.params, *signature.modes)
+        scalar.name: _REQUIRED if scalar.default is None else scalar.default for scalar in signature.scalars
     }
     names = tuple(given_defaults)
     spellings = tuple(signature.spellings[name] for name in names)

@@ -1,6 +1,7 @@
 """What the dispatcher calls: the library for real tensors, and shapes alone for fake ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -24,8 +25,7 @@ class _Plan(NamedTuple):
     frame: Frame
     library: Library
     device: Device
-    torch_device: torch.device
-    layouts: list[tuple[Any, Any, torch.dtype]]
+    allocators: list[Callable[[], torch.Tensor]]
     read: list[int]
     written: list[int]
 
@@ -39,49 +39,45 @@ class Kernel:
         self._sizes = [position for position, param in params if param.name in op.signature.shape_params]
 
     def run(self, *arguments: Any) -> Any:
-        schema = self._schema
-        key = (
-            *[
-                t if t is None else (t.shape, t.stride(), t.dtype, t.device)
-                for t in arguments[: len(schema.tensors)]
-            ],
-            *[arguments[position] for position in self._sizes],
-            *arguments[schema.params.stop :],
-        )
+        params = self._schema.params
+        key = arguments[params.stop :]
+        for position in self._sizes:
+            key += (arguments[position],)
+        for tensor in arguments[: params.start]:
+            key += (None,) if tensor is None else (tensor.shape, tensor.stride(), tensor.dtype, tensor.device)
         try:
-            frame, library, device, torch_device, layouts, read, written = self._plans.get(key) or self._plan(
+            frame, library, device, allocators, read, written = self._plans.get(key) or self._plan(
                 key, arguments
             )
-            results = [
-                torch.empty_strided(*layout[:2], dtype=layout[2], device=torch_device) for layout in layouts
-            ]
+            results = [allocate() for allocate in allocators]
             addresses = [arguments[i].data_ptr() for i in read] + [results[i].data_ptr() for i in written]
-            call = frame.fill(addresses, arguments[schema.params])
+            call = frame.fill(addresses, arguments[params])
             with made_current(device):
                 handle = library.handle(device.ordinal)
                 if size := frame.workspace_bytes(handle, call):
                     # The allocator hands it out again only to later work on the same stream.
-                    workspace = torch.empty(size, dtype=torch.uint8, device=torch_device)
+                    workspace = results[0].new_empty(size, dtype=torch.uint8)
                     call.workspace, call.workspace_bytes = workspace.data_ptr(), size
-                handle.run(schema.signature.name, call, current_stream(device))
+                handle.run(frame.op, call, current_stream(device))
         except CallError as error:
-            raise in_context(error, schema.signature, schema.direction) from None
+            raise in_context(error, self._schema.signature, self._schema.direction) from None
         return tuple(results) if len(results) > 1 else results[0]
 
     def fake(self, *arguments: Any) -> Any:
         schema = self._schema
         try:
             request = schema.read(arguments)
-            layouts = self._layouts(request, schema.views(request))
+            results = [allocate() for allocate in self._allocators(request, schema.views(request))]
         except CallError as error:
             raise in_context(error, schema.signature, schema.direction) from None
-        device = next(iter(request.tensors.values())).device
-        results = [torch.empty_strided(*layout[:2], dtype=layout[2], device=device) for layout in layouts]
         return tuple(results) if len(results) > 1 else results[0]
 
-    def _layouts(self, request: Request, views: dict[str, View]) -> list[tuple[Any, Any, torch.dtype]]:
+    def _allocators(self, request: Request, views: dict[str, View]) -> list[Callable[[], torch.Tensor]]:
         chosen = [views[name] if name in request.wanted else _NOTHING for name in self._schema.results]
-        return [(view.shape, view.strides, TORCH_TYPES[view.dtype]) for view in chosen]
+        return [
+            partial(torch.empty_strided, shape, strides, dtype=TORCH_TYPES[dtype], device=request.device)
+            for shape, strides, dtype in chosen
+        ]
 
     def _plan(self, key: tuple[Any, ...], arguments: Sequence[Any]) -> _Plan:
         schema = self._schema
@@ -89,14 +85,12 @@ class Kernel:
         views = schema.views(request)
         operands = schema.signature.variants[request.position].operands[schema.direction]
         read = [name for name in operands if name in request.tensors]
-        torch_device = next(iter(request.tensors.values())).device
-        device = device_of(torch_device)
+        device = device_of(request.device)
         plan = _Plan(
             Frame(schema.signature, schema.direction, request.position, views, [*read, *request.wanted]),
             self._op.library_for(device.gpu or "emulator"),
             device,
-            torch_device,
-            self._layouts(request, views),
+            self._allocators(request, views),
             [schema.tensors.index(name) for name in read],
             [schema.results.index(name) for name in request.wanted],
         )

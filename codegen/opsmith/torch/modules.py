@@ -35,13 +35,9 @@ class RMSNorm(nn.RMSNorm):
         epsilon = self.eps
         if epsilon is None:
             epsilon = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
-        output: Tensor
-        if len(self.normalized_shape) == 1:
-            output = _t5_layer_norm(x, self.weight, epsilon)
-        else:
-            weight = None if self.weight is None else self.weight.flatten()
-            output = _t5_layer_norm(x.flatten(-len(self.normalized_shape)), weight, epsilon).reshape(x.shape)
-        return output
+        rows = x.flatten(-len(self.normalized_shape))
+        output: Tensor = _t5_layer_norm(rows, None if self.weight is None else self.weight.flatten(), epsilon)
+        return output if len(self.normalized_shape) == 1 else output.reshape(x.shape)
 
 
 class GroupNorm(nn.GroupNorm):

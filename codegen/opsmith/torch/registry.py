@@ -8,7 +8,7 @@ import torch
 
 from opsmith import ops
 from opsmith.run import Op
-from opsmith.torch.autograd import autograd_kernel
+from opsmith.torch.autograd import Differentiation
 from opsmith.torch.function import user_function
 from opsmith.torch.kernels import Kernel
 from opsmith.torch.schema import Schema
@@ -33,18 +33,26 @@ def register(op: Op[Any, Any]) -> Callable[..., Any]:
     forward = Schema(op.signature, "forward")
     with _REGISTERING:
         if name not in _OPERATORS:
-            backward = Schema(op.signature, "backward")
-            run_forward = _OPERATORS[name] = _define(name, op, forward)
-            run_backward = _define(f"{name}_backward", op, backward) if backward.results else None
-            _LIBRARY.impl(name, autograd_kernel(forward, backward, run_forward, run_backward), "Autograd")
+            _OPERATORS[name] = _define_both(name, op, forward)
     function = user_function(forward, _OPERATORS[name])
     function.__doc__ = type(op).__doc__
     vars(function)["operator"] = _OPERATORS[name]
     return function
 
 
-def _define(name: str, op: Op[Any, Any], schema: Schema) -> Any:
-    kernel = Kernel(op, schema)
+def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> Any:
+    backward = Schema(op.signature, "backward")
+    kernel = Kernel(op, forward)
+    operators = (
+        _define(name, forward, kernel),
+        _define(f"{name}_backward", backward, Kernel(op, backward)) if backward.results else None,
+    )
+    differentiation = Differentiation(forward, backward, kernel.run, operators)
+    _LIBRARY.impl(name, differentiation.dispatch, "Autograd", with_keyset=True)
+    return operators[0]
+
+
+def _define(name: str, schema: Schema, kernel: Kernel) -> Any:
     _LIBRARY.define(name + schema.text(), tags=(torch.Tag.pt2_compliant_tag,))
     _LIBRARY.impl(name, kernel.run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"opsmith::{name}", kernel.fake, lib=_LIBRARY)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from opsmith.errors import CallError
+import torch
+
 from opsmith.run.arguments import given_tensors, variant_position
 from opsmith.run.layout import View, lay_out
 from opsmith.run.op import shape_values
+from opsmith.run.operand import common_device
 from opsmith.run.torch_place import view_of
 from opsmith.signature import Direction, Param, Signature
 
@@ -21,6 +23,11 @@ class Request(NamedTuple):
     tensors: dict[str, Any]
     wanted: list[str]
     wide_outputs: bool
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = next(iter(self.tensors.values())).device
+        return device
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +104,7 @@ class Schema:
 
     def views(self, request: Request) -> dict[str, View]:
         given = {name: view_of(name, tensor) for name, tensor in request.tensors.items()}
-        (first, device), *others = ((name, tensor.device) for name, tensor in request.tensors.items())
-        for name, other in others:
-            if other != device:
-                raise CallError(f"`{name}` is on {other}, but `{first}` is on {device}")
+        common_device({name: tensor.device for name, tensor in request.tensors.items()})
         variant = self.signature.variants[request.position]
         skipped = [name for name in self.results if name not in request.wanted]
         return lay_out(variant, self.direction, request.sizes, given, {}, skipped, request.wide_outputs)
