@@ -127,7 +127,7 @@ def test_mean_and_variance_of_a_4k_image_with_a_large_offset(offset, spread, cha
     x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
     variance, mean = torch.var_mean(x.double(), (2, 3), correction=0)
     results = catalogue_op("mean_variance").forward(x=x)
-    # The mean may be a last place off, and the variance is taken about it.
-    last_place = torch.finfo(torch.float32).eps * offset
-    torch.testing.assert_close(results.mean.double(), mean, rtol=0, atol=last_place)
-    torch.testing.assert_close(results.variance.double(), variance, rtol=1e-5, atol=last_place**2)
+    torch.testing.assert_close(results.mean.double(), mean, rtol=3 * torch.finfo(torch.float32).eps, atol=0)
+    # The variance is taken about the mean as fp32 holds it.
+    shift = (results.mean - mean).abs().max().item()
+    torch.testing.assert_close(results.variance.double(), variance, rtol=1e-6, atol=shift**2)

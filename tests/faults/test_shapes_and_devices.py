@@ -50,6 +50,8 @@ def test_three_rows_at_a_stride_of_2_to_the_30(columns):
     results = assert_layer_norm_is_right(**given | {"x": x})
     catalogue_op("layer_norm").forward(x=x, weight=given["weight"], bias=given["bias"], out={"y": y})
     assert_close(y, results["y"])
+    del memory, x, y
+    torch.cuda.empty_cache()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
