@@ -4,7 +4,6 @@ Run `python benchmarks/spec_scaling.py` in a checkout with the dev extra. Times 
 runs in a fresh process, after a small spec has warmed the imports; memory is the growth of its peak.
 """
 
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -41,7 +40,9 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # getrusage would not do: a child starts with its parent's peak.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def measure(ops: int, statements: int) -> list[str]:
@@ -72,7 +73,7 @@ def main() -> None:
     from support.oversized_specs import OVERSIZED
 
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = list(pool.map(measure, (1, 1, 5, 50), (50, 500, 8, 8)))
+        rows = list(pool.map(measure, (1, 1, 3, 30), (30, 300, 8, 8)))
     print_table(["ops", "statements", "parse", "derive", "plan and render", "total", "MB"], rows)
     seconds, name = max(
         (timed(lambda text=text: refuse(text)), name) for name, (text, _) in OVERSIZED.items()

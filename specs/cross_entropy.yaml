@@ -16,8 +16,10 @@ saved:
 
 forward: |
   top = MaxOver(logits, cls)
-  lse = top + log(Sum(exp(logits - top), cls))
-  loss = Piecewise((0, target == ignore_index), (lse - At(logits, cls, target), True))
+  spread = log(Sum(exp(logits - top), cls))
+  lse = top + spread
+  # The large values cancel first: lse has already rounded away digits that the loss needs.
+  loss = Piecewise((0, target == ignore_index), (top - At(logits, cls, target) + spread, True))
 
 backward:
   documented:

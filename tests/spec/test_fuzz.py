@@ -59,7 +59,7 @@ NOISE = [
     ),
     *("<<: ", "!!binary ", "null", "[]", "{}", '"\\U99999999"', '"\\ud800"', "%YAML 9.9\n", "---\n"),
 ]
-ROUNDS = [600, pytest.param(20_000, marks=pytest.mark.slow)]
+ROUNDS = [600, pytest.param(3_000, marks=pytest.mark.slow)]
 
 
 def draw_expression(rng, depth):

@@ -48,7 +48,7 @@ class Measurer:
     """Measures each distinct subexpression once, so that checking every node of a tree stays linear."""
 
     def __init__(self, known: Mapping[Expr, Measure] | None = None) -> None:
-        self._known = dict(known or {})
+        self._known: dict[Expr, Measure] = dict(known or {})
 
     def copy(self) -> "Measurer":
         return Measurer(self._known)

@@ -24,7 +24,7 @@ class Namespace:
     @classmethod
     def of(cls, variant: Variant) -> "Namespace":
         """The indices, params and inputs, and whatever the variant's forward has assigned so far."""
-        given = [*variant.loops, *(item.name for item in (*variant.params, *variant.inputs))]
+        given = [*variant.loops, *(p.name for p in variant.params), *(t.name for t in variant.inputs)]
         values: dict[str, Expr] = {name: Symbol(name) for name in given}
         for axis in variant.axes:
             if axis.split:

@@ -80,12 +80,12 @@ def _print(expr: Expr) -> tuple[str, _Binding]:
     if isinstance(expr, Negation):
         if isinstance(expr.args[0], Equal):
             return _relation(expr.args[0], ("!=", "!=")), _Binding.COMPARISON
-        return "~" + _operand(expr.args[0], _Binding.ATOM), _Binding.PRODUCT
+        return "~" + _truth(expr.args[0], _Binding.ATOM), _Binding.PRODUCT
     if expr.func in _RELATIONS:
         return _relation(expr, _RELATIONS[expr.func]), _Binding.COMPARISON
     if expr.func in _CONNECTIVES:
         sign, binding = _CONNECTIVES[expr.func]
-        return sign.join(map(_connected, expr.args)), binding
+        return sign.join(_truth(side, _Binding.SUM) for side in expr.args), binding
     return _atom(expr), _Binding.ATOM
 
 
@@ -109,8 +109,8 @@ def _call(name: str, arguments: list[Expr]) -> str:
     return f"{name}({', '.join(map(to_text, arguments))})"
 
 
-def _connected(expr: Expr) -> str:
-    return str(not expr.is_zero) if expr.is_Number else _operand(expr, _Binding.SUM)
+def _truth(expr: Expr, needed: _Binding) -> str:
+    return str(not expr.is_zero) if expr.is_Number else _operand(expr, needed)
 
 
 def _relation(expr: Expr, signs: tuple[str, str]) -> str:
