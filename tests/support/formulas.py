@@ -84,11 +84,13 @@ RIGHT = [
      "gm = -Sum(g*t, col) + gv*Sum(-2*(x - m), col)/n; dx = g*t + gv*2*(x - m)/n + gm/n"),
     (LAYER_NORM, "g = dy*w; f = sqrt(Mean(x*x, col) - m*m + eps); o = g - u*Mean(g*u, col); "
      "dx = (o - Mean(o, col))/f; dw = Sum(dy*x/f, row) - Sum(dy*m*t, row)"),
-    (BATCH_NORM, "n = Size(row); dw = Sum(dy*u, row); dx = w/(n*sqrt(var + eps))*(n*dy - Sum(dy, row) - u*dw)"),
+    (BATCH_NORM, "n = Size(row); dw = Sum(dy*u, row); "
+     "dx = w/(n*sqrt(var + eps))*(n*dy - Sum(dy, row) - u*dw)"),
     ("m = Mean(x, row, col); t = (Mean((x - m)**2, row, col) + p)**-0.5; y = (x - m)*t*w",
      "g = dy*w; u = (x - m)*t; "
      "dx = t*(g - Mean(w*Mean(dy, row), col) - u*Mean(Mean(g*u, col), row))"),
-    ("m = Mean(x, col); r = sqrt(Sum((x - m)**2, col)/(Size(col) - 1))", "dx = dr*(x - m)/((Size(col) - 1)*r)"),
+    ("m = Mean(x, col); r = sqrt(Sum((x - m)**2, col)/(Size(col) - 1))",
+     "dx = dr*(x - m)/((Size(col) - 1)*r)"),
     ("m = Mean(x, col); f = sqrt(Mean((x - m)**2, col)); y = (x - m)/(f + p)",
      "dx = (dy - Mean(dy, col))/(f + p) - y*Mean(dy*y, col)/f"),
     ("n = sqrt(Sum(x**2, col)); y = x/n", "dx = (dy - y*Sum(dy*y, col))/n"),
@@ -116,6 +118,11 @@ RIGHT = [
      f"n = Size(row) - Sum(target == k, row); dx = ds*(target != k)*(exp(x - t) - {ONE_HOT})/n"),
     ("s = Sum(Sum(x, col)**2, row)", "dx = 2*ds*Size(col)*Mean(x, col)"),
     ("y = x*Sum(x*v, row, col)", "dv = Sum(x, col)*Sum(Sum(dy*x, row), col)"),
+    ("r = Sum(mask*x, col)/Max(Sum(mask, col), 1)", "dx = Piecewise((dr/Sum(mask, col), mask), (0, True))"),
+    ("y = Piecewise((erf(x), x > 1), (0, True))", "dx = dy*2/sqrt(pi)*exp(-x*x)*(y > erf(1))"),
+    ("r = Sum(Abs(x)**p, col)**(1/p)", "dx = dr*x*Abs(x)**(p - 2)/r**(p - 1)"),
+    (f"f = exp(x)/Sum(exp(x), col); u = Sum(f*{ONE_HOT}, col); r = -(1 - u)**2*log(u)",
+     f"dx = dr*(2*(1 - u)*u*log(u) - (1 - u)**2)*({ONE_HOT} - f)"),
     ("y = x*(col + 1)/Size(col)", "dx = dy - dy*(Size(col) - 1 - col)/Size(col)"),
     square_except("(col < 0) | (col >= Size(col)) | (p <= 0) | (x**2 + x + 1 < 0)"),
 ]  # fmt: skip
@@ -172,7 +179,8 @@ WRONG = [
     ("y = Piecewise((x, x > 0), (a*x, True))", "dx = dy*Piecewise((1, y > 0), (a, True))"),
     ("y = Piecewise((x, x > a), (b, True))", "dx = dy*(y > a)"),
     ("y = x*(z > 0)", "dx = dy*Piecewise((1, z > 0), (1, z < -40), (0, True))"),
-    ("y = Piecewise((x, x > 0), (w*x, True))", "dw = Piecewise((Sum(dy*x, row), Sum(x, row) <= 0), (0, True))"),
+    ("y = Piecewise((x, x > 0), (w*x, True))",
+     "dw = Piecewise((Sum(dy*x, row), Sum(x, row) <= 0), (0, True))"),
     ("y = x*w", "dw = Sum(dy, row)*Mean(x, row)"),
     ("y = x*w", "dw = Sum(Sum(dy*x, row), row)"),
     ("y = x*w", "dw = Mean(Sum(dy*x, row), col)"),
@@ -191,6 +199,11 @@ WRONG = [
     (ENTROPY, "dx = dr*(exp(t) - (col == 0))"),
     (f"t = log(Sum(exp(x), col)); r = Piecewise((0, target == k), (t - Sum(x*{ONE_HOT}, col), True))",
      f"dx = dr*(exp(x - t) - {ONE_HOT})"),
+    ("y = Piecewise((x, log(x) > 0), (2*x, True))", "dx = dy*Piecewise((1, x > 1), (2, x > 0), (0, True))"),
+    ("t = log(x); y = Piecewise((t, x > 0), (x, True))", "dx = dy/Abs(x)"),
+    ("y = x*Sum(Max(z, 0), col)", "dx = dy*Sum(Max(z, 0), col)**2/Sum(Abs(z)/2 + z/2, col)"),
+    ("y = x*Sum(z**2, col)", "dx = dy*Sum(sqrt(z**3)*sqrt(z), col)"),
+    (f"y = x*Sum(z*{ONE_HOT}, col)", "dx = dy*z"),
     ("y = x*(target > 3)", "dx = dy*(target >= 3)"),
 ]  # fmt: skip
 

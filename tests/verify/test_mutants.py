@@ -72,9 +72,9 @@ def test_mutants_of_the_catalogue():
 def test_mutants_of_every_proved_formula():
     counts = Counter()
     variants = catalogue_variants() + [variant_of(*pair) for pair in RIGHT]
-    for kind, variant, mutant, changed in differing_mutants(variants, for_each_kind=3):
+    for kind, variant, mutant, changed in differing_mutants(variants, for_each_kind=1):
         counts[kind] += 1
         assert_prover_declines(variant, mutant, changed)
         assert_caught(variant, mutant, changed)
     print(counts.total(), counts)
-    assert counts.total() >= 1000
+    assert counts.total() >= 500

@@ -30,6 +30,9 @@ TargetOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ModeOption = Annotated[
+    list[str] | None, typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode.")
+]
 PrefixOption = Annotated[
     str | None, typer.Option("--prefix", help="Rename the symbols and the header, to live beside MIOpen.")
 ]
@@ -58,3 +61,11 @@ def spec_path(argument: str) -> Path:
 def spec_paths(arguments: Sequence[str] | None) -> list[Path]:
     """The files that the SPEC arguments name, or the catalogue if there are none."""
     return [spec_path(argument) for argument in arguments] if arguments else catalogue_paths()
+
+
+def assignments(option: str, arguments: list[str] | None) -> dict[str, str]:
+    for argument in arguments or ():
+        if "=" not in argument:
+            raise OpsmithError(f"{option} takes NAME=VALUE, not `{argument}`")
+    parts = (argument.partition("=") for argument in arguments or ())
+    return {name.strip(): value.strip() for name, _, value in parts}

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from opsmith.cli.arguments import SpecArgument, spec_path
+from opsmith.cli.arguments import ModeOption, SpecArgument, assignments, spec_path
 from opsmith.errors import OpsmithError
 from opsmith.explain import as_html, as_latex, as_text, explain
 from opsmith.spec import load_spec
@@ -32,10 +32,7 @@ def command(
         Format | None, typer.Option("--format", help="The default is what --out's suffix says, else text.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Write to this file instead of printing.")] = None,
-    modes: Annotated[
-        list[str] | None,
-        typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode."),
-    ] = None,
+    modes: ModeOption = None,
     plot_at: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="The value of a param or another input in the plots."),
@@ -52,14 +49,6 @@ def command(
         out.write_text(text, encoding="utf-8")
     else:
         print(text, end="")
-
-
-def assignments(option: str, arguments: list[str] | None) -> dict[str, str]:
-    for argument in arguments or ():
-        if "=" not in argument:
-            raise OpsmithError(f"{option} takes NAME=VALUE, not `{argument}`")
-    parts = (argument.partition("=") for argument in arguments or ())
-    return {name.strip(): value.strip() for name, _, value in parts}
 
 
 def _value(op: Spec, name: str, text: str) -> Fraction:

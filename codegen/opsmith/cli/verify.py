@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opsmith.cli import CHECK_FAILED
-from opsmith.cli.arguments import JsonOption, SpecArguments, spec_paths
+from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignments, spec_paths
 from opsmith.errors import OpsmithError
 from opsmith.spec import load_spec, parse_formula
 from opsmith.verify import TIME_LIMIT, Finding, reports, verify_variant
@@ -21,10 +21,7 @@ def command(
             "--formula", metavar='"dx = ..."', help="Check this instead of the documented formulas."
         ),
     ] = None,
-    modes: Annotated[
-        list[str] | None,
-        typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode."),
-    ] = None,
+    modes: ModeOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail a formula that only `agrees`.")] = False,
     as_json: JsonOption = False,
     junit: Annotated[Path | None, typer.Option("--junit", help="Also write JUnit XML to this file.")] = None,
@@ -35,7 +32,7 @@ def command(
         raise OpsmithError("--formula needs exactly one SPEC")
     if not time_limit > 0:
         raise OpsmithError("--time-limit must be more than 0 seconds")
-    chosen = dict(map(_mode, modes or ()))
+    chosen = assignments("--mode", modes)
     # Bad input is refused before the first verdict is printed.
     jobs = [
         (variant, [parse_formula(variant, text, "--formula") for text in formulas] if formulas else None)
@@ -54,10 +51,3 @@ def command(
         junit.write_text(reports.as_junit(findings, strict), encoding="utf-8")
     if not all(finding.passes(strict) for finding in findings):
         raise typer.Exit(CHECK_FAILED)
-
-
-def _mode(argument: str) -> tuple[str, str]:
-    name, equals, value = argument.partition("=")
-    if not equals:
-        raise OpsmithError(f"--mode takes NAME=VALUE, not `{argument}`")
-    return name.strip(), value.strip()

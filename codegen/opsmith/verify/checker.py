@@ -23,7 +23,7 @@ from opsmith.verify.numeric.points import NoPoints, Space
 from opsmith.verify.numeric.search import Search
 from opsmith.verify.numeric.shrink import shrink
 from opsmith.verify.program import DERIVED, Program
-from opsmith.verify.symbolic.prover import Gap, find_gap
+from opsmith.verify.symbolic.prover import TOO_LARGE, Gap, find_gap
 
 MIN_POINTS = 8
 _NO_POINTS = "too few inputs were found at which the forward has a value"
@@ -105,7 +105,7 @@ def _standing(finding: Finding, search: Search, gap: Gap | None) -> Finding:
             finding, verdict="proved", reason="", warnings=(*warnings, *_label_warnings(program, gradient))
         )
     reason = f"equal at {search.tried} points, but not proved: {gap.reason}" if gap else ""
-    if gap and find_gap(program, gradient, with_kinks=False) is None:
+    if gap and gap is not TOO_LARGE and find_gap(program, gradient, with_kinks=False) is None:
         reason = "proved except on the boundaries between branches"
         if not is_at_kink:
             warnings.append(f"may differ at a kink or another boundary{_where(gap)}")

@@ -8,6 +8,7 @@ from sympy import Expr, Integer, S, Symbol
 
 from opsmith.spec.expr import Both, Either, Equal, Less, LessEqual, Select, Size, names_in, operands_of
 from opsmith.spec.model import Param, Statement, Tensor, Variant, gradient_name
+from opsmith.verify.budget import spend
 
 DERIVED = "derived."
 FORMULA = "formula."
@@ -106,6 +107,7 @@ class Program:
             if is_finished:
                 yield node
             elif node not in seen:
+                spend(1)
                 seen.add(node)
                 stack.append((node, True))
                 stack += [(operand, False) for operand in reversed(self.operands(node))]

@@ -22,8 +22,8 @@ from opsmith.verify.numeric.roots import Line, round_number_between
 
 MAX_CONSTANTS = 8
 HAIR = Fraction(1, 10**24)
-_GRID = (0, Fraction(1, 1000), 1, 4, 30, 1000, 10**6)
-_WIDE_GRID = (Fraction(1, 10**9), Fraction(1, 10), Fraction(1, 2), 2, 3, 5, 10, 100, 10**4, 10**9, 10**18)
+_GRID = tuple(map(Fraction, ("0", "1e-3", "1", "4", "30", "1e3", "1e6")))
+_WIDE_GRID = tuple(map(Fraction, ("1e-9", "0.1", "0.5", "2", "3", "5", "10", "100", "1e4", "1e9", "1e18")))
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Boundaries:
         return coordinate.name in self._space.free_axes or self._space.kind(coordinate.name) != "real"
 
     def _grid(self, coordinate: Coordinate, is_thorough: bool) -> list[Fraction]:
-        values = [Fraction(t) for t in (*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ()))]
+        values = [*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ())]
         if self._is_integer(coordinate):
             values = [t for t in values if t.denominator == 1] + [
                 Fraction(int(c) + 2) for c in self._constants

@@ -67,7 +67,7 @@ class Evaluation:
     ) -> None:
         self.program, self.point, self.arithmetic = program, point, arithmetic
         self._decider = branches_of or self
-        self._values = dict(given)
+        self._values: dict[Expr, Array] = dict(given)
         self._margins: dict[Expr, Array] = {}
 
     def value(self, expr: Expr) -> Array:
@@ -132,9 +132,9 @@ class Evaluation:
             sympy.Add: math.add,
             sympy.Mul: math.multiply,
             sympy.Pow: math.power,
-            nodes.Both: lambda a, b: _truth(ZERO not in (a, b)),
-            nodes.Either: lambda a, b: _truth((a, b) != (ZERO, ZERO)),
-            nodes.Negation: lambda a: _truth(a == ZERO),
+            nodes.Both: lambda *sides: _truth(ZERO not in sides),
+            nodes.Either: lambda *sides: _truth(set(sides) != {ZERO}),
+            nodes.Negation: lambda *sides: _truth(ZERO in sides),
         }
         return elementwise(operations[type(expr)], *operands)
 

@@ -22,8 +22,8 @@ from opsmith.verify.numeric.judge import Judge, Kind, Mismatch
 from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED, FORMULA
 
-# Each probe puts an input's elements at `centre + spread * (0, 1, 2, ...)`.
-_PROBES = (
+# Each probe puts an input's elements at `centre + spread * (0, 1, 3, 6, ...)`.
+_PROBES: tuple[tuple[int | Fraction, int | Fraction], ...] = (
     (0, 1),
     *((centre, Fraction(1, 4)) for centre in (20, -20, 100, -100)),
     (Fraction(1, 10**8), Fraction(1, 10**8)),
@@ -61,7 +61,7 @@ def _probes(judge: Judge, point: Point) -> Iterator[Point]:
         for centre, spread in _PROBES:
             count = len(point.values[name])
             yield point.with_values(
-                name, tuple(stored(centre + spread * i * (i + 1) / 2) for i in range(count))
+                name, tuple(stored(centre + spread * (i * (i + 1) // 2)) for i in range(count))
             )
 
 

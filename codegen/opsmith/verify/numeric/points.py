@@ -182,7 +182,9 @@ class Space:
         return Point(sizes, lengths, values) if is_usable else None
 
     def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:
-        values = {name: (self._param(generator, name, count),) for name in self.params}
+        values: dict[str, tuple[Fraction, ...]] = {
+            name: (self._param(generator, name, count),) for name in self.params
+        }
         point = self._laid_out(sizes, values)
         if point is None:
             if count > 1000:

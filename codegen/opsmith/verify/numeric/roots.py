@@ -40,7 +40,8 @@ class Line:
         roots: set[Fraction] = set()
         followed: dict[int, list[Fraction]] = {}
         for _ in range(ROUNDS):
-            ordered, extrema = sorted(known), set()
+            ordered = sorted(known)
+            extrema: set[Fraction] = set()
             curves = zip(*map(self._at, ordered), strict=True)
             for heights, curve in {heights: curve for curve, heights in enumerate(curves)}.items():
                 samples = [

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from sympy import Symbol
 
@@ -14,8 +16,16 @@ from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import FORMULA
 
 MAX_DRAWS = 300
-QUICK = {"draws": 12, "starts": 4, "steps": 50_000}
-THOROUGH = {"draws": 60, "starts": 60, "steps": 300_000}
+
+
+class Effort(NamedTuple):
+    draws: int
+    starts: int
+    steps: int
+
+
+QUICK = Effort(draws=12, starts=4, steps=50_000)
+THOROUGH = Effort(draws=60, starts=60, steps=300_000)
 
 
 class Search:
@@ -26,8 +36,11 @@ class Search:
         self.found: dict[str, dict[Kind, Mismatch]] = {gradient: {} for gradient in gradients}
         self.tried = 0
         self._draws = islice(judge.space.random_points(seed=1), MAX_DRAWS)
-        own = [Symbol(FORMULA + gradient) for gradient in gradients if judge.prefix == FORMULA]
-        self.boundaries = Boundaries(judge, [*own, *judge.program.outputs])
+
+    @cached_property
+    def boundaries(self) -> Boundaries:
+        own = [Symbol(FORMULA + gradient) for gradient in self.found if self.judge.prefix == FORMULA]
+        return Boundaries(self.judge, [*own, *self.judge.program.outputs])
 
     def refutation(self, gradient: str) -> Mismatch | None:
         return next((mismatch for mismatch in self.found[gradient].values() if mismatch.refutes), None)
@@ -38,16 +51,14 @@ class Search:
 
     def at_random(self, *, is_thorough: bool = False) -> None:
         effort = THOROUGH if is_thorough else QUICK
-        self._try(self._draws, effort["steps"], until=self.tried + effort["draws"])
+        self._try(self._draws, effort.steps, until=self.tried + effort.draws)
 
     def on_boundaries(self, *, is_thorough: bool = False) -> None:
         if not self.standing:
             return
         effort = THOROUGH if is_thorough else QUICK
         start = self.small_point() or next(self.judge.space.small_points(seed=2))
-        self._try(
-            self.boundaries.points(start, starts=effort["starts"], is_thorough=is_thorough), effort["steps"]
-        )
+        self._try(self.boundaries.points(start, starts=effort.starts, is_thorough=is_thorough), effort.steps)
 
     def small_point(self) -> Point | None:
         """One in the forward's domain."""

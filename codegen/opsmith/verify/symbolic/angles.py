@@ -14,7 +14,7 @@ MAX_MULTIPLE = 12
 def cos_and_sin(case: Case, angle: Poly) -> Rotation:
     result = (ONE, NOTHING)
     for monomial, factor in angle.terms.items():
-        (cos, sin), count = _unit(case, monomial, abs(factor))
+        (cos, sin), count = _unit(case, monomial, factor if factor > 0 else -factor)
         for _ in range(count):
             result = _composed(result, (cos, sin if factor > 0 else -sin))
     return result

@@ -117,6 +117,8 @@ class Bounds:
     def _of_atom(self, atom: Atom) -> Signs:
         if atom.bound:
             return signs.of_reduction(self._for_all(atom.bound).signs(atom.argument))
+        if atom.kind is Kind.INDICATOR and atom.argument.is_integer:
+            return frozenset(int(sign in atom.accepted) for sign in self.signs(atom.argument))
         return atom.signs if atom.same_sign_as is None else self.signs(atom.same_sign_as)
 
     def _lemmas(self, monomial: Monomial) -> Iterator[Fact]:
@@ -131,7 +133,8 @@ class Bounds:
         if power >= 1 and atom.kind in (Kind.ERF, Kind.SIN, Kind.COS, Kind.INDICATOR):
             room = POSITIVE if atom.kind is Kind.ERF else NONNEGATIVE
             yield from ((ONE - value, room), (ONE + value, room))
-        if power == 1 and atom.kind is Kind.MAX:
+        is_count = atom.kind is Kind.SUM and atom.is_integer and self._of_atom(atom) <= NONNEGATIVE
+        if power == 1 and (atom.kind is Kind.MAX or is_count):
             yield value - atom.argument, NONNEGATIVE
         if power > 0 and atom.is_integer and self._of_atom(atom) == POSITIVE:
             yield value - ONE, NONNEGATIVE
@@ -143,11 +146,19 @@ def is_constant(poly: Poly) -> bool:
     )
 
 
+def _digits(constant: Poly) -> sympy.Expr:
+    return expression(constant).replace(Group, lambda inner: inner).evalf(CONSTANT_DIGITS, chop=True)
+
+
 def _enclosure(value: Poly) -> Iterator[Fact]:
     """Tight rational bounds round a constant such as pi or log(2)."""
     if not is_constant(value) or value.contains(Kind.PARITY, Kind.INDICATOR):
         return
-    digits = expression(value).replace(Group, lambda inner: inner).evalf(CONSTANT_DIGITS, chop=True)
+    # From the inside out, for a tower of exponentials would take for ever.
+    for atom in sorted(value.deep_atoms, key=lambda atom: atom.serial):
+        if not _digits(atom.argument).is_real or abs(_digits(atom.argument)) > CONSTANT_RANGE:
+            return
+    digits = _digits(value)
     if digits.is_Float and sympy.Rational(1, CONSTANT_RANGE) < abs(digits) < CONSTANT_RANGE:
         middle = Fraction(*map(int, sympy.Rational(digits).as_numer_denom()))
         yield value - Poly.number(middle - abs(middle) * CONSTANT_SLACK), POSITIVE

@@ -53,6 +53,11 @@ def _undone(case: Case, poly: Poly) -> Poly | None:
     """A polynomial of the same sign with one monotone function fewer."""
     if len(poly.terms) == 1:
         return poly.atoms[0].same_sign_as
+    if len(poly.atoms) == 2 and all(atom.kind is Kind.ERF for atom in poly.atoms):
+        first, second = poly.atoms
+        for sign in (1, -1):
+            if poly == Poly.atom(second) + Poly.atom(first).scaled(sign):
+                return second.argument + first.argument.scaled(sign)
     varying = [monomial for monomial in poly.terms if not is_constant(Poly({monomial: 1}))]
     logs = [m for m in varying if len(m) == 1 and m[0][0].kind is Kind.LOG and m[0][1] == 1]
     if logs and (logs == varying or any(len(monomial[0][0].argument.terms) > 1 for monomial in logs)):

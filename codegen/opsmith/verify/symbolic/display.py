@@ -21,7 +21,11 @@ def expression(poly: Poly) -> Expr:
 def factored_expression(factors: Factors) -> Expr:
     number, parts = factors.number, []
     for part, power in factors.parts:
-        scale = _leading(part) if max(map(abs, part.terms.values())) > LARGEST_PLAIN_FACTOR else Fraction(1)
+        scale = (
+            _leading(part)
+            if max(abs(c.numerator) for c in part.terms.values()) > LARGEST_PLAIN_FACTOR
+            else Fraction(1)
+        )
         number *= scale**power
         parts.append(group(expression(part.scaled(1 / scale))) ** power)
     return sympy.Mul(_term(factors.monomial, number), *parts)

@@ -30,7 +30,7 @@ from opsmith.verify.symbolic.rewrite import rewrite
 from opsmith.verify.symbolic.translate import Translator
 from opsmith.verify.symbolic.zero import is_zero
 
-PROOF_STEPS = 300_000
+PROOF_STEPS = 100_000
 MAX_SHOWN_TERMS = 12
 
 
@@ -41,6 +41,9 @@ class Gap:
     reason: str
     difference: Expr | None = None
     where: tuple[Expr, ...] = ()
+
+
+TOO_LARGE = Gap("the algebra grows too large")
 
 
 def find_gap(
@@ -59,7 +62,7 @@ def find_gap(
                 gradient
             )
     except (OutOfSteps, RecursionError):
-        return Gap("the algebra grows too large")
+        return TOO_LARGE
     except Unsupported as error:
         return Gap(str(error))
     except Impossible:

@@ -36,7 +36,7 @@ def _term(case: Case, monomial: Monomial) -> Poly:
 
 
 def _guards_hold(case: Case, indicators: list[Atom]) -> bool:
-    """A term's other factors, and its other indicators too, may have a value only where an indicator holds."""
+    """A term's other factors, other indicators too, may have a value only where an indicator holds."""
     is_undefined = False
     for atom in reversed(indicators):
         try:
