@@ -25,7 +25,8 @@ template <class Call> double microseconds(Call call) {
         cudaDeviceSynchronize();
         const auto start = std::chrono::steady_clock::now();
         for (int i = 0; i < kCalls; ++i) call();
-        times.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
+        times.push_back(
+            std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
     }
     std::nth_element(times.begin(), times.begin() + kBursts / 2, times.end());
     return times[kBursts / 2] / kCalls;
@@ -57,21 +58,22 @@ int main() {
     const Tensor x({8, 4096}), y({8, 4096}), dx({8, 4096}), weight({4096}), dweight({4096}), rstd({8});
     size_t workspace_bytes;
     void* workspace;
-    check(miopenGetT5LayerNormBackwardWorkspaceSize(handle, MIOPEN_WEIGHT_BIAS_T5, y.description, x.description,
-                                                    weight.description, rstd.description, dx.description,
-                                                    dweight.description, &workspace_bytes));
+    check(miopenGetT5LayerNormBackwardWorkspaceSize(handle, MIOPEN_WEIGHT_BIAS_T5, y.description,
+                                                    x.description, weight.description, rstd.description,
+                                                    dx.description, dweight.description, &workspace_bytes));
     cudaMalloc(&workspace, workspace_bytes);
 
     const double launch = microseconds([] { empty<<<8, 512>>>({}); });
     const double forward = microseconds([&] {
-        check(miopenT5LayerNormForward(handle, MIOPEN_WEIGHT_BIAS_T5, x.description, x.data, weight.description,
-                                       weight.data, 1e-5f, y.description, y.data, rstd.description, rstd.data));
+        check(miopenT5LayerNormForward(handle, MIOPEN_WEIGHT_BIAS_T5, x.description, x.data,
+                                       weight.description, weight.data, 1e-5f, y.description, y.data,
+                                       rstd.description, rstd.data));
     });
     const double backward = microseconds([&] {
-        check(miopenT5LayerNormBackward(handle, MIOPEN_WEIGHT_BIAS_T5, workspace, workspace_bytes, y.description,
-                                        y.data, x.description, x.data, weight.description, weight.data,
-                                        rstd.description, rstd.data, dx.description, dx.data, dweight.description,
-                                        dweight.data));
+        check(miopenT5LayerNormBackward(handle, MIOPEN_WEIGHT_BIAS_T5, workspace, workspace_bytes,
+                                        y.description, y.data, x.description, x.data, weight.description,
+                                        weight.data, rstd.description, rstd.data, dx.description, dx.data,
+                                        dweight.description, dweight.data));
     });
     std::printf("an empty launch: %.2f us\n", launch);
     std::printf("forward:  %.2f us, %.2f beyond its one launch\n", forward, forward - launch);

@@ -24,7 +24,8 @@ OPSMITH_DEVICE Division divide(Index number, const Extent& extent) {
 // Adds the place of a row (from kInnerRow) or a column (from kInnerColumn) to `count` operands' offsets.
 // kNarrow says that, where there are several dimensions, positions and strides have only 32 bits.
 template <int kInner, int kCount, bool kNarrow>
-OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Operand* operands, Index* offsets) {
+OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Operand* operands,
+                           Index* offsets) {
     constexpr int kOutward = kInner == kInnerRow ? -1 : 1;
     const int dims = kInner == kInnerRow ? geometry.row_dims : geometry.column_dims;
     if (dims <= 1) {
@@ -38,7 +39,8 @@ OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Opera
             // Within 32 bits the first guess is always right.
             const unsigned quotient = multiply_high(unsigned(position), extent.reciprocal);
             const int remainder = unsigned(position) - quotient * unsigned(extent.size);
-            OPSMITH_EACH(i, kCount) offsets[i] = multiply_add(remainder, int(operands[i].strides[dim]), offsets[i]);
+            OPSMITH_EACH(i, kCount)
+                offsets[i] = multiply_add(remainder, int(operands[i].strides[dim]), offsets[i]);
             position = quotient;
         } else {
             const Division division = divide(position, extent);
@@ -95,13 +97,15 @@ OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
 }
 
 // With a beta of 0 the destination is not read: it may hold NaN.
-template <bool kBlends, class Real> OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
+template <bool kBlends, class Real>
+OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
     if (!kBlends) return value;
     value *= Real(operand.alpha);
     return operand.beta == 0 ? value : value + Real(operand.beta) * load_real<Real>(operand, offset);
 }
 
-template <bool kBlends, class Real> OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value) {
+template <bool kBlends, class Real>
+OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value) {
     if (!operand.data) return;
     value = blended<kBlends>(operand, offset, value);
     switch (operand.dtype) {
@@ -137,7 +141,8 @@ OPSMITH_DEVICE void store_values(const Operand& operand, Index offset, float* va
         OPSMITH_EACH(i, kChunkElements<Format>) values[i] *= float(operand.alpha);
         if (operand.beta != 0) {
             const Chunk old = load_chunk(address, bytes);
-            OPSMITH_EACH(i, kChunkElements<Format>) values[i] += float(operand.beta) * element_of<Format>(old, i);
+            OPSMITH_EACH(i, kChunkElements<Format>)
+                values[i] += float(operand.beta) * element_of<Format>(old, i);
         }
     }
     store_chunk(address, chunk_of<Format>(values), bytes);
@@ -154,9 +159,10 @@ template <class Format> OPSMITH_DEVICE float widen_element(const Operand& operan
     return operand.dtype == DType::float32 ? Float32::widen(bits) : Format::widen(bits);
 }
 
-// Starts to read `count` neighbours, a chunk's worth or half as many, of a weight or a table. It has the call's
-// format or is float32, and along dimension `dim` it is constant, or else dense and aligned.
-template <class Format> OPSMITH_DEVICE Chunk fetch_side(const Operand& operand, Index offset, int dim, int count) {
+// Starts to read `count` neighbours, a chunk's worth or half as many, of a weight or a table. It has the
+// call's format or is float32, and along dimension `dim` it is constant, or else dense and aligned.
+template <class Format>
+OPSMITH_DEVICE Chunk fetch_side(const Operand& operand, Index offset, int dim, int count) {
     if (operand.strides[dim] == 0) return {{fetch_element<Format>(operand, offset)}};
     if (kElementBytes<Format> == 4 || operand.dtype == Format::kDType)
         return load_chunk(address_of<Format>(operand, offset), count * kElementBytes<Format>);
@@ -165,7 +171,8 @@ template <class Format> OPSMITH_DEVICE Chunk fetch_side(const Operand& operand, 
 }
 
 template <class Format>
-OPSMITH_DEVICE void widen_side(const Operand& operand, const Chunk& fetched, int dim, int count, float* values) {
+OPSMITH_DEVICE void widen_side(const Operand& operand, const Chunk& fetched, int dim, int count,
+                               float* values) {
     constexpr int kMost = kChunkElements<Format>;
     if (operand.strides[dim] == 0) {
         OPSMITH_EACH(i, kMost) values[i] = widen_element<Format>(operand, fetched.word[0]);

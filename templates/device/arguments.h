@@ -55,7 +55,7 @@ struct Geometry {
     Index piece_length, jobs;
     int partial_count; // the pieces that earlier phases left partial results for
     int phase;         // the one stage to sweep in this launch, or kAllPhases
-    int lane_stride;   // the distance between a row's threads: 1, or `slots` where rows lie closer than columns
+    int lane_stride; // the distance between a row's threads: 1, or `slots` where rows lie closer than columns
     int adjacent_bits; // log2 of `lanes` or of `slots`, whichever neighbouring threads run through
     bool flat;         // a full tensor's offset in its row is its column
 
@@ -133,7 +133,9 @@ template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= (M::kPaired 
 // The elements of a row that a resident thread holds: as many as leave it under 128 registers, since the
 // cost of a reduction is spread over them. Weights and sums take a register for each.
 template <class M, int kBytes, int kRowBytes = M::kFull * kBytes + 4 * (M::kSides + M::kColumnSums)>
-constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 32 : kRowBytes <= 22 ? 16 : 8;
+constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 32
+                                    : kRowBytes <= 22                         ? 16
+                                                                              : 8;
 
 // C++ has no empty arrays.
 template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;

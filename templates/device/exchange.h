@@ -22,24 +22,30 @@ struct ClusterPost {
         asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
     }
     OPSMITH_DEVICE void open() const {
-        if (threadIdx.x < 2) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * threadIdx.x));
+        if (threadIdx.x < 2)
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * threadIdx.x));
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
         meet();
     }
     OPSMITH_DEVICE void send(int mailbox, int block, const float* place, float value) const {
-        asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
-                     ::"r"(remote(local(place), block)), "f"(value), "r"(remote(counters + 8 * mailbox, block))
+        asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
+                         remote(local(place), block)),
+                     "f"(value), "r"(remote(counters + 8 * mailbox, block))
                      : "memory");
     }
     OPSMITH_DEVICE void receive(int mailbox, int parity, int bytes) const {
         const unsigned counter = counters + 8 * mailbox;
         if (threadIdx.x == 0) {
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(counter), "r"(bytes) : "memory");
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(counter), "r"(bytes)
+                         : "memory");
         }
         unsigned arrived = 0;
         while (!arrived) {
-            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                         : "=r"(arrived) : "r"(counter), "r"(parity) : "memory");
+            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, "
+                         "1, 0, p; }"
+                         : "=r"(arrived)
+                         : "r"(counter), "r"(parity)
+                         : "memory");
         }
     }
 };
@@ -63,20 +69,25 @@ class Exchange {
 #endif
 
     template <class Stage> OPSMITH_DEVICE void pad(int& first_term) const {
-        OPSMITH_EACH(t, Stage::kTerms) OPSMITH_EACH(copy, 2) {
-            mailbox(first_term + t, copy)[waves + threadIdx.x] = Term<Stage, float>::identity(t);
-        }
+        OPSMITH_EACH(t, Stage::kTerms)
+            OPSMITH_EACH(copy, 2) {
+                mailbox(first_term + t, copy)[waves + threadIdx.x] = Term<Stage, float>::identity(t);
+            }
         first_term += Stage::kTerms;
     }
 
-    template <class Stage> OPSMITH_DEVICE void read(float* totals, int first_term, int first, int step) const {
+    template <class Stage>
+    OPSMITH_DEVICE void read(float* totals, int first_term, int first, int step) const {
         using Rule = Term<Stage, float>;
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Rule::identity(t);
         OPSMITH_ROLLED for (int place = first; place < places; place += step) {
             OPSMITH_EACH(t, Stage::kTerms) {
-                const Chunk four = load_chunk(reinterpret_cast<const char*>(mailbox(first_term + t, turn & 1) + place));
-                const float low = Rule::combine(t, element_of<Float32>(four, 0), element_of<Float32>(four, 1));
-                const float high = Rule::combine(t, element_of<Float32>(four, 2), element_of<Float32>(four, 3));
+                const Chunk four =
+                    load_chunk(reinterpret_cast<const char*>(mailbox(first_term + t, turn & 1) + place));
+                const float low =
+                    Rule::combine(t, element_of<Float32>(four, 0), element_of<Float32>(four, 1));
+                const float high =
+                    Rule::combine(t, element_of<Float32>(four, 2), element_of<Float32>(four, 3));
                 totals[t] = Rule::combine(t, totals[t], Rule::combine(t, low, high));
             }
         }
@@ -85,7 +96,8 @@ class Exchange {
   public:
     template <class... Stage>
     OPSMITH_DEVICE Exchange(int lanes, int blocks, Stages<Stage...>)
-        : lanes(lanes), blocks(blocks), waves(unsigned(blocks * lanes) / wave_size()), places((waves + 3) & ~3) {
+        : lanes(lanes), blocks(blocks), waves(unsigned(blocks * lanes) / wave_size()),
+          places((waves + 3) & ~3) {
         [[maybe_unused]] int first_term = 0;
         if (waves + int(threadIdx.x) < places) (pad<Stage>(first_term), ...);
 #if __CUDA_ARCH__ >= 900
@@ -110,7 +122,8 @@ class Exchange {
 #if __CUDA_ARCH__ >= 900
         if (blocks > 1) {
             OPSMITH_EACH(t, Stage::kTerms) {
-                if (lane < blocks) post().send(turn & 1, lane, mailbox(first_term + t, turn & 1) + wave, totals[t]);
+                if (lane < blocks)
+                    post().send(turn & 1, lane, mailbox(first_term + t, turn & 1) + wave, totals[t]);
             }
             post().receive(turn & 1, turn >> 1 & 1, waves * Stage::kTerms * sizeof(float));
             read<Stage>(totals, first_term, 4 * lane, 4 * wave_size());
@@ -118,7 +131,8 @@ class Exchange {
         } else
 #endif
         {
-            if (lane == 0) OPSMITH_EACH(t, Stage::kTerms) mailbox(first_term + t, turn & 1)[wave] = totals[t];
+            if (lane == 0)
+                OPSMITH_EACH(t, Stage::kTerms) mailbox(first_term + t, turn & 1)[wave] = totals[t];
             __syncthreads();
             read<Stage>(totals, first_term, 0, 4);
         }

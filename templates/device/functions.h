@@ -5,7 +5,7 @@
 
 // The float or the double form of a <math.h> function. The emulator spares itself that header.
 #if defined(OPSMITH_EMULATOR)
-#define OPSMITH_LIBM(name, ...) \
+#define OPSMITH_LIBM(name, ...)                                                                              \
     (sizeof(Real) == 4 ? Real(__builtin_##name##f(__VA_ARGS__)) : Real(__builtin_##name(__VA_ARGS__)))
 #else
 #define OPSMITH_LIBM(name, ...) (sizeof(Real) == 4 ? Real(::name##f(__VA_ARGS__)) : Real(::name(__VA_ARGS__)))

@@ -8,7 +8,7 @@
 #define OPSMITH_DEVICE inline
 #define OPSMITH_UNROLL
 #define OPSMITH_ROLLED
-#define OPSMITH_KERNEL(name, threads, Math, ...) \
+#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
     void name(const void* arguments) { __VA_ARGS__(*static_cast<const ArgumentsOf<Math>*>(arguments)); }
 #else
 #if defined(__CUDACC__)
@@ -24,9 +24,9 @@
 #define OPSMITH_DEVICE __device__ inline __attribute__((always_inline))
 #define OPSMITH_UNROLL _Pragma("unroll")
 #define OPSMITH_ROLLED _Pragma("unroll 1")
-#define OPSMITH_KERNEL(name, threads, Math, ...)                                                            \
-    __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) { \
-        __VA_ARGS__(reread(arguments));                                                                     \
+#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
+    __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) {  \
+        __VA_ARGS__(reread(arguments));                                                                      \
     }
 #endif
 

@@ -18,7 +18,8 @@ template <int kChunks> class Prefetch {
 
   public:
     OPSMITH_DEVICE Prefetch(char* shared, int rows)
-        : ring(shared + threadIdx.x / 32 * rows * kChunks * kWaveBytes + threadIdx.x % 32 * kChunkBytes), rows(rows) {}
+        : ring(shared + threadIdx.x / 32 * rows * kChunks * kWaveBytes + threadIdx.x % 32 * kChunkBytes),
+          rows(rows) {}
     OPSMITH_DEVICE int depth() const { return rows; }
 
     OPSMITH_DEVICE void request(int chunk, const char* address) {
@@ -50,7 +51,9 @@ template <int kChunks> class Prefetch {
     OPSMITH_DEVICE int depth() const { return 1; }
     OPSMITH_DEVICE void request(int chunk, const char* address) { next[chunk] = load_chunk(address); }
     OPSMITH_DEVICE void end_row() {}
-    OPSMITH_DEVICE void take_row(Chunk* chunks) const { OPSMITH_EACH(chunk, kChunks) chunks[chunk] = next[chunk]; }
+    OPSMITH_DEVICE void take_row(Chunk* chunks) const {
+        OPSMITH_EACH(chunk, kChunks) chunks[chunk] = next[chunk];
+    }
 };
 
 #endif

@@ -51,7 +51,8 @@ template <class Stage, int kRows, class Real>
 OPSMITH_DEVICE void reduce_in_block(Real (*totals)[Stage::kTerms], int lanes, int stride) {
     const int span = lanes * stride;
     if (lanes == 1) return;
-    if (stride < wave_size()) OPSMITH_EACH(row, kRows) reduce_in_wave<Stage>(totals[row], stride, span);
+    if (stride < wave_size())
+        OPSMITH_EACH(row, kRows) reduce_in_wave<Stage>(totals[row], stride, span);
     if (span <= wave_size()) return;
 
     Real(*const shared)[kStreamedThreads] = reinterpret_cast<Real(*)[kStreamedThreads]>(shared_memory());

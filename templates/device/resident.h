@@ -45,12 +45,15 @@ template <class M, class Format> class Resident {
     OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
     OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, int row) const { return multiply_add(row, int(operand(i).strides[kInnerRow]), 0); }
+    OPSMITH_DEVICE Index row_offset(int i, int row) const {
+        return multiply_add(row, int(operand(i).strides[kInnerRow]), 0);
+    }
     OPSMITH_DEVICE bool holds(int element) const {
         return element == kEdge ? edge_column >= 0 : element / kWidth < chunk_count;
     }
     OPSMITH_DEVICE int column_of(int element) const {
-        return element == kEdge ? edge_column : first_column + element / kWidth * chunk_stride + element % kWidth;
+        return element == kEdge ? edge_column
+                                : first_column + element / kWidth * chunk_stride + element % kWidth;
     }
 
     OPSMITH_DEVICE explicit Resident(const ArgumentsOf<M>& given) : arguments(&given) {
@@ -73,23 +76,27 @@ template <class M, class Format> class Resident {
         const Extent& inner = geometry().dims[kInnerColumn];
         unsigned bits[M::kSides][kCount];
         OPSMITH_EACH(j, kCount) {
-            const unsigned outer = multiply_high(column + j, inner.reciprocal), within = column + j - outer * unsigned(inner.size);
+            const unsigned outer = multiply_high(column + j, inner.reciprocal),
+                           within = column + j - outer * unsigned(inner.size);
             OPSMITH_EACH(i, M::kSides) {
                 const Operand& side = operand(At::kSides + i);
-                bits[i][j] = fetch_element<Format>(side, int(within) * int(side.strides[0]) + int(outer) * int(side.strides[1]));
+                bits[i][j] = fetch_element<Format>(side, int(within) * int(side.strides[0]) +
+                                                             int(outer) * int(side.strides[1]));
             }
         }
-        OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(j, kCount) {
-            sides[i][place + j] = widen_element<Format>(operand(At::kSides + i), bits[i][j]);
-        }
+        OPSMITH_EACH(i, M::kSides)
+            OPSMITH_EACH(j, kCount) {
+                sides[i][place + j] = widen_element<Format>(operand(At::kSides + i), bits[i][j]);
+            }
     }
 
     // The last chunk first, and the others pushed in before it: this runs once, so it had better be short.
     OPSMITH_DEVICE void load_all_sides() {
         OPSMITH_ROLLED for (int k = chunk_count - 1; k >= 0; --k) {
-            OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(e, kElements - kWidth) {
-                sides[i][kElements - 1 - e] = sides[i][kElements - 1 - e - kWidth];
-            }
+            OPSMITH_EACH(i, M::kSides)
+                OPSMITH_EACH(e, kElements - kWidth) {
+                    sides[i][kElements - 1 - e] = sides[i][kElements - 1 - e - kWidth];
+                }
             load_sides<kWidth>(first_column + k * chunk_stride, 0);
         }
         if (edge_column >= 0) load_sides<1>(edge_column, kEdge);
@@ -97,28 +104,34 @@ template <class M, class Format> class Resident {
 
     OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, int row) const {
         if (row < rows()) {
-            OPSMITH_EACH(i, M::kFull) OPSMITH_EACH(k, kChunks) {
-                const char* start = address_of<Format>(operand(i), row_offset(i, row) + first_column);
-                if (k < chunk_count) prefetch.request(i * kChunks + k, start + k * chunk_stride * kElementBytes<Format>);
-            }
+            OPSMITH_EACH(i, M::kFull)
+                OPSMITH_EACH(k, kChunks) {
+                    const char* start = address_of<Format>(operand(i), row_offset(i, row) + first_column);
+                    if (k < chunk_count)
+                        prefetch.request(i * kChunks + k, start + k * chunk_stride * kElementBytes<Format>);
+                }
         }
         prefetch.end_row();
     }
 
     OPSMITH_DEVICE void fetch(Extras& into, int row) const {
         if (row >= rows()) return;
-        if (edge_column >= 0) OPSMITH_EACH(i, M::kFull) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
+        if (edge_column >= 0)
+            OPSMITH_EACH(i, M::kFull) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
         OPSMITH_EACH(i, M::kRowReals) {
-            into.reals[i] = fetch_element<Format>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, row));
+            into.reals[i] =
+                fetch_element<Format>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, row));
         }
         OPSMITH_EACH(i, M::kRowIntegers) {
-            into.integers[i] = load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, row));
+            into.integers[i] =
+                load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, row));
         }
     }
 
     OPSMITH_DEVICE void start_row() {
         float reals[kAtLeastOne<M::kRowReals>];
-        OPSMITH_EACH(i, M::kRowReals) reals[i] = widen_element<Format>(operand(At::kRowReals + i), extras.reals[i]);
+        OPSMITH_EACH(i, M::kRowReals)
+            reals[i] = widen_element<Format>(operand(At::kRowReals + i), extras.reals[i]);
         maths.start(arguments->scalars, reals, extras.integers);
     }
 
@@ -131,7 +144,8 @@ template <class M, class Format> class Resident {
         Inputs inputs;
         OPSMITH_EACH(i, M::kFull) {
             inputs.reals[i] = element == kEdge ? Format::widen(extras.edge[i])
-                                               : element_of<Format>(chunks[i * kChunks + element / kWidth], element % kWidth);
+                                               : element_of<Format>(chunks[i * kChunks + element / kWidth],
+                                                                    element % kWidth);
         }
         OPSMITH_EACH(i, M::kSides) inputs.reals[At::kSides + i] = sides[i][element];
         OPSMITH_EACH(i, M::kIndices) inputs.integers[i] = column_of(element);
@@ -149,7 +163,8 @@ template <class M, class Format> class Resident {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
         OPSMITH_EACH(k, kChunks) {
-            if (k < chunk_count) OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+            if (k < chunk_count)
+                OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
         exchange.reduce<Stage>(totals, first_term, thread);
@@ -157,7 +172,8 @@ template <class M, class Format> class Resident {
         maths.finish(Stage{}, totals);
 
         // Unpacking the row again costs less than the registers that it would fill unpacked.
-        OPSMITH_EACH(c, M::kFull * kChunks) OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
+        OPSMITH_EACH(c, M::kFull * kChunks)
+            OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
     }
 
     OPSMITH_DEVICE void results_at(int element, float* results) {
@@ -220,7 +236,8 @@ template <class M, class Format> class Resident {
     }
 
     template <class... Stage> OPSMITH_DEVICE void walk(Stages<Stage...>) {
-        Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry().prefetch_start, geometry().prefetch_rows);
+        Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry().prefetch_start,
+                                              geometry().prefetch_rows);
         const int stride = geometry().groups, lead = prefetch.depth() * stride;
         OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride) request(prefetch, group + ahead);
         Extras next = {};
@@ -249,10 +266,12 @@ template <class M, class Format> class Resident {
     }
 
   public:
-    static OPSMITH_DEVICE void run(const ArgumentsOf<M>& arguments) { Resident(arguments).walk(typename M::Rounds{}); }
+    static OPSMITH_DEVICE void run(const ArgumentsOf<M>& arguments) {
+        Resident(arguments).walk(typename M::Rounds{});
+    }
 };
 
 } // namespace opsmith
 
-#define OPSMITH_RESIDENT_KERNEL(name, Math, Format) \
+#define OPSMITH_RESIDENT_KERNEL(name, Math, Format)                                                          \
     OPSMITH_KERNEL(name, kResidentThreads, Math, Resident<Math, Format>::run)

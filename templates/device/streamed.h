@@ -27,7 +27,8 @@ template <class M, class Format, Walk kWalk> class Streamed {
 
     OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& given, Index job) : arguments(&reread(given)) {
         const bool lanes_adjacent = geometry().lane_stride == 1 && geometry().lanes > 1;
-        const int high = threadIdx.x >> geometry().adjacent_bits, low = threadIdx.x - (high << geometry().adjacent_bits);
+        const int high = threadIdx.x >> geometry().adjacent_bits,
+                  low = threadIdx.x - (high << geometry().adjacent_bits);
         const Division place = geometry().pieces.size > 1 ? divide(job, geometry().pieces) : Division{job, 0};
         lane = lanes_adjacent ? low : high;
         row = (place.quotient * geometry().slots + (lanes_adjacent ? high : low)) * kRows;
@@ -35,7 +36,8 @@ template <class M, class Format, Walk kWalk> class Streamed {
 
         // Threads past the last row still meet the barriers; they look at the first row and write nothing.
         OPSMITH_EACH(i, At::kEnd) offsets[i] = 0;
-        locate<kInnerRow, At::kEnd, Path::kChunked>(geometry(), live() ? row : 0, arguments->operands, offsets);
+        locate<kInnerRow, At::kEnd, Path::kChunked>(geometry(), live() ? row : 0, arguments->operands,
+                                                    offsets);
         OPSMITH_EACH(r, kRows) {
             Real reals[kAtLeastOne<M::kRowReals>];
             Index integers[kAtLeastOne<M::kRowIntegers>];
@@ -43,7 +45,8 @@ template <class M, class Format, Walk kWalk> class Streamed {
                 reals[i] = load_real<Real>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, r));
             }
             OPSMITH_EACH(i, M::kRowIntegers) {
-                integers[i] = load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, r));
+                integers[i] =
+                    load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, r));
             }
             maths[r].start(arguments->scalars, reals, integers);
         }
@@ -52,17 +55,22 @@ template <class M, class Format, Walk kWalk> class Streamed {
     OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
     OPSMITH_DEVICE bool live() const { return row < geometry().rows; }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, int r) const { return offsets[i] + r * operand(i).strides[kInnerRow]; }
+    OPSMITH_DEVICE Index row_offset(int i, int r) const {
+        return offsets[i] + r * operand(i).strides[kInnerRow];
+    }
 
     // Partial results lie as [term][piece][row], with the terms of all stages and then a summary's values.
     OPSMITH_DEVICE Real& partial(int term, Index of_piece, int r) const {
-        return static_cast<Real*>(geometry().partials)[(term * Index(geometry().partial_count) + of_piece) * geometry().rows + row + r];
+        return static_cast<Real*>(
+            geometry()
+                .partials)[(term * Index(geometry().partial_count) + of_piece) * geometry().rows + row + r];
     }
 
     OPSMITH_DEVICE void leave_summary() {
         Real merged[kSummaryValues];
         summary.merge(merged, geometry().lanes, geometry().lane_stride);
-        if (live() && lane == 0) OPSMITH_EACH(i, kSummaryValues) partial(M::Rounds::kTerms + i, piece, 0) = merged[i];
+        if (live() && lane == 0)
+            OPSMITH_EACH(i, kSummaryValues) partial(M::Rounds::kTerms + i, piece, 0) = merged[i];
     }
 
     template <class Total> OPSMITH_DEVICE void add_summaries(Total& total) {
@@ -80,27 +88,33 @@ template <class M, class Format, Walk kWalk> class Streamed {
         constexpr bool kWrites = M::kEarlyResults && Stage::kNumber == kStages - 1;
         arguments = &reread(*arguments);
         LongTotal<Stage, Real> running[kRows][Stage::kTerms];
-        OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].start(t);
+        OPSMITH_EACH(r, kRows)
+            OPSMITH_EACH(t, Stage::kTerms) running[r][t].start(t);
         if constexpr (Path::template kSummarises<Stage::kNumber - 1>) {
             if (live()) add_summaries(running[0][0]);
         } else if (live() && geometry().phase > Stage::kNumber) {
-            OPSMITH_ROLLED for (int other = lane; other < geometry().partial_count; other += geometry().lanes) {
-                OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) {
-                    running[r][t].add(t, partial(first_term + t, other, r));
-                }
+            OPSMITH_ROLLED for (int other = lane; other < geometry().partial_count;
+                                other += geometry().lanes) {
+                OPSMITH_EACH(r, kRows)
+                    OPSMITH_EACH(t, Stage::kTerms) {
+                        running[r][t].add(t, partial(first_term + t, other, r));
+                    }
             }
         } else if (live()) {
-            Path{reread(*arguments), offsets, maths, summary}.template over_piece<Stage, kWrites>(piece, lane, running);
+            Path{reread(*arguments), offsets, maths, summary}.template over_piece<Stage, kWrites>(piece, lane,
+                                                                                                  running);
         }
 
         arguments = &reread(*arguments);
         Real totals[kRows][Stage::kTerms];
-        OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = running[r][t].result();
+        OPSMITH_EACH(r, kRows)
+            OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = running[r][t].result();
         reduce_in_block<Stage, kRows>(totals, geometry().lanes, geometry().lane_stride);
 
         if (geometry().phase == Stage::kNumber) {
             if (live() && lane == 0) {
-                OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) partial(first_term + t, piece, r) = totals[r][t];
+                OPSMITH_EACH(r, kRows)
+                    OPSMITH_EACH(t, Stage::kTerms) partial(first_term + t, piece, r) = totals[r][t];
             }
             if constexpr (Path::template kSummarises<Stage::kNumber>) leave_summary();
             return false;
@@ -114,17 +128,19 @@ template <class M, class Format, Walk kWalk> class Streamed {
         [[maybe_unused]] int first_term = 0;
         if (!(reduce<Stage>(first_term) && ...) || !live()) return;
         if constexpr (kHasResults && !M::kEarlyResults) {
-            Path{reread(*arguments), offsets, maths, summary}.template over_piece<NoStage, true>(piece, lane, nullptr);
+            Path{reread(*arguments), offsets, maths, summary}.template over_piece<NoStage, true>(piece, lane,
+                                                                                                 nullptr);
         }
         if constexpr (M::kRowResults > 0) {
             arguments = &reread(*arguments);
             if (lane != 0 || piece != 0) return;
             Real results[kRows][M::kRowResults];
             OPSMITH_EACH(r, kRows) maths[r].row_results(results[r]);
-            OPSMITH_EACH(i, M::kRowResults) OPSMITH_EACH(r, kRows) {
-                const int result = At::kRowResults + i;
-                store_real<M::kBlends>(operand(result), row_offset(result, r), results[r][i]);
-            }
+            OPSMITH_EACH(i, M::kRowResults)
+                OPSMITH_EACH(r, kRows) {
+                    const int result = At::kRowResults + i;
+                    store_real<M::kBlends>(operand(result), row_offset(result, r), results[r][i]);
+                }
         }
     }
 
@@ -138,10 +154,10 @@ template <class M, class Format, Walk kWalk> class Streamed {
 
 } // namespace opsmith
 
-#define OPSMITH_ALONG_KERNEL(name, Math, Format) \
+#define OPSMITH_ALONG_KERNEL(name, Math, Format)                                                             \
     OPSMITH_KERNEL(name, kStreamedThreads, Math, Streamed<Math, Format, Walk::along>::run)
-#define OPSMITH_ACROSS_KERNEL(name, Math, Format) \
+#define OPSMITH_ACROSS_KERNEL(name, Math, Format)                                                            \
     OPSMITH_KERNEL(name, kStreamedThreads, Math, Streamed<Math, Format, Walk::across>::run)
 // A general kernel learns its formats when it runs, and ignores the one named here.
-#define OPSMITH_GENERAL_KERNEL(name, Math) \
+#define OPSMITH_GENERAL_KERNEL(name, Math)                                                                   \
     OPSMITH_KERNEL(name, kStreamedThreads, Math, Streamed<Math, Float32, Walk::general>::run)

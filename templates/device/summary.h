@@ -17,7 +17,8 @@ template <class Fn> struct Summary<Fn, Shortcut::squares> {
     LongTotal<Sum, Real> second = {0, 0};
 
     template <int kCount> OPSMITH_DEVICE void add(const Real* values) {
-        if (count == 0) OPSMITH_EACH(j, kCount) centre += values[j] * (Real(1) / kCount);
+        if (count == 0)
+            OPSMITH_EACH(j, kCount) centre += values[j] * (Real(1) / kCount);
         count += kCount;
         OPSMITH_EACH(j, kCount) {
             const Real distance = values[j] - centre;
@@ -48,7 +49,9 @@ template <class Fn> struct Summary<Fn, Shortcut::squares> {
         merged[0] = mass[0][0], merged[1] = centre, merged[2] = moments[0][0], merged[3] = moments[0][1];
     }
 
-    static OPSMITH_DEVICE Summary of(const Real* merged) { return {merged[0], merged[1], merged[2], merged[3]}; }
+    static OPSMITH_DEVICE Summary of(const Real* merged) {
+        return {merged[0], merged[1], merged[2], merged[3]};
+    }
 };
 
 // The running maximum of online softmax.

@@ -28,7 +28,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     static constexpr int kChunkDim = kWalk == Walk::across ? kInnerRow : kInnerColumn;
     static constexpr int kBatch = kWalk == Walk::edge ? 1 : kBatchOf<M>;
     // Across, each of a thread's rows would need a summary of its own.
-    template <int kStage> static constexpr bool kSummarises = kWalk != Walk::across && kStage == M::kShortcutStage;
+    template <int kStage>
+    static constexpr bool kSummarises = kWalk != Walk::across && kStage == M::kShortcutStage;
 
     const ArgumentsOf<M>& arguments;
     const Index* row_offsets;
@@ -45,21 +46,24 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         return leads_pair(i) ? 2 * j : ends_pair(i) ? 2 * j + 1 : j;
     }
 
-    template <int kFirst, int kCount, bool kDense> OPSMITH_DEVICE void find(Index column, Index* offsets) const {
+    template <int kFirst, int kCount, bool kDense>
+    OPSMITH_DEVICE void find(Index column, Index* offsets) const {
         OPSMITH_EACH(i, kCount) offsets[kFirst + i] = row_offsets[kFirst + i];
         if (kDense && kWalk == Walk::along && arguments.geometry.flat) {
             OPSMITH_EACH(i, kCount) offsets[kFirst + i] += leads_pair(kFirst + i) ? 2 * column : column;
         } else if constexpr (kWalk == Walk::edge) {
-            OPSMITH_EACH(i, kCount) offsets[kFirst + i] += column * arguments.operands[kFirst + i].strides[kInnerColumn];
+            OPSMITH_EACH(i, kCount)
+                offsets[kFirst + i] += column * arguments.operands[kFirst + i].strides[kInnerColumn];
         } else if constexpr (kCount > 0) {
-            locate<kInnerColumn, kCount, kChunked>(arguments.geometry, column, arguments.operands + kFirst, offsets + kFirst);
+            locate<kInnerColumn, kCount, kChunked>(arguments.geometry, column, arguments.operands + kFirst,
+                                                   offsets + kFirst);
         }
     }
 
     // What a step needs of its floating-point inputs: chunks as they lie in memory, or single values.
     struct Loaded {
-        Chunk chunks[kAtLeastOne<kChunked ? At::kIndices : 0>];
-        Real reals[kAtLeastOne<kChunked ? 0 : At::kIndices>];
+        Chunk chunks[kAtLeastOne < kChunked ? At::kIndices : 0 > ];
+        Real reals[kAtLeastOne < kChunked ? 0 : At::kIndices > ];
     };
 
     OPSMITH_DEVICE void load(Index first, Index stride, Index end, Loaded* batch) const {
@@ -72,12 +76,15 @@ template <class M, class Format, Walk kWalk> struct Sweep {
                 find<0, M::kFull, true>(column, found);
                 OPSMITH_EACH(i, M::kFull) {
                     const char* const address = address_of<Format>(arguments.operands[i], found[i]);
-                    if (!ends_pair(i)) batch[b].chunks[i] = load_chunk(address, count_in_chunk(i) * kElementBytes<Format>);
+                    if (!ends_pair(i))
+                        batch[b].chunks[i] = load_chunk(address, count_in_chunk(i) * kElementBytes<Format>);
                 }
                 find<At::kSides, M::kSides, false>(column, found);
                 OPSMITH_EACH(k, M::kSides) {
                     const int i = At::kSides + k;
-                    if (!ends_pair(i)) batch[b].chunks[i] = fetch_side<Format>(arguments.operands[i], found[i], kChunkDim, count_in_chunk(i));
+                    if (!ends_pair(i))
+                        batch[b].chunks[i] =
+                            fetch_side<Format>(arguments.operands[i], found[i], kChunkDim, count_in_chunk(i));
                 }
             } else {
                 find<0, At::kIndices, false>(column, found);
@@ -105,7 +112,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             const Operand& operand = arguments.operands[result];
             if (kWalk == Walk::general || i >= M::kResults) {
                 OPSMITH_EACH(j, kWidth) {
-                    store_real<M::kBlends>(operand, offsets[result] + j * operand.strides[kChunkDim], results[j][i]);
+                    store_real<M::kBlends>(operand, offsets[result] + j * operand.strides[kChunkDim],
+                                           results[j][i]);
                 }
             } else if constexpr (kWalk == Walk::edge) {
                 store_element<Format, M::kBlends>(operand, offsets[result], results[0][i]);
@@ -130,7 +138,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         if constexpr (kChunked) {
             OPSMITH_EACH(k, M::kSides) {
                 const int i = At::kSides + k;
-                if (!ends_pair(i)) widen_side<Format>(operands[i], loaded.chunks[i], kChunkDim, count_in_chunk(i), sides[k]);
+                if (!ends_pair(i))
+                    widen_side<Format>(operands[i], loaded.chunks[i], kChunkDim, count_in_chunk(i), sides[k]);
             }
         }
 
@@ -156,7 +165,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             if constexpr (Stage::kNumber >= 0) {
                 Real terms[Stage::kTerms];
                 maths[r].terms(Stage{}, reals, integers, terms);
-                OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = Term<Stage, Real>::combine(t, totals[r][t], terms[t]);
+                OPSMITH_EACH(t, Stage::kTerms)
+                    totals[r][t] = Term<Stage, Real>::combine(t, totals[r][t], terms[t]);
                 if constexpr (kSummarises<Stage::kNumber>) summarised[j] = terms[M::kShortcutTerm];
             }
             if constexpr (kWrites) maths[r].results(reals, integers, results[j]);
@@ -174,12 +184,15 @@ template <class M, class Format, Walk kWalk> struct Sweep {
             Loaded batch[kBatch];
             afresh().load(first, stride, end, batch);
             Real totals[kRows][Stage::kTerms];
-            OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = Term<Stage, Real>::identity(t);
+            OPSMITH_EACH(r, kRows)
+                OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = Term<Stage, Real>::identity(t);
             OPSMITH_EACH(b, kBatch) {
-                if (first + b * stride < end) afresh().template step<Stage, kWrites>(first + b * stride, batch[b], totals);
+                if (first + b * stride < end)
+                    afresh().template step<Stage, kWrites>(first + b * stride, batch[b], totals);
             }
             if constexpr (Stage::kNumber >= 0) {
-                OPSMITH_EACH(r, kRows) OPSMITH_EACH(t, Stage::kTerms) running[r][t].add(t, totals[r][t]);
+                OPSMITH_EACH(r, kRows)
+                    OPSMITH_EACH(t, Stage::kTerms) running[r][t].add(t, totals[r][t]);
             }
             if constexpr (kSummarises<Stage::kNumber>) summary.settle();
         }
@@ -191,7 +204,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         Index head = 0, tail = geometry.columns;
         if constexpr (kWalk == Walk::along && !M::kPaired) {
             constexpr int kLead = M::kFull > 0 ? 0 : At::kResults;
-            head = head_length<Format>(address_of<Format>(arguments.operands[kLead], row_offsets[kLead]), tail);
+            head =
+                head_length<Format>(address_of<Format>(arguments.operands[kLead], row_offsets[kLead]), tail);
             tail -= (tail - head) % kWidth;
             const Index edges = piece == 0 ? geometry.columns - (tail - head) : 0;
             const Sweep<M, Format, Walk::edge> edge{arguments, row_offsets, maths, summary};

@@ -14,9 +14,15 @@ template <class Number, int count> struct Folding : Maths {
     Real sums[count];
 
     OPSMITH_DEVICE void start(const Scalar*, const Real*, const Index*) {}
-    OPSMITH_DEVICE void terms(Sums, const Real* in, const Index*, Real* terms) const { OPSMITH_EACH(i, count) terms[i] = in[i]; }
-    OPSMITH_DEVICE void finish(Sums, const Real* totals) { OPSMITH_EACH(i, count) sums[i] = totals[i]; }
-    OPSMITH_DEVICE void row_results(Real* out) const { OPSMITH_EACH(i, count) out[i] = sums[i]; }
+    OPSMITH_DEVICE void terms(Sums, const Real* in, const Index*, Real* terms) const {
+        OPSMITH_EACH(i, count) terms[i] = in[i];
+    }
+    OPSMITH_DEVICE void finish(Sums, const Real* totals) {
+        OPSMITH_EACH(i, count) sums[i] = totals[i];
+    }
+    OPSMITH_DEVICE void row_results(Real* out) const {
+        OPSMITH_EACH(i, count) out[i] = sums[i];
+    }
 };
 
 template <class Real> using FoldOne = Folding<Real, 1>;
@@ -35,12 +41,24 @@ OPSMITH_GENERAL_KERNEL(fold_two_general_f32, FoldTwo<float>)
 
 const opsmith::KernelPlan& opsmith::fold_plan(int count) {
     static const KernelPlan one = {
-        facts_of<FoldOne<float>>, 0, 0, {}, {}, {}, {},
+        facts_of<FoldOne<float>>,
+        0,
+        0,
+        {},
+        {},
+        {},
+        {},
         {nullptr, nullptr, kernel(fold_one_across_f32), nullptr},
         {nullptr, nullptr, kernel(fold_one_general_f32), kernel(fold_one_general_f64)},
     };
     static const KernelPlan two = {
-        facts_of<FoldTwo<float>>, 0, 0, {}, {}, {}, {},
+        facts_of<FoldTwo<float>>,
+        0,
+        0,
+        {},
+        {},
+        {},
+        {},
         {nullptr, nullptr, kernel(fold_two_across_f32), nullptr},
         {nullptr, nullptr, kernel(fold_two_general_f32), nullptr},
     };

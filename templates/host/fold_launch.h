@@ -10,7 +10,4 @@ namespace opsmith {
 void launch_fold(const Problem& problem, Loops loops, const View* sources, const View* targets, int count,
                  Index copies, Index pitch, const Launch& how);
 
-// A view to fold into. Both halves of a tensor that is broadcast along a pair land on the same elements.
-View fold_target(const Problem& problem, const Source& source);
-
 } // namespace opsmith

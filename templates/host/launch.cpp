@@ -12,13 +12,14 @@ namespace {
 constexpr int kMaxTemporaries = 64;
 
 size_t temporary_bytes(const Problem& problem, Loops loops) {
-    return round_up(extent_along(problem, loops) * element_bytes(arithmetic_of(problem.dtype)), kWorkspaceAlignment);
+    return round_up(extent_along(problem, loops) * element_bytes(arithmetic_of(problem.dtype)),
+                    kWorkspaceAlignment);
 }
 
 // A temporary that would only be folded into a result that is left out need not exist.
 bool is_wanted(const PassPlan& plan, const Problem& problem, int temporary) {
     return std::none_of(plan.folds.begin(), plan.folds.end(), [&](const Fold& fold) {
-        return fold.temporary == temporary && !problem.views[fold.target.which].data;
+        return fold.temporary == temporary && !problem.views[fold.slot].data;
     });
 }
 
@@ -56,7 +57,8 @@ class Steps {
         if (laid_out == step) return;
         const KernelPlan& kernel = *plan.steps[step];
         if (!lay_out(Site(problem, kernel, temporaries), kernel.facts, arguments)) {
-            throw Failure(Failure::not_implemented, "the tensors' strides leave more than " + std::to_string(kMaxDims) +
+            throw Failure(Failure::not_implemented, "the tensors' strides leave more than " +
+                                                        std::to_string(kMaxDims) +
                                                         " dimensions that cannot be merged");
         }
         set_scalars(problem, kernel, arguments);
@@ -64,11 +66,14 @@ class Steps {
     }
 
   public:
-    Steps(const PassPlan& plan, const Problem& problem, Scratch workspace) : plan(plan), problem(problem), scratch(workspace) {
+    Steps(const PassPlan& plan, const Problem& problem, Scratch workspace)
+        : plan(plan), problem(problem), scratch(workspace) {
         for (int i = 0; i < plan.temporaries.count; ++i) {
-            const size_t bytes = is_wanted(plan, problem, i) ? temporary_bytes(problem, plan.temporaries[i]) : 0;
+            const size_t bytes =
+                is_wanted(plan, problem, i) ? temporary_bytes(problem, plan.temporaries[i]) : 0;
             if (bytes > scratch.bytes) throw Failure(Failure::bad_parm, "the workspace is too small");
-            temporaries[i] = dense_view(problem, bytes ? plan.temporaries[i] : 0, bytes ? scratch.data : nullptr, arithmetic_of(problem.dtype));
+            temporaries[i] = dense_view(problem, plan.temporaries[i], bytes ? scratch.data : nullptr,
+                                        arithmetic_of(problem.dtype));
             scratch = {scratch.data + bytes, scratch.bytes - bytes};
         }
     }
@@ -85,11 +90,14 @@ class Steps {
         for (int step = 0; step < plan.steps.count; ++step) {
             prepare(step);
             const KernelPlan& kernel = *plan.steps[step];
-            if (writes_anything(kernel.facts, arguments)) launch_streamed(kernel, problem.dtype, arguments, how, scratch);
+            if (writes_anything(kernel.facts, arguments))
+                launch_streamed(kernel, problem.dtype, arguments, how, scratch);
         }
         for (const Fold& fold : plan.folds) {
-            const View target = fold_target(problem, fold.target);
-            if (target.data) launch_fold(problem, plan.temporaries[fold.temporary], &temporaries[fold.temporary], &target, 1, 1, 0, how);
+            const View& target = problem.views[fold.slot];
+            if (target.data)
+                launch_fold(problem, plan.temporaries[fold.temporary], &temporaries[fold.temporary], &target,
+                            1, 1, 0, how);
         }
     }
 };
@@ -98,7 +106,8 @@ class Steps {
 
 size_t workspace_bytes(const PassPlan& plan, const Problem& problem, const Device& device) {
     size_t bytes = 0;
-    for (const KernelPlan* kernel : plan.steps) bytes = std::max(bytes, streamed_scratch_bytes(*kernel, problem, device));
+    for (const KernelPlan* kernel : plan.steps)
+        bytes = std::max(bytes, streamed_scratch_bytes(*kernel, problem, device));
     for (const Loops loops : plan.temporaries) bytes += temporary_bytes(problem, loops);
     if (plan.resident) bytes = std::max(bytes, resident_scratch_bytes(*plan.resident, problem, device));
     return bytes ? bytes + kWorkspaceAlignment - 1 : 0;
@@ -126,7 +135,9 @@ void launch(const PassPlan& plan, const Problem& problem, const Launch& given) {
     const bool reduces_rows = plan.resident && plan.resident->facts.stages > 0;
     if (reduces_rows && try_resident(*plan.resident, problem, how, workspace)) return;
     Steps steps(plan, problem, workspace);
-    if (plan.resident && !reduces_rows && !steps.is_one_chunked_kernel() && try_resident(*plan.resident, problem, how, workspace)) return;
+    if (plan.resident && !reduces_rows && !steps.is_one_chunked_kernel() &&
+        try_resident(*plan.resident, problem, how, workspace))
+        return;
     steps.run(how);
 }
 

@@ -24,7 +24,8 @@ int place_dims(const Site& site, Site::Role role, const View& lead, int first, i
     for (int dim = site.rank - 1; dim >= 0; --dim) {
         if (site.dims[dim].role != role) continue;
         int position = count++;
-        for (; position > 0 && distance(order[position - 1]) > distance(dim); --position) order[position] = order[position - 1];
+        for (; position > 0 && distance(order[position - 1]) > distance(dim); --position)
+            order[position] = order[position - 1];
         order[position] = dim;
     }
 
@@ -41,7 +42,8 @@ int place_dims(const Site& site, Site::Role role, const View& lead, int first, i
         }
         if (++taken > room) return taken;
         dims[place].size = size;
-        for (int i = 0; i < site.count; ++i) arguments.operands[i].strides[place] = site.views[i].strides[dim];
+        for (int i = 0; i < site.count; ++i)
+            arguments.operands[i].strides[place] = site.views[i].strides[dim];
     }
     for (int inner = 0; inner < taken - 1; ++inner) {
         dims[first + outward * inner] = extent_of(dims[first + outward * inner].size);
@@ -70,11 +72,11 @@ View dense_view(const Problem& problem, Loops loops, char* data, DType dtype) {
     return view;
 }
 
-View view_of(const Problem& problem, const Source& source) {
-    View view = problem.views[source.which];
+View half_of(const Problem& problem, View view, Loops second_sides) {
     if (!view.data) return {nullptr, DType::float32, {}, view.fill, 1, 0};
     for (int dim = 0; dim < problem.rank; ++dim) {
-        if (source.second_sides >> problem.dims[dim].loop & 1) view.data += view.strides[dim] * element_bytes(view.dtype);
+        if (second_sides >> problem.dims[dim].loop & 1)
+            view.data += view.strides[dim] * element_bytes(view.dtype);
     }
     return view;
 }
@@ -89,12 +91,9 @@ Site::Site(const Problem& problem, Loops row_loops, Loops column_loops) : rank(p
 Site::Site(const Problem& problem, const KernelPlan& kernel, const View* temporaries)
     : Site(problem, kernel.row_loops, kernel.column_loops) {
     for (const Source& source : kernel.operands) {
-        if (source.kind == Source::tensor)
-            add(view_of(problem, source));
-        else if (source.kind == Source::temporary)
-            add(temporaries[source.which]);
-        else
-            add(dense_view(problem, 1u << source.which, nullptr, DType::none));
+        const View* const arrays = source.kind == Source::tensor ? problem.views : temporaries;
+        add(source.kind == Source::index ? dense_view(problem, 1u << source.which, nullptr, DType::none)
+                                         : half_of(problem, arrays[source.which], source.second_sides));
     }
 }
 
@@ -110,11 +109,13 @@ bool lay_out(const Site& site, const Facts& facts, KernelArguments& arguments) {
     for (int i = 0; i < site.count; ++i) {
         const View& view = site.views[i];
         const bool is_input = i < facts.results;
-        arguments.operands[i] = {view.data, view.dtype, float(view.fill), {}, is_input ? view.fill : view.alpha, view.beta};
+        arguments.operands[i] = {
+            view.data, view.dtype, float(view.fill), {}, is_input ? view.fill : view.alpha, view.beta};
     }
     // Each group keeps its innermost place even when it is empty, with strides of 0.
     const View& lead = site.views[leading_operand(facts)];
-    geometry.column_dims = place_dims(site, Site::column, lead, kInnerColumn, 1, kMaxDims - 1, arguments, geometry.columns);
+    geometry.column_dims =
+        place_dims(site, Site::column, lead, kInnerColumn, 1, kMaxDims - 1, arguments, geometry.columns);
     const int room = kMaxDims - std::max(geometry.column_dims, 1);
     geometry.row_dims = place_dims(site, Site::row, lead, kInnerRow, -1, room, arguments, geometry.rows);
     return room > 0 && geometry.row_dims <= room;
@@ -128,7 +129,8 @@ void set_scalars(const Problem& problem, const KernelPlan& kernel, KernelArgumen
             scalar->single = float(scalar->real);
         } else {
             const bool is_size = source.kind == ScalarSource::size;
-            scalar->integer = is_size ? extent_along(problem, 1u << source.which) : problem.params[source.which].integer;
+            scalar->integer =
+                is_size ? extent_along(problem, 1u << source.which) : problem.params[source.which].integer;
         }
         ++scalar;
     }

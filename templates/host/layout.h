@@ -45,8 +45,8 @@ struct Site {
     void add(const View& view);
 };
 
-// The half of a tensor that a source names.
-View view_of(const Problem& problem, const Source& source);
+// The part of an array that is at index 1 along `second_sides`, and at index 0 along its other pair loops.
+View half_of(const Problem& problem, View view, Loops second_sides);
 
 // Sets the dimensions and the operands. Dimensions are ordered as the leading operand has them in memory,
 // and merged wherever every operand allows. Returns false if more than kMaxDims are left.

@@ -25,24 +25,42 @@ struct ScalarSource {
     int which; // a param or a loop
 };
 
-// What the launcher needs to know of a kernel's maths. The first group says where each kind of operand starts.
+// What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
+// starts.
 struct Facts {
-    int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums, end;
+    int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums,
+        end;
     int stages, terms, batch;
     int spared_stage;                   // the one that needs no sweep of its own, or a negative number
     int narrow_elements, wide_elements; // that a resident thread holds, of 16 and of 32 bits
     unsigned paired;
     bool early_results;
 
-    int resident_elements(DType dtype) const { return dtype == DType::float32 ? wide_elements : narrow_elements; }
+    int resident_elements(DType dtype) const {
+        return dtype == DType::float32 ? wide_elements : narrow_elements;
+    }
 };
 
 template <class M, class At = Order<M>>
 constexpr Facts facts_of = {
-    At::kSides, At::kIndices, At::kIntegers, At::kRowReals, At::kRowIntegers,
-    At::kResults, At::kSideResults, At::kRowResults, At::kColumnSums, At::kEnd,
-    M::Rounds::kCount, M::Rounds::kTerms, kBatchOf<M>, M::kShortcutStage + 1,
-    kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>, M::kPaired, M::kEarlyResults,
+    At::kSides,
+    At::kIndices,
+    At::kIntegers,
+    At::kRowReals,
+    At::kRowIntegers,
+    At::kResults,
+    At::kSideResults,
+    At::kRowResults,
+    At::kColumnSums,
+    At::kEnd,
+    M::Rounds::kCount,
+    M::Rounds::kTerms,
+    kBatchOf<M>,
+    M::kShortcutStage + 1,
+    kResidentElementsOf<M, 2>,
+    kResidentElementsOf<M, 4>,
+    M::kPaired,
+    M::kEarlyResults,
 };
 
 // One compiled kernel for each type; null where there is none.
@@ -56,7 +74,9 @@ struct ByType {
     }
 };
 
-template <class Function> KernelAddress kernel(Function* function) { return reinterpret_cast<KernelAddress>(function); }
+template <class Function> KernelAddress kernel(Function* function) {
+    return reinterpret_cast<KernelAddress>(function);
+}
 
 struct KernelPlan {
     Facts facts;
@@ -68,8 +88,7 @@ struct KernelPlan {
 
 // A temporary that is added up into the gradient of a broadcast tensor.
 struct Fold {
-    int temporary;
-    Source target;
+    int temporary, slot;
 };
 
 struct InPlace {

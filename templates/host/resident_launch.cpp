@@ -20,13 +20,15 @@ constexpr Index kLongestPeriod = 8;
 Index partial_pitch(Index columns) { return round_up(columns, 4); }
 
 Index longest_row(const Facts& facts, DType dtype, const Device& device) {
-    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster : kLongestRow;
+    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster
+                        : kLongestRow;
 }
 
 // How many rows of partial sums a launch may leave. It is bounded by the device, not by the tensors.
 Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
     if (columns < kShortestRow || columns > longest_row(facts, dtype, device)) return 0;
-    const Index at_once = device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
+    const Index at_once =
+        device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
     if (facts.stages) return std::min(rows, at_once + kLongestPeriod);
     // A pointwise kernel has a streamed twin, which is better unless each partial row stands for many.
     const Index affordable = std::min(rows / 8, at_once);
@@ -34,7 +36,8 @@ Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index colum
 }
 
 bool is_dense_row(const Geometry& geometry, const Operand& operand) {
-    return operand.strides[0] == 1 && (geometry.column_dims == 1 || operand.strides[1] == geometry.dims[0].size);
+    return operand.strides[0] == 1 &&
+           (geometry.column_dims == 1 || operand.strides[1] == geometry.dims[0].size);
 }
 
 bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments& arguments) {
@@ -51,7 +54,8 @@ bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments&
             if (!is_dense_row(geometry, operand)) return false;
         } else if (i < facts.row_integers || i >= facts.results) {
             const Index reach = std::max(std::llabs(operand.strides[0]), std::llabs(operand.strides[1]));
-            if (!has_type_or_float32(operand, dtype) || reach > INT32_MAX / 2 / geometry.columns) return false;
+            if (!has_type_or_float32(operand, dtype) || reach > INT32_MAX / 2 / geometry.columns)
+                return false;
         }
     }
     return true;
@@ -65,10 +69,12 @@ void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& h
     Index threads = ceil_div(chunks, facts.resident_elements(dtype) / width);
     // A row's threads should cover a cache line; and with few rows, more threads are sooner done.
     threads = std::max(threads, std::min<Index>(chunks, how.choice->row_lanes ? how.choice->row_lanes : 4));
-    if (geometry.rows <= device.compute_units) threads = std::max(threads, std::min<Index>(chunks, kResidentThreads));
+    if (geometry.rows <= device.compute_units)
+        threads = std::max(threads, std::min<Index>(chunks, kResidentThreads));
     if (has_edges) threads = std::max<Index>(threads, 2 * (width - 1));
 
-    const Index wanted_block = std::clamp<Index>(round_up(how.choice->block_threads, device.wave_size), 0, kResidentThreads);
+    const Index wanted_block =
+        std::clamp<Index>(round_up(how.choice->block_threads, device.wave_size), 0, kResidentThreads);
     if (threads <= device.wave_size) {
         geometry.tiles = 1;
         geometry.lanes = int(ceil_power_of_two(threads));
@@ -88,7 +94,8 @@ Grid block_shape(const Facts& facts, DType dtype, const Launch& how, Geometry& g
     const unsigned threads = geometry.lanes * geometry.slots, cluster = facts.stages ? geometry.tiles : 1;
     const Index waves = cluster * geometry.lanes / device.wave_size;
     geometry.prefetch_start = int(kChunkBytes + 2 * facts.terms * round_up(waves, 4) * sizeof(float));
-    const int row_bytes = device.async_copy ? threads * facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
+    const int row_bytes =
+        device.async_copy ? threads * facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
     int depth = how.choice->prefetch_rows ? how.choice->prefetch_rows : row_bytes > 64 * int(threads) ? 1 : 2;
     depth = std::clamp(depth, 1, kMaxPrefetchRows);
     while (depth > 1 && geometry.prefetch_start + depth * row_bytes > device.shared_bytes) --depth;
@@ -101,28 +108,33 @@ Index choose_sets(const Geometry& geometry, Index at_once, Index most_groups, In
     const Index all = ceil_div(geometry.rows, geometry.slots);
     if (all <= at_once && geometry.rows <= most_groups) return all;
     const Index multiple = period / std::gcd<Index>(period, geometry.slots);
-    const Index most = std::min(std::max(at_once, multiple), most_groups / geometry.slots) / multiple * multiple;
+    const Index most =
+        std::min(std::max(at_once, multiple), most_groups / geometry.slots) / multiple * multiple;
     // Of the grids that take equally many turns, the smallest keeps every block busy to the end.
     return most ? round_up(ceil_div(all, ceil_div(all, most)), multiple) : 0;
 }
 
 bool sum_alike(const Problem& problem, const View& a, const View& b) {
-    return a.data != b.data && std::equal(a.strides, a.strides + problem.rank, b.strides, [](Index x, Index y) { return !x == !y; });
+    return std::equal(a.strides, a.strides + problem.rank, b.strides,
+                      [](Index x, Index y) { return !x == !y; });
 }
 
 // The partial sums lie as the leading input's rows do.
-void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lead, const KernelArguments& arguments,
-               const Launch& how) {
+void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lead,
+               const KernelArguments& arguments, const Launch& how) {
     const Geometry& geometry = arguments.geometry;
     View sources[2], targets[2];
     int count = 0;
     const auto flush = [&] {
         const Index copies = std::min<Index>(geometry.groups, geometry.rows);
-        if (count) launch_fold(problem, kernel.column_loops, sources, targets, count, copies, partial_pitch(geometry.columns), how);
+        if (count)
+            launch_fold(problem, kernel.column_loops, sources, targets, count, copies,
+                        partial_pitch(geometry.columns), how);
         count = 0;
     };
     for (int i = kernel.facts.column_sums; i < kernel.facts.end; ++i) {
-        const View target = fold_target(problem, kernel.operands[i]);
+        const View target =
+            half_of(problem, problem.views[kernel.operands[i].which], kernel.operands[i].second_sides);
         if (!target.data) continue;
         if (count == 2 || (count == 1 && !sum_alike(problem, targets[0], target))) flush();
         sources[count] = lead;
@@ -137,9 +149,11 @@ void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lea
 
 size_t resident_scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
     if (!kernel.resident[problem.dtype]) return 0;
-    const Index rows = extent_along(problem, kernel.row_loops), columns = extent_along(problem, kernel.column_loops);
+    const Index rows = extent_along(problem, kernel.row_loops),
+                columns = extent_along(problem, kernel.column_loops);
     const Index sums = kernel.facts.end - kernel.facts.column_sums;
-    return sums * most_partial_rows(kernel.facts, problem.dtype, rows, columns, device) * partial_pitch(columns) * sizeof(float);
+    return sums * most_partial_rows(kernel.facts, problem.dtype, rows, columns, device) *
+           partial_pitch(columns) * sizeof(float);
 }
 
 bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch& how, Scratch scratch) {
@@ -151,11 +165,13 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     KernelArguments arguments;
     Geometry& geometry = arguments.geometry;
     if (!lay_out(site, facts, arguments) || geometry.rows == 0) return false;
-    if (geometry.columns < kShortestRow || geometry.columns > longest_row(facts, problem.dtype, how.device)) return false;
+    if (geometry.columns < kShortestRow || geometry.columns > longest_row(facts, problem.dtype, how.device))
+        return false;
     if (!has_resident_layout(facts, problem.dtype, arguments)) return false;
 
     const Index pitch = partial_pitch(geometry.columns);
-    const Index partial_rows = most_partial_rows(facts, problem.dtype, geometry.rows, geometry.columns, how.device);
+    const Index partial_rows =
+        most_partial_rows(facts, problem.dtype, geometry.rows, geometry.columns, how.device);
     Index most_groups = kMostRows;
     for (int i = facts.column_sums; i < facts.end; ++i) {
         Operand& partials = arguments.operands[i] = {};
@@ -170,7 +186,8 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     const int width = kChunkBytes / element_bytes(problem.dtype);
     const Operand& lead = arguments.operands[0];
     const Index period = width / std::gcd<Index>(width, lead.strides[kInnerRow]);
-    const bool has_edges = period > 1 || geometry.columns % width || reinterpret_cast<uintptr_t>(lead.data) % kChunkBytes;
+    const bool has_edges =
+        period > 1 || geometry.columns % width || reinterpret_cast<uintptr_t>(lead.data) % kChunkBytes;
     share_rows(facts, problem.dtype, has_edges, how, geometry);
     Grid grid = block_shape(facts, problem.dtype, how, geometry);
     if (grid.shared_bytes > unsigned(how.device.shared_bytes)) return false;

@@ -19,15 +19,20 @@ struct Walk {
     bool rows_adjacent;
 };
 
-Index blocks_at_once(const Device& device) { return device.compute_units * (device.threads_per_unit / kStreamedThreads); }
+Index blocks_at_once(const Device& device) {
+    return device.compute_units * (device.threads_per_unit / kStreamedThreads);
+}
 
-int chunk_width(const Facts& facts, DType dtype) { return kChunkBytes / element_bytes(dtype) / (facts.paired ? 2 : 1); }
+int chunk_width(const Facts& facts, DType dtype) {
+    return kChunkBytes / element_bytes(dtype) / (facts.paired ? 2 : 1);
+}
 
 // Whether every run of `count` elements along the dimension at `place` can be moved in aligned accesses.
 bool is_aligned(const Operand& operand, int place, int count) {
     const int bytes = element_bytes(operand.dtype);
     uintptr_t bits = reinterpret_cast<uintptr_t>(operand.data);
-    for (int other = 0; other < kMaxDims; ++other) bits |= other == place ? 0 : operand.strides[other] * bytes;
+    for (int other = 0; other < kMaxDims; ++other)
+        bits |= other == place ? 0 : operand.strides[other] * bytes;
     return (bits & (std::min(count * bytes, kChunkBytes) - 1)) == 0;
 }
 
@@ -54,7 +59,8 @@ bool moves_in_chunks(const Facts& facts, DType dtype, const KernelArguments& arg
     const Index length = geometry.dims[place].size;
     if (length < width || (length % width != 0 && !has_edges)) return false;
     if (!is_narrow(facts, arguments, kInnerColumn, geometry.column_dims, geometry.columns)) return false;
-    if (!is_narrow(facts, arguments, kMaxDims - geometry.row_dims, geometry.row_dims, geometry.rows)) return false;
+    if (!is_narrow(facts, arguments, kMaxDims - geometry.row_dims, geometry.row_dims, geometry.rows))
+        return false;
     const bool has_head = !is_aligned(lead, place, facts.paired & 1 ? 2 * width : width);
     if (has_head && !has_edges) return false;
 
@@ -70,7 +76,9 @@ bool moves_in_chunks(const Facts& facts, DType dtype, const KernelArguments& arg
         if (!operand.data || (!is_side && operand.dtype != dtype)) return false;
         if (operand.strides[place] != (leads_pair ? 2 : 1)) return false;
         if (leads_pair && !alternate(operand, arguments.operands[i + 1])) return false;
-        if (has_head ? is_side || !cut_alike(geometry, operand, lead) : !is_aligned(operand, place, leads_pair ? 2 * width : width)) return false;
+        if (has_head ? is_side || !cut_alike(geometry, operand, lead)
+                     : !is_aligned(operand, place, leads_pair ? 2 * width : width))
+            return false;
     }
     return true;
 }
@@ -82,13 +90,16 @@ Walk choose_walk(const KernelPlan& kernel, DType dtype, const KernelArguments& a
     if (kernel.across[dtype] && moves_in_chunks(facts, dtype, arguments, kInnerRow))
         return {kernel.across[dtype], chunk_width(facts, dtype), 1, true};
     const Index* const strides = arguments.operands[leading_operand(facts)].strides;
-    const bool rows_adjacent = strides[kInnerRow] != 0 && std::llabs(strides[kInnerRow]) < std::llabs(strides[kInnerColumn]);
+    const bool rows_adjacent =
+        strides[kInnerRow] != 0 && std::llabs(strides[kInnerRow]) < std::llabs(strides[kInnerColumn]);
     return {kernel.general[arithmetic_of(dtype)], 1, 1, rows_adjacent};
 }
 
 // How many threads share a row.
-int choose_lanes(const Facts& facts, const Walk& walk, const Geometry& geometry, const Launch& how, bool can_cut) {
-    if (how.choice->row_lanes) return int(std::min<Index>(ceil_power_of_two(how.choice->row_lanes), kStreamedThreads));
+int choose_lanes(const Facts& facts, const Walk& walk, const Geometry& geometry, const Launch& how,
+                 bool can_cut) {
+    if (how.choice->row_lanes)
+        return int(std::min<Index>(ceil_power_of_two(how.choice->row_lanes), kStreamedThreads));
     const Index steps = geometry.columns / walk.columns, row_steps = geometry.rows / walk.rows;
     const Index most = std::min<Index>(ceil_power_of_two(ceil_div(steps, facts.batch)), kStreamedThreads);
     if (!walk.rows_adjacent) return int(most);
@@ -107,16 +118,20 @@ int choose_lanes(const Facts& facts, const Walk& walk, const Geometry& geometry,
     return lanes;
 }
 
-int partial_values(const Facts& facts) { return facts.terms + (facts.spared_stage >= 0 ? kSummaryValues : 0); }
+int partial_values(const Facts& facts) {
+    return facts.terms + (facts.spared_stage >= 0 ? kSummaryValues : 0);
+}
 
 Index most_pieces(Index rows, Index columns, const Device& device) {
-    return std::min({kMaxPieces, columns / kShortestPiece, 128 * blocks_at_once(device) / std::max<Index>(rows, 1)});
+    return std::min(
+        {kMaxPieces, columns / kShortestPiece, 128 * blocks_at_once(device) / std::max<Index>(rows, 1)});
 }
 
 Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_blocks, Index batch_length,
                     Index room, const Launch& how) {
     const Index batches = ceil_div(geometry.columns, batch_length);
-    const Index waves = how.choice->grid_waves, wanted = ceil_div((waves ? waves : 2) * blocks_at_once(how.device), row_blocks);
+    const Index waves = how.choice->grid_waves,
+                wanted = ceil_div((waves ? waves : 2) * blocks_at_once(how.device), row_blocks);
     if (facts.stages == 0) return waves ? std::min(wanted, batches) : batches;
     // More launches only pay where one would leave much of the device idle for long.
     if (row_blocks >= blocks_at_once(how.device) || batches <= 4) return 1;
@@ -129,7 +144,8 @@ bool is_flat(const Facts& facts, const KernelArguments& arguments) {
         const Operand& operand = arguments.operands[i];
         if (!is_full(facts, i) || !operand.data) continue;
         for (int place = 1; place < geometry.column_dims; ++place) {
-            if (operand.strides[place] != operand.strides[place - 1] * geometry.dims[place - 1].size) return false;
+            if (operand.strides[place] != operand.strides[place - 1] * geometry.dims[place - 1].size)
+                return false;
         }
     }
     return true;
@@ -140,7 +156,9 @@ bool is_flat(const Facts& facts, const KernelArguments& arguments) {
 size_t streamed_scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
     const Index rows = extent_along(problem, kernel.row_loops);
     const Index pieces = most_pieces(rows, extent_along(problem, kernel.column_loops), device);
-    return pieces < 2 ? 0 : rows * pieces * partial_values(kernel.facts) * element_bytes(arithmetic_of(problem.dtype));
+    return pieces < 2
+               ? 0
+               : rows * pieces * partial_values(kernel.facts) * element_bytes(arithmetic_of(problem.dtype));
 }
 
 bool streams_in_chunks(const KernelPlan& kernel, DType dtype, const KernelArguments& arguments) {
@@ -160,12 +178,15 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
     geometry.lanes = choose_lanes(facts, walk, geometry, how, room > 1);
     geometry.slots = kStreamedThreads / geometry.lanes;
     geometry.lane_stride = walk.rows_adjacent ? geometry.slots : 1;
-    geometry.adjacent_bits = ceil_log2(geometry.lane_stride == 1 && geometry.lanes > 1 ? geometry.lanes : geometry.slots);
+    geometry.adjacent_bits =
+        ceil_log2(geometry.lane_stride == 1 && geometry.lanes > 1 ? geometry.lanes : geometry.slots);
 
     const Index row_blocks = ceil_div(geometry.rows / walk.rows, geometry.slots);
     const Index batch_length = geometry.lanes * facts.batch * walk.columns;
-    const Index wanted = std::max<Index>(choose_pieces(facts, geometry, row_blocks, batch_length, room, how), 1);
-    geometry.piece_length = std::max(round_up(ceil_div(geometry.columns, wanted), batch_length), batch_length);
+    const Index wanted =
+        std::max<Index>(choose_pieces(facts, geometry, row_blocks, batch_length, room, how), 1);
+    geometry.piece_length =
+        std::max(round_up(ceil_div(geometry.columns, wanted), batch_length), batch_length);
     const Index pieces = std::max<Index>(ceil_div(geometry.columns, geometry.piece_length), 1);
     geometry.partials = scratch.data;
     geometry.partial_count = int(facts.stages ? pieces : 0);

@@ -40,7 +40,10 @@ class Report:
             f"lowest {min(scores):.2f}.",
         ]
         if leads := [timing.lead for timing in self.timings if timing.lead]:
-            lines.append(f"Against the best peer: geometric mean {geometric_mean(leads):.2f}x, lowest {min(leads):.2f}x.")
+            lines.append(
+                f"Against the best peer: geometric mean {geometric_mean(leads):.2f}x, "
+                f"lowest {min(leads):.2f}x."
+            )
         return lines
 
     def write(self, stem: Path) -> list[Path]:

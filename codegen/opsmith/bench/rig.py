@@ -35,7 +35,9 @@ class Rig(Protocol):
     def tensors(self, workload: Workload, names: list[str]) -> dict[str, Any]:
         """Random inputs, or gradients of outputs."""
 
-    def complaints(self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None) -> list[str]:
+    def complaints(
+        self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None
+    ) -> list[str]:
         """What is wrong with the op's results, given its inputs and its outputs' gradients."""
 
     def peers(self, workload: Workload, tensors: Tensors) -> Iterator[tuple[str, Direction, Work]]: ...
@@ -48,7 +50,9 @@ class Rig(Protocol):
 
 def check_small(op: Op[Any, Any], workload: Workload, choice: LaunchChoice | None) -> list[str]:
     small = workload.shrunk(_CHECKED_ELEMENTS)
-    return check_shapes(op, small.spec, small.variant, small.input_shapes, small.params, small.case.dtype, choice).failures
+    return check_shapes(
+        op, small.spec, small.variant, small.input_shapes, small.params, small.case.dtype, choice
+    ).failures
 
 
 class NumPyRig:
@@ -59,7 +63,9 @@ class NumPyRig:
     def __init__(self, library: Library) -> None:
         self._memory = None if library.target == "emulator" else memory_of(library)
         self._flag = self._memory and Allocation(self._memory, 1)
-        self.device = f"an {library.target} GPU" if self._memory else "the emulator, whose times say nothing of a GPU"
+        self.device = (
+            f"an {library.target} GPU" if self._memory else "the emulator, whose times say nothing of a GPU"
+        )
 
     def fit(self, workload: Workload) -> Workload:
         return workload if self._memory else workload.shrunk(_EMULATED_ELEMENTS)
@@ -67,15 +73,19 @@ class NumPyRig:
     def tensors(self, workload: Workload, names: list[str]) -> dict[str, Any]:
         rng = np.random.default_rng(0)
         sizing = Sizing(workload.input_shapes, {})
-        drawn = find_domain(workload.variant).inputs(sizing, workload.params, "plain", workload.case.dtype, rng)
+        drawn = find_domain(workload.variant).inputs(
+            sizing, workload.params, "plain", workload.case.dtype, rng
+        )
         return {
-            name: np.asarray(drawn[name] if name in drawn else rng.standard_normal(workload.shapes[name])).astype(
-                workload.dtype_of(name)
-            )
+            name: np.asarray(
+                drawn[name] if name in drawn else rng.standard_normal(workload.shapes[name])
+            ).astype(workload.dtype_of(name))
             for name in names
         }
 
-    def complaints(self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None) -> list[str]:
+    def complaints(
+        self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None
+    ) -> list[str]:
         return check_small(op, workload, choice)
 
     def peers(self, workload: Workload, tensors: Tensors) -> Iterator[tuple[str, Direction, Work]]:

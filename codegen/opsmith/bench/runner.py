@@ -61,8 +61,12 @@ class Runner:
         self._arguments = {"forward": inputs, "backward": inputs | self._tensors | produced}
 
     def check(self, choice: Choice | None = None) -> None:
-        if complaints := self._rig.complaints(self._op, self._workload, self._tensors, _launch_choice(choice)):
-            raise WrongResults(f"{self._workload.variant.label} at {self._workload.label}: {'; '.join(complaints)}")
+        if complaints := self._rig.complaints(
+            self._op, self._workload, self._tensors, _launch_choice(choice)
+        ):
+            raise WrongResults(
+                f"{self._workload.variant.label} at {self._workload.label}: {'; '.join(complaints)}"
+            )
 
     def microseconds(self, direction: Direction, choice: Choice | None = None) -> float:
         prepared = self._op.prepare(direction, self._arguments[direction], choice=_launch_choice(choice))
@@ -93,14 +97,18 @@ class Runner:
             best, best_time = Choice(), self.microseconds(direction, Choice())
             for knob, values in _SEARCHED.items():
                 trials = [replace(best, **{knob: value}) for value in values]
-                time, choice = min(((self.microseconds(direction, t), t) for t in trials), key=lambda pair: pair[0])
+                time, choice = min(
+                    ((self.microseconds(direction, t), t) for t in trials), key=lambda pair: pair[0]
+                )
                 if time < _WORTHWHILE * best_time:
                     best, best_time = choice, time
             if best != Choice():
                 self.check(best)
                 kernel = plan_variant(workload.spec, workload.variant).passes[direction].steps[0].kernel
                 sizes = workload.geometry.sizes
-                rows, columns = (math.prod(sizes[loop] for loop in axes) for axes in (kernel.rows, kernel.columns))
+                rows, columns = (
+                    math.prod(sizes[loop] for loop in axes) for axes in (kernel.rows, kernel.columns)
+                )
                 yield Tuned(workload.variant.label, direction, workload.case.dtype, rows, columns, best)
 
 

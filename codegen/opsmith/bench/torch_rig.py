@@ -10,6 +10,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from opsmith.bench.peers import peer_forwards
 from opsmith.bench.rig import COPY_BYTES, REPEATS, WARM_UPS, Tensors, Work, check_small
+from opsmith.bench.suites import BOTH
 from opsmith.bench.twin import Forward, has_twin, twin_of
 from opsmith.bench.workload import Workload
 from opsmith.check.values import find_domain
@@ -34,12 +35,14 @@ class TorchRig:
     def tensors(self, workload: Workload, names: list[str]) -> dict[str, Any]:
         return {name: _random(workload, name) for name in names}
 
-    def complaints(self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None) -> list[str]:
+    def complaints(
+        self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None
+    ) -> list[str]:
         """Compares at full size with the spec in PyTorch's own operations, in a wider type."""
         if not has_twin(workload.variant):
             return check_small(op, workload, choice)
         got = dict(tensors)
-        for direction in ("forward", *(d for d in workload.directions if d == "backward")):
+        for direction in BOTH if "backward" in workload.directions else BOTH[:1]:
             given = got if direction == "backward" else {name: got[name] for name in workload.input_shapes}
             results = op.named(op.call(direction, {**given, **workload.options}, choice=choice))
             got |= {name: result for name, result in results.items() if result is not None}

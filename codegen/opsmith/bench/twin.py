@@ -38,7 +38,7 @@ def _extreme(of_tensors: Any, bound: str, a: Any, b: Any) -> Any:
     return of_tensors(a, b) if isinstance(b, torch.Tensor) else a.clamp(**{bound: b})
 
 
-_UNARY = {
+_UNARY: dict[type, Callable[[torch.Tensor], torch.Tensor]] = {
     sympy.exp: torch.exp,
     sympy.log: torch.log,
     sympy.tanh: torch.tanh,
@@ -103,7 +103,11 @@ class _Twin:
         return [math.prod(self._geometry.dims[loop]) for loop in tensor.loops]
 
     def reader(self, tensor: Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-        shape, extents, spread = self._geometry.shape(tensor), self._extents(tensor), self._spread(tensor.loops)
+        shape, extents, spread = (
+            self._geometry.shape(tensor),
+            self._extents(tensor),
+            self._spread(tensor.loops),
+        )
         window = tuple(slice(w.start, w.stop) for w in map(self._geometry.windows.__getitem__, tensor.loops))
         order = [tensor.loops.index(loop) for loop in self._loops if loop in tensor.loops]
         return lambda value: value.expand(shape).reshape(extents)[window].permute(order).reshape(spread)
@@ -111,7 +115,10 @@ class _Twin:
     def writer(self, tensor: Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
         shape, spread = self._geometry.shape(tensor), self._spread(tensor.loops)
         own = [loop for loop in self._loops if loop in tensor.loops]
-        sizes, order = [self._geometry.sizes[loop] for loop in own], [own.index(loop) for loop in tensor.loops]
+        sizes, order = (
+            [self._geometry.sizes[loop] for loop in own],
+            [own.index(loop) for loop in tensor.loops],
+        )
         margins = [
             margin
             for loop, extent in reversed(list(zip(tensor.loops, self._extents(tensor), strict=True)))
@@ -125,12 +132,23 @@ class _Twin:
             name = expr.name
             if name not in self._loops:
                 return lambda values: values[name]
-            index = torch.arange(self._geometry.sizes[name], device=self._device).reshape(self._spread((name,)))
+            index = torch.arange(self._geometry.sizes[name], device=self._device).reshape(
+                self._spread((name,))
+            )
             return lambda values: index
         if isinstance(expr, nodes.Size) or not expr.args:
-            number = self._geometry.sizes[expr.axes[0]] if expr.args else int(expr) if expr.is_Integer else float(expr)
+            number = (
+                self._geometry.sizes[expr.axes[0]]
+                if expr.args
+                else int(expr)
+                if expr.is_Integer
+                else float(expr)
+            )
             return lambda values: number
-        function, operands = self._function(expr), [self.getter(operand) for operand in nodes.operands_of(expr)]
+        function, operands = (
+            self._function(expr),
+            [self.getter(operand) for operand in nodes.operands_of(expr)],
+        )
         return lambda values: function(*[operand(values) for operand in operands])
 
     def _function(self, expr: Expr) -> Callable[..., Any]:

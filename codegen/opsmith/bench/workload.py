@@ -79,14 +79,20 @@ class Workload:
         """The other tensors that have this dimension's length follow only if they must."""
         shapes, size = self.case.shapes, self.case.shapes[lead][dim]
         alone = {**shapes, lead: (*shapes[lead][:dim], size // 2, *shapes[lead][dim:][1:])}
-        together = {name: tuple(size // 2 if n == size else n for n in shape) for name, shape in shapes.items()}
-        trials = (replace(self, case=replace(self.case, shapes=s)) for s in (alone, together | {lead: alone[lead]}))
+        together = {
+            name: tuple(size // 2 if n == size else n for n in shape) for name, shape in shapes.items()
+        }
+        trials = (
+            replace(self, case=replace(self.case, shapes=s)) for s in (alone, together | {lead: alone[lead]})
+        )
         return next((trial for trial in trials if trial._is_consistent()), None)
 
     def _is_consistent(self) -> bool:
         try:
             wanted = {name: self.geometry.shape(self.variant.tensors[name]) for name in self.case.shapes}
-            return all(np.broadcast_shapes(self.case.shapes[name], shape) == shape for name, shape in wanted.items())
+            return all(
+                np.broadcast_shapes(self.case.shapes[name], shape) == shape for name, shape in wanted.items()
+            )
         except ValueError:
             return False
 
@@ -101,12 +107,17 @@ def workload_of(spec: Spec, case: Case) -> Workload:
         (case.shapes, [tensor.name for tensor in variant.inputs], "input"),
     ):
         if unknown := sorted(set(names).difference(known)):
-            raise OpsmithError(f"{spec.name} has no {what} `{unknown[0]}`; it has {', '.join(known) or 'none'}")
+            raise OpsmithError(
+                f"{spec.name} has no {what} `{unknown[0]}`; it has {', '.join(known) or 'none'}"
+            )
 
     rng = np.random.default_rng(0)
     anchors = list(dict.fromkeys(axis.run.tensor for axis in variant.axes))
     sizing = find_sizing(variant, _default_sizes(variant), rng)
-    params = find_domain(variant).params(Sizing({}, {}), "tiny", rng)
+    undecided = {
+        p.name: sizing.params[p.name] for p in spec.params if p.default is None and p.name in sizing.params
+    }
+    params = find_domain(variant).params(Sizing({}, undecided), "tiny", rng)
     if not case.shapes:
         case = replace(case, shapes={name: sizing.shapes[name] for name in anchors})
         clips = {bound.param for a in variant.axes if a.clip for bound in (a.clip.start, a.clip.length)}

@@ -18,7 +18,7 @@ from opsmith.cli import CHECK_FAILED
 from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, spec_paths
 from opsmith.console import print_table, progress
 from opsmith.errors import OpsmithError
-from opsmith.plan.tuning import Tuning, load_tuning
+from opsmith.plan.tuning import Tuned, Tuning, load_tuning
 from opsmith.run import Op
 from opsmith.spec import load_specs
 from opsmith.spec.model import FLOAT_DTYPES, Spec
@@ -32,18 +32,32 @@ def command(
     suite: Annotated[str, typer.Option(metavar="|".join(SUITES), help="The catalogue's cases.")] = "headline",
     shape: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]AxB[,...]", help="The shapes of one case, in place of the suite. Repeatable."),
+        typer.Option(
+            metavar="[NAME=]AxB[,...]", help="The shapes of one case, in place of the suite. Repeatable."
+        ),
     ] = None,
-    dtype: Annotated[str | None, typer.Option(metavar="|".join(FLOAT_DTYPES), help="The default is bfloat16.")] = None,
-    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A param or a mode. Repeatable.")] = None,
-    peers: Annotated[bool, typer.Option(help="Time PyTorch, torch.compile and Liger too, where installed.")] = True,
-    out: Annotated[Path, typer.Option(help="The folder for the table, the JSON and the plot.")] = Path("bench"),
-    tune: Annotated[bool, typer.Option("--tune", help="Search the launch choices; write OUT/tuning.json.")] = False,
+    dtype: Annotated[
+        str | None, typer.Option(metavar="|".join(FLOAT_DTYPES), help="The default is bfloat16.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A param or a mode. Repeatable.")
+    ] = None,
+    peers: Annotated[
+        bool, typer.Option(help="Time PyTorch, torch.compile and Liger too, where installed.")
+    ] = True,
+    out: Annotated[Path, typer.Option(help="The folder for the table, the JSON and the plot.")] = Path(
+        "bench"
+    ),
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Search the launch choices; write OUT/tuning.json.")
+    ] = False,
     tuning: TuningOption = None,
 ) -> None:
     """Check the kernels, then time them against a copy of the same bytes and against their peers."""
     if suite not in SUITES or dtype not in (None, *FLOAT_DTYPES):
-        raise OpsmithError(f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(FLOAT_DTYPES)}")
+        raise OpsmithError(
+            f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(FLOAT_DTYPES)}"
+        )
     options = {name: value for name, _, value in (text.partition("=") for text in param or ())}
     workloads = [
         workload_of(spec, replace(case, dtype=dtype or case.dtype, options=options))
@@ -52,7 +66,9 @@ def command(
     ]
     with progress("build") as report:
         used = {workload.spec.name: workload.spec for workload in workloads}
-        ops = loader.load_specs([*used.values()], target, tuning=load_tuning(tuning) if tuning else None, progress=report)
+        ops = loader.load_specs(
+            [*used.values()], target, tuning=load_tuning(tuning) if tuning else None, progress=report
+        )
     try:
         if tune:
             _tune(ops, workloads, out / "tuning.json")
@@ -95,7 +111,7 @@ def _time(ops: Ops, workloads: Sequence[Workload], stem: Path, with_peers: bool)
 
 def _tune(ops: Ops, workloads: Sequence[Workload], path: Path) -> None:
     rig = rig_for(next(iter(ops.values())).library)
-    entries = []
+    entries: list[Tuned] = []
     with progress("tune") as report:
         for done, workload in enumerate(map(rig.fit, workloads), 1):
             entries += Runner(rig, ops[workload.spec.name], workload).tune()

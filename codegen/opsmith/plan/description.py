@@ -49,4 +49,7 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     sweeps = len(kernel.rounds) + (wrote > 0 and not kernel.early_results) - bool(kernel.shortcut)
     least, most = read + wrote, read * (max(sweeps, 1) if sweeps_memory else 1) + wrote
     moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
-    return [*lines, moved + (f"; {2 * most} and {4 * most} if rows outgrow the caches" if most > least else "")]
+    return [
+        *lines,
+        moved + (f"; {2 * most} and {4 * most} if rows outgrow the caches" if most > least else ""),
+    ]

@@ -42,7 +42,7 @@ class Node:
 class Graph:
     """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar.
 
-    `seeks_maximum` says that computed values are compared with their own maximum, which one of them must equal.
+    `seeks_maximum` says that computed values are compared with their maximum, which one of them must equal.
     """
 
     spec: Spec
@@ -62,7 +62,9 @@ class Graph:
             name = f"{stem}{count}"
         return name
 
-    def add(self, name: str, expr: Expr, formula: str, over: Axes = frozenset(), is_maximum: bool = False) -> Node:
+    def add(
+        self, name: str, expr: Expr, formula: str, over: Axes = frozenset(), is_maximum: bool = False
+    ) -> Node:
         axes = nodes.axes_of(expr, self.scope) - over
         node = Node(name, expr, axes, tuple(sorted(nodes.names_in(expr))), formula, over, is_maximum)
         self.nodes[name] = node
@@ -88,7 +90,10 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
     scalars = {
         param.name: Scalar(param.name, "real_param" if param.is_float else "integer_param", position)
         for position, param in enumerate(spec.params)
-    } | {f"{loop}.size": Scalar(f"{loop}.size", "size", position) for position, loop in enumerate(variant.loops)}
+    } | {
+        f"{loop}.size": Scalar(f"{loop}.size", "size", position)
+        for position, loop in enumerate(variant.loops)
+    }
     graph = Graph(
         spec,
         variant,
@@ -108,7 +113,9 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
     graph.scope.update({statement.name: statement.axes for statement in unrolled})
     hoisted: dict[Expr, Symbol] = {}
     for statement in unrolled:
-        _Hoister(graph, hoisted, statement.name, formulas[statement.name.partition("[")[0]]).add(statement.expr)
+        _Hoister(graph, hoisted, statement.name, formulas[statement.name.partition("[")[0]]).add(
+            statement.expr
+        )
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
     graph.seeks_maximum = _seeks_maximum(graph)
     return graph
@@ -131,7 +138,9 @@ def _stored(spec: Spec, variant: Variant, names: Iterable[str]) -> dict[str, Sto
         tensor = variant.tensors[name]
         pair_bit = bits.get(tensor.loops[-1], 0) if tensor.loops else 0
         for half, sides in components(variant, name, frozenset(tensor.loops)):
-            source = Source("tensor", spec.slots.index(name), sum(bits[loop] * side for loop, side in sides.items()))
+            source = Source(
+                "tensor", spec.slots.index(name), sum(bits[loop] * side for loop, side in sides.items())
+            )
             stored[half] = Stored(tensor, source, frozenset(tensor.loops).difference(bits), pair_bit)
     return stored
 

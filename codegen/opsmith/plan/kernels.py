@@ -10,6 +10,7 @@ from opsmith.plan.partition import Share
 from opsmith.plan.rounds import Rounds
 from opsmith.plan.shortcut import find_shortcut
 from opsmith.spec.expr import Axes
+from opsmith.spec.model import Tensor
 
 # kMaxOperands of templates/device/arguments.h.
 MAX_OPERANDS = 28
@@ -18,7 +19,7 @@ MAX_OPERANDS = 28
 def build_kernel(
     graph: Graph, share: Share, temporaries: Mapping[str, Source], column_sums: Collection[str] = ()
 ) -> Kernel:
-    """`temporaries` has the workspace arrays of the values that are handed on, and of broadcast gradients."""
+    """`temporaries` has the workspace arrays: for values that are handed on, and for broadcast gradients."""
     handed_on = sorted(share.hands_on)
     rounds = Rounds(graph, share.rows, [*share.writes, *handed_on], share.takes)
     reads = sorted(rounds.reads | share.takes)
@@ -53,9 +54,9 @@ def build_kernel(
     )
 
 
-def folded_name(name: str) -> str:
+def folded_name(tensor: Tensor) -> str:
     """The temporary that a broadcast gradient is written to, before it is added up."""
-    return f"{name} unfolded"
+    return f"{tensor.name} unfolded"
 
 
 def _has_call_type(stored: Stored) -> bool:
@@ -80,7 +81,9 @@ def _input(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Sour
     return Operand(name, role, stored.source, axes)
 
 
-def _result(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source], is_sum: bool) -> Operand:
+def _result(
+    graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source], is_sum: bool
+) -> Operand:
     stored = graph.results[name]
     if is_sum:
         return Operand(name, Role.COLUMN_SUMS, stored.source, stored.axes)
@@ -88,7 +91,8 @@ def _result(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Sou
         role = Role.ROW_RESULTS
     else:
         role = Role.RESULTS if _has_call_type(stored) else Role.SIDE_RESULTS
-    return Operand(name, role, temporaries.get(folded_name(name), stored.source), stored.axes)
+    array = temporaries.get(folded_name(stored.tensor), stored.source)
+    return Operand(name, role, replace(array, second_sides=stored.source.second_sides), stored.axes)
 
 
 def _in_order(graph: Graph, operands: list[Operand]) -> tuple[Operand, ...]:

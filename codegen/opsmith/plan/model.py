@@ -36,7 +36,7 @@ class Number(Enum):
 
 @dataclass(frozen=True, order=True)
 class Source:
-    """A slot, a temporary or a loop, by its position. `second_sides` has a bit for each pair loop at index 1."""
+    """A slot, a temporary or a loop, by position. `second_sides` has a bit for each pair loop at index 1."""
 
     kind: Literal["tensor", "temporary", "index"]
     which: int
@@ -94,7 +94,7 @@ class Round:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """The round after `round` sums (e - centre)**2 or exp(e - centre), where e is this round's term `term`."""
+    """The round after `round` sums (e - centre)**2 or exp(e - centre), where e is this round's `term`."""
 
     kind: Literal["squares", "exponentials"]
     round: int
@@ -136,16 +136,16 @@ class Step:
 
 @dataclass(frozen=True)
 class Temporary:
-    """An array in the workspace. One with a `target` is afterwards added up into that broadcast gradient."""
+    """An array in the workspace. One with a `slot` is afterwards added up into that broadcast gradient."""
 
     name: str
     axes: Axes
-    target: Source | None
+    slot: int | None
 
 
 @dataclass(frozen=True)
 class PassPlan:
-    """`steps` serve every layout; `resident` does all their work at once where rows are dense and fit on chip.
+    """`steps` serve every layout; `resident` does all their work at once, for dense rows that fit on chip.
 
     `in_place` pairs the slots of a result and of an input that may be the same memory.
     """

@@ -8,7 +8,7 @@ from opsmith.spec.expr import Axes
 
 @dataclass
 class Share:
-    """A kernel's work. It `writes` results, and `hands_on` values to later kernels, which it `takes` from earlier."""
+    """A kernel's work: it `writes` results, `hands_on` values to later kernels and `takes` earlier ones'."""
 
     rows: Axes
     columns: Axes
@@ -26,7 +26,9 @@ def final_reductions(graph: Graph) -> set[str]:
             reach[name] = reach.get(name, frozenset()) | reach[node.name]
             if node.over or node.name in swept:
                 swept.add(name)
-    return {n.name for n in graph.nodes.values() if n.over and n.name not in swept and reach[n.name] <= n.axes}
+    return {
+        n.name for n in graph.nodes.values() if n.over and n.name not in swept and reach[n.name] <= n.axes
+    }
 
 
 def partition(graph: Graph) -> list[Share]:
@@ -37,7 +39,11 @@ def partition(graph: Graph) -> list[Share]:
     def place(node: Node) -> None:
         after = max((ready.get(name, -1) for name in node.reads), default=-1)
         if node.over:
-            fits = (i for i in range(max(after, 0), len(shares)) if (shares[i].rows, shares[i].columns) == (node.axes, node.over))
+            fits = (
+                i
+                for i in range(max(after, 0), len(shares))
+                if (shares[i].rows, shares[i].columns) == (node.axes, node.over)
+            )
             after = next(fits, len(shares))
             if after == len(shares):
                 shares.append(Share(node.axes, node.over))
@@ -59,7 +65,7 @@ def partition(graph: Graph) -> list[Share]:
 
 
 def _writer(shares: list[Share], first: int, axes: Axes) -> Share:
-    """The last kernel with these axes is best for elements: no later one can then need what they overwrite."""
+    """Elements go to the last kernel with their axes, so that no later one needs what they overwrite."""
     later = shares[first:]
     fits = [share for share in later if share.rows == axes]
     fits += [share for share in reversed(later) if share.rows | share.columns == axes]
@@ -69,7 +75,7 @@ def _writer(shares: list[Share], first: int, axes: Axes) -> Share:
 
 
 def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position: int) -> None:
-    """Elements are computed again where they are needed; an earlier kernel's values for its rows are handed on."""
+    """Elements are computed again where they are needed; an earlier kernel's row values are handed on."""
     share = shares[position]
     pending, seen = [*share.writes, *share.hands_on], set()
     while pending:

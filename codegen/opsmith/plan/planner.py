@@ -39,11 +39,8 @@ def _plan_pass(graph: Graph) -> PassPlan:
 
 def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]:
     handed_on = [Temporary(name, share.rows, None) for share in shares for name in sorted(share.hands_on)]
-    unfolded = [
-        Temporary(folded_name(name), stored.axes, stored.source)
-        for name, stored in graph.results.items()
-        if stored.tensor.broadcast
-    ]
+    broadcast = {s.source.which: s.tensor for s in graph.results.values() if s.tensor.broadcast}
+    unfolded = [Temporary(folded_name(t), frozenset(t.loops), slot) for slot, t in broadcast.items()]
     if len(handed_on) + len(unfolded) > MAX_TEMPORARIES:
         raise SpecError(
             f"the kernels of {graph.variant.label} would hand on more than {MAX_TEMPORARIES} arrays",

@@ -39,7 +39,9 @@ def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
     others = [stored for name, stored in graph.results.items() if name not in sums]
     if any(stored.axes not in (rows, rows | columns) or stored.tensor.broadcast for stored in others):
         return None
-    if any(node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)):
+    if any(
+        node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)
+    ):
         return None
     kernel = build_kernel(graph, Share(rows, columns, list(graph.results)), {}, sums)
     serves = (
@@ -58,7 +60,9 @@ def _as_column_sums(graph: Graph, rows: Axes, columns: Axes) -> list[str]:
     read_by_others = {name for node in graph.nodes.values() for name in node.reads}
     names = []
     for name, stored in graph.results.items():
-        if not rows or not stored.axes <= columns or name in read_by_others:
+        # The halves of a broadcast gradient may be the same elements, and must then be added before rounding.
+        may_coincide = stored.tensor.broadcast and len(stored.axes) < len(stored.tensor.loops)
+        if not rows or not stored.axes <= columns or name in read_by_others or may_coincide:
             continue
         addend = _addend(graph, Symbol(name), (rows | columns) - stored.axes)
         if addend is not None:
@@ -81,5 +85,10 @@ def _addend(graph: Graph, expr: Expr, over: Axes) -> Expr | None:
     if expr.is_Add and None not in addends:
         return Add(*map(group, addends))
     if expr.is_Mul and len(addends) - addends.count(None) == 1:
-        return Mul(*(factor if addend is None else group(addend) for factor, addend in zip(expr.args, addends, strict=True)))
+        return Mul(
+            *(
+                factor if addend is None else group(addend)
+                for factor, addend in zip(expr.args, addends, strict=True)
+            )
+        )
     return None

@@ -34,7 +34,7 @@ class Rounds:
         self._element_nodes = {name: node for name, node in self._nodes.items() if not node.axes <= rows}
         if len(self._terms) > MAX_ROUNDS:
             raise SpecError(
-                f"{graph.variant.label} has more than {MAX_ROUNDS} reductions that each wait for the one before",
+                f"{graph.variant.label} has more than {MAX_ROUNDS} reductions that wait for one another",
                 graph.variant.location,
                 "split it into two ops",
             )

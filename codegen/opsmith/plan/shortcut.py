@@ -28,7 +28,9 @@ def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
                 continue
             for position, term in enumerate(first.terms):
                 if _opened(term.body, lines) == _opened(value, lines) and term.is_maximum != is_square:
-                    return Shortcut("squares" if is_square else "exponentials", number, position, (-negated).name)
+                    return Shortcut(
+                        "squares" if is_square else "exponentials", number, position, (-negated).name
+                    )
     return None
 
 

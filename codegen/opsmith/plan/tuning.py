@@ -26,7 +26,7 @@ _LARGEST = Choice(block_threads=512, grid_waves=1024, prefetch_rows=4, row_lanes
 
 @dataclass(frozen=True)
 class Tuned:
-    """`op` is a variant's label. The choice serves rows and columns that round up to the same powers of two."""
+    """`op` is a variant's label. The choice serves sizes that round up to the same powers of two."""
 
     op: str
     direction: str

@@ -83,7 +83,9 @@ class Printer:
         return self._power(expr.base, expr.exp) if expr.is_Pow else self._function(expr)
 
     def _sum(self, expr: Expr, number: Number) -> _Text:
-        first, *others = sorted(expr.args, key=lambda term: (_is_negative(term), not isinstance(term, nodes.Group)))
+        first, *others = sorted(
+            expr.args, key=lambda term: (_is_negative(term), not isinstance(term, nodes.Group))
+        )
         code = self._value(first, number).at(_Binding.SUM)
         for term in others:
             sign, size = ("-", -term) if _is_negative(term) else ("+", term)
@@ -123,7 +125,9 @@ class Printer:
     def _function(self, expr: Expr) -> _Text:
         if isinstance(expr, nodes.Select):
             condition, chosen, otherwise = expr.args
-            return _Text(f"Fn::select({self._truth(condition).code}, {self.code(chosen)}, {self.code(otherwise)})")
+            return _Text(
+                f"Fn::select({self._truth(condition).code}, {self.code(chosen)}, {self.code(otherwise)})"
+            )
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
         if isinstance(expr, nodes.Sigmoid) and _is_negative(expr.args[0]):

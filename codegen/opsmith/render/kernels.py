@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass, field
 
 from opsmith.plan.model import Direction, Kernel, OpPlan, PassPlan, Source, Walk
-from opsmith.plan.tuning import Tuning
+from opsmith.plan.tuning import Tuned, Tuning
 from opsmith.render.c_names import c_identifier, camel
 from opsmith.render.environment import render_template
 from opsmith.render.maths import MathsText, MathsWriter
@@ -42,16 +42,17 @@ class _Compiled:
         return MathsWriter(self.kernel, self.struct).text()
 
     def definitions(self) -> list[str]:
-        return [
-            f"OPSMITH_{walk.upper()}_KERNEL({self.name}_{walk}_{suffix}, {self.struct}<{self._functions(functions)}>"
-            + (")" if walk == "general" else f", {storage})")
-            for walk, suffixes in _WALKS.items()
-            for suffix, storage, functions in _TYPES
-            if walk in self.walks and suffix in suffixes
-        ]
-
-    def _functions(self, usual: str) -> str:
-        return usual.replace("Quick", "Precise<float>") if self.kernel.repeatable else usual
+        lines = []
+        for walk, suffixes in _WALKS.items():
+            for suffix, storage, functions in _TYPES:
+                if walk not in self.walks or suffix not in suffixes:
+                    continue
+                if self.kernel.repeatable and functions == "Quick":
+                    functions = "Precise<float>"
+                arguments = [f"{self.name}_{walk}_{suffix}", f"{self.struct}<{functions}>"]
+                arguments += [storage] if walk != "general" else []
+                lines.append(f"OPSMITH_{walk.upper()}_KERNEL({', '.join(arguments)})")
+        return lines
 
     def addresses(self) -> dict[Walk, list[str]]:
         return {
@@ -104,6 +105,11 @@ def _source(source: Source) -> str:
     return f"{{Source::{source.kind}, {source.which}{sides}}}"
 
 
+def _tuned(entry: Tuned) -> str:
+    choice = ", ".join(map(str, astuple(entry.choice)))
+    return f"{{DType::{entry.dtype}, {entry.rows}, {entry.columns}, {{{choice}}}}}"
+
+
 def _kernel_tables(compiled: _Compiled) -> dict[str, object]:
     kernel = compiled.kernel
     return {
@@ -130,21 +136,23 @@ def _pass_tables(
         for i, step in enumerate(plan.steps, 1)
     ]
     resident = plan.resident and roster.enter(plan.resident, ("resident",), variant, f"{direction}_fused")
-    tuned = [e for e in (tuning.entries if tuning else ()) if (e.op, e.direction) == (variant.label, direction)]
+    tuned = [
+        e for e in (tuning.entries if tuning else ()) if (e.op, e.direction) == (variant.label, direction)
+    ]
     return {
         "title": f"{variant.label}, {direction}",
         "resident": f"&{resident}_plan" if resident else "nullptr",
         "lists": {
             "steps": ("KernelPlan* const", [f"&{name}_plan" for name in steps]),
-            "temporaries": ("Loops", [_mask(variant.loops, temporary.axes) for temporary in plan.temporaries]),
-            "folds": ("Fold", [f"{{{i}, {_source(t.target)}}}" for i, t in enumerate(plan.temporaries) if t.target]),
-            "in_place": ("InPlace", [f"{{{result}, {slot}}}" for result, slot in plan.in_place]),
-            "tuned": (
-                "Tuned",
-                [
-                    f"{{DType::{e.dtype}, {e.rows}, {e.columns}, {{{', '.join(map(str, astuple(e.choice)))}}}}}"
-                    for e in tuned
-                ],
+            "temporaries": (
+                "Loops",
+                [_mask(variant.loops, temporary.axes) for temporary in plan.temporaries],
             ),
+            "folds": (
+                "Fold",
+                [f"{{{i}, {t.slot}}}" for i, t in enumerate(plan.temporaries) if t.slot is not None],
+            ),
+            "in_place": ("InPlace", [f"{{{result}, {slot}}}" for result, slot in plan.in_place]),
+            "tuned": ("Tuned", [_tuned(entry) for entry in tuned]),
         },
     }

@@ -62,7 +62,11 @@ class MathsWriter:
             | _numbers(kernel.having(Role.FULL, Role.SIDES, Role.INDICES, Role.INTEGERS))
             | {line.name: line.number for line in element_lines}
         )
-        taken = [name, *_TEMPLATE_WORDS.split(), *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n))]
+        taken = [
+            name,
+            *_TEMPLATE_WORDS.split(),
+            *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n)),
+        ]
         self._identifiers = distinct_identifiers(numbers, taken)
         self._printer = Printer(self._identifiers, numbers, kernel.repeatable)
 
@@ -93,7 +97,9 @@ class MathsWriter:
             lines.append(f"static constexpr unsigned kPaired = {paired:#b};")
         if shortcut := kernel.shortcut:
             lines.append(f"static constexpr Shortcut kShortcut = Shortcut::{shortcut.kind};")
-            lines.append(f"static constexpr int kShortcutStage = {shortcut.round}, kShortcutTerm = {shortcut.term};")
+            lines.append(
+                f"static constexpr int kShortcutStage = {shortcut.round}, kShortcutTerm = {shortcut.term};"
+            )
         flags = {"kBlends": kernel.blends, "kEarlyResults": kernel.early_results}
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 
@@ -110,14 +116,20 @@ class MathsWriter:
             value = f"real_of<Real>(scalars[{i}])" if scalar.kind == "real_param" else f"scalars[{i}].integer"
             lines.append(f"{self._identifiers[scalar.name]} = {value};")
         for array, role in (("in", Role.ROW_REALS), ("at", Role.ROW_INTEGERS)):
-            lines += [f"{self._identifiers[o.name]} = {array}[{i}];" for i, o in enumerate(kernel.having(role))]
+            lines += [
+                f"{self._identifiers[o.name]} = {array}[{i}];" for i, o in enumerate(kernel.having(role))
+            ]
         return lines + _commented((line.formula, self._assignment(line)) for line in kernel.start_lines)
 
     def _stage(self, number: int) -> StageText:
         round_ = self._kernel.rounds[number]
         maxima = sum(term.is_maximum << i for i, term in enumerate(round_.terms))
-        terms = [(t.formula, f"terms[{i}] = {self._printer.code(t.body)};") for i, t in enumerate(round_.terms)]
-        finish = [(t.formula, f"{self._identifiers[t.name]} = totals[{i}];") for i, t in enumerate(round_.terms)]
+        terms = [
+            (t.formula, f"terms[{i}] = {self._printer.code(t.body)};") for i, t in enumerate(round_.terms)
+        ]
+        finish = [
+            (t.formula, f"{self._identifiers[t.name]} = totals[{i}];") for i, t in enumerate(round_.terms)
+        ]
         finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
         wanted = {name for term in round_.terms for name in names_in(term.body)}
         return StageText(
@@ -135,7 +147,9 @@ class MathsWriter:
             ("Index", "at", (Role.INDICES, Role.INTEGERS)),
         ):
             operands = enumerate(self._kernel.having(*roles))
-            if loads := [f"{self._identifiers[o.name]} = {array}[{i}]" for i, o in operands if o.name in wanted]:
+            if loads := [
+                f"{self._identifiers[o.name]} = {array}[{i}]" for i, o in operands if o.name in wanted
+            ]:
                 body += _wrapped(f"const {type_name} {', '.join(loads)};")
         declared = ((line.formula, f"const {_TYPES[line.number]} {self._assignment(line)}") for line in lines)
         return body + _commented(declared) + ending

@@ -1,6 +1,6 @@
 """Writes out the axes of size 2, so that a partner is just another name."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -12,7 +12,7 @@ from opsmith.spec.model import Statement, Variant
 
 Sides = Mapping[str, int]
 
-_DECIDED = {
+_DECIDED: dict[type, Callable[..., object]] = {
     nodes.Less: lambda a, b: a < b,
     nodes.LessEqual: lambda a, b: a <= b,
     nodes.Equal: lambda a, b: a == b,
@@ -46,7 +46,9 @@ def unroll_pairs(variant: Variant, statements: Iterable[Statement]) -> Unrolled:
     unroller = _Unroller(pairs, scope)
     return Unrolled(
         tuple(
-            replace(statement, name=name, expr=unroller.at(statement.expr, sides), axes=statement.axes - {*pairs})
+            replace(
+                statement, name=name, expr=unroller.at(statement.expr, sides), axes=statement.axes - {*pairs}
+            )
             for statement in statements
             for name, sides in components(variant, statement.name, statement.axes)
         ),

@@ -1,0 +1,137 @@
+// The storage formats of the fast paths, and the 16-byte chunks in which they travel.
+// Narrowing rounds to nearest even and keeps NaN.
+#pragma once
+
+#include "arguments.h"
+#include "platform.h"
+
+namespace opsmith {
+
+struct Float32 {
+    using Bits = unsigned;
+    static constexpr DType kDType = DType::float32;
+    static OPSMITH_DEVICE float widen(unsigned bits) { return bit_cast<float>(bits); }
+    static OPSMITH_DEVICE unsigned narrow(float value) { return bit_cast<unsigned>(value); }
+};
+
+// widen() reads the low half of a word, and widen_high() the high half.
+struct BFloat16 {
+    using Bits = unsigned short;
+    static constexpr DType kDType = DType::bfloat16;
+    static OPSMITH_DEVICE float widen(unsigned bits) { return bit_cast<float>(bits << 16); }
+    static OPSMITH_DEVICE float widen_high(unsigned bits) { return bit_cast<float>(bits & 0xffff0000u); }
+    static OPSMITH_DEVICE unsigned narrow(float value) {
+        const unsigned bits = bit_cast<unsigned>(value);
+        const unsigned rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        return value != value ? 0x7fff : rounded;
+    }
+    static OPSMITH_DEVICE unsigned narrow_two(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+        unsigned bits;
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+        return bits;
+#else
+        return narrow(low) | narrow(high) << 16;
+#endif
+    }
+};
+
+struct Float16 {
+    using Bits = unsigned short;
+    static constexpr DType kDType = DType::float16;
+#if defined(OPSMITH_NVIDIA)
+    static OPSMITH_DEVICE float widen(unsigned bits) {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(Bits(bits)));
+        return value;
+    }
+    static OPSMITH_DEVICE unsigned narrow(float value) {
+        Bits bits;
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+        return bits;
+    }
+#elif defined(OPSMITH_AMD)
+    static OPSMITH_DEVICE float widen(unsigned bits) { return bit_cast<_Float16>(Bits(bits)); }
+    static OPSMITH_DEVICE unsigned narrow(float value) { return bit_cast<Bits>(_Float16(value)); }
+#else
+    // Not every host compiler has _Float16.
+    static float widen(unsigned bits) {
+        const unsigned sign = (bits & 0x8000) << 16, magnitude = (bits & 0x7fff) << 13;
+        if (magnitude >= 0x7c00 << 13) return bit_cast<float>(sign | 0x7f800000 | magnitude);
+        return bit_cast<float>(sign | magnitude) * 0x1p112f;
+    }
+    static unsigned narrow(float value) {
+        const unsigned sign = bit_cast<unsigned>(value) >> 16 & 0x8000;
+        const float magnitude = __builtin_fabsf(value);
+        if (value != value) return 0x7fff;
+        if (magnitude >= 65520.0f) return sign | 0x7c00;
+        // Beside 0.5 a float's last place is a subnormal half's, so the addition does the rounding.
+        if (magnitude < 0x1p-14f) return sign | (bit_cast<unsigned>(magnitude + 0.5f) & 0x7ff);
+        const unsigned bits = bit_cast<unsigned>(magnitude) - (112u << 23);
+        return sign | (bits + 0xfff + (bits >> 13 & 1)) >> 13;
+    }
+#endif
+    static OPSMITH_DEVICE float widen_high(unsigned bits) { return widen(bits >> 16); }
+    static OPSMITH_DEVICE unsigned narrow_two(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+        unsigned bits;
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+        return bits;
+#else
+        return narrow(low) | narrow(high) << 16;
+#endif
+    }
+};
+
+template <class Format> constexpr int kElementBytes = sizeof(typename Format::Bits);
+template <class Format> constexpr int kChunkElements = kChunkBytes / kElementBytes<Format>;
+
+// These are vector types because a compiler may split the copy of a struct into narrow accesses.
+#if defined(OPSMITH_NVIDIA)
+using WholeWords = uint4;
+using HalfWords = uint2;
+#else
+typedef unsigned WholeWords __attribute__((vector_size(16), may_alias));
+typedef unsigned HalfWords __attribute__((vector_size(8), may_alias));
+#endif
+
+struct Chunk {
+    unsigned word[4];
+};
+
+// `bytes` is that of a whole chunk or of half of one, and the address is aligned to it.
+OPSMITH_DEVICE Chunk load_chunk(const char* address, int bytes = kChunkBytes) {
+    if (bytes == kChunkBytes) return bit_cast<Chunk>(*reinterpret_cast<const WholeWords*>(address));
+    const auto half = bit_cast<unsigned long long>(*reinterpret_cast<const HalfWords*>(address));
+    return {{unsigned(half), unsigned(half >> 32), 0, 0}};
+}
+
+OPSMITH_DEVICE void store_chunk(char* address, const Chunk& chunk, int bytes = kChunkBytes) {
+    const unsigned* const word = chunk.word;
+    if (bytes == kChunkBytes)
+        *reinterpret_cast<WholeWords*>(address) = WholeWords{word[0], word[1], word[2], word[3]};
+    else
+        *reinterpret_cast<HalfWords*>(address) = HalfWords{word[0], word[1]};
+}
+
+template <class Format> OPSMITH_DEVICE float element_of(const Chunk& chunk, int position) {
+    if constexpr (kElementBytes<Format> == 4) {
+        return Format::widen(chunk.word[position]);
+    } else {
+        const unsigned word = chunk.word[position / 2];
+        return position % 2 ? Format::widen_high(word) : Format::widen(word);
+    }
+}
+
+template <class Format> OPSMITH_DEVICE Chunk chunk_of(const float* values) {
+    Chunk chunk = {};
+    OPSMITH_EACH(i, 4) {
+        if constexpr (kElementBytes<Format> == 4)
+            chunk.word[i] = Format::narrow(values[i]);
+        else
+            chunk.word[i] = Format::narrow_two(values[2 * i], values[2 * i + 1]);
+    }
+    return chunk;
+}
+
+} // namespace opsmith

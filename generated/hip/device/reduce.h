@@ -1,0 +1,74 @@
+// Sums and maxima in a fixed order, within a thread and across the threads that share a row.
+#pragma once
+
+#include "arguments.h"
+#include "functions.h"
+
+namespace opsmith {
+
+// Term `t` of a stage.
+template <class Stage, class Real> struct Term {
+    static OPSMITH_DEVICE bool is_maximum(int t) { return Stage::kMaxima >> t & 1; }
+    static OPSMITH_DEVICE Real identity(int t) { return is_maximum(t) ? -Precise<Real>::infinity() : 0; }
+    static OPSMITH_DEVICE Real combine(int t, Real a, Real b) {
+        return is_maximum(t) ? Precise<Real>::max(a, b) : a + b;
+    }
+};
+
+// A running total that keeps what each addition rounds away, so that its error does not grow with the row.
+template <class Stage, class Real> struct LongTotal {
+    using Rule = Term<Stage, Real>;
+    Real total, lost;
+
+    OPSMITH_DEVICE void start(int t) {
+        total = Rule::identity(t);
+        lost = 0;
+    }
+    OPSMITH_DEVICE void add(int t, Real value) {
+        const Real before = total;
+        total = Rule::combine(t, before, value);
+        if (!Rule::is_maximum(t)) lost += (before - total) + value;
+    }
+    // After an infinity, `lost` is NaN or infinite and has nothing to add.
+    OPSMITH_DEVICE Real result() const { return lost - lost == 0 ? total + lost : total; }
+};
+
+// Leaves each thread with the total over the threads of its wave that differ from it only in the bits
+// from `first` up to `end`, both powers of two.
+template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int first, int end) {
+    OPSMITH_EACH(bit, 6) {
+        const int mask = 1 << bit;
+        if (mask < first || mask >= end || mask >= wave_size()) continue;
+        OPSMITH_EACH(t, Stage::kTerms) {
+            totals[t] = Term<Stage, Real>::combine(t, totals[t], shuffle_xor(totals[t], mask));
+        }
+    }
+}
+
+// The same over `lanes` threads of the block that lie `stride` apart, for each of a thread's rows.
+// It needs kRows values a thread of shared memory.
+template <class Stage, int kRows, class Real>
+OPSMITH_DEVICE void reduce_in_block(Real (*totals)[Stage::kTerms], int lanes, int stride) {
+    const int span = lanes * stride;
+    if (lanes == 1) return;
+    if (stride < wave_size())
+        OPSMITH_EACH(row, kRows) reduce_in_wave<Stage>(totals[row], stride, span);
+    if (span <= wave_size()) return;
+
+    Real(*const shared)[kStreamedThreads] = reinterpret_cast<Real(*)[kStreamedThreads]>(shared_memory());
+    const int step = stride > wave_size() ? stride : wave_size();
+    const int first = (threadIdx.x & ~(span - 1)) + (threadIdx.x & (step - 1));
+    OPSMITH_EACH(t, Stage::kTerms) {
+        OPSMITH_EACH(row, kRows) shared[row][threadIdx.x] = totals[row][t];
+        __syncthreads();
+        OPSMITH_EACH(row, kRows) totals[row][t] = shared[row][first];
+        OPSMITH_ROLLED for (int other = first + step; other < first + span; other += step) {
+            OPSMITH_EACH(row, kRows) {
+                totals[row][t] = Term<Stage, Real>::combine(t, totals[row][t], shared[row][other]);
+            }
+        }
+        __syncthreads();
+    }
+}
+
+} // namespace opsmith

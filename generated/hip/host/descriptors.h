@@ -1,0 +1,19 @@
+// What the C API's descriptors hold.
+#pragma once
+
+#include <stdint.h>
+
+#include <vector>
+
+#include "api.h"
+
+struct miopenTensorDescriptor {
+    int dtype = miopenFloat;
+    int vector_length = 1; // elements at each index: more than 1 in the vector layouts
+    std::vector<int64_t> dims, strides;
+};
+
+struct miopenActivationDescriptor {
+    int mode = miopenActivationPASTHRU; // or whatever number the caller gave
+    double alpha = 0, beta = 0, gamma = 0;
+};

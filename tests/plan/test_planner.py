@@ -1,0 +1,128 @@
+"""What the planner makes of a spec's axis structure."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from opsmith.errors import SpecError
+from opsmith.paths import SPECS
+from opsmith.plan import describe, plan_op
+from opsmith.plan.model import Role
+from opsmith.render.kernels import render_kernels
+from opsmith.spec import load_spec, parse_spec
+
+OWN = Path(__file__).parent / "specs"
+
+
+def matrix_op(forward, outputs="{y: [row, col]}", inputs="{x: [row, col]}", backward="{}"):
+    lines = "".join(f"\n  {line}" for line in forward.split(";"))
+    return parse_spec(
+        "op: probe\nsummary: A probe.\naxes: {row: 'x.shape[:-1]', col: 'x.shape[-1:]'}\n"
+        f"inputs: {inputs}\noutputs: {outputs}\nbackward: {backward}\nforward: |{lines}\n"
+    )
+
+
+def passes(spec):
+    return plan_op(spec).variants[0].passes
+
+
+def names(kernel, role):
+    return [operand.name for operand in kernel.having(role)]
+
+
+def test_layer_norm_backward_takes_both_row_sums_in_one_sweep_beside_the_partial_sums():
+    kernel = passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].resident
+    assert [len(sweep.terms) for sweep in kernel.rounds] == [2]
+    assert names(kernel, Role.RESULTS) == ["dx"]
+    assert names(kernel, Role.COLUMN_SUMS) == ["dweight", "dbias"]
+
+
+def test_a_plan_does_not_depend_on_the_name_of_the_op():
+    text = (SPECS / "log_softmax.yaml").read_text()
+    renamed = parse_spec(text.replace("op: log_softmax", "op: other").partition("c_api:")[0])
+    assert passes(renamed) == passes(load_spec(SPECS / "log_softmax.yaml"))
+
+
+def test_gradients_of_every_rank_share_one_resident_kernel():
+    kernel = passes(load_spec(OWN / "both_scales.yaml"))["backward"].resident
+    assert names(kernel, Role.ROW_RESULTS) == ["dper_row"]
+    assert names(kernel, Role.COLUMN_SUMS) == ["dper_col", "dshift", "doverall"]
+
+
+def test_reductions_over_different_axes_hand_values_on_through_the_workspace():
+    spec = matrix_op("a = x - Mean(x, col);y = a / sqrt(Mean(a**2, row) + 1)")
+    forward = passes(spec)["forward"]
+    assert forward.resident is None
+    assert [step.kernel.columns for step in forward.steps] == [{"col"}, {"row"}]
+    assert [temporary.axes for temporary in forward.temporaries] == [{"row"}]
+    assert plan_op(spec).forward_needs_workspace
+    assert not plan_op(matrix_op("y = x - Mean(x, col)")).forward_needs_workspace
+
+
+def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
+    spec = matrix_op("y = x - Mean(x, col);z = Sum(x * Sum(y * x, row), row, col)", "{y: [row, col], z: []}")
+    forward = passes(spec)["forward"]
+    writer = max(i for i, step in enumerate(forward.steps) if names(step.kernel, Role.RESULTS) == ["y"])
+    assert writer == len(forward.steps) - 1
+    assert forward.in_place == ((spec.slots.index("y"), spec.slots.index("x")),)
+
+    spec = matrix_op("y = 2 * x;z = Sum(x, row)", "{y: [row, col], z: [col]}")
+    assert passes(spec)["backward"].in_place == (
+        (spec.slots.index("dx"), spec.slots.index("x")),
+        (spec.slots.index("dx"), spec.slots.index("dy")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("forward", "kind"),
+    [
+        ("m = Mean(x, col);y = x / Sum((x - m)**2, col)", "squares"),
+        ("d = x - MaxOver(x, col);e = exp(d);y = e / Sum(e, col)", "exponentials"),
+        ("m = Mean(x, col);y = x / Sum((2 * x - m)**2, col)", None),
+        ("m = Mean(x, col);y = x / Sum(exp(x - m), col)", None),
+        ("m = Mean(x, col);y = x / Sum((x + m)**2, col)", None),
+        ("m = Mean(x, col);y = x / MaxOver((x - m)**2, col)", None),
+    ],
+)
+def test_a_sweep_is_spared_only_where_the_one_before_sees_the_same_values(forward, kind):
+    shortcut = passes(matrix_op(forward))["forward"].steps[0].kernel.shortcut
+    assert (shortcut and shortcut.kind) == kind
+
+
+def test_only_a_search_for_a_computed_maximum_gives_up_fused_products():
+    assert passes(load_spec(OWN / "computed_maximum.yaml"))["backward"].steps[0].kernel.repeatable
+    assert not passes(matrix_op("y = x - MaxOver(x, col)"))["backward"].steps[0].kernel.repeatable
+
+
+def test_too_many_arrays_for_one_kernel_are_refused_in_plain_words():
+    inputs = ["x", *(f"a{i}" for i in range(28))]
+    declared = "{" + ", ".join(f"{name}: [row, col]" for name in inputs) + "}"
+    with pytest.raises(SpecError, match="would touch 30 arrays; the limit is 28"):
+        plan_op(matrix_op("y = " + " * ".join(inputs), inputs=declared, backward="{wrt: []}"))
+
+
+def test_the_description_counts_bytes():
+    spec = load_spec(SPECS / "t5_layer_norm.yaml")
+    text = "\n".join(describe(spec, spec.variants[0]))
+    assert "moves 4 bytes an element in 16-bit types and 8 in fp32" in text
+    assert "moves 6 bytes an element in 16-bit types and 12 in fp32" in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "code"),
+    [
+        ("0.1 * (x - z)", "Real(0.1) * (x - z)"),
+        ("x - (z - x * z)", "x - (z - x * z)"),
+        ("x - z - 3", "x - z - 3"),
+        ("x**2 / z", "Fn::power(x, 2) / z"),
+        ("pi * x", "Real(3.141592653589793) * x"),
+        ("Piecewise((x, col == 16777217), (z, True))", "Fn::select(col == 16777217, x, z)"),
+        ("Piecewise((x, ~(x < z)), (-oo, True))", "Fn::select(!(x < z), x, -Fn::infinity())"),
+        ("(x < z) / (col + 1)", "Real(x < z) / Real(1 + col)"),
+    ],
+)
+def test_printed_arithmetic_keeps_grouping_and_types(formula, code):
+    spec = matrix_op(f"y = {formula}", inputs="{x: [row, col], z: [row, col]}", backward="{wrt: []}")
+    (text,) = render_kernels(plan_op(spec)).values()
+    assert re.search(r"// y = .*\n +const Real y = (.*);", text)[1] == code

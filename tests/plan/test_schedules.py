@@ -1,0 +1,52 @@
+"""Plans and launch choices that the catalogue's defaults do not reach, run against the NumPy reference."""
+
+from pathlib import Path
+
+import pytest
+
+from opsmith import loader, ops
+from opsmith.check import Checker, check_shapes
+from opsmith.paths import SPECS
+from opsmith.run import LaunchChoice
+from opsmith.spec import load_spec
+
+OWN = sorted((Path(__file__).parent / "specs").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module")
+def own_ops():
+    return loader.load_specs(OWN)
+
+
+@pytest.mark.parametrize("path", OWN, ids=lambda path: path.stem)
+def test_awkward_plans_give_the_reference_values(own_ops, path):
+    spec = load_spec(path)
+    outcome = Checker(own_ops[spec.name], spec).check_variant(spec.variants[0], 0)
+    assert outcome.failures == []
+    assert outcome.elements > 10_000
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        LaunchChoice(block_threads=512, prefetch_rows=4),
+        LaunchChoice(block_threads=1, row_lanes=1, prefetch_rows=1),
+        LaunchChoice(block_threads=96, grid_waves=16, row_lanes=512),
+        LaunchChoice(grid_waves=1, row_lanes=3, prefetch_rows=3),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("layer_norm", {"x": (300, 37), "weight": (37,), "bias": (37,)}),
+        ("layer_norm", {"x": (11, 3001), "weight": (3001,), "bias": (3001,)}),
+        ("layer_norm", {"x": (1, 40000), "weight": (40000,), "bias": (40000,)}),
+        ("log_softmax", {"x": (2, 21, 512)}),
+        ("prelu", {"x": (70, 16, 7, 7), "weight": (16,)}),
+    ],
+)
+def test_any_launch_choice_gives_the_reference_values(name, shapes, choice):
+    spec = load_spec(SPECS / f"{name}.yaml")
+    outcome = check_shapes(getattr(ops, name), spec, spec.variants[0], shapes, {}, "bfloat16", choice)
+    assert outcome.failures == []
+    assert outcome.elements > 10_000
