@@ -52,14 +52,15 @@ Run run_in(const Request& request, int slot, const AxisRule& rule) {
     return {request.tensor(slot).dims + start, stop > start ? stop - start : 0};
 }
 
-// A tensor that is left out is asked last, since its descriptor may hold anything.
-Run find_run(const Request& request, const AxisRule& rule) {
-    for (auto usable : {&Request::present, &Request::described}) {
-        if ((request.*usable)(rule.tensor)) return run_in(request, rule.tensor, rule);
+// A tensor that the pass leaves out or does not use is asked last, since its descriptor may hold anything.
+Run find_run(const Request& request, const AxisRule& rule, Set in_use) {
+    for (Set usable : {in_use, ~in_use}) {
+        auto tells = [&](int slot) { return contains(usable, slot) && request.described(slot); };
+        if (tells(rule.tensor)) return run_in(request, rule.tensor, rule);
         for (int slot = 0; slot < request.op.slots.count; ++slot)
-            if (contains(rule.twins, slot) && (request.*usable)(slot)) return run_in(request, slot, rule);
+            if (contains(rule.twins, slot) && tells(slot)) return run_in(request, slot, rule);
         for (int slot = 0; slot < request.op.slots.count; ++slot)
-            if (contains(rule.spans, slot) && (request.*usable)(slot))
+            if (contains(rule.spans, slot) && tells(slot))
                 return {request.tensor(slot).dims, request.tensor(slot).rank};
     }
     refuse("the shape of %s is needed, for the size of the axis %s", request.names[rule.tensor], rule.name);
@@ -80,6 +81,8 @@ Index contiguous_count(const TensorArgument& tensor) {
 } // namespace
 
 Shapes::Shapes(const Request& request, Problem& problem) : request_(request), problem_(problem) {
+    for (const TensorRule& rule : request.rules().tensors)
+        in_use_ |= Set{request.present(rule.slot)} << rule.slot;
     problem.rank = 0;
     int loop = 0;
     Axis* axis = axes_;
@@ -92,7 +95,7 @@ Shapes::Shapes(const Request& request, Problem& problem) : request_(request), pr
 }
 
 void Shapes::add_axis(const AxisRule& rule, Axis& axis, int& loop) {
-    Run run = find_run(request_, rule);
+    Run run = find_run(request_, rule, in_use_);
     axis.first = factor_count_;
     axis.loop = loop;
     if (rule.sized == Part::whole) {

@@ -60,11 +60,13 @@ private:
     void step(const Extent& extent, Index stride, View& view, Set& dims) const;
     bool match_exactly(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
     bool match_broadcast(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
-    bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view, Set& dims) const;
+    bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view,
+                    Set& dims) const;
     [[noreturn]] void refuse_shape(const TensorRule& rule, const Shape& shape) const;
 
     const Request& request_;
     Problem& problem_;
+    Set in_use_ = 0;
     int factor_count_ = 0;
     Factor factors_[kMaxFactors];
     Axis axes_[kMaxLoops];

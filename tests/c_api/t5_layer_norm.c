@@ -48,7 +48,10 @@ int main(void) {
     const float epsilon = 1e-5f;
     for (int j = 0; j < COLS; ++j) {
         weight[j] = (float)cos(j);
-        for (int i = 0; i < ROWS; ++i) x[i][j] = (float)sin(i * COLS + j), dy[i][j] = (float)cos(3 * i + 7 * j);
+        for (int i = 0; i < ROWS; ++i) {
+            x[i][j] = (float)sin(i * COLS + j);
+            dy[i][j] = (float)cos(3 * i + 7 * j);
+        }
     }
 
     miopenHandle_t handle;
@@ -56,11 +59,14 @@ int main(void) {
     miopenTensorDescriptor_t whole = describe(2, dims), row = describe(1, dims), col = describe(1, dims + 1);
     void *d_x = on_device(x, sizeof x), *d_dy = on_device(dy, sizeof dy);
     void *d_weight = on_device(weight, sizeof weight), *d_rstd = on_device(NULL, ROWS * sizeof(float));
-    void *d_y = on_device(NULL, sizeof y), *d_dx = on_device(NULL, sizeof dx), *d_dw = on_device(NULL, sizeof dw);
+    void *d_y = on_device(NULL, sizeof y), *d_dx = on_device(NULL, sizeof dx);
+    void* d_dw = on_device(NULL, sizeof dw);
     const miopenNormMode_t mode = MIOPEN_WEIGHT_BIAS_T5;
     size_t bytes;
-    check(miopenT5LayerNormForward(handle, mode, whole, d_x, col, d_weight, epsilon, whole, d_y, row, d_rstd));
-    check(miopenGetT5LayerNormBackwardWorkspaceSize(handle, mode, whole, whole, col, row, whole, col, &bytes));
+    check(miopenT5LayerNormForward(handle, mode, whole, d_x, col, d_weight, epsilon, whole, d_y, row,
+                                   d_rstd));
+    check(miopenGetT5LayerNormBackwardWorkspaceSize(handle, mode, whole, whole, col, row, whole, col,
+                                                    &bytes));
     check(miopenT5LayerNormBackward(handle, mode, on_device(NULL, bytes), bytes, whole, d_dy, whole, d_x, col,
                                     d_weight, row, d_rstd, whole, d_dx, col, d_dw));
     COPY(y, d_y, sizeof y);

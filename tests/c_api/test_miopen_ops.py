@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from support import pytorch_ops
 from support.c_api import Null, leaves, poisoned
 from support.catalogue_ops import ON_CARD
-from support.tensors import Draw, assert_close
+from support.tensors import Draw, assert_close, tensor
 
 ACTIVATIONS = [mode.upper() for mode in pytorch_ops.ACTIVATIONS]
 
@@ -36,7 +36,7 @@ def test_softmax(api, draw, shape, algorithm, mode, alpha, beta):
     api.call(f"miopenSoftmaxBackward{suffix}", alpha=alpha, y=given_y, dy=dy, beta=beta, dx=dx, **choices)
 
     dims = (1, 2, 3) if mode == "INSTANCE" else (1,)
-    x, dy, old, given_y = (tensor.double() for tensor in (x, dy, old, given_y))
+    x, dy, old, given_y = (t.double() for t in (x, dy, old, given_y))
     want_y = x - x.logsumexp(dims, keepdim=True)
     if algorithm == "LOG":
         want_dx = dy - given_y.exp() * dy.sum(dims, keepdim=True)
@@ -77,7 +77,7 @@ def test_activation_takes_packed_tensors_of_any_shape(api):
 def test_prelu(api, draw, shape, shared, transposed):
     x, dy, weight = draw.normal(*shape), draw.normal(*shape), draw.normal(2 if shared else 2 * shape[1])
     if transposed:
-        x, dy = (tensor.transpose(0, -1).contiguous().transpose(0, -1) for tensor in (x, dy))
+        x, dy = (t.transpose(0, -1).contiguous().transpose(0, -1) for t in (x, dy))
     y, dx, dweight = poisoned(like=x), poisoned(like=x), poisoned(like=weight)
     weight, dweight = (t[::2] if transposed else t[: len(t) // 2] for t in (weight, dweight))
     api.opsmithPReLUForward(input=x, weight=weight, output=y)
@@ -154,3 +154,20 @@ def test_soft_margin_loss(api, draw, reduction):
     want.backward(dloss.double())
     assert_close(loss, want, "loss")
     assert_close(dx, x.grad, "dx")
+
+
+@pytest.mark.parametrize("mode", ["RELU", "CLIPPEDRELU", "CLAMP"])
+def test_rectifiers_pass_nan_on_and_give_0_for_minus_infinity(api, mode):
+    x, dy, y, dx = tensor([torch.nan, -torch.inf]), tensor([3.0, 5.0]), poisoned(2), poisoned(2)
+    bounds = (0, 6) if mode == "CLAMP" else (6, 0)
+    given = {"activDesc": api.activation(f"miopenActivation{mode}", *bounds, 0), "alpha": 1.0, "beta": 0.0}
+    api.miopenActivationForward(**given, x=x, y=y)
+    api.miopenActivationBackward(**given, y=y, dy=dy, x=x, dx=dx)
+    assert y[0].isnan() and y[1] == 0 and dx.tolist() == [3, 0]
+
+
+def test_the_tensor_that_a_mode_does_not_read_may_be_anything(api):
+    y, dy, dx = tensor([0.25, 0.5]), tensor([4.0, 8.0]), poisoned(2)
+    given = {"activDesc": api.activation("miopenActivationLOGISTIC", 0, 0, 0), "alpha": 1.0, "beta": 0.0}
+    api.miopenActivationBackward(**given, y=y, dy=dy, x=poisoned(7, 3, dtype=torch.float16), dx=dx)
+    assert dx.tolist() == [0.75, 2]

@@ -7,7 +7,7 @@ from opsmith.errors import OpsmithError
 from opsmith.render import render_project, write_tree
 from opsmith.spec import parse_spec
 from support.c_api import C99, CXX11, compile_c, exported, linking, prototypes
-from support.processes import run
+from support.processes import CHECKOUT, run
 
 SPEC = """
 op: twice
@@ -19,6 +19,11 @@ c_api:
   miopenRoPEForward: {forward: "handle, [x], [y]"}
   doubleIt: {forward: "handle, [x], [y]"}
 """
+# It stands in for the real library, and fails in a way that ours never does.
+MIOPEN = """
+#include <miopen/miopen.h>
+miopenStatus_t miopenCreate(miopenHandle_t* handle) { return *handle = 0, miopenStatusVersionMismatch; }
+"""
 PROGRAM = """
 #include <acme/acme.h>
 #include <miopen/miopen.h>
@@ -28,10 +33,10 @@ int main(void) {
     acmeHandle_t ours;
     miopenHandle_t theirs;
     acmeNormMode_t mode = ACME_WEIGHT_BIAS_T5;
-    if (acmeCreate(&ours) != acmeStatusSuccess || miopenCreate(&theirs) != miopenStatusSuccess) return 1;
+    if (acmeCreate(&ours) != acmeStatusSuccess) return 1;
     puts(acmeGetErrorString(acmeDoubleIt(ours, NULL, NULL, NULL, NULL)));
-    printf("%s|%s|%d\\n", acmeGetLastError(), opsmithGetLastError(), (int)mode);
-    return (int)acmeDestroy(ours) + (int)miopenDestroy(theirs);
+    printf("%s|%d|%d\\n", acmeGetLastError(), (int)miopenCreate(&theirs), (int)mode);
+    return (int)acmeDestroy(ours);
 }
 """
 
@@ -52,14 +57,15 @@ def test_exactly_the_renamed_api_is_exported(acme):
 
 
 @pytest.mark.parametrize("language", [C99, CXX11], ids=["c99", "c++11"])
-def test_both_libraries_serve_one_program(acme, catalogue, tmp_path, language):
+def test_both_libraries_serve_one_program(acme, tmp_path, language):
     library, include = acme
+    headers, miopen = [f"-I{include}", f"-I{CHECKOUT / 'generated/include'}"], tmp_path / "libMIOpen.so"
+    (tmp_path / "miopen.c").write_text(MIOPEN)
     (tmp_path / "both.c").write_text(PROGRAM)
-    flags = [f"-I{include}", f"-I{catalogue.include}", *linking(library, catalogue.library)]
-    compile_c(tmp_path / "both.c", language, *flags, "-o", tmp_path / "both")
-    assert (
-        run(tmp_path / "both").stdout == "acmeStatusBadParm\nacmeDoubleIt: the descriptor of x is null||5\n"
-    )
+    compile_c(tmp_path / "miopen.c", C99, *headers, "-shared", "-fPIC", "-o", miopen)
+    compile_c(tmp_path / "both.c", language, *headers, *linking(library, miopen), "-o", tmp_path / "both")
+    lines = run(tmp_path / "both").stdout.splitlines()
+    assert lines == ["acmeStatusBadParm", "acmeDoubleIt: the descriptor of x is null|10|5"]
 
 
 @pytest.mark.parametrize("prefix", ["", "9lives", "a/b", "../up", "two words", "miopen", "MIOpen_"])

@@ -141,3 +141,10 @@ def test_the_gradient_of_the_statistics_is_zero_outside_the_rectangle(api, draw,
     torch.autograd.backward(want, (dvariance.double(), dmean.double()))
     assert_close(mean, want[1], "mean", 4)
     assert_close(dx, x.grad, "dx")
+
+
+def test_a_rectangle_that_misses_the_image_has_no_mean(api):
+    x, mean = Draw().normal(2, 3, 6, 9), Draw().normal(2, 3)
+    rectangle = {"top": 6, "left": 0, "height": 2, "width": 9}
+    api.opsmithMeanVarianceForward(x=x, **rectangle, correction=0, mean=mean, variance=Null())
+    assert mean.isnan().all()

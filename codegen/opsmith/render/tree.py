@@ -133,9 +133,9 @@ def _swap(out: Path, staging: Path, changed: list[str], deleted: list[str]) -> N
             undo.callback(partial(os.replace, old, file) if existed else file.unlink)
         undo.pop_all()
     for name in deleted:
-        for folder in PurePosixPath(name).parents[:-1]:
+        for emptied in PurePosixPath(name).parents[:-1]:
             with suppress(OSError):
-                (out / folder).rmdir()
+                (out / emptied).rmdir()
 
 
 def _generated_looking(out: Path, wanted: Mapping[str, bytes]) -> Iterator[str]:
@@ -152,10 +152,9 @@ def _diff(name: str, found: bytes | None, wanted: bytes | None) -> str:
     old, new = (
         (content or b"").decode(errors="replace").splitlines(keepends=True) for content in (found, wanted)
     )
-    labels = (
-        f"{side}/{name}" if text is not None else "/dev/null" for side, text in (("a", found), ("b", wanted))
-    )
-    lines = difflib.unified_diff(old, new, *labels)
+    old_label = "/dev/null" if found is None else f"a/{name}"
+    new_label = "/dev/null" if wanted is None else f"b/{name}"
+    lines = difflib.unified_diff(old, new, old_label, new_label)
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )
