@@ -55,7 +55,8 @@ class _Composer:
         drawn = domain.inputs(sizing, params, case.flavour, case.dtype, self._rng)
         absent = self._some_of([tensor.name for tensor in variant.inputs if tensor.default is not None])
         inputs = {name: self._argument(name, values) for name, values in drawn.items() if name not in absent}
-        reference = Reference(variant, inputs, params, case.dtype)
+        has_call_type = any(tensor.dtype is None for tensor in variant.tensors.values())
+        reference = Reference(variant, inputs, params, case.dtype if has_call_type else "float32")
         results = reference.forward()
         calls = [ExpectedCall("forward", inputs, scalars, self._results(results, inputs))]
         if not (variant.wrt and variant.upstream):

@@ -63,7 +63,9 @@ class Case:
 def cases_for(spec: Spec, variant: Variant, seed: int, on_device: bool) -> list[Case]:
     rng = np.random.default_rng([seed, spec.variants.index(variant), *spec.name.encode()])
     cases = [*_shape_cases(variant, rng, on_device), *_feature_cases(spec, variant, rng)]
-    return [replace(case, seed=int(rng.integers(2**32))) for case in cases]
+    return [
+        replace(case, sizes=_affordable(variant, case.sizes), seed=int(rng.integers(2**32))) for case in cases
+    ]
 
 
 def random_case(variant: Variant, seed: int) -> Case:
@@ -74,7 +76,7 @@ def random_case(variant: Variant, seed: int) -> Case:
         sizes[axis] = size - size % 8 if size > 8 and rng.random() < 0.5 else size
     stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
     return Case(
-        tuple(sizes),
+        _affordable(variant, tuple(sizes)),
         FLOAT_DTYPES[rng.integers(len(FLOAT_DTYPES))],
         LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
         FLAVOURS[rng.integers(len(FLAVOURS))] if rng.random() < 0.5 else "plain",
@@ -121,6 +123,19 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
     }
     for switch, profile in itertools.product(filter(wanted.get, wanted), _BASIC):
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
+
+
+def _affordable(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """An axis that is split by a constant grows to a multiple of it; the longest one makes up for that."""
+    growth = math.prod(
+        max(axis.split.size.offset // size, 1)
+        for axis, size in zip(variant.axes, sizes, strict=True)
+        if axis.split and size
+    )
+    if growth <= 2:
+        return sizes
+    longest = sizes.index(max(sizes))
+    return (*sizes[:longest], -(-sizes[longest] // growth), *sizes[longest + 1 :])
 
 
 def _sizings(variant: Variant, profile: Profile, rng: np.random.Generator) -> list[tuple[int, ...]]:

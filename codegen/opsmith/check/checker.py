@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Checker:
     """Compares an op's kernels with the reference of its spec. `wave_sizes` applies to the emulator."""
 
     def __init__(
-        self, op: Op, spec: Spec, wave_sizes: tuple[int, ...] = WAVE_SIZES, guarded: bool = True
+        self, op: Op[Any, Any], spec: Spec, wave_sizes: tuple[int, ...] = WAVE_SIZES, guarded: bool = True
     ) -> None:
         self._spec = spec
         self._on_device = op.library.target != "emulator"
@@ -89,7 +90,7 @@ class Checker:
 
 
 def check_shapes(
-    op: Op,
+    op: Op[Any, Any],
     spec: Spec,
     variant: Variant,
     shapes: Mapping[str, Shape],

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from opsmith.check.bounded import Bounded
-from opsmith.check.formats import Array, is_float, last_place
+from opsmith.check.formats import Array, is_float, last_place, limits_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def compare(got: Array, want: Bounded) -> Comparison:
     if is_float(got.dtype):
         tolerance = last_place(exact, got.dtype) + want.error
         # A value that its type cannot hold is stored as an infinity.
-        top = exact.dtype.type(float(ml_dtypes.finfo(got.dtype).max))
+        top = exact.dtype.type(float(limits_of(got.dtype).max))
         distance = np.abs(np.clip(seen, -top, top) - np.clip(exact, -top, top))
     else:
         tolerance = 0.5 + np.ceil(want.error)

@@ -5,7 +5,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -19,9 +19,14 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind not in "biu"
 
 
+def limits_of(dtype: DTypeLike) -> "np.finfo[Any]":
+    """NumPy's own `finfo` does not know bfloat16."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
     """The distance between neighbouring numbers of a floating-point type, at each value."""
-    info = ml_dtypes.finfo(dtype)
+    info = limits_of(dtype)
     _, exponent = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
     return np.asarray(np.ldexp(values.dtype.type(float(info.eps)), exponent - 1))
 

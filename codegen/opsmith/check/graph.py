@@ -27,8 +27,9 @@ class Node:
     known: bool
 
     @property
-    def name(self) -> str | None:
-        return str(self.expr.name) if self.expr.is_Symbol else None
+    def name(self) -> str:
+        """Empty unless the node is a symbol."""
+        return str(self.expr.name) if self.expr.is_Symbol else ""
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ _WORD = 0xFFFFFFFF
 
 def philox(counter: Sequence[Array | int], key: Sequence[Array | int]) -> list[Array]:
     """Four 32-bit words from a counter of four and a key of two, each held in 64 bits."""
-    words = [np.asarray(word, np.uint64) for word in counter]
-    keys = [np.asarray(word, np.uint64) for word in key]
+    words: list[Array] = [np.asarray(word, np.uint64) for word in counter]
+    keys: list[Array] = [np.asarray(word, np.uint64) for word in key]
     for _ in range(_ROUNDS):
         first, second = words[0] * _MULTIPLIERS[0], words[2] * _MULTIPLIERS[1]
         words = [

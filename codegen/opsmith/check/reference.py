@@ -38,7 +38,7 @@ class Reference:
         for name in stored.keys() & self._variant.reads:
             result = self._tape.value_of(name)
             rounding = np.abs(to_loops(tensors[name], stored[name]).astype(result.value.dtype) - result.value)
-            lost[name] = np.where(np.isfinite(result.value), 2 * rounding + result.error, 0)
+            lost[name] = np.where(np.isinf(result.value), 0, 2 * rounding) + result.error
         seeds = {
             name: to_loops(tensors[name], upstream.get(gradient_name(name), np.zeros(())))
             for name in self._variant.upstream

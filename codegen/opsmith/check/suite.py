@@ -18,7 +18,7 @@ def check_specs(
     seed: int = 0,
     sanitize: bool = False,
 ) -> dict[str, Outcome]:
-    with progress("build") as report:
+    with progress("generate and build") as report:
         ops = load_specs(specs, target, sanitize=sanitize, progress=report)
     outcomes = {spec.name: Outcome() for spec in specs}
     done, total = 0, sum(len(spec.variants) for spec in specs)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from opsmith.check.bounded import Bounded, compared, selected, stretched_dims
 from opsmith.check.formats import Array, Precision, Shape
@@ -85,7 +86,8 @@ class Tape:
                     slope = np.abs(self._pull(node, one, position, operands, result).value)
                     # A saturated function hides its argument; a branch not taken is in no doubt.
                     saturated = (len(operands) == 1) & (doubts[node] ** 2 > self._precision.underflow)
-                    doubt = np.where(slope > 0, doubts[node] / slope, np.where(saturated, np.inf, 0))
+                    unknowable = saturated | ~np.isfinite(doubts[node])
+                    doubt = np.where(slope > 0, doubts[node] / slope, np.where(unknowable, np.inf, 0))
                 dims = stretched_dims(operands[position].shape, doubt.shape)
                 doubt = np.nan_to_num(doubt, nan=np.inf, posinf=np.inf).max(dims, keepdims=True, initial=0)
                 operand_doubts[node, operand] = doubt
@@ -152,9 +154,9 @@ class Tape:
         expr, name = node.expr, node.name
         if name in self._sizes:
             return Bounded.exact(self._positions([name]), self._precision)
-        if name and name in self._variant.tensors:
-            return Bounded.exact(self._given[name], self._precision)
-        number: Array | np.floating | int
+        if name in self._variant.tensors:
+            return Bounded.constant(self._given[name], self._precision)
+        number: ArrayLike
         if name:
             number = self._given[name]
         elif isinstance(expr, nodes.Size):

@@ -1,6 +1,7 @@
 """Makes one call on poisoned, guarded memory and lists all that is wrong afterwards."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from opsmith.check.calls import ExpectedCall, Result
 from opsmith.check.formats import Array
@@ -27,7 +28,7 @@ class Trial:
 
 
 def run_trial(
-    op: Op, call: ExpectedCall, placer: Placer, workspace: Workspace, choice: LaunchChoice | None
+    op: Op[Any, Any], call: ExpectedCall, placer: Placer, workspace: Workspace, choice: LaunchChoice | None
 ) -> Trial:
     wanted = {name: result for name, result in call.results.items() if result}
     replaced = {result.replaces for result in wanted.values() if result.replaces}

@@ -92,7 +92,7 @@ class Domain:
         if tensor.dtype == "bool":
             return np.asarray(rng.random(shape) < 0.7)
         rivals = set().union(*(n for n in _names_within(self.variant, nodes.Condition) if tensor.name in n))
-        limits = np.iinfo(np.dtype(tensor.dtype))
+        limits = np.iinfo(str(tensor.dtype))
         count = max((size for loop, size in geometry.sizes.items() if loop in rivals), default=5)
         values = rng.integers(min(max(count, 1), limits.max), size=shape)
         for param in self.variant.params:
