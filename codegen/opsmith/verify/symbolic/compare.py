@@ -54,10 +54,10 @@ def _undone(case: Case, poly: Poly) -> Poly | None:
     if len(poly.terms) == 1:
         return poly.atoms[0].same_sign_as
     if len(poly.atoms) == 2 and all(atom.kind is Kind.ERF for atom in poly.atoms):
-        first, second = poly.atoms
+        older, younger = poly.atoms
         for sign in (1, -1):
-            if poly == Poly.atom(second) + Poly.atom(first).scaled(sign):
-                return second.argument + first.argument.scaled(sign)
+            if poly == Poly.atom(younger) + Poly.atom(older).scaled(sign):
+                return younger.argument + older.argument.scaled(sign)
     varying = [monomial for monomial in poly.terms if not is_constant(Poly({monomial: 1}))]
     logs = [m for m in varying if len(m) == 1 and m[0][0].kind is Kind.LOG and m[0][1] == 1]
     if logs and (logs == varying or any(len(monomial[0][0].argument.terms) > 1 for monomial in logs)):
