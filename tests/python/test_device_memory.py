@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from opsmith import CallError, OpsmithError, ops
 from opsmith.run import Library
 from opsmith.run.dlpack import _contents
+from opsmith.run.memory import HipPythonMemory, LibraryMemory, memory_of
 
 ROCM = 10
 
@@ -141,6 +142,16 @@ def test_dlpack_arrays_are_used_where_they_lie_and_results_can_be_shared(hip):
 def test_arrays_on_two_devices_are_refused(hip):
     with pytest.raises(CallError, match="`up` is on the CPU, but `gate` is on amd GPU 1"):
         on_amd(ops.swiglu).forward(OnDevice(np.ones(2)), np.ones(2))
+
+
+def test_the_library_serves_where_hip_python_finds_no_runtime(hip):
+    def fail():
+        raise RuntimeError("failed to dlopen")
+
+    library = on_amd(ops.leaky_relu).library
+    assert isinstance(memory_of(library), HipPythonMemory)
+    hip.hipGetDevice = fail
+    assert isinstance(memory_of(library), LibraryMemory)
 
 
 def test_the_mock_has_the_names_of_hip_python():

@@ -82,9 +82,11 @@ class LibraryMemory:
 
 def memory_of(library: Library) -> Memory:
     if library.target == "amd":
-        with suppress(ImportError):
+        # hip-python looks for the runtime at its first call, and may miss the one that the library links.
+        with suppress(ImportError, RuntimeError):
             from hip import hip
 
+            hip.hipGetDevice()
             return HipPythonMemory(hip)
     return LibraryMemory(library)
 
