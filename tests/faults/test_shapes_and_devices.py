@@ -113,3 +113,15 @@ def test_shared_memory_is_reused_safely_under_any_order_of_waves(layer_norm, sha
         monkeypatch.setenv("OPSMITH_WAVE_ORDER", order)
         for name, result in run_layer_norm(**given, op=layer_norm).items():
             assert torch.equal(result, first[name]), f"{name} in {order} order"
+
+
+@pytest.mark.parametrize("shape", [(432, 12), (40, 10), (3000, 7)], ids=str)
+def test_the_bits_do_not_depend_on_where_the_workspace_lies(shape):
+    op, given = catalogue_op("layer_norm"), arguments(*shape)
+    results = run_layer_norm(**given)
+    read = {name: (given | results)[name] for name in ("dy", "x", "weight", "mean", "rstd")}
+    size = op.workspace_bytes("backward", read)
+    memory = torch.empty(size + 256, dtype=torch.uint8, device=DEVICE)
+    for start in range(1, 256, 32):
+        dweight = op.call("backward", read, workspace=memory[start : start + size]).dweight
+        assert torch.equal(dweight, results["dweight"]), start

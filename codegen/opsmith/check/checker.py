@@ -80,7 +80,7 @@ class Checker:
         first = attempt(size, "forward", Workspace())
         if complaints or not first.results:
             return complaints
-        attempt(size, "reverse", Workspace(first.workspace_bytes, _OTHER_POISON), like=first)
+        attempt(size, "reverse", Workspace(first.workspace_bytes, _OTHER_POISON, misalignment=0), like=first)
         for other in other_sizes:
             attempt(other, "shuffled", Workspace())
         if first.workspace_bytes:

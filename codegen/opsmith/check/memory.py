@@ -26,6 +26,7 @@ LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 # All ones is a NaN in every floating-point type.
 POISON = 0xFF
 GUARD_BYTES = 256
+_DEVICE_ALIGNMENT = 256
 
 
 def address_sanitizer_is_loaded() -> bool:
@@ -70,9 +71,9 @@ class Placer:
     def result(self, shape: Shape, dtype: np.dtype[np.generic], values: Array | None = None) -> Placed:
         return self._place(shape, dtype, values, may_reverse=False)
 
-    def workspace(self, size: int, poison: int) -> Placed:
-        start = self.guard_bytes + (0 if self.layout == "dense" else 3)
-        buffer = np.full(start + size + self.guard_bytes, poison, np.uint8)
+    def workspace(self, size: int, poison: int, misalignment: int) -> Placed:
+        buffer = np.full(_DEVICE_ALIGNMENT + size + 2 * self.guard_bytes, poison, np.uint8)
+        start = self.guard_bytes + (misalignment - buffer.ctypes.data - self.guard_bytes) % _DEVICE_ALIGNMENT
         return Placed(buffer[start : start + size], buffer, buffer.copy())
 
     def _place(

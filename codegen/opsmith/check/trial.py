@@ -12,10 +12,11 @@ from opsmith.run import LaunchChoice, Op
 
 @dataclass(frozen=True)
 class Workspace:
-    """`size` is None for as much as the op asks."""
+    """`size` is None for as much as the op asks. One byte past a boundary, none of that is to spare."""
 
     size: int | None = None
     poison: int = POISON
+    misalignment: int = 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def run_trial(
     blend = {name: result.blend for name, result in wanted.items() if result.blend}
     try:
         size = op.workspace_bytes(call.direction, arguments) if workspace.size is None else workspace.size
-        scratch = placer.workspace(size, workspace.poison)
+        scratch = placer.workspace(size, workspace.poison, workspace.misalignment)
         op.call(call.direction, arguments, out=out, blend=blend, workspace=scratch.view, choice=choice)
     except CallError as refusal:
         # Not every op can work in place or without a workspace, but it must say so before it writes.
