@@ -5,6 +5,8 @@ import math
 import pytest
 import torch
 
+from support.statements import run_statements
+
 ELU = "y = Piecewise((x, x > 0), (exp(x) - 1, True))"
 SIGMOIDS = [
     "y = 1 / (1 + exp(-x))",
@@ -104,8 +106,10 @@ def test_softmax_of_minus_infinity(small_op, reads):
     assert in_float32(op, [-math.inf, 0, 0], dy=[[5.0, 1, 0]]) == [0, 0.25, -0.25]
 
 
-def test_a_rounded_maximum_still_finds_its_element(small_op):
-    op = small_op("top = MaxOver(x / 3, col); y = top", outputs="y: [row]", saved="top: [row]")
-    reads = {name for line in op.derivation.backward for name in map(str, line.expr.free_symbols)}
-    assert "top" not in reads
-    assert in_float32(op, [1, 2, 2]) == close_to([0, 1 / 6, 1 / 6])
+@pytest.mark.parametrize(("body", "slope"), [("x", 1), ("Abs(x)", 1), ("x / 3", 1 / 3)])
+def test_a_rounded_maximum_still_finds_its_element(small_op, body, slope):
+    op = small_op(f"top = MaxOver({body}, col); y = top", outputs="y: [row]", saved="top: [row]")
+    x = torch.tensor([[0.1, 0.7, 0.7]], dtype=torch.float64)
+    given = {"x": x, "dy": 1, "top": (slope * x).max().float()}
+    dx = run_statements(op.derivation.backward, given, {"row": 1, "col": 3})["dx"]
+    assert dx.flatten().tolist() == close_to([0, slope / 2, slope / 2])

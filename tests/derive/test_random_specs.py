@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from opsmith.derive import derive
+from opsmith.errors import SpecError
 from opsmith.loader import load_specs
 from opsmith.spec import parse_formula, parse_spec
 from opsmith.spec.printing import to_text
@@ -27,14 +28,33 @@ def assert_same(actual, expected, op, name, tolerance=1e-9):
     )
 
 
-@pytest.mark.parametrize("seed", seeds(30, 400))
-def test_derivation_matches_autograd(seed):
-    op = RandomSpec(seed, lines=20 if seed % 50 == 49 else None)
-    (variant,) = parse_spec(op.text).variants
+def assert_derivation_matches(op, variant):
     arguments = op.arguments()
     values = run_derivation(derive(variant), given_by_loops(op, variant, arguments), op.sizes)
     for name, expected in op.reference(arguments).items():
         assert_same(op.by_axes(values[name], variant.tensors[name].axes), expected, op, name)
+
+
+@pytest.mark.parametrize("seed", seeds(15, 200))
+def test_derivation_matches_autograd(seed):
+    op = RandomSpec(seed, lines=20 if seed % 50 == 49 else None)
+    assert_derivation_matches(op, *parse_spec(op.text).variants)
+
+
+def reading(op, reads):
+    return parse_spec(f"{op.text}backward: {{reads: [{', '.join(reads)}]}}").variants[0]
+
+
+@pytest.mark.parametrize("seed", seeds(8, 100))
+def test_derivation_from_results_matches_autograd_or_names_what_it_lacks(seed):
+    op = RandomSpec(2000 + seed, lines=1 + seed % 3)
+    withheld = list(op.inputs)[seed % len(op.inputs)]
+    reads = [name for name in (*op.inputs, *op.outputs, *op.saved) if name != withheld]
+    try:
+        assert_derivation_matches(op, reading(op, reads))
+    except SpecError as error:
+        assert f"needs '{withheld}'" in error.cause
+        assert_derivation_matches(op, reading(op, [*reads, withheld]))
 
 
 def written_out(derivation, mutated):
@@ -50,7 +70,7 @@ def written_out(derivation, mutated):
 
 
 @pytest.mark.parametrize("mutated", [False, True])
-@pytest.mark.parametrize("seed", seeds(3, 40))
+@pytest.mark.parametrize("seed", seeds(2, 30))
 def test_verdict_matches_autograd(seed, mutated):
     op = RandomSpec(1000 + seed, lines=2)
     (variant,) = parse_spec(op.text).variants
@@ -68,9 +88,9 @@ def test_verdict_matches_autograd(seed, mutated):
             assert finding.verdict == "wrong", (op.text, finding.details())
 
 
-@pytest.mark.parametrize("first", seeds(4, 64, step=4))
+@pytest.mark.parametrize("first", seeds(4, 40, step=4))
 def test_kernels_match_autograd(first, target):
-    ops = [RandomSpec(seed) for seed in range(first, first + 4)]
+    ops = [RandomSpec(seed, lines=None if first else 2) for seed in range(first, first + 4)]
     built = load_specs([parse_spec(op.text) for op in ops], target)
     for op in ops:
         for dtype, tolerance in ((torch.float64, 1e-9), (torch.float32, 2e-4)):

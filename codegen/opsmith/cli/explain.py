@@ -52,7 +52,8 @@ def command(
 
 
 def _value(op: Spec, name: str, text: str) -> Fraction:
-    names = [given.name for variant in op.variants for given in (*variant.params, *variant.inputs)]
+    names = [param.name for param in op.params]
+    names += [tensor.name for variant in op.variants for tensor in variant.inputs]
     if name not in names:
         hint = suggestion(name, names)
         raise OpsmithError(f"{op.name} has no param or input {quoted(name)}" + (hint and f"; {hint}"))

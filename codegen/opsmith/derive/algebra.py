@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
-from sympy import Add, Expr, Mul, S, Symbol, exp
+from sympy import Add, Expr, Mul, S, Symbol, exp, tanh
 
 from opsmith.spec.expr import AxisNode, Group, Size, group, operands_of
 
@@ -29,12 +29,19 @@ def quotient(dividend: Expr, divisor: Expr) -> Expr:
     return Mul(*(f for f in above if f not in below), *(1 / group(f) for f in below if f not in above))
 
 
+def tanh_of(argument: Expr) -> Expr:
+    """SymPy takes exponential time over a tanh of a tanh, unless parentheses hide the inner one."""
+    return tanh(Group(ungroup(argument)) if argument.has(tanh) else ungroup(argument))
+
+
 def with_operands(expr: Expr, operands: Iterable[Expr]) -> Expr:
     """The same node over other operands, with parentheses exactly where a sum needs them."""
     if isinstance(expr, Group):
         return group(*operands)
     if expr.is_Add or expr.is_Mul or expr.is_Pow:
         return expr.func(*map(group, operands))
+    if isinstance(expr, tanh):
+        return tanh_of(*operands)
     axes = map(Symbol, expr.axes) if isinstance(expr, AxisNode) else ()
     return expr.func(*map(ungroup, operands), *axes)
 

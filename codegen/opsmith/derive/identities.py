@@ -116,7 +116,7 @@ def _consequences(known: Identity, graph: Graph) -> Iterator[Identity]:
             yield inner(hidden.base, group(value) ** (1 / hidden.exp))
     elif isinstance(hidden, Select):
         yield from _branches(known, graph)
-    elif isinstance(hidden, exp):
+    elif isinstance(hidden, exp) and not known.divides:
         yield inner(hidden.args[0], log(ungroup(value)), divides=True)
     elif isinstance(hidden, log):
         yield inner(hidden.args[0], exp(ungroup(value)))

@@ -94,7 +94,8 @@ def _unary_share(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> li
         negative = restricted(restricted(terms, (above, False)), (below, True))
         return restricted(terms, (above, True)) + scaled(negative, S.NegativeOne)
     if isinstance(expr, node.MaxOver):
-        is_top = Equal(operand, _exact_maximum(expr, graph))
+        # Never the stored maximum: that may have been rounded, and would then match no element.
+        is_top = Equal(operand, expr)
         ties = node.SumOver.of(Select(is_top, 1, 0), frozenset(expr.axes))
         return restricted(scaled(terms, 1 / ties), (is_top, True))
     return scaled(terms, _slope(expr, value))
@@ -129,21 +130,3 @@ def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Ex
         is_flat = node.Both(Equal(ungroup(base), 0), node.LessEqual(0, ungroup(exponent)))
         in_exponent = Select(is_flat, 0, in_exponent)
     return [(base, scaled(terms, in_base)), (exponent, scaled(terms, in_exponent))]
-
-
-def _exact_maximum(maximum: Expr, graph: Graph) -> Expr:
-    """The maximum in a form that equals its body bit for bit at the top.
-
-    A stored maximum has been rounded, which is harmless only if it is a copy of an input's element.
-    """
-    name = graph.reductions.get(maximum)
-    variant = graph.variant
-    if name is None or name.name not in variant.reads:
-        return maximum
-    source = maximum.body.args[0] if isinstance(maximum.body, node.Magnitude) else maximum.body
-    dtype = variant.tensors[name.name].dtype
-    is_copy = any(
-        source == Symbol(tensor.name) and tensor.dtype == dtype and len(tensor.loops) == len(variant.loops)
-        for tensor in variant.inputs
-    )
-    return name if is_copy else maximum

@@ -18,8 +18,9 @@ from opsmith.derive.signs import is_nonzero
 from opsmith.derive.substitute import applied, inlined
 from opsmith.spec.expr import Equal, Reduction, Select
 
-FORMS_TRIED_TO_BE_READABLE = 300
-FORMS_TRIED_TO_BE_CHEAPER = 30
+# A search's effort is the number of nodes in all the forms that it tries.
+EFFORT_TO_BE_READABLE = 8_000
+EFFORT_TO_BE_CHEAPER = 1_000
 INLINING_DEPTH = 3
 
 
@@ -58,7 +59,7 @@ class Rewriter:
         # In order, so that a definition that leant on a later name would be seen to lack it.
         for name, statement in graph.statements.items():
             if name in self._needs:
-                best = self._search(statement.expr, FORMS_TRIED_TO_BE_CHEAPER)[0].expr
+                best = self._search(statement.expr, EFFORT_TO_BE_CHEAPER)[0].expr
                 self.definitions[name] = expr = statement.expr if self.lacking(best) else best
                 own_bit = isinstance(expr, Reduction) << graph.position[name]
                 self._needs[name] = _Need(self.lacking(expr), self._reductions(expr) | own_bit)
@@ -67,7 +68,7 @@ class Rewriter:
         """The best form found, which may still lack a tensor."""
         if expr not in self._found:
             best, dividing = self._search(
-                expr, FORMS_TRIED_TO_BE_READABLE if self.lacking(expr) else FORMS_TRIED_TO_BE_CHEAPER
+                expr, EFFORT_TO_BE_READABLE if self.lacking(expr) else EFFORT_TO_BE_CHEAPER
             )
             if self.lacking(best.expr) and dividing:
                 best = self._split_at_zero(expr, dividing) or Rewriting(best.expr, (), dividing.divisors)
@@ -110,7 +111,7 @@ class Rewriter:
             near |= {user for name in near for user in self.graph.users[name]}
         return near
 
-    def _search(self, start: Expr, most_forms: int) -> tuple[Rewriting, Rewriting | None]:
+    def _search(self, start: Expr, effort: int) -> tuple[Rewriting, Rewriting | None]:
         """The best safe form, and the first readable one that takes a division."""
         best, dividing = Rewriting(start), None
         if not self.could_improve(start):
@@ -118,8 +119,9 @@ class Rewriter:
         best_rank = (self._cost(start), 0)
         queue = [(best_rank, 0, best)]
         seen = {start}
-        while queue and len(seen) < most_forms and any(best_rank[0]):
+        while queue and effort > 0 and any(best_rank[0]):
             for option in self._moves(heapq.heappop(queue)[2], start):
+                effort -= node_count(option.expr)
                 if option.expr in seen:
                     continue
                 seen.add(option.expr)

@@ -6,7 +6,7 @@ from itertools import permutations
 
 from sympy import Add, Expr, Mul, S, exp, log, tanh
 
-from opsmith.derive.algebra import map_operands, product, quotient, ungroup
+from opsmith.derive.algebra import map_operands, product, quotient, tanh_of, ungroup
 from opsmith.spec.expr import Expm1, Log1p, Sigmoid, Softplus
 from opsmith.spec.model import Statement
 
@@ -89,7 +89,9 @@ class _StableForms:
             power = growing.args[0]
             rest = Mul(*(factor for factor in expr.args if factor not in (numerator, denominator)))
             if sigmoid == Sigmoid(-power):
-                return rest * (Sigmoid(power) if isinstance(growing, exp) else tanh(product(S.Half, power)))
+                return rest * (
+                    Sigmoid(power) if isinstance(growing, exp) else tanh_of(product(S.Half, power))
+                )
             if sigmoid == Sigmoid(-power) ** 2 and isinstance(growing, exp):
                 return rest * Sigmoid(power) * Sigmoid(-power)
         return expr

@@ -5,9 +5,9 @@ The test is sound and incomplete: it inlines a few names, multiplies out, and gi
 
 from collections.abc import Mapping
 
-from sympy import Add, Expr, Function, Mul, S, exp
+from sympy import Add, Expr, Function, Mul, S, exp, tanh
 
-from opsmith.derive.algebra import node_count, size_of
+from opsmith.derive.algebra import node_count, size_of, tanh_of
 from opsmith.derive.axis_rules import split_invariant
 from opsmith.derive.graph import Graph
 from opsmith.spec.expr import Group, Select, SumOver, operands_of
@@ -84,6 +84,8 @@ class _Expansion:
             return otherwise + self._multiplied([_Indicator(condition), chosen - otherwise])
         if isinstance(expr, SumOver):
             return Add(*(self._summed(term, expr.axes) for term in Add.make_args(operands[0])))
+        if isinstance(expr, tanh):
+            return tanh_of(operands[0])
         return expr.func(*operands, *expr.args[len(operands) :])
 
     def _multiplied(self, factors: list[Expr]) -> Expr:

@@ -1,6 +1,7 @@
 """An explanation, before it has a format."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from sympy import Expr
 
@@ -17,7 +18,7 @@ class Equation:
     where: Expr | None = None
 
 
-Cell = str | Expr | tuple[Equation, ...]
+Cell: TypeAlias = str | Expr | tuple[Equation, ...]
 
 
 @dataclass(frozen=True)

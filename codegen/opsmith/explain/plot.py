@@ -10,7 +10,7 @@ from sympy import Symbol
 
 from opsmith.derive import Derivation
 from opsmith.spec.expr import Partner, Reduction
-from opsmith.spec.model import gradient_name
+from opsmith.spec.model import Param, Tensor, gradient_name
 from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
 from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
 from opsmith.verify.numeric.points import Point
@@ -73,7 +73,8 @@ class _Slice:
         nodes = list(program.nodes([Symbol(output)]))
         self.branches = [node for node in nodes if isinstance(node, BRANCHES)]
         self.values = {gradient_name(name): Fraction(name == output) for name in variant.upstream}
-        for given in (*program.params.values(), *variant.inputs):
+        declared: list[Param | Tensor] = [*variant.params, *variant.inputs]
+        for given in declared:
             fallback = WITHOUT_A_DEFAULT if given.is_float else Fraction(1)
             default = fallback if given.default is None else Fraction(str(float(given.default)))
             self.values[given.name] = chosen.get(given.name, default)

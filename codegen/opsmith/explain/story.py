@@ -35,7 +35,7 @@ def explain(spec: Spec, variants: Sequence[Variant], plotted_at: Mapping[str, Fr
     chapters = []
     for variant in variants:
         derivation = derive(variant)
-        sections = {
+        sections: dict[str, Sequence[Block]] = {
             "Forward": _forward(derivation),
             "Function and derivative": plots_of(derivation, plotted_at),
             "Adjoint steps": _steps(derivation),
