@@ -51,6 +51,11 @@ def test_the_catalogue_needs_no_generator():
     assert call_in_new_process() == ["1.0", "False", "False"]
 
 
+def test_only_bfloat16_needs_ml_dtypes():
+    script = f"{CALL}\nprint('ml_dtypes' in sys.modules)"
+    assert run(sys.executable, "-c", script).stdout.split()[-1] == "False"
+
+
 def test_a_change_to_the_spec_or_to_anything_that_it_includes_is_seen(tmp_path):
     spec, outer, inner = tmp_path / "op.yaml", tmp_path / "outer.yaml", tmp_path / "inner.yaml"
     spec.write_text(f"{FRAME}include: [outer.yaml]\n")

@@ -11,11 +11,11 @@ from opsmith.errors import CallError
 from opsmith.run.dlpack import dlpack_operand
 from opsmith.run.layout import HALF_TYPES, View, deciding_tensor
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, NUMPY_TYPES, Operand, common_device, numpy_operand
+from opsmith.run.operand import HOST, ITEM_BYTES, Operand, common_device, numpy_operand, numpy_type
 from opsmith.run.places import DlpackPlace, Place, StagedPlace
 from opsmith.signature import Variant
 
-SCALAR_TYPES = (float, int, np.number, np.bool_, NUMPY_TYPES["bfloat16"].type)
+SCALAR_TYPES = (float, int, np.generic)
 
 
 def _is_torch(value: object) -> bool:
@@ -44,14 +44,14 @@ def scalar_arrays(
         call_type = views[decider].dtype
     else:
         own_types = [value.dtype.name for value in scalars.values() if isinstance(value, np.generic)]
-        call_type = next((name for name in own_types if "float" in name and name in NUMPY_TYPES), "float64")
+        call_type = next((name for name in own_types if "float" in name and name in ITEM_BYTES), "float64")
     arrays = {}
     for name, value in scalars.items():
         tensor = variant.tensors[name]
         wide = tensor.partial and decider and call_type in HALF_TYPES
         dtype = tensor.dtype or ("float32" if wide else call_type)
         try:
-            arrays[name] = np.array(value, NUMPY_TYPES[dtype])
+            arrays[name] = np.array(value, numpy_type(dtype))
             fits = tensor.is_float or arrays[name] == value
         except (OverflowError, TypeError, ValueError):
             fits = False

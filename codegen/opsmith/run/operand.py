@@ -1,10 +1,10 @@
 """An array of any library as an address and a view, and NumPy arrays in particular."""
 
 from collections.abc import Mapping
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,10 +12,22 @@ from opsmith.errors import CallError
 from opsmith.run.abi import DTYPE_CODES
 from opsmith.run.layout import View
 
-NUMPY_TYPES = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in (*DTYPE_CODES, "uint8")
-}
-_TYPE_NAMES = {dtype: name for name, dtype in NUMPY_TYPES.items()}
+ITEM_BYTES = {name: 2 if name == "bfloat16" else np.dtype(name).itemsize for name in (*DTYPE_CODES, "uint8")}
+
+
+@cache
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    # Importing it can take longer than all the rest of a load from the cache.
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+@cache
+def type_name(dtype: np.dtype[Any]) -> str | None:
+    return dtype.name if dtype.isnative and dtype.name in ITEM_BYTES else None
 
 
 class Device(NamedTuple):
@@ -59,7 +71,7 @@ def read_only(name: str) -> CallError:
 
 
 def numpy_operand(name: str, array: NDArray[Any], written: bool) -> Operand:
-    dtype = _TYPE_NAMES.get(array.dtype)
+    dtype = type_name(array.dtype)
     if dtype is None:
         if array.dtype.isnative:
             raise unsupported_type(name, array.dtype)
@@ -77,14 +89,14 @@ def numpy_operand(name: str, array: NDArray[Any], written: bool) -> Operand:
 
 
 def empty_array(view: View) -> NDArray[Any]:
-    dtype = NUMPY_TYPES[view.dtype]
+    dtype = numpy_type(view.dtype)
     strides = tuple([stride * dtype.itemsize for stride in view.strides])
     return np.ndarray(view.shape, dtype, strides=strides if 0 not in view.shape else None)
 
 
 def array_at(address: int, view: View, owner: object = None) -> NDArray[Any]:
     """Memory that NumPy does not own, as integers of the view's element size."""
-    itemsize = NUMPY_TYPES[view.dtype].itemsize
+    itemsize = ITEM_BYTES[view.dtype]
     interface = {
         "version": 3,
         "data": (address, False),
@@ -103,7 +115,7 @@ def extent(address: int, view: View) -> range:
     """The addresses from a view's lowest byte to its highest."""
     if 0 in view.shape:
         return range(address, address)
-    itemsize = NUMPY_TYPES[view.dtype].itemsize
+    itemsize = ITEM_BYTES[view.dtype]
     reaches = [(size - 1) * stride * itemsize for size, stride in zip(view.shape, view.strides, strict=True)]
     low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
     return range(address + low, address + high + itemsize)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsmith.run.memory import Allocation, Memory
-from opsmith.run.operand import NUMPY_TYPES, Operand, array_at, byte_view, extent
+from opsmith.run.operand import ITEM_BYTES, Operand, array_at, byte_view, extent
 
 _ALIGNMENT = 256
 # A view travels with up to this much of the buffer round it, so that guard bands catch stray accesses.
@@ -71,7 +71,7 @@ def _bytes(span: range) -> NDArray[np.uint8]:
 
 
 def _size(operand: Operand) -> int:
-    return math.prod(operand.view.shape) * NUMPY_TYPES[operand.view.dtype].itemsize
+    return math.prod(operand.view.shape) * ITEM_BYTES[operand.view.dtype]
 
 
 def _fills(operand: Operand, span: range) -> bool:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from opsmith.errors import CallError
 from opsmith.run.layout import View
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, NUMPY_TYPES, Device, Operand, unsupported_type
+from opsmith.run.operand import HOST, ITEM_BYTES, Device, Operand, unsupported_type
 from opsmith.run.places import Place
 
-TORCH_TYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in NUMPY_TYPES}
+TORCH_TYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in ITEM_BYTES}
 _TYPE_NAMES = {dtype: name for name, dtype in TORCH_TYPES.items()}
 _ALREADY_CURRENT = nullcontext()
 
