@@ -13,6 +13,11 @@
 
 namespace opsmith {
 
+#if defined(OPSMITH_AMD)
+// Inlined into a loop, its coefficients would fill the scalar registers and spill.
+__device__ inline __attribute__((noinline)) double erf_out_of_line(double x) { return ::erf(x); }
+#endif
+
 template <class Number> struct Precise {
     using Real = Number;
 
@@ -25,9 +30,15 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real log(Real x) { return OPSMITH_LIBM(log, x); }
     static OPSMITH_DEVICE Real log1p(Real x) { return OPSMITH_LIBM(log1p, x); }
     static OPSMITH_DEVICE Real tanh(Real x) { return OPSMITH_LIBM(tanh, x); }
-    static OPSMITH_DEVICE Real erf(Real x) { return OPSMITH_LIBM(erf, x); }
     static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
+
+    static OPSMITH_DEVICE Real erf(Real x) {
+#if defined(OPSMITH_AMD)
+        if (sizeof(Real) == 8) return erf_out_of_line(x);
+#endif
+        return OPSMITH_LIBM(erf, x);
+    }
 
     static OPSMITH_DEVICE Real power(Real x, int exponent) {
         Real product = x;

@@ -26,7 +26,7 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     static constexpr int kRows = kWalk == Walk::across ? kWidth : 1;
     static constexpr int kColumns = kWalk == Walk::across ? 1 : kWidth;
     static constexpr int kChunkDim = kWalk == Walk::across ? kInnerRow : kInnerColumn;
-    static constexpr int kBatch = kWalk == Walk::edge ? 1 : kBatchOf<M>;
+    static constexpr int kBatch = kWalk == Walk::edge || sizeof(Real) == 8 ? 1 : kBatchOf<M>;
     // Across, each of a thread's rows would need a summary of its own.
     template <int kStage>
     static constexpr bool kSummarises = kWalk != Walk::across && kStage == M::kShortcutStage;
@@ -38,12 +38,14 @@ template <class M, class Format, Walk kWalk> struct Sweep {
 
     OPSMITH_DEVICE Sweep afresh() const { return {reread(arguments), row_offsets, maths, summary}; }
 
-    static OPSMITH_DEVICE bool leads_pair(int i) { return kChunked && M::kPaired >> i & 1; }
-    static OPSMITH_DEVICE bool ends_pair(int i) { return i > 0 && leads_pair(i - 1); }
-    static OPSMITH_DEVICE int holder_of(int i) { return ends_pair(i) ? i - 1 : i; }
-    static OPSMITH_DEVICE int count_in_chunk(int i) { return leads_pair(i) ? 2 * kWidth : kWidth; }
+    // These index arrays. Free of branches, they become constants in time for those to be kept in registers.
+    static constexpr unsigned kPairs = kChunked ? M::kPaired : 0;
+    static OPSMITH_DEVICE int leads_pair(int i) { return kPairs >> i & 1; }
+    static OPSMITH_DEVICE int ends_pair(int i) { return kPairs << 1 >> i & 1; }
+    static OPSMITH_DEVICE int holder_of(int i) { return i - ends_pair(i); }
+    static OPSMITH_DEVICE int count_in_chunk(int i) { return kWidth << leads_pair(i); }
     static OPSMITH_DEVICE int place_in_chunk(int i, int j) {
-        return leads_pair(i) ? 2 * j : ends_pair(i) ? 2 * j + 1 : j;
+        return (j << (leads_pair(i) | ends_pair(i))) + ends_pair(i);
     }
 
     template <int kFirst, int kCount, bool kDense>

@@ -23,10 +23,11 @@ bool is_wanted(const PassPlan& plan, const Problem& problem, int temporary) {
     });
 }
 
+// Its size must not depend on its address, or the order of the sums would.
 Scratch aligned_workspace(const Launch& how) {
+    if (!how.workspace || how.workspace_bytes < kWorkspaceAlignment) return {};
     const size_t skipped = -reinterpret_cast<uintptr_t>(how.workspace) % kWorkspaceAlignment;
-    if (!how.workspace || how.workspace_bytes <= skipped) return {};
-    return {static_cast<char*>(how.workspace) + skipped, how.workspace_bytes - skipped};
+    return {static_cast<char*>(how.workspace) + skipped, how.workspace_bytes - (kWorkspaceAlignment - 1)};
 }
 
 LaunchChoice tuned_choice(const PassPlan& plan, const Problem& problem) {

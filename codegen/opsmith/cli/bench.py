@@ -15,7 +15,7 @@ from opsmith.bench.runner import Runner, WrongResults
 from opsmith.bench.suites import SUITES, Case, is_catalogue_op
 from opsmith.bench.workload import Workload, workload_of
 from opsmith.cli import CHECK_FAILED
-from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, spec_paths
+from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, assignments, spec_paths
 from opsmith.console import print_table, progress
 from opsmith.errors import OpsmithError
 from opsmith.plan.tuning import Tuned, Tuning, load_tuning
@@ -58,7 +58,7 @@ def command(
         raise OpsmithError(
             f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(FLOAT_DTYPES)}"
         )
-    options = {name: value for name, _, value in (text.partition("=") for text in param or ())}
+    options = assignments("--param", param)
     workloads = [
         workload_of(spec, replace(case, dtype=dtype or case.dtype, options=options))
         for spec in load_specs(spec_paths(specs))

@@ -24,6 +24,11 @@ class Stored:
     axes: Axes
     pair_bit: int
 
+    @property
+    def loops(self) -> list[str]:
+        """`axes`, in the tensor's order."""
+        return [loop for loop in self.tensor.loops if loop in self.axes]
+
 
 @dataclass(frozen=True)
 class Node:

@@ -28,7 +28,8 @@ def build_kernel(
     operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], share.rows) for name in handed_on]
     if len(operands) > MAX_OPERANDS:
         raise SpecError(
-            f"one kernel of {graph.variant.label} would touch {len(operands)} arrays; the limit is {MAX_OPERANDS}",
+            f"one kernel of {graph.variant.label} would touch {len(operands)} arrays; "
+            f"the limit is {MAX_OPERANDS}",
             graph.variant.location,
             "split it into two ops",
         )

@@ -57,21 +57,32 @@ def partition(graph: Graph) -> list[Share]:
         if node.name not in ready:
             place(node)
 
-    for name, stored in graph.results.items():
-        _writer(shares, max(ready[name], 0), stored.axes).writes.append(name)
+    for name in graph.results:
+        _writer(graph, shares, max(ready[name], 0), name).writes.append(name)
     for position in reversed(range(len(shares))):
         _connect(graph, shares, ready, position)
     return shares
 
 
-def _writer(shares: list[Share], first: int, axes: Axes) -> Share:
+def _writer(graph: Graph, shares: list[Share], first: int, result: str) -> Share:
     """Elements go to the last kernel with their axes, so that no later one needs what they overwrite."""
-    later = shares[first:]
+    axes, later = graph.results[result].axes, shares[first:]
     fits = [share for share in later if share.rows == axes]
     fits += [share for share in reversed(later) if share.rows | share.columns == axes]
     if not fits:
-        shares.append(Share(frozenset(), axes))
+        rows = _pointwise_rows(graph, result)
+        shares.append(Share(rows, axes - rows))
     return fits[0] if fits else shares[-1]
+
+
+def _pointwise_rows(graph: Graph, result: str) -> Axes:
+    """A pointwise kernel is one long row, unless an input has a value for each run of the trailing axes."""
+    loops = graph.results[result].loops
+    read = {
+        graph.scope[name] for node in graph.needed_by([result]) for name in node.reads if name in graph.inputs
+    }
+    leading = (frozenset(loops[:count]) for count in reversed(range(len(loops))))
+    return next((axes for axes in leading if axes in read), frozenset())
 
 
 def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position: int) -> None:

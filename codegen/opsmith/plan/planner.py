@@ -55,8 +55,7 @@ def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
     full = kernel.having(Role.FULL, Role.RESULTS)
     if not full:
         return ("general",)
-    lead = (graph.inputs | graph.results)[full[0].name]
-    loops = [loop for loop in lead.tensor.loops if loop in lead.axes]
+    loops = (graph.inputs | graph.results)[full[0].name].loops
     walks: list[Walk] = []
     if not kernel.rows or set(loops[: len(kernel.columns)]) != kernel.columns:
         walks.append("along")

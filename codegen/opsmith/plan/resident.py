@@ -26,7 +26,7 @@ def _candidates(graph: Graph) -> Iterator[tuple[Axes, Axes]]:
         yield awaited[0].axes, awaited[0].over
         return
     widest = max((*graph.inputs.values(), *graph.results.values()), key=lambda stored: len(stored.axes))
-    loops = [loop for loop in widest.tensor.loops if loop in widest.axes]
+    loops = widest.loops
     for cut in range(1, len(loops)):
         yield frozenset(loops[:cut]), frozenset(loops[cut:])
     for node in reductions:

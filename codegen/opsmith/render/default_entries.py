@@ -73,7 +73,7 @@ def _is_nullable(spec: Spec, pass_name: PassName, name: str) -> bool:
 
 
 def _unused_name(spec: Spec, name: str) -> str:
-    taken = {*spec.slots, *(named.name for named in (*spec.params, *spec.modes))}
+    taken = {*spec.slots, *(p.name for p in spec.params), *(m.name for m in spec.modes)}
     while name in taken:
         name = f"blend_{name}"
     return name

@@ -22,7 +22,8 @@ def numpy_type(name: str) -> np.dtype[Any]:
     # Importing it can take longer than all the rest of a load from the cache.
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 @cache

@@ -128,7 +128,7 @@ class _Reader:
                     raise self.error(value, "expected an enum, or the name of a value in quotes")
                 check_enum(mode, enum, partial(self.error, value))
                 return Assign(name, Term("enum", enum, (term,)))
-        known = [*tensors, *(named.name for named in (*self.spec.params, *self.spec.modes))]
+        known = [*tensors, *(p.name for p in self.spec.params), *(m.name for m in self.spec.modes)]
         cause = f"the {self.pass_name} has no tensor, param or mode {quoted(name)}"
         raise self.error(target, cause, suggestion(name, known))
 

@@ -174,11 +174,12 @@ template <class Format>
 OPSMITH_DEVICE void widen_side(const Operand& operand, const Chunk& fetched, int dim, int count,
                                float* values) {
     constexpr int kMost = kChunkElements<Format>;
+    // Written first and then replaced: clang merges the stores of an if and its else, and then needs memory.
+    OPSMITH_EACH(i, kMost) values[i] = element_of<Format>(fetched, i);
     if (operand.strides[dim] == 0) {
         OPSMITH_EACH(i, kMost) values[i] = widen_element<Format>(operand, fetched.word[0]);
-    } else if (kElementBytes<Format> == 4 || operand.dtype == Format::kDType) {
-        OPSMITH_EACH(i, kMost) values[i] = element_of<Format>(fetched, i);
-    } else {
+    }
+    if (kElementBytes<Format> < 4 && operand.dtype != Format::kDType && operand.strides[dim] != 0) {
         const auto offset = Index((unsigned long long)fetched.word[1] << 32 | fetched.word[0]);
         const Chunk low = load_chunk(address_of<Float32>(operand, offset));
         const Chunk high = count > 4 ? load_chunk(address_of<Float32>(operand, offset + 4)) : low;

@@ -38,7 +38,7 @@ void check_param(const ParamRule& rule, ParamValue param) {
         refuse("%s is %g, but must be nonnegative", rule.name, value);
 }
 
-// The tensor whose type is that of the call, or -1. One that may be float32 in any call says little by being so.
+// The tensor whose type is that of the call, or -1. A float32 weight or statistic does not tell.
 int type_source(const Request& request) {
     for (auto usable : {&Request::present, &Request::described})
         for (bool flexible : {false, true})

@@ -194,7 +194,9 @@ miopenStatus_t miopenGet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc, 
 }
 
 miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size_t* numBytes) {
-    return guarded(__func__, [&] { deref(numBytes, "numBytes") = span_bytes(deref(tensorDesc, "tensorDesc")); });
+    return guarded(__func__, [&] {
+        deref(numBytes, "numBytes") = span_bytes(deref(tensorDesc, "tensorDesc"));
+    });
 }
 
 miopenStatus_t miopenCreateActivationDescriptor(miopenActivationDescriptor_t* activDesc) {

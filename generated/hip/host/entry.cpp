@@ -73,8 +73,8 @@ GivenTensor CallBuilder::select(const GivenTensor& tensor, std::initializer_list
             continue;
         }
         if (subscript.index < 0 || subscript.index >= whole.dims[i])
-            refuse("index %lld lies outside dimension %d of %s, which has length %lld", Index(subscript.index), i,
-                   tensor.name, Index(whole.dims[i]));
+            refuse("index %lld lies outside dimension %d of %s, which has length %lld",
+                   Index(subscript.index), i, tensor.name, Index(whole.dims[i]));
         offset += subscript.index * whole.strides[i];
         --view.argument.rank;
     }

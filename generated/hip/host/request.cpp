@@ -49,7 +49,8 @@ Set results_to_clear(const Request& request, const Shapes& shapes, const Problem
 }
 
 // How much of the caller's workspace the launch will use.
-size_t checked_workspace(const Request& request, const PassPlan& plan, const Problem& problem, size_t wanted) {
+size_t checked_workspace(const Request& request, const PassPlan& plan, const Problem& problem,
+                         size_t wanted) {
     const Call& call = request.call;
     if (wanted == 0) return 0;
     if (!call.workspace || call.workspace_bytes == 0) {

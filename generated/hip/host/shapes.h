@@ -60,7 +60,8 @@ private:
     void step(const Extent& extent, Index stride, View& view, Set& dims) const;
     bool match_exactly(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
     bool match_broadcast(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
-    bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view, Set& dims) const;
+    bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view,
+                    Set& dims) const;
     [[noreturn]] void refuse_shape(const TensorRule& rule, const Shape& shape) const;
 
     const Request& request_;

@@ -131,11 +131,11 @@ Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_bloc
                     Index room, const Launch& how) {
     const Index batches = ceil_div(geometry.columns, batch_length);
     const Index waves = how.choice->grid_waves,
-                wanted = ceil_div((waves ? waves : 2) * blocks_at_once(how.device), row_blocks);
+                wanted = ceil_div((waves ? waves : 4) * blocks_at_once(how.device), row_blocks);
     if (facts.stages == 0) return waves ? std::min(wanted, batches) : batches;
     // More launches only pay where one would leave much of the device idle for long.
     if (row_blocks >= blocks_at_once(how.device) || batches <= 4) return 1;
-    return std::min({wanted, batches, room, most_pieces(geometry.rows, geometry.columns, how.device)});
+    return std::min({wanted, batches, room});
 }
 
 bool is_flat(const Facts& facts, const KernelArguments& arguments) {
@@ -172,7 +172,9 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
     if (geometry.rows == 0) return;
     const Walk walk = choose_walk(kernel, dtype, arguments);
     const int real_bytes = element_bytes(arithmetic_of(dtype));
-    const Index room = facts.terms ? scratch.bytes / (geometry.rows * partial_values(facts) * real_bytes) : 0;
+    const Index piece_bytes = geometry.rows * partial_values(facts) * real_bytes;
+    const Index room = std::min<Index>(facts.terms ? scratch.bytes / piece_bytes : 0,
+                                       most_pieces(geometry.rows, geometry.columns, how.device));
 
     geometry.flat = is_flat(facts, arguments);
     geometry.lanes = choose_lanes(facts, walk, geometry, how, room > 1);

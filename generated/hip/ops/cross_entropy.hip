@@ -79,28 +79,34 @@ OPSMITH_ALONG_KERNEL(cross_entropy_forward_along_f32, CrossEntropyForwardMaths<P
 OPSMITH_GENERAL_KERNEL(cross_entropy_forward_general_f32, CrossEntropyForwardMaths<Precise<float>>)
 OPSMITH_GENERAL_KERNEL(cross_entropy_forward_general_f64, CrossEntropyForwardMaths<Precise<double>>)
 
-// Backward: along row, cls.
+// Backward: for each row, along cls.
 template <class Fn> struct CrossEntropyBackwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
     static constexpr int kFull = 1; // logits
-    static constexpr int kSides = 2; // lse, dloss
     static constexpr int kIndices = 1; // cls
-    static constexpr int kIntegers = 1; // target
+    static constexpr int kRowReals = 2; // lse, dloss
+    static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dlogits
 
-    Index ignore_index;
+    Real lse, dloss;
+    Index ignore_index, target;
+    bool dlogits_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         ignore_index = scalars[0].integer;
+        lse = in[0];
+        dloss = in[1];
+        target = at[0];
+        dlogits_part = target == ignore_index;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
-        const Real logits = in[0], lse = in[1], dloss = in[2];
-        const Index cls = at[0], target = at[1];
+        const Real logits = in[0];
+        const Index cls = at[0];
         // dlogits = Piecewise((0, target == ignore_index), (dloss * (Piecewise((-1, cls == target), (0, True)) +
         // exp(logits - lse)), True))
-        const Real dlogits = Fn::select(target == ignore_index, 0, dloss * (Fn::select(cls == target, -1, 0) +
+        const Real dlogits = Fn::select(dlogits_part, 0, dloss * (Fn::select(cls == target, -1, 0) +
             Fn::exp(logits - lse)));
         out[0] = dlogits;
     }
@@ -147,9 +153,9 @@ const KernelPlan cross_entropy_forward_plan = {
 
 const Source cross_entropy_backward_operands[] = {
     {Source::tensor, 0}, // logits
+    {Source::index, 1}, // cls
     {Source::tensor, 3}, // lse
     {Source::tensor, 4}, // dloss
-    {Source::index, 1}, // cls
     {Source::tensor, 1}, // target
     {Source::tensor, 5}, // dlogits
 };
@@ -158,8 +164,8 @@ const ScalarSource cross_entropy_backward_scalars[] = {
 };
 const KernelPlan cross_entropy_backward_plan = {
     facts_of<CrossEntropyBackwardMaths<Quick>>,
-    /* rows */ 0b0,
-    /* columns */ 0b11,
+    /* rows */ 0b1,
+    /* columns */ 0b10,
     cross_entropy_backward_operands,
     cross_entropy_backward_scalars,
     /* resident */ {},

@@ -24,7 +24,7 @@
 #define MIOPEN_EXPORT __attribute__((visibility("default")))
 #endif
 
-/** A stream: `hipStream_t` or `cudaStream_t` where the platform is known, else a pointer that takes either. */
+/** A stream: `hipStream_t` or `cudaStream_t` where the platform is known, else a pointer for either. */
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP_PLATFORM_HCC__) || defined(__HIP__)
 typedef struct ihipStream_t* miopenAcceleratorQueue_t;
 #elif defined(__HIP_PLATFORM_NVIDIA__) || defined(__CUDACC__) || defined(CUDART_VERSION)
