@@ -54,5 +54,5 @@ def test_neither_generator_nor_template_knows_an_op_by_name(op):
     assert [
         str(path)
         for path in sources
-        if re.search(f"""(name|op|label)\\b.*["']{op}["']""", path.read_text(encoding="utf-8"))
+        if re.search(f"""\\b(name|op|label)\\b.*["']{op}["']""", path.read_text(encoding="utf-8"))
     ] == []

@@ -22,8 +22,9 @@ struct ClusterPost {
         asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
     }
     OPSMITH_DEVICE void open() const {
-        if (threadIdx.x < 2)
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * threadIdx.x));
+        if (threadIdx.x == 0) {
+            OPSMITH_EACH(i, 2) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * i));
+        }
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
         meet();
     }

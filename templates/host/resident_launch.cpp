@@ -16,6 +16,7 @@ constexpr Index kLongestRow = Index(1) << 28;
 constexpr Index kMostRows = Index(1) << 28;
 // Rows of any pitch stand alike towards the 16-byte boundaries again after this many.
 constexpr Index kLongestPeriod = 8;
+constexpr Index kCacheLineBytes = 128;
 
 Index partial_pitch(Index columns) { return round_up(columns, 4); }
 
@@ -29,7 +30,7 @@ Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index colum
     if (columns < kShortestRow || columns > longest_row(facts, dtype, device)) return 0;
     const Index at_once =
         device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
-    if (facts.stages) return std::min(rows, at_once + kLongestPeriod);
+    if (facts.stages) return std::min(rows, at_once + (columns % kLongestPeriod ? 4 : 1) * kLongestPeriod);
     // A pointwise kernel has a streamed twin, which is better unless each partial row stands for many.
     const Index affordable = std::min(rows / 8, at_once);
     return affordable < kLongestPeriod ? 0 : affordable;
@@ -68,7 +69,7 @@ void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& h
     const Index chunks = geometry.columns / width;
     Index threads = ceil_div(chunks, facts.resident_elements(dtype) / width);
     // A row's threads should cover a cache line; and with few rows, more threads are sooner done.
-    threads = std::max(threads, std::min<Index>(chunks, how.choice->row_lanes ? how.choice->row_lanes : 4));
+    threads = std::max(threads, std::min<Index>(chunks, how.choice->row_lanes ? how.choice->row_lanes : 8));
     if (geometry.rows <= device.compute_units)
         threads = std::max(threads, std::min<Index>(chunks, kResidentThreads));
     if (has_edges) threads = std::max<Index>(threads, 2 * (width - 1));
@@ -93,7 +94,9 @@ Grid block_shape(const Facts& facts, DType dtype, const Launch& how, Geometry& g
     const Device& device = how.device;
     const unsigned threads = geometry.lanes * geometry.slots, cluster = facts.stages ? geometry.tiles : 1;
     const Index waves = cluster * geometry.lanes / device.wave_size;
-    geometry.prefetch_start = int(kChunkBytes + 2 * facts.terms * round_up(waves, 4) * sizeof(float));
+    // A background copy is slower unless its destination lies in its cache line as its source does.
+    const Index mailbox_bytes = 2 * facts.terms * round_up(waves, 4) * sizeof(float);
+    geometry.prefetch_start = int(round_up(kChunkBytes + mailbox_bytes, kCacheLineBytes));
     const int row_bytes =
         device.async_copy ? threads * facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
     int depth = how.choice->prefetch_rows ? how.choice->prefetch_rows : row_bytes > 64 * int(threads) ? 1 : 2;
@@ -108,8 +111,16 @@ Index choose_sets(const Geometry& geometry, Index at_once, Index most_groups, In
     const Index all = ceil_div(geometry.rows, geometry.slots);
     if (all <= at_once && geometry.rows <= most_groups) return all;
     const Index multiple = period / std::gcd<Index>(period, geometry.slots);
-    const Index most =
-        std::min(std::max(at_once, multiple), most_groups / geometry.slots) / multiple * multiple;
+    const Index room = most_groups / geometry.slots / multiple * multiple;
+    Index most = std::min(at_once / multiple * multiple, room);
+    // Few sets fit when they are large clusters, and rounding down would idle many. Several waves then do better.
+    const auto busy = [&](Index sets) {
+        const Index waves = ceil_div(sets, at_once);
+        return sets ? double(sets) / double(waves * at_once) - 0.03 * double(waves) : -1;
+    };
+    for (Index sets = most + multiple; sets <= std::min(room, at_once + 6 * multiple); sets += multiple) {
+        if (busy(sets) > busy(most)) most = sets;
+    }
     // Of the grids that take equally many turns, the smallest keeps every block busy to the end.
     return most ? round_up(ceil_div(all, ceil_div(all, most)), multiple) : 0;
 }
@@ -192,10 +203,10 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     Grid grid = block_shape(facts, problem.dtype, how, geometry);
     if (grid.shared_bytes > unsigned(how.device.shared_bytes)) return false;
     const Index blocks_at_once = resident_blocks(how.device, address, grid);
-    if (blocks_at_once == 0) return false;
+    if (blocks_at_once < geometry.tiles && facts.stages) return false;
 
     const Index waves = std::max(how.choice->grid_waves, 1);
-    const Index sets = choose_sets(geometry, waves * blocks_at_once / geometry.tiles, most_groups, period);
+    const Index sets = choose_sets(geometry, std::max<Index>(waves * blocks_at_once / geometry.tiles, 1), most_groups, period);
     if (sets == 0) return false;
     geometry.groups = int(sets * geometry.slots);
     grid.blocks = unsigned(sets * geometry.tiles);

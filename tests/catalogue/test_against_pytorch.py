@@ -108,6 +108,7 @@ def test_prelu(shape, shared, transposed, draw):
     x = draw.normal(*shape[::-1]).transpose(0, -1) if transposed else draw.normal(*shape)
     weight = draw.normal(1 if shared else shape[1], 2 if transposed else 1)[:, 0]
     # A shared slope's gradient is one sum, and a tolerance relative to it needs terms that do not cancel.
+    x /= 16  # or that sum would overflow fp16 at the full shapes
     assert_matches_pytorch("prelu", draw, {"x": x, "weight": weight}, upstream_mean=1)
 
 

@@ -90,9 +90,27 @@ template <class M, class Format> class Resident {
             }
     }
 
-    // The last chunk first, and the others pushed in before it: this runs once, so it had better be short.
+    OPSMITH_DEVICE bool sides_lie_in_chunks() const {
+        bool all = geometry().column_dims == 1;
+        OPSMITH_EACH(i, M::kSides) {
+            const Operand& side = operand(At::kSides + i);
+            const Index misalignment = reinterpret_cast<Index>(address_of<Format>(side, first_column)) % kChunkBytes;
+            all &= (side.dtype == Format::kDType) & (side.strides[0] == 1) & (misalignment == 0);
+        }
+        return all;
+    }
+
     OPSMITH_DEVICE void load_all_sides() {
-        OPSMITH_ROLLED for (int k = chunk_count - 1; k >= 0; --k) {
+        const bool in_chunks = sides_lie_in_chunks();
+        if (in_chunks && chunk_count > 0) {
+            OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(k, kChunks) {
+                const int column = first_column + (k < chunk_count ? k * chunk_stride : 0);
+                const Chunk chunk = load_chunk(address_of<Format>(operand(At::kSides + i), column));
+                OPSMITH_EACH(j, kWidth) sides[i][k * kWidth + j] = element_of<Format>(chunk, j);
+            }
+        }
+        // Otherwise the last chunk first, and the others pushed in before it, which keeps the code short.
+        OPSMITH_ROLLED for (int k = in_chunks ? -1 : chunk_count - 1; k >= 0; --k) {
             OPSMITH_EACH(i, M::kSides)
                 OPSMITH_EACH(e, kElements - kWidth) {
                     sides[i][kElements - 1 - e] = sides[i][kElements - 1 - e - kWidth];

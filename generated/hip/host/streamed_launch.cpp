@@ -110,7 +110,7 @@ int choose_lanes(const Facts& facts, const Walk& walk, const Geometry& geometry,
     int lanes = 1;
     for (; lanes < most; lanes *= 2) {
         const Index slots = kStreamedThreads / lanes, blocks = ceil_div(row_steps, slots);
-        const bool outgrows_cache = sweeps_again && steps > 2 * facts.batch * lanes;
+        const bool outgrows_cache = sweeps_again && steps > 2 * facts.stages * facts.batch * lanes;
         const bool wants_more = slots > fewest_slots ? outgrows_cache || blocks < blocks_at_once(how.device)
                                                      : !can_cut && blocks < how.device.compute_units / 2;
         if (!wants_more) break;
