@@ -44,9 +44,10 @@ CALLS = {
     "along, pointwise": (*image("silu", 10_007), "bfloat16", "offset"),
 }
 
-ops, failures = loader.load_specs([]), []
+paths = {name: SPECS / f"{name}.yaml" for name, *_ in CALLS.values()}
+ops, failures = loader.load_specs([*paths.values()]), []
 for title, (name, shapes, params, dtype, layout) in CALLS.items():
-    spec = load_spec(SPECS / f"{name}.yaml")
+    spec = load_spec(paths[name])
     # Without guard bands a stray access leaves its allocation, where the sanitizer sees it.
     checker = Checker(ops[name], spec, guarded=False)
     found = checker.check_case(spec.variants[0], Case((), dtype, layout), Sizing(shapes, params)).failures
