@@ -137,6 +137,11 @@ constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 
                                     : kRowBytes <= 22                         ? 16
                                                                               : 8;
 
+#ifndef X_CHUNKS
+#define X_CHUNKS 4
+#endif
+template <class M, int kBytes> constexpr int kDirectElementsOf = X_CHUNKS * kChunkBytes / kBytes;
+
 // C++ has no empty arrays.
 template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;
 

@@ -19,13 +19,14 @@ struct ClusterPost {
         return address;
     }
     static OPSMITH_DEVICE void meet() {
-        asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+        asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
     }
     OPSMITH_DEVICE void open() const {
         if (threadIdx.x == 0) {
             OPSMITH_EACH(i, 2) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * i));
         }
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        __syncthreads();
         meet();
     }
     OPSMITH_DEVICE void send(int mailbox, int block, const float* place, float value) const {

@@ -48,6 +48,7 @@ const opsmith::KernelPlan& opsmith::fold_plan(int count) {
         {},
         {},
         {},
+        {},
         {nullptr, nullptr, kernel(fold_one_across_f32), nullptr},
         {nullptr, nullptr, kernel(fold_one_general_f32), kernel(fold_one_general_f64)},
     };
@@ -55,6 +56,7 @@ const opsmith::KernelPlan& opsmith::fold_plan(int count) {
         facts_of<FoldTwo<float>>,
         0,
         0,
+        {},
         {},
         {},
         {},

@@ -25,6 +25,13 @@ struct ScalarSource {
     int which; // a param or a loop
 };
 
+// The elements of a row that one thread holds, of 16 and of 32 bits.
+struct Holding {
+    int narrow, wide;
+
+    int operator[](DType dtype) const { return dtype == DType::float32 ? wide : narrow; }
+};
+
 // What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
 // starts.
 struct Facts {
@@ -32,13 +39,9 @@ struct Facts {
         end;
     int stages, terms, batch;
     int spared_stage;                   // the one that needs no sweep of its own, or a negative number
-    int narrow_elements, wide_elements; // that a resident thread holds, of 16 and of 32 bits
+    Holding direct, resident;
     unsigned paired;
     bool early_results;
-
-    int resident_elements(DType dtype) const {
-        return dtype == DType::float32 ? wide_elements : narrow_elements;
-    }
 };
 
 template <class M, class At = Order<M>>
@@ -57,8 +60,8 @@ constexpr Facts facts_of = {
     M::Rounds::kTerms,
     kBatchOf<M>,
     M::kShortcutStage + 1,
-    kResidentElementsOf<M, 2>,
-    kResidentElementsOf<M, 4>,
+    {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
+    {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
     M::kPaired,
     M::kEarlyResults,
 };
@@ -83,7 +86,7 @@ struct KernelPlan {
     Loops row_loops, column_loops;
     List<Source> operands;
     List<ScalarSource> scalars;
-    ByType resident, along, across, general;
+    ByType direct, resident, along, across, general;
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.

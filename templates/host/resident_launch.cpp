@@ -21,7 +21,7 @@ constexpr Index kCacheLineBytes = 128;
 Index partial_pitch(Index columns) { return round_up(columns, 4); }
 
 Index longest_row(const Facts& facts, DType dtype, const Device& device) {
-    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster
+    return facts.stages ? Index(kResidentThreads) * facts.resident[dtype] * device.max_cluster
                         : kLongestRow;
 }
 
@@ -29,7 +29,7 @@ Index longest_row(const Facts& facts, DType dtype, const Device& device) {
 Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
     if (columns < kShortestRow || columns > longest_row(facts, dtype, device)) return 0;
     const Index at_once =
-        device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
+        device.compute_units * (device.threads_per_unit / 2) * facts.resident[dtype] / columns;
     if (facts.stages) return std::min(rows, at_once + (columns % kLongestPeriod ? 4 : 1) * kLongestPeriod);
     // A pointwise kernel has a streamed twin, which is better unless each partial row stands for many.
     const Index affordable = std::min(rows / 8, at_once);
@@ -62,12 +62,22 @@ bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments&
     return true;
 }
 
+// The number of rows after which they are cut alike.
+Index period_of(const Operand& operand) {
+    const Index width = kChunkBytes / element_bytes(operand.dtype);
+    return width / std::gcd(width, operand.strides[kInnerRow]);
+}
+
 // Sets lanes, slots and tiles.
-void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& how, Geometry& geometry) {
+void share_rows(const Facts& facts, int elements, const Launch& how, KernelArguments& arguments) {
     const Device& device = how.device;
-    const int width = kChunkBytes / element_bytes(dtype);
+    const Operand& lead = arguments.operands[0];
+    Geometry& geometry = arguments.geometry;
+    const int width = kChunkBytes / element_bytes(lead.dtype);
+    const bool has_edges =
+        period_of(lead) > 1 || geometry.columns % width || reinterpret_cast<uintptr_t>(lead.data) % kChunkBytes;
     const Index chunks = geometry.columns / width;
-    Index threads = ceil_div(chunks, facts.resident_elements(dtype) / width);
+    Index threads = ceil_div(chunks, elements / width);
     // A row's threads should cover a cache line; and with few rows, more threads are sooner done.
     threads = std::max(threads, std::min<Index>(chunks, how.choice->row_lanes ? how.choice->row_lanes : 8));
     if (geometry.rows <= device.compute_units)
@@ -80,6 +90,7 @@ void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& h
         geometry.tiles = 1;
         geometry.lanes = int(ceil_power_of_two(threads));
         geometry.slots = int(wanted_block ? wanted_block : 128) / geometry.lanes;
+        geometry.adjacent_bits = ceil_log2(geometry.lanes);
         return;
     }
     Index tiles = ceil_div(threads, wanted_block ? wanted_block : facts.stages ? kResidentThreads : 128);
@@ -87,26 +98,32 @@ void share_rows(const Facts& facts, DType dtype, bool has_edges, const Launch& h
     geometry.tiles = int(tiles);
     geometry.lanes = int(round_up(ceil_div(threads, tiles), device.wave_size));
     geometry.slots = 1;
+    geometry.adjacent_bits = ceil_log2(geometry.lanes);
+    geometry.pieces = extent_of(tiles);
 }
 
-// Sets the prefetch queue, and returns a grid that lacks only its number of blocks.
-Grid block_shape(const Facts& facts, DType dtype, const Launch& how, Geometry& geometry) {
-    const Device& device = how.device;
+// A grid that lacks only its number of blocks.
+Grid block_shape(const Facts& facts, const Device& device, const Geometry& geometry) {
     const unsigned threads = geometry.lanes * geometry.slots, cluster = facts.stages ? geometry.tiles : 1;
     const Index waves = cluster * geometry.lanes / device.wave_size;
-    // A background copy is slower unless its destination lies in its cache line as its source does.
     const Index mailbox_bytes = 2 * facts.terms * round_up(waves, 4) * sizeof(float);
-    geometry.prefetch_start = int(round_up(kChunkBytes + mailbox_bytes, kCacheLineBytes));
-    const int row_bytes =
-        device.async_copy ? threads * facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
-    int depth = how.choice->prefetch_rows ? how.choice->prefetch_rows : row_bytes > 64 * int(threads) ? 1 : 2;
+    return {0, threads, unsigned(kChunkBytes + mailbox_bytes), cluster};
+}
+
+void add_prefetch_queue(const Facts& facts, DType dtype, const Launch& how, Geometry& geometry, Grid& grid) {
+    const Device& device = how.device;
+    // A background copy is slower unless its destination lies in its cache line as its source does.
+    geometry.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
+    const int thread_bytes = device.async_copy ? facts.sides * facts.resident[dtype] * element_bytes(dtype) : 0;
+    const int row_bytes = grid.threads * thread_bytes;
+    int depth = how.choice->prefetch_rows ? how.choice->prefetch_rows : thread_bytes > 64 ? 1 : 2;
     depth = std::clamp(depth, 1, kMaxPrefetchRows);
     while (depth > 1 && geometry.prefetch_start + depth * row_bytes > device.shared_bytes) --depth;
     geometry.prefetch_rows = depth;
-    return {0, threads, unsigned(geometry.prefetch_start + depth * row_bytes), cluster};
+    grid.shared_bytes = geometry.prefetch_start + depth * row_bytes;
 }
 
-// How many sets of `tiles` blocks to launch. `period` is the number of rows after which they are cut alike.
+// How many sets of `tiles` blocks to launch.
 Index choose_sets(const Geometry& geometry, Index at_once, Index most_groups, Index period) {
     const Index all = ceil_div(geometry.rows, geometry.slots);
     if (all <= at_once && geometry.rows <= most_groups) return all;
@@ -156,6 +173,32 @@ void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lea
     flush();
 }
 
+bool sides_lie_as_rows(const Facts& facts, const KernelArguments& arguments) {
+    const Operand& lead = arguments.operands[0];
+    return std::all_of(arguments.operands + facts.sides, arguments.operands + facts.indices, [&](const Operand& side) {
+        return side.data && side.dtype == lead.dtype && is_dense_row(arguments.geometry, side) &&
+               cut_alike(arguments.geometry, side, lead);
+    });
+}
+
+bool try_direct(const KernelPlan& kernel, DType dtype, const Launch& how, KernelArguments& arguments) {
+    const Facts& facts = kernel.facts;
+    const KernelAddress address = kernel.direct[dtype];
+    const bool asks_for_a_walk = how.choice->grid_waves || how.choice->prefetch_rows;
+    if (!address || asks_for_a_walk || !sides_lie_as_rows(facts, arguments)) return false;
+    Geometry& geometry = arguments.geometry;
+    if (geometry.columns > Index(kResidentThreads) * facts.direct[dtype] * how.device.max_cluster) return false;
+
+    share_rows(facts, facts.direct[dtype], how, arguments);
+    Grid grid = block_shape(facts, how.device, geometry);
+    const Index blocks = ceil_div(geometry.rows, geometry.slots) * geometry.tiles;
+    if (blocks * grid.threads > INT32_MAX || resident_blocks(how.device, address, grid) < geometry.tiles)
+        return false;
+    grid.blocks = unsigned(blocks);
+    launch_kernel(how.device, address, grid, &arguments, how.stream);
+    return true;
+}
+
 } // namespace
 
 size_t resident_scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
@@ -179,6 +222,8 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     if (geometry.columns < kShortestRow || geometry.columns > longest_row(facts, problem.dtype, how.device))
         return false;
     if (!has_resident_layout(facts, problem.dtype, arguments)) return false;
+    set_scalars(problem, kernel, arguments);
+    if (try_direct(kernel, problem.dtype, how, arguments)) return true;
 
     const Index pitch = partial_pitch(geometry.columns);
     const Index partial_rows =
@@ -194,23 +239,18 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     }
     if (most_groups == 0) return false;
 
-    const int width = kChunkBytes / element_bytes(problem.dtype);
-    const Operand& lead = arguments.operands[0];
-    const Index period = width / std::gcd<Index>(width, lead.strides[kInnerRow]);
-    const bool has_edges =
-        period > 1 || geometry.columns % width || reinterpret_cast<uintptr_t>(lead.data) % kChunkBytes;
-    share_rows(facts, problem.dtype, has_edges, how, geometry);
-    Grid grid = block_shape(facts, problem.dtype, how, geometry);
+    share_rows(facts, facts.resident[problem.dtype], how, arguments);
+    Grid grid = block_shape(facts, how.device, geometry);
+    add_prefetch_queue(facts, problem.dtype, how, geometry, grid);
     if (grid.shared_bytes > unsigned(how.device.shared_bytes)) return false;
     const Index blocks_at_once = resident_blocks(how.device, address, grid);
     if (blocks_at_once < geometry.tiles && facts.stages) return false;
 
     const Index waves = std::max(how.choice->grid_waves, 1);
-    const Index sets = choose_sets(geometry, std::max<Index>(waves * blocks_at_once / geometry.tiles, 1), most_groups, period);
+    const Index sets = choose_sets(geometry, std::max<Index>(waves * blocks_at_once / geometry.tiles, 1), most_groups, period_of(arguments.operands[0]));
     if (sets == 0) return false;
     geometry.groups = int(sets * geometry.slots);
     grid.blocks = unsigned(sets * geometry.tiles);
-    set_scalars(problem, kernel, arguments);
     launch_kernel(how.device, address, grid, &arguments, how.stream);
     fold_sums(kernel, problem, site.views[0], arguments, how);
     return true;

@@ -24,10 +24,11 @@ def image(op, *shape, **params):
 
 WINDOW = {"top": 1, "left": 3, "height": 150, "width": 190}
 CALLS = {
-    "resident, rows that share a wave": (*norm(333, 64), "bfloat16", "dense"),
+    "direct and resident, rows that share a wave": (*norm(333, 64), "bfloat16", "dense"),
     "resident, rows with edges": (*norm(9, 4099), "float16", "offset"),
-    "resident, a grid that goes round": (*norm(600, 2048), "float32", "dense"),
+    "direct and resident, a grid that goes round": (*norm(600, 2048), "float32", "dense"),
     "resident, a cluster": (*norm(3, 40_001), "bfloat16", "dense"),
+    "direct, a cluster": (*image("log_softmax", 3, 40_001, dim=1), "bfloat16", "dense"),
     "along, in pieces": (*norm(1, 300_000), "bfloat16", "dense"),
     "general": (*norm(5, 700), "float64", "strided"),
     "across": (*image("log_softmax", 2, 300, 64, dim=1), "bfloat16", "dense"),

@@ -52,8 +52,9 @@ def test_the_cases_reach_every_schedule(op, tmp_path):
     kernel = r"void name\(const void\* arguments\) \{"
     announcing = r"\g<0> static const int said = __builtin_puts(#name);"
     launched = check_edited(op, tmp_path, "hip/device/platform.h", kernel, announcing, status=0).stdout
-    for schedule in ["resident", "along", "general", "fold" if op == "layer_norm" else "across"]:
-        assert re.search(f"(backward.*_|^){schedule}_", launched, re.MULTILINE), schedule
+    own = ["forward_direct", "resident", "fold"] if op == "layer_norm" else ["direct", "across"]
+    for schedule in [*own, "along", "general"]:
+        assert re.search(f"(backward.*_|^|norm_){schedule}_", launched, re.MULTILINE), schedule
 
 
 @pytest.mark.parametrize(

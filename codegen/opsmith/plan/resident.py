@@ -6,7 +6,7 @@ from sympy import Add, Expr, Mul, Symbol
 
 from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel
-from opsmith.plan.model import Kernel, Role
+from opsmith.plan.model import Kernel, Role, Walk
 from opsmith.plan.partition import Share, final_reductions
 from opsmith.spec.expr import Axes, Group, group
 
@@ -17,6 +17,11 @@ _MOST_ARRAYS = 10
 def plan_resident(graph: Graph) -> Kernel | None:
     kernels = (_attempt(graph, rows, columns) for rows, columns in dict.fromkeys(_candidates(graph)))
     return next(filter(None, kernels), None)
+
+
+def resident_walks(kernel: Kernel) -> tuple[Walk, ...]:
+    """A kernel that hands nothing on from row to row need not walk the rows."""
+    return ("direct", "resident") if kernel.rounds and not kernel.having(Role.COLUMN_SUMS) else ("resident",)
 
 
 def _candidates(graph: Graph) -> Iterator[tuple[Axes, Axes]]:

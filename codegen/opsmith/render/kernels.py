@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass, field
 
 from opsmith.plan.model import Direction, Kernel, OpPlan, PassPlan, Source, Walk
+from opsmith.plan.resident import resident_walks
 from opsmith.plan.tuning import Tuned, Tuning
 from opsmith.render.c_names import c_identifier, camel
 from opsmith.render.environment import render_template
@@ -18,6 +19,7 @@ _TYPES = (
     ("f64", "Float32", "Precise<double>"),
 )
 _WALKS: dict[Walk, tuple[str, ...]] = {
+    "direct": ("f16", "bf16", "f32"),
     "resident": ("f16", "bf16", "f32"),
     "along": ("f16", "bf16", "f32"),
     "across": ("f16", "bf16", "f32"),
@@ -135,7 +137,9 @@ def _pass_tables(
         roster.enter(step.kernel, step.walks, variant, f"{direction}_step{i}" if several else direction)
         for i, step in enumerate(plan.steps, 1)
     ]
-    resident = plan.resident and roster.enter(plan.resident, ("resident",), variant, f"{direction}_fused")
+    resident = plan.resident and roster.enter(
+        plan.resident, resident_walks(plan.resident), variant, f"{direction}_fused"
+    )
     tuned = [
         e for e in (tuning.entries if tuning else ()) if (e.op, e.direction) == (variant.label, direction)
     ]

@@ -133,9 +133,8 @@ OPSMITH_DEVICE void store_element(const Operand& operand, Index offset, float va
 
 // Writes a chunk's worth of values, or half as many, to an aligned place.
 template <class Format, bool kBlends>
-OPSMITH_DEVICE void store_values(const Operand& operand, Index offset, float* values, int count) {
+OPSMITH_DEVICE void store_values(const Operand& operand, char* address, float* values, int count) {
     if (!operand.data) return;
-    char* const address = address_of<Format>(operand, offset);
     const int bytes = count * kElementBytes<Format>;
     if (kBlends) {
         OPSMITH_EACH(i, kChunkElements<Format>) values[i] *= float(operand.alpha);

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -79,6 +80,9 @@ template <class Fn> struct AddLayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_f16, AddLayerNormForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_forward_resident_f16, AddLayerNormForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_forward_resident_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_forward_resident_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
@@ -310,6 +314,8 @@ const KernelPlan add_layer_norm_forward_plan = {
     /* columns */ 0b10,
     add_layer_norm_forward_operands,
     add_layer_norm_forward_scalars,
+    /* direct */ {kernel(add_layer_norm_forward_direct_f16), kernel(add_layer_norm_forward_direct_bf16),
+        kernel(add_layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(add_layer_norm_forward_resident_f16),
         kernel(add_layer_norm_forward_resident_bf16), kernel(add_layer_norm_forward_resident_f32),
         nullptr},
@@ -338,6 +344,7 @@ const KernelPlan add_layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     add_layer_norm_backward_step1_operands,
     add_layer_norm_backward_step1_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(add_layer_norm_backward_step1_along_f16),
         kernel(add_layer_norm_backward_step1_along_bf16),
@@ -367,6 +374,7 @@ const KernelPlan add_layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     add_layer_norm_backward_step2_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {},
     /* across */ {kernel(add_layer_norm_backward_step2_across_f16),
@@ -397,6 +405,7 @@ const KernelPlan add_layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     add_layer_norm_backward_fused_operands,
     add_layer_norm_backward_fused_scalars,
+    /* direct */ {},
     /* resident */ {kernel(add_layer_norm_backward_fused_resident_f16),
         kernel(add_layer_norm_backward_fused_resident_bf16),
         kernel(add_layer_norm_backward_fused_resident_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -56,6 +57,9 @@ template <class Fn> struct AddRmsNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_f16, AddRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_forward_resident_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_forward_resident_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_forward_resident_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
@@ -237,6 +241,8 @@ const KernelPlan add_rms_norm_forward_plan = {
     /* columns */ 0b10,
     add_rms_norm_forward_operands,
     add_rms_norm_forward_scalars,
+    /* direct */ {kernel(add_rms_norm_forward_direct_f16), kernel(add_rms_norm_forward_direct_bf16),
+        kernel(add_rms_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(add_rms_norm_forward_resident_f16), kernel(add_rms_norm_forward_resident_bf16),
         kernel(add_rms_norm_forward_resident_f32), nullptr},
     /* along */ {kernel(add_rms_norm_forward_along_f16), kernel(add_rms_norm_forward_along_bf16),
@@ -261,6 +267,7 @@ const KernelPlan add_rms_norm_backward_step1_plan = {
     /* columns */ 0b10,
     add_rms_norm_backward_step1_operands,
     add_rms_norm_backward_step1_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(add_rms_norm_backward_step1_along_f16),
         kernel(add_rms_norm_backward_step1_along_bf16),
@@ -287,6 +294,7 @@ const KernelPlan add_rms_norm_backward_step2_plan = {
     /* columns */ 0b1,
     add_rms_norm_backward_step2_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {},
     /* across */ {kernel(add_rms_norm_backward_step2_across_f16),
@@ -315,6 +323,7 @@ const KernelPlan add_rms_norm_backward_fused_plan = {
     /* columns */ 0b10,
     add_rms_norm_backward_fused_operands,
     add_rms_norm_backward_fused_scalars,
+    /* direct */ {},
     /* resident */ {kernel(add_rms_norm_backward_fused_resident_f16),
         kernel(add_rms_norm_backward_fused_resident_bf16),
         kernel(add_rms_norm_backward_fused_resident_f32), nullptr},

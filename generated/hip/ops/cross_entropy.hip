@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -70,6 +71,9 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_f16, CrossEntropyForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_f16, CrossEntropyForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
@@ -142,6 +146,8 @@ const KernelPlan cross_entropy_forward_plan = {
     /* columns */ 0b10,
     cross_entropy_forward_operands,
     cross_entropy_forward_scalars,
+    /* direct */ {kernel(cross_entropy_forward_direct_f16), kernel(cross_entropy_forward_direct_bf16),
+        kernel(cross_entropy_forward_direct_f32), nullptr},
     /* resident */ {kernel(cross_entropy_forward_resident_f16), kernel(cross_entropy_forward_resident_bf16),
         kernel(cross_entropy_forward_resident_f32), nullptr},
     /* along */ {kernel(cross_entropy_forward_along_f16), kernel(cross_entropy_forward_along_bf16),
@@ -168,6 +174,7 @@ const KernelPlan cross_entropy_backward_plan = {
     /* columns */ 0b10,
     cross_entropy_backward_operands,
     cross_entropy_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(cross_entropy_backward_along_f16), kernel(cross_entropy_backward_along_bf16),
         kernel(cross_entropy_backward_along_f32), nullptr},

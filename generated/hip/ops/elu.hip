@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -88,6 +89,7 @@ const KernelPlan elu_forward_plan = {
     /* columns */ 0b1,
     elu_forward_operands,
     elu_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(elu_forward_along_f16), kernel(elu_forward_along_bf16),
         kernel(elu_forward_along_f32), nullptr},
@@ -110,6 +112,7 @@ const KernelPlan elu_backward_plan = {
     /* columns */ 0b1,
     elu_backward_operands,
     elu_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(elu_backward_along_f16), kernel(elu_backward_along_bf16),
         kernel(elu_backward_along_f32), nullptr},

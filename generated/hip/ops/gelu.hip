@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -128,6 +129,7 @@ const KernelPlan gelu_none_forward_plan = {
     /* columns */ 0b1,
     gelu_none_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_none_forward_along_f16), kernel(gelu_none_forward_along_bf16),
         kernel(gelu_none_forward_along_f32), nullptr},
@@ -147,6 +149,7 @@ const KernelPlan gelu_none_backward_plan = {
     /* columns */ 0b1,
     gelu_none_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_none_backward_along_f16), kernel(gelu_none_backward_along_bf16),
         kernel(gelu_none_backward_along_f32), nullptr},
@@ -165,6 +168,7 @@ const KernelPlan gelu_tanh_forward_plan = {
     /* columns */ 0b1,
     gelu_tanh_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_tanh_forward_along_f16), kernel(gelu_tanh_forward_along_bf16),
         kernel(gelu_tanh_forward_along_f32), nullptr},
@@ -184,6 +188,7 @@ const KernelPlan gelu_tanh_backward_plan = {
     /* columns */ 0b1,
     gelu_tanh_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_tanh_backward_along_f16), kernel(gelu_tanh_backward_along_bf16),
         kernel(gelu_tanh_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -85,6 +86,7 @@ const KernelPlan glu_forward_plan = {
     /* columns */ 0b1101,
     glu_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(glu_forward_along_f16), kernel(glu_forward_along_bf16),
         kernel(glu_forward_along_f32), nullptr},
@@ -105,6 +107,7 @@ const KernelPlan glu_backward_plan = {
     /* columns */ 0b1101,
     glu_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(glu_backward_along_f16), kernel(glu_backward_along_bf16),
         kernel(glu_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -222,6 +223,7 @@ const KernelPlan group_norm_forward_plan = {
     /* columns */ 0b1100,
     group_norm_forward_operands,
     group_norm_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_forward_along_f16), kernel(group_norm_forward_along_bf16),
         kernel(group_norm_forward_along_f32), nullptr},
@@ -248,6 +250,7 @@ const KernelPlan group_norm_backward_step1_plan = {
     /* columns */ 0b1100,
     group_norm_backward_step1_operands,
     group_norm_backward_step1_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_backward_step1_along_f16),
         kernel(group_norm_backward_step1_along_bf16), kernel(group_norm_backward_step1_along_f32),
@@ -275,6 +278,7 @@ const KernelPlan group_norm_backward_step2_plan = {
     /* columns */ 0b1001,
     group_norm_backward_step2_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_backward_step2_along_f16),
         kernel(group_norm_backward_step2_along_bf16), kernel(group_norm_backward_step2_along_f32),

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -73,6 +74,9 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_f16, LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_bf16, LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_f32, LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(layer_norm_forward_resident_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(layer_norm_forward_resident_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(layer_norm_forward_resident_f32, LayerNormForwardMaths<Precise<float>>, Float32)
@@ -283,6 +287,8 @@ const KernelPlan layer_norm_forward_plan = {
     /* columns */ 0b10,
     layer_norm_forward_operands,
     layer_norm_forward_scalars,
+    /* direct */ {kernel(layer_norm_forward_direct_f16), kernel(layer_norm_forward_direct_bf16),
+        kernel(layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(layer_norm_forward_resident_f16), kernel(layer_norm_forward_resident_bf16),
         kernel(layer_norm_forward_resident_f32), nullptr},
     /* along */ {kernel(layer_norm_forward_along_f16), kernel(layer_norm_forward_along_bf16),
@@ -309,6 +315,7 @@ const KernelPlan layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     layer_norm_backward_step1_operands,
     layer_norm_backward_step1_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(layer_norm_backward_step1_along_f16),
         kernel(layer_norm_backward_step1_along_bf16), kernel(layer_norm_backward_step1_along_f32),
@@ -336,6 +343,7 @@ const KernelPlan layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     layer_norm_backward_step2_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {},
     /* across */ {kernel(layer_norm_backward_step2_across_f16),
@@ -364,6 +372,7 @@ const KernelPlan layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     layer_norm_backward_fused_operands,
     layer_norm_backward_fused_scalars,
+    /* direct */ {},
     /* resident */ {kernel(layer_norm_backward_fused_resident_f16),
         kernel(layer_norm_backward_fused_resident_bf16),
         kernel(layer_norm_backward_fused_resident_f32), nullptr},

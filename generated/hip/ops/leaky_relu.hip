@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -83,6 +84,7 @@ const KernelPlan leaky_relu_forward_plan = {
     /* columns */ 0b1,
     leaky_relu_forward_operands,
     leaky_relu_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(leaky_relu_forward_along_f16), kernel(leaky_relu_forward_along_bf16),
         kernel(leaky_relu_forward_along_f32), nullptr},
@@ -105,6 +107,7 @@ const KernelPlan leaky_relu_backward_plan = {
     /* columns */ 0b1,
     leaky_relu_backward_operands,
     leaky_relu_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(leaky_relu_backward_along_f16), kernel(leaky_relu_backward_along_bf16),
         kernel(leaky_relu_backward_along_f32), nullptr},

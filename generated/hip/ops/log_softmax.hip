@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -61,6 +62,9 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_f16, LogSoftmaxForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
@@ -105,6 +109,9 @@ template <class Fn> struct LogSoftmaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
@@ -135,6 +142,8 @@ const KernelPlan log_softmax_forward_plan = {
     /* columns */ 0b10,
     log_softmax_forward_operands,
     {},
+    /* direct */ {kernel(log_softmax_forward_direct_f16), kernel(log_softmax_forward_direct_bf16),
+        kernel(log_softmax_forward_direct_f32), nullptr},
     /* resident */ {kernel(log_softmax_forward_resident_f16), kernel(log_softmax_forward_resident_bf16),
         kernel(log_softmax_forward_resident_f32), nullptr},
     /* along */ {kernel(log_softmax_forward_along_f16), kernel(log_softmax_forward_along_bf16),
@@ -156,6 +165,8 @@ const KernelPlan log_softmax_backward_plan = {
     /* columns */ 0b10,
     log_softmax_backward_operands,
     {},
+    /* direct */ {kernel(log_softmax_backward_direct_f16), kernel(log_softmax_backward_direct_bf16),
+        kernel(log_softmax_backward_direct_f32), nullptr},
     /* resident */ {kernel(log_softmax_backward_resident_f16), kernel(log_softmax_backward_resident_bf16),
         kernel(log_softmax_backward_resident_f32), nullptr},
     /* along */ {kernel(log_softmax_backward_along_f16), kernel(log_softmax_backward_along_bf16),

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -61,6 +62,9 @@ template <class Fn> struct MeanVarianceForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_f16, MeanVarianceForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_f16, MeanVarianceForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
@@ -114,6 +118,9 @@ template <class Fn> struct MeanVarianceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_f16, MeanVarianceBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_f16, MeanVarianceBackwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
@@ -147,6 +154,8 @@ const KernelPlan mean_variance_forward_plan = {
     /* columns */ 0b1100,
     mean_variance_forward_operands,
     mean_variance_forward_scalars,
+    /* direct */ {kernel(mean_variance_forward_direct_f16), kernel(mean_variance_forward_direct_bf16),
+        kernel(mean_variance_forward_direct_f32), nullptr},
     /* resident */ {kernel(mean_variance_forward_resident_f16), kernel(mean_variance_forward_resident_bf16),
         kernel(mean_variance_forward_resident_f32), nullptr},
     /* along */ {kernel(mean_variance_forward_along_f16), kernel(mean_variance_forward_along_bf16),
@@ -173,6 +182,8 @@ const KernelPlan mean_variance_backward_plan = {
     /* columns */ 0b1100,
     mean_variance_backward_operands,
     mean_variance_backward_scalars,
+    /* direct */ {kernel(mean_variance_backward_direct_f16), kernel(mean_variance_backward_direct_bf16),
+        kernel(mean_variance_backward_direct_f32), nullptr},
     /* resident */ {kernel(mean_variance_backward_resident_f16),
         kernel(mean_variance_backward_resident_bf16), kernel(mean_variance_backward_resident_f32),
         nullptr},

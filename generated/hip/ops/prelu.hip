@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -151,6 +152,7 @@ const KernelPlan prelu_forward_plan = {
     /* columns */ 0b111,
     prelu_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(prelu_forward_along_f16), kernel(prelu_forward_along_bf16),
         kernel(prelu_forward_along_f32), nullptr},
@@ -169,6 +171,7 @@ const KernelPlan prelu_forward_fused_plan = {
     /* columns */ 0b110,
     prelu_forward_fused_operands,
     {},
+    /* direct */ {},
     /* resident */ {kernel(prelu_forward_fused_resident_f16), kernel(prelu_forward_fused_resident_bf16),
         kernel(prelu_forward_fused_resident_f32), nullptr},
     /* along */ {},
@@ -189,6 +192,7 @@ const KernelPlan prelu_backward_plan = {
     /* columns */ 0b101,
     prelu_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(prelu_backward_along_f16), kernel(prelu_backward_along_bf16),
         kernel(prelu_backward_along_f32), nullptr},
@@ -211,6 +215,7 @@ const KernelPlan prelu_backward_fused_plan = {
     /* columns */ 0b110,
     prelu_backward_fused_operands,
     {},
+    /* direct */ {},
     /* resident */ {kernel(prelu_backward_fused_resident_f16), kernel(prelu_backward_fused_resident_bf16),
         kernel(prelu_backward_fused_resident_f32), nullptr},
     /* along */ {},

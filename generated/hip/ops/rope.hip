@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -89,6 +90,7 @@ const KernelPlan rope_forward_plan = {
     /* columns */ 0b11,
     rope_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_forward_along_f16), kernel(rope_forward_along_bf16),
         kernel(rope_forward_along_f32), nullptr},
@@ -112,6 +114,7 @@ const KernelPlan rope_backward_plan = {
     /* columns */ 0b11,
     rope_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_backward_along_f16), kernel(rope_backward_along_bf16),
         kernel(rope_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -87,6 +88,7 @@ const KernelPlan rope_half_forward_plan = {
     /* columns */ 0b101,
     rope_half_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_half_forward_along_f16), kernel(rope_half_forward_along_bf16),
         kernel(rope_half_forward_along_f32), nullptr},
@@ -111,6 +113,7 @@ const KernelPlan rope_half_backward_plan = {
     /* columns */ 0b101,
     rope_half_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_half_backward_along_f16), kernel(rope_half_backward_along_bf16),
         kernel(rope_half_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -156,6 +157,7 @@ const KernelPlan rrelu_train_forward_plan = {
     /* columns */ 0b1,
     rrelu_train_forward_operands,
     rrelu_train_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_train_forward_along_f16), kernel(rrelu_train_forward_along_bf16),
         kernel(rrelu_train_forward_along_f32), nullptr},
@@ -175,6 +177,7 @@ const KernelPlan rrelu_train_backward_plan = {
     /* columns */ 0b1,
     rrelu_train_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_train_backward_along_f16), kernel(rrelu_train_backward_along_bf16),
         kernel(rrelu_train_backward_along_f32), nullptr},
@@ -197,6 +200,7 @@ const KernelPlan rrelu_eval_forward_plan = {
     /* columns */ 0b1,
     rrelu_eval_forward_operands,
     rrelu_eval_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_eval_forward_along_f16), kernel(rrelu_eval_forward_along_bf16),
         kernel(rrelu_eval_forward_along_f32), nullptr},
@@ -220,6 +224,7 @@ const KernelPlan rrelu_eval_backward_plan = {
     /* columns */ 0b1,
     rrelu_eval_backward_operands,
     rrelu_eval_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_eval_backward_along_f16), kernel(rrelu_eval_backward_along_bf16),
         kernel(rrelu_eval_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -72,6 +73,7 @@ const KernelPlan silu_forward_plan = {
     /* columns */ 0b1,
     silu_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(silu_forward_along_f16), kernel(silu_forward_along_bf16),
         kernel(silu_forward_along_f32), nullptr},
@@ -90,6 +92,7 @@ const KernelPlan silu_backward_plan = {
     /* columns */ 0b1,
     silu_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(silu_backward_along_f16), kernel(silu_backward_along_bf16),
         kernel(silu_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -87,6 +88,9 @@ template <class Fn> struct SoftMarginLossSumForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
@@ -159,6 +163,9 @@ template <class Fn> struct SoftMarginLossMeanForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
@@ -218,6 +225,7 @@ const KernelPlan soft_margin_loss_none_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_none_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_none_forward_along_f16),
         kernel(soft_margin_loss_none_forward_along_bf16),
@@ -239,6 +247,7 @@ const KernelPlan soft_margin_loss_none_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_none_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_none_backward_along_f16),
         kernel(soft_margin_loss_none_backward_along_bf16),
@@ -259,6 +268,9 @@ const KernelPlan soft_margin_loss_sum_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_sum_forward_operands,
     {},
+    /* direct */ {kernel(soft_margin_loss_sum_forward_direct_f16),
+        kernel(soft_margin_loss_sum_forward_direct_bf16),
+        kernel(soft_margin_loss_sum_forward_direct_f32), nullptr},
     /* resident */ {kernel(soft_margin_loss_sum_forward_resident_f16),
         kernel(soft_margin_loss_sum_forward_resident_bf16),
         kernel(soft_margin_loss_sum_forward_resident_f32), nullptr},
@@ -282,6 +294,7 @@ const KernelPlan soft_margin_loss_sum_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_sum_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_sum_backward_along_f16),
         kernel(soft_margin_loss_sum_backward_along_bf16),
@@ -305,6 +318,9 @@ const KernelPlan soft_margin_loss_mean_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_mean_forward_operands,
     soft_margin_loss_mean_forward_scalars,
+    /* direct */ {kernel(soft_margin_loss_mean_forward_direct_f16),
+        kernel(soft_margin_loss_mean_forward_direct_bf16),
+        kernel(soft_margin_loss_mean_forward_direct_f32), nullptr},
     /* resident */ {kernel(soft_margin_loss_mean_forward_resident_f16),
         kernel(soft_margin_loss_mean_forward_resident_bf16),
         kernel(soft_margin_loss_mean_forward_resident_f32), nullptr},
@@ -331,6 +347,7 @@ const KernelPlan soft_margin_loss_mean_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_mean_backward_operands,
     soft_margin_loss_mean_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_mean_backward_along_f16),
         kernel(soft_margin_loss_mean_backward_along_bf16),

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -42,6 +43,9 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
@@ -87,6 +91,9 @@ template <class Fn> struct SoftmaxFastInstanceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
@@ -153,6 +160,9 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
@@ -219,6 +229,9 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
@@ -264,6 +277,9 @@ template <class Fn> struct SoftmaxLogInstanceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
@@ -294,6 +310,9 @@ const KernelPlan softmax_fast_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_fast_instance_forward_operands,
     {},
+    /* direct */ {kernel(softmax_fast_instance_forward_direct_f16),
+        kernel(softmax_fast_instance_forward_direct_bf16),
+        kernel(softmax_fast_instance_forward_direct_f32), nullptr},
     /* resident */ {kernel(softmax_fast_instance_forward_resident_f16),
         kernel(softmax_fast_instance_forward_resident_bf16),
         kernel(softmax_fast_instance_forward_resident_f32), nullptr},
@@ -318,6 +337,9 @@ const KernelPlan softmax_fast_instance_backward_plan = {
     /* columns */ 0b10,
     softmax_fast_instance_backward_operands,
     {},
+    /* direct */ {kernel(softmax_fast_instance_backward_direct_f16),
+        kernel(softmax_fast_instance_backward_direct_bf16),
+        kernel(softmax_fast_instance_backward_direct_f32), nullptr},
     /* resident */ {kernel(softmax_fast_instance_backward_resident_f16),
         kernel(softmax_fast_instance_backward_resident_bf16),
         kernel(softmax_fast_instance_backward_resident_f32), nullptr},
@@ -341,6 +363,9 @@ const KernelPlan softmax_accurate_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_accurate_instance_forward_operands,
     {},
+    /* direct */ {kernel(softmax_accurate_instance_forward_direct_f16),
+        kernel(softmax_accurate_instance_forward_direct_bf16),
+        kernel(softmax_accurate_instance_forward_direct_f32), nullptr},
     /* resident */ {kernel(softmax_accurate_instance_forward_resident_f16),
         kernel(softmax_accurate_instance_forward_resident_bf16),
         kernel(softmax_accurate_instance_forward_resident_f32), nullptr},
@@ -364,6 +389,9 @@ const KernelPlan softmax_log_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_log_instance_forward_operands,
     {},
+    /* direct */ {kernel(softmax_log_instance_forward_direct_f16),
+        kernel(softmax_log_instance_forward_direct_bf16),
+        kernel(softmax_log_instance_forward_direct_f32), nullptr},
     /* resident */ {kernel(softmax_log_instance_forward_resident_f16),
         kernel(softmax_log_instance_forward_resident_bf16),
         kernel(softmax_log_instance_forward_resident_f32), nullptr},
@@ -388,6 +416,9 @@ const KernelPlan softmax_log_instance_backward_plan = {
     /* columns */ 0b10,
     softmax_log_instance_backward_operands,
     {},
+    /* direct */ {kernel(softmax_log_instance_backward_direct_f16),
+        kernel(softmax_log_instance_backward_direct_bf16),
+        kernel(softmax_log_instance_backward_direct_f32), nullptr},
     /* resident */ {kernel(softmax_log_instance_backward_resident_f16),
         kernel(softmax_log_instance_backward_resident_bf16),
         kernel(softmax_log_instance_backward_resident_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -76,6 +77,7 @@ const KernelPlan swiglu_forward_plan = {
     /* columns */ 0b1,
     swiglu_forward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(swiglu_forward_along_f16), kernel(swiglu_forward_along_bf16),
         kernel(swiglu_forward_along_f32), nullptr},
@@ -97,6 +99,7 @@ const KernelPlan swiglu_backward_plan = {
     /* columns */ 0b1,
     swiglu_backward_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(swiglu_backward_along_f16), kernel(swiglu_backward_along_bf16),
         kernel(swiglu_backward_along_f32), nullptr},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -51,6 +52,9 @@ template <class Fn> struct T5LayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_f16, T5LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_forward_resident_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_forward_resident_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_forward_resident_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
@@ -220,6 +224,8 @@ const KernelPlan t5_layer_norm_forward_plan = {
     /* columns */ 0b10,
     t5_layer_norm_forward_operands,
     t5_layer_norm_forward_scalars,
+    /* direct */ {kernel(t5_layer_norm_forward_direct_f16), kernel(t5_layer_norm_forward_direct_bf16),
+        kernel(t5_layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(t5_layer_norm_forward_resident_f16), kernel(t5_layer_norm_forward_resident_bf16),
         kernel(t5_layer_norm_forward_resident_f32), nullptr},
     /* along */ {kernel(t5_layer_norm_forward_along_f16), kernel(t5_layer_norm_forward_along_bf16),
@@ -244,6 +250,7 @@ const KernelPlan t5_layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     t5_layer_norm_backward_step1_operands,
     t5_layer_norm_backward_step1_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(t5_layer_norm_backward_step1_along_f16),
         kernel(t5_layer_norm_backward_step1_along_bf16),
@@ -268,6 +275,7 @@ const KernelPlan t5_layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     t5_layer_norm_backward_step2_operands,
     {},
+    /* direct */ {},
     /* resident */ {},
     /* along */ {},
     /* across */ {kernel(t5_layer_norm_backward_step2_across_f16),
@@ -294,6 +302,7 @@ const KernelPlan t5_layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     t5_layer_norm_backward_fused_operands,
     t5_layer_norm_backward_fused_scalars,
+    /* direct */ {},
     /* resident */ {kernel(t5_layer_norm_backward_fused_resident_f16),
         kernel(t5_layer_norm_backward_fused_resident_bf16),
         kernel(t5_layer_norm_backward_fused_resident_f32), nullptr},

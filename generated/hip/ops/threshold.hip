@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
+#include "device/direct.h"
 #include "device/resident.h"
 #include "device/streamed.h"
 
@@ -85,6 +86,7 @@ const KernelPlan threshold_forward_plan = {
     /* columns */ 0b1,
     threshold_forward_operands,
     threshold_forward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(threshold_forward_along_f16), kernel(threshold_forward_along_bf16),
         kernel(threshold_forward_along_f32), nullptr},
@@ -107,6 +109,7 @@ const KernelPlan threshold_backward_plan = {
     /* columns */ 0b1,
     threshold_backward_operands,
     threshold_backward_scalars,
+    /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(threshold_backward_along_f16), kernel(threshold_backward_along_bf16),
         kernel(threshold_backward_along_f32), nullptr},

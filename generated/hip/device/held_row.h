@@ -1,0 +1,199 @@
+// A thread's share of a row that is read once and stays in registers through every stage.
+//
+// A row of any width is cut at 16-byte boundaries: whole chunks in the middle, and an edge of single
+// elements, one a thread, on either side.
+#pragma once
+
+#include "access.h"
+#include "exchange.h"
+
+namespace opsmith {
+
+// The first kPacked inputs are held as they lie in memory, and the sides after them as floats.
+template <class M, class Format, int kElements, int kPacked> struct HeldRow {
+    using At = Order<M>;
+    using Bits = typename Format::Bits;
+    static constexpr int kWidth = kChunkElements<Format>;
+    static constexpr int kChunks = kElements / kWidth;
+    static constexpr int kEdge = kElements; // the edge element comes after the chunks' elements
+    static constexpr int kWidened = At::kIndices - kPacked;
+    static constexpr int kAllResults = M::kResults + M::kColumnSums;
+
+    // What is read of a row besides its chunks. Nothing is converted yet, as that would wait for it.
+    struct Extras {
+        unsigned edge[kPacked];
+        unsigned reals[kAtLeastOne<M::kRowReals>];
+        Index integers[kAtLeastOne<M::kRowIntegers>];
+    };
+
+    const ArgumentsOf<M>* arguments;
+    int thread;                     // among those that share the row
+    int group;                      // this thread's first row
+    int first_column, chunk_stride; // of its chunks
+    int chunk_count;
+    int edge_column; // negative if it has none
+
+    float sides[kAtLeastOne<kWidened>][kEdge + 1] = {};
+    float sums[kAtLeastOne<M::kColumnSums>][kEdge + 1] = {};
+    Chunk chunks[kPacked * kChunks];
+    Extras extras = {};
+    M maths;
+
+    OPSMITH_DEVICE void refresh() { arguments = &reread(*arguments); }
+    OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
+    // A set is the `tiles` blocks that share their rows.
+    OPSMITH_DEVICE int set() const {
+        return geometry().tiles > 1 ? multiply_high(blockIdx.x, geometry().pieces.reciprocal) : blockIdx.x;
+    }
+    OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
+    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
+    OPSMITH_DEVICE Index row_offset(int i, int row) const {
+        return multiply_add(row, int(operand(i).strides[kInnerRow]), 0);
+    }
+    OPSMITH_DEVICE char* first_chunk(int i, int row) const {
+        const bool is_side = i >= At::kSides && i < At::kIndices;
+        return address_of<Format>(operand(i), (is_side ? 0 : row_offset(i, row)) + first_column);
+    }
+    OPSMITH_DEVICE unsigned bytes_to(int chunk) const { return chunk * chunk_stride * kElementBytes<Format>; }
+    OPSMITH_DEVICE int column_of(int element) const {
+        return element == kEdge ? edge_column
+                                : first_column + element / kWidth * chunk_stride + element % kWidth;
+    }
+
+    OPSMITH_DEVICE explicit HeldRow(const ArgumentsOf<M>& given) : arguments(&given) {
+        const int lanes = geometry().lanes, tiles = geometry().tiles;
+        const int slot = threadIdx.x >> geometry().adjacent_bits;
+        thread = (blockIdx.x - set() * tiles - slot) * lanes + threadIdx.x;
+        group = set() * geometry().slots + slot;
+
+        const int columns = int(geometry().columns);
+        const int head = head_length<Format>(address_of<Format>(operand(0), row_offset(0, group)), columns);
+        const int tail = columns - unsigned(columns - head) % kWidth;
+        first_column = head + thread * kWidth;
+        chunk_stride = tiles * lanes * kWidth;
+        chunk_count = 0;
+        OPSMITH_EACH(k, kChunks) chunk_count += first_column + k * chunk_stride < tail;
+        edge_column = thread < head ? thread : tail + (thread - head) < columns ? tail + (thread - head) : -1;
+    }
+
+    OPSMITH_DEVICE void fetch(Extras& into, int row) const {
+        if (row >= rows()) return;
+        if (edge_column >= 0)
+            OPSMITH_EACH(i, kPacked) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
+        OPSMITH_EACH(i, M::kRowReals) {
+            into.reals[i] =
+                fetch_element<Format>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, row));
+        }
+        OPSMITH_EACH(i, M::kRowIntegers) {
+            into.integers[i] =
+                load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, row));
+        }
+    }
+
+    OPSMITH_DEVICE void start_row() {
+        float reals[kAtLeastOne<M::kRowReals>];
+        OPSMITH_EACH(i, M::kRowReals)
+            reals[i] = widen_element<Format>(operand(At::kRowReals + i), extras.reals[i]);
+        maths.start(arguments->scalars, reals, extras.integers);
+    }
+
+    struct Inputs {
+        float reals[At::kIndices];
+        Index integers[kAtLeastOne<M::kIndices>];
+    };
+
+    OPSMITH_DEVICE Inputs inputs_at(int element) const {
+        Inputs inputs;
+        OPSMITH_EACH(i, kPacked) {
+            inputs.reals[i] = element == kEdge ? Format::widen(extras.edge[i])
+                                               : element_of<Format>(chunks[i * kChunks + element / kWidth],
+                                                                    element % kWidth);
+        }
+        OPSMITH_EACH(i, kWidened) inputs.reals[kPacked + i] = sides[i][element];
+        OPSMITH_EACH(i, M::kIndices) inputs.integers[i] = column_of(element);
+        return inputs;
+    }
+
+    template <class Stage> OPSMITH_DEVICE void add_terms(int element, float* totals) const {
+        const Inputs inputs = inputs_at(element);
+        float terms[Stage::kTerms];
+        maths.terms(Stage{}, inputs.reals, inputs.integers, terms);
+        OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::combine(t, totals[t], terms[t]);
+    }
+
+    template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange, int& first_term) {
+        float totals[Stage::kTerms];
+        OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
+        OPSMITH_EACH(k, kChunks) {
+            if (k < chunk_count)
+                OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+        }
+        if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
+        exchange.reduce<Stage>(totals, first_term, thread);
+        first_term += Stage::kTerms;
+        maths.finish(Stage{}, totals);
+
+        // Unpacking the row again costs less than the registers that it would fill unpacked.
+#ifdef X_LATE
+        OPSMITH_EACH(c, M::kFull * kChunks)
+#else
+        OPSMITH_EACH(c, kPacked * kChunks)
+#endif
+            OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
+    }
+
+    OPSMITH_DEVICE Exchange open_exchange() const {
+        return {geometry().lanes, M::Rounds::kCount > 0 ? geometry().tiles : 1, typename M::Rounds{}};
+    }
+
+    template <class... Stage> OPSMITH_DEVICE void reduce_row(Exchange& exchange, Stages<Stage...>) {
+        start_row();
+        [[maybe_unused]] int first_term = 0;
+        (reduce<Stage>(exchange, first_term), ...);
+    }
+
+    OPSMITH_DEVICE void results_at(int element, float* results) {
+        const Inputs inputs = inputs_at(element);
+        maths.results(inputs.reals, inputs.integers, results);
+        OPSMITH_EACH(i, M::kColumnSums) sums[i][element] += results[M::kResults + i];
+    }
+
+    OPSMITH_DEVICE void write_elements(int row) {
+        char* starts[kAtLeastOne<M::kResults>];
+        OPSMITH_EACH(i, M::kResults) starts[i] = first_chunk(At::kResults + i, row);
+        OPSMITH_EACH(k, kChunks) {
+            if (k >= chunk_count) continue;
+            float results[kWidth][kAllResults];
+            OPSMITH_EACH(j, kWidth) results_at(k * kWidth + j, results[j]);
+            OPSMITH_EACH(i, M::kResults) {
+                float values[kWidth];
+                OPSMITH_EACH(j, kWidth) values[j] = results[j][i];
+                store_values<Format, M::kBlends>(operand(At::kResults + i), starts[i] + bytes_to(k), values, kWidth);
+            }
+        }
+        if (edge_column < 0) return;
+        float results[kAllResults];
+        results_at(kEdge, results);
+        OPSMITH_EACH(i, M::kResults) {
+            const Index offset = row_offset(At::kResults + i, row) + edge_column;
+            store_element<Format, M::kBlends>(operand(At::kResults + i), offset, results[i]);
+        }
+    }
+
+    OPSMITH_DEVICE void write_row(int row) {
+        refresh();
+        if (row >= rows()) return;
+        if constexpr (kAllResults > 0) write_elements(row);
+        if constexpr (M::kRowResults > 0) {
+            if (thread != 0) return;
+            float results[M::kRowResults];
+            maths.row_results(results);
+            OPSMITH_EACH(i, M::kRowResults) {
+                const int result = At::kRowResults + i;
+                store_element<Format, M::kBlends>(operand(result), row_offset(result, row), results[i]);
+            }
+        }
+    }
+};
+
+} // namespace opsmith
