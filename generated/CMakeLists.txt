@@ -48,6 +48,7 @@ set(host_sources
   hip/host/layout.cpp
   hip/host/overlap.cpp
   hip/host/request.cpp
+  hip/host/resident_grid.cpp
   hip/host/resident_launch.cpp
   hip/host/shapes.cpp
   hip/host/status.cpp

@@ -9,6 +9,8 @@ namespace opsmith {
 constexpr int kChunkBytes = 16;
 constexpr int kStreamedThreads = 256;
 constexpr int kResidentThreads = 512;
+constexpr int kThinElements = 8;
+constexpr int kShortFoldRows = 8;
 constexpr int kMaxPrefetchRows = 4;
 
 // Kernel arguments may take 4 KB in all.
@@ -128,7 +130,7 @@ template <class M> struct Order {
 template <class M> using ArgumentsOf = Arguments<Order<M>::kEnd>;
 
 // The steps of a streamed thread whose loads are in flight together.
-template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= (M::kPaired ? 6 : 3) ? 4 : 2;
+template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= 3 ? 4 : 2;
 
 // The elements of a row that a resident thread holds: as many as leave it under 128 registers, since the
 // cost of a reduction is spread over them. Weights and sums take a register for each.
@@ -137,10 +139,16 @@ constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 
                                     : kRowBytes <= 22                         ? 16
                                                                               : 8;
 
-#ifndef X_CHUNKS
-#define X_CHUNKS 4
+#ifndef X_BOUNDS
+#define X_BOUNDS kResidentThreads
 #endif
-template <class M, int kBytes> constexpr int kDirectElementsOf = X_CHUNKS * kChunkBytes / kBytes;
+// The chunks of each input that a thread copies into a staged tile, which so takes about 32 KB.
+template <class M> constexpr int kStagedChunksOf = M::kFull > 8 ? 1 : 8 / (M::kFull > 0 ? M::kFull : 1);
+
+// What a staged tile keeps of each row's maths.
+template <class M> struct alignas(kChunkBytes) RowState {
+    M maths;
+};
 
 // C++ has no empty arrays.
 template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;

@@ -4,8 +4,8 @@
 // elements, one a thread, on either side.
 #pragma once
 
-#include "access.h"
 #include "exchange.h"
+#include "row_values.h"
 
 namespace opsmith {
 
@@ -19,11 +19,16 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     static constexpr int kWidened = At::kIndices - kPacked;
     static constexpr int kAllResults = M::kResults + M::kColumnSums;
 
-    // What is read of a row besides its chunks. Nothing is converted yet, as that would wait for it.
+#ifdef X_JIT
+    static constexpr int kEarly = kElements > kThinElements ? M::kFull : kPacked;
+#else
+    static constexpr int kEarly = kPacked;
+#endif
+
+    // What is read of a row besides its chunks.
     struct Extras {
         unsigned edge[kPacked];
-        unsigned reals[kAtLeastOne<M::kRowReals>];
-        Index integers[kAtLeastOne<M::kRowIntegers>];
+        RowInputs<M, Format> of_row;
     };
 
     const ArgumentsOf<M>* arguments;
@@ -48,7 +53,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
     OPSMITH_DEVICE Index row_offset(int i, int row) const {
-        return multiply_add(row, int(operand(i).strides[kInnerRow]), 0);
+        return offset_of_row(operand(i), row);
     }
     OPSMITH_DEVICE char* first_chunk(int i, int row) const {
         const bool is_side = i >= At::kSides && i < At::kIndices;
@@ -80,42 +85,29 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         if (row >= rows()) return;
         if (edge_column >= 0)
             OPSMITH_EACH(i, kPacked) into.edge[i] = at<Bits>(operand(i), row_offset(i, row) + edge_column);
-        OPSMITH_EACH(i, M::kRowReals) {
-            into.reals[i] =
-                fetch_element<Format>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, row));
-        }
-        OPSMITH_EACH(i, M::kRowIntegers) {
-            into.integers[i] =
-                load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, row));
+        into.of_row.fetch(*arguments, row);
+    }
+
+    // The compiler drops the loads of those that a stage does not use.
+    OPSMITH_DEVICE void load_late_sides(int chunk) {
+        OPSMITH_EACH(j, kPacked - kEarly) {
+            chunks[(kEarly + j) * kChunks + chunk] = load_chunk(first_chunk(kEarly + j, 0) + bytes_to(chunk));
         }
     }
 
-    OPSMITH_DEVICE void start_row() {
-        float reals[kAtLeastOne<M::kRowReals>];
-        OPSMITH_EACH(i, M::kRowReals)
-            reals[i] = widen_element<Format>(operand(At::kRowReals + i), extras.reals[i]);
-        maths.start(arguments->scalars, reals, extras.integers);
-    }
-
-    struct Inputs {
-        float reals[At::kIndices];
-        Index integers[kAtLeastOne<M::kIndices>];
-    };
-
-    OPSMITH_DEVICE Inputs inputs_at(int element) const {
-        Inputs inputs;
+    OPSMITH_DEVICE ElementInputs<M> inputs_at(int element) const {
+        ElementInputs<M> inputs(column_of(element));
         OPSMITH_EACH(i, kPacked) {
             inputs.reals[i] = element == kEdge ? Format::widen(extras.edge[i])
                                                : element_of<Format>(chunks[i * kChunks + element / kWidth],
                                                                     element % kWidth);
         }
         OPSMITH_EACH(i, kWidened) inputs.reals[kPacked + i] = sides[i][element];
-        OPSMITH_EACH(i, M::kIndices) inputs.integers[i] = column_of(element);
         return inputs;
     }
 
     template <class Stage> OPSMITH_DEVICE void add_terms(int element, float* totals) const {
-        const Inputs inputs = inputs_at(element);
+        const auto inputs = inputs_at(element);
         float terms[Stage::kTerms];
         maths.terms(Stage{}, inputs.reals, inputs.integers, terms);
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::combine(t, totals[t], terms[t]);
@@ -125,8 +117,9 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
         OPSMITH_EACH(k, kChunks) {
-            if (k < chunk_count)
-                OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+            if (k >= chunk_count) continue;
+            load_late_sides(k);
+            OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
         exchange.reduce<Stage>(totals, first_term, thread);
@@ -134,11 +127,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         maths.finish(Stage{}, totals);
 
         // Unpacking the row again costs less than the registers that it would fill unpacked.
-#ifdef X_LATE
-        OPSMITH_EACH(c, M::kFull * kChunks)
-#else
-        OPSMITH_EACH(c, kPacked * kChunks)
-#endif
+        OPSMITH_EACH(c, kEarly * kChunks)
             OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
     }
 
@@ -147,13 +136,13 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     }
 
     template <class... Stage> OPSMITH_DEVICE void reduce_row(Exchange& exchange, Stages<Stage...>) {
-        start_row();
+        extras.of_row.start(*arguments, maths);
         [[maybe_unused]] int first_term = 0;
         (reduce<Stage>(exchange, first_term), ...);
     }
 
     OPSMITH_DEVICE void results_at(int element, float* results) {
-        const Inputs inputs = inputs_at(element);
+        const auto inputs = inputs_at(element);
         maths.results(inputs.reals, inputs.integers, results);
         OPSMITH_EACH(i, M::kColumnSums) sums[i][element] += results[M::kResults + i];
     }
@@ -163,6 +152,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         OPSMITH_EACH(i, M::kResults) starts[i] = first_chunk(At::kResults + i, row);
         OPSMITH_EACH(k, kChunks) {
             if (k >= chunk_count) continue;
+            load_late_sides(k);
             float results[kWidth][kAllResults];
             OPSMITH_EACH(j, kWidth) results_at(k * kWidth + j, results[j]);
             OPSMITH_EACH(i, M::kResults) {
@@ -184,14 +174,25 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         refresh();
         if (row >= rows()) return;
         if constexpr (kAllResults > 0) write_elements(row);
-        if constexpr (M::kRowResults > 0) {
-            if (thread != 0) return;
-            float results[M::kRowResults];
-            maths.row_results(results);
-            OPSMITH_EACH(i, M::kRowResults) {
-                const int result = At::kRowResults + i;
-                store_element<Format, M::kBlends>(operand(result), row_offset(result, row), results[i]);
+        if (thread == 0) store_row_results<M, Format>(*arguments, maths, row);
+    }
+
+    // Each group of threads leaves one row of partial sums, for a fold to add up.
+    OPSMITH_DEVICE void write_sums() const {
+        if (group >= rows()) return;
+        OPSMITH_EACH(i, M::kColumnSums) {
+            const Operand& partials = operand(At::kColumnSums + i);
+            if (!partials.data) continue;
+            const Index start = row_offset(At::kColumnSums + i, group);
+            OPSMITH_EACH(four, kEdge / 4) {
+                if (4 * four / kWidth >= chunk_count) continue;
+                const Index offset = start + column_of(4 * four);
+                if (offset % 4 == 0)
+                    store_chunk(address_of<Float32>(partials, offset), chunk_of<Float32>(sums[i] + 4 * four));
+                else
+                    OPSMITH_EACH(j, 4) at<float>(partials, offset + j) = sums[i][4 * four + j];
             }
+            if (edge_column >= 0) at<float>(partials, start + edge_column) = sums[i][kEdge];
         }
     }
 };

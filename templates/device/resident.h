@@ -78,26 +78,6 @@ template <class M, class Format> class Resident {
         prefetch.end_row();
     }
 
-    // Each group of threads leaves one row of partial sums, for a fold to add up.
-    OPSMITH_DEVICE void write_sums() const {
-        if (held.group >= held.rows()) return;
-        OPSMITH_EACH(i, M::kColumnSums) {
-            const Operand& partials = held.operand(At::kColumnSums + i);
-            if (!partials.data) continue;
-            const Index start = held.row_offset(At::kColumnSums + i, held.group);
-            const float* const sums = held.sums[i];
-            OPSMITH_EACH(four, kEdge / 4) {
-                if (4 * four / kWidth >= held.chunk_count) continue;
-                const Index offset = start + held.column_of(4 * four);
-                if (offset % 4 == 0)
-                    store_chunk(address_of<Float32>(partials, offset), chunk_of<Float32>(sums + 4 * four));
-                else
-                    OPSMITH_EACH(j, 4) at<float>(partials, offset + j) = sums[4 * four + j];
-            }
-            if (held.edge_column >= 0) at<float>(partials, start + held.edge_column) = sums[kEdge];
-        }
-    }
-
     OPSMITH_DEVICE void walk() {
         Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry().prefetch_start,
                                               geometry().prefetch_rows);
@@ -121,7 +101,7 @@ template <class M, class Format> class Resident {
             held.write_row(row);
         }
         held.refresh();
-        write_sums();
+        held.write_sums();
         exchange.close();
     }
 

@@ -28,6 +28,29 @@ template <class Number, int count> struct Folding : Maths {
 template <class Real> using FoldOne = Folding<Real, 1>;
 template <class Real> using FoldTwo = Folding<Real, 2>;
 
+// With few partial rows the time goes on fetching instructions, so this has as few as can be.
+template <class M> OPSMITH_DEVICE void run_short_fold(const ArgumentsOf<M>& arguments) {
+    const int place = blockIdx.x * blockDim.x + threadIdx.x, copies = int(arguments.geometry.columns);
+    if (place >= arguments.geometry.rows) return;
+    float totals[M::kFull] = {};
+    OPSMITH_ROLLED for (int first = 0; first < copies; first += kShortFoldRows) {
+        OPSMITH_EACH(i, M::kFull) OPSMITH_EACH(k, kShortFoldRows) {
+            const Operand& source = arguments.operands[i];
+            const unsigned offset = (first + k) * int(source.strides[kInnerColumn]) + place;
+            totals[i] += first + k < copies ? at<float>(source, offset) : 0;
+        }
+    }
+    OPSMITH_EACH(i, M::kFull) {
+        const Operand& target = arguments.operands[M::kFull + i];
+        if (target.dtype == DType::bfloat16)
+            at<unsigned short>(target, place) = narrow_one<BFloat16>(totals[i]);
+        else
+            store_element<Float16, false>(target, place, totals[i]);
+    }
+}
+
+OPSMITH_KERNEL(fold_one_general_short, kStreamedThreads, FoldOne<float>, run_short_fold<FoldOne<float>>)
+OPSMITH_KERNEL(fold_two_general_short, kStreamedThreads, FoldTwo<float>, run_short_fold<FoldTwo<float>>)
 OPSMITH_ACROSS_KERNEL(fold_one_across_f32, FoldOne<float>, Float32)
 OPSMITH_GENERAL_KERNEL(fold_one_general_f32, FoldOne<float>)
 OPSMITH_GENERAL_KERNEL(fold_one_general_f64, FoldOne<double>)
@@ -39,31 +62,28 @@ OPSMITH_GENERAL_KERNEL(fold_two_general_f32, FoldTwo<float>)
 #if defined(OPSMITH_HOST_PASS)
 #include "plan.h"
 
-const opsmith::KernelPlan& opsmith::fold_plan(int count) {
-    static const KernelPlan one = {
-        facts_of<FoldOne<float>>,
-        0,
-        0,
-        {},
-        {},
-        {},
-        {},
-        {},
-        {nullptr, nullptr, kernel(fold_one_across_f32), nullptr},
-        {nullptr, nullptr, kernel(fold_one_general_f32), kernel(fold_one_general_f64)},
-    };
-    static const KernelPlan two = {
-        facts_of<FoldTwo<float>>,
-        0,
-        0,
-        {},
-        {},
-        {},
-        {},
-        {},
-        {nullptr, nullptr, kernel(fold_two_across_f32), nullptr},
-        {nullptr, nullptr, kernel(fold_two_general_f32), nullptr},
-    };
+namespace opsmith {
+namespace {
+
+template <class M> KernelPlan plan_of(KernelAddress across, KernelAddress general, KernelAddress doubles) {
+    KernelPlan plan = {};
+    plan.facts = facts_of<M>;
+    plan.across.float32 = across;
+    plan.general = {nullptr, nullptr, general, doubles};
+    return plan;
+}
+
+} // namespace
+
+const KernelPlan& fold_plan(int count) {
+    static const KernelPlan one = plan_of<FoldOne<float>>(kernel(fold_one_across_f32), kernel(fold_one_general_f32), kernel(fold_one_general_f64));
+    static const KernelPlan two = plan_of<FoldTwo<float>>(kernel(fold_two_across_f32), kernel(fold_two_general_f32), nullptr);
     return count == 1 ? one : two;
 }
+
+KernelAddress short_fold(int count) {
+    return count == 1 ? kernel(fold_one_general_short) : kernel(fold_two_general_short);
+}
+
+} // namespace opsmith
 #endif

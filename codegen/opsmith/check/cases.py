@@ -20,6 +20,7 @@ _DEGENERATE: tuple[Profile, ...] = ((0, 8, 2), (1, 9, 1), (1, 1, 1))
 # Rows of one lane, of part of a wave, of several waves and of a whole block; enough rows for a persistent
 # grid to go round; and rows too long for registers.
 _SCHEDULES: tuple[Profile, ...] = (
+    (3, 9001, 1),
     (8, 333, 1),
     (49, 16, 8),
     (136, 67, 1),

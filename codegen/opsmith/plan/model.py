@@ -10,7 +10,7 @@ from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Variant
 
 Direction = Literal["forward", "backward"]
-Walk = Literal["direct", "resident", "along", "across", "general"]
+Walk = Literal["staged", "thin", "direct", "resident", "along", "across", "general"]
 
 
 class Role(IntEnum):

@@ -20,8 +20,12 @@ def plan_resident(graph: Graph) -> Kernel | None:
 
 
 def resident_walks(kernel: Kernel) -> tuple[Walk, ...]:
-    """A kernel that hands nothing on from row to row need not walk the rows."""
-    return ("direct", "resident") if kernel.rounds and not kernel.having(Role.COLUMN_SUMS) else ("resident",)
+    """Walking the rows only pays where a thread has weights or sums to keep from one to the next."""
+    if not kernel.rounds:
+        return ("resident",)
+    direct: tuple[Walk, ...] = () if kernel.having(Role.COLUMN_SUMS) else ("direct",)
+    walking: tuple[Walk, ...] = ("resident",) if kernel.having(Role.SIDES, Role.COLUMN_SUMS) else ()
+    return ("staged", "thin", *direct, *walking)
 
 
 def _candidates(graph: Graph) -> Iterator[tuple[Axes, Axes]]:

@@ -18,11 +18,14 @@ _TYPES = (
     ("f32", "Float32", "Precise<float>"),
     ("f64", "Float32", "Precise<double>"),
 )
+_FAST = ("f16", "bf16", "f32")
 _WALKS: dict[Walk, tuple[str, ...]] = {
-    "direct": ("f16", "bf16", "f32"),
-    "resident": ("f16", "bf16", "f32"),
-    "along": ("f16", "bf16", "f32"),
-    "across": ("f16", "bf16", "f32"),
+    "staged": _FAST,
+    "thin": _FAST,
+    "direct": _FAST,
+    "resident": _FAST,
+    "along": _FAST,
+    "across": _FAST,
     "general": ("f32", "f64"),
 }
 

@@ -128,7 +128,7 @@ OPSMITH_DEVICE void store_element(const Operand& operand, Index offset, float va
     if (operand.dtype == DType::float32)
         at<float>(operand, offset) = value;
     else
-        at<typename Format::Bits>(operand, offset) = Format::narrow(value);
+        at<typename Format::Bits>(operand, offset) = narrow_one<Format>(value);
 }
 
 // Writes a chunk's worth of values, or half as many, to an aligned place.

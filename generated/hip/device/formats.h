@@ -123,6 +123,14 @@ template <class Format> OPSMITH_DEVICE float element_of(const Chunk& chunk, int 
     }
 }
 
+// A card may narrow a pair in one instruction, and a single number only in several.
+template <class Format> OPSMITH_DEVICE typename Format::Bits narrow_one(float value) {
+    if constexpr (kElementBytes<Format> == 4)
+        return Format::narrow(value);
+    else
+        return typename Format::Bits(Format::narrow_two(value, 0));
+}
+
 template <class Format> OPSMITH_DEVICE Chunk chunk_of(const float* values) {
     Chunk chunk = {};
     OPSMITH_EACH(i, 4) {

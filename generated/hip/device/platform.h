@@ -8,6 +8,7 @@
 #define OPSMITH_DEVICE inline
 #define OPSMITH_UNROLL
 #define OPSMITH_ROLLED
+#define OPSMITH_IN_FOURS
 #define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
     void name(const void* arguments) { __VA_ARGS__(*static_cast<const ArgumentsOf<Math>*>(arguments)); }
 #else
@@ -24,6 +25,7 @@
 #define OPSMITH_DEVICE __device__ inline __attribute__((always_inline))
 #define OPSMITH_UNROLL _Pragma("unroll")
 #define OPSMITH_ROLLED _Pragma("unroll 1")
+#define OPSMITH_IN_FOURS _Pragma("unroll 4")
 #define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
     __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) {  \
         __VA_ARGS__(reread(arguments));                                                                      \

@@ -25,13 +25,6 @@ struct ScalarSource {
     int which; // a param or a loop
 };
 
-// The elements of a row that one thread holds, of 16 and of 32 bits.
-struct Holding {
-    int narrow, wide;
-
-    int operator[](DType dtype) const { return dtype == DType::float32 ? wide : narrow; }
-};
-
 // What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
 // starts.
 struct Facts {
@@ -39,9 +32,14 @@ struct Facts {
         end;
     int stages, terms, batch;
     int spared_stage;                   // the one that needs no sweep of its own, or a negative number
-    Holding direct, resident;
+    int narrow_elements, wide_elements; // that a resident thread holds, of 16 and of 32 bits
+    int staged_chunks, row_state_bytes;
     unsigned paired;
     bool early_results;
+
+    int resident_elements(DType dtype) const {
+        return dtype == DType::float32 ? wide_elements : narrow_elements;
+    }
 };
 
 template <class M, class At = Order<M>>
@@ -60,8 +58,10 @@ constexpr Facts facts_of = {
     M::Rounds::kTerms,
     kBatchOf<M>,
     M::kShortcutStage + 1,
-    {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
-    {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
+    kResidentElementsOf<M, 2>,
+    kResidentElementsOf<M, 4>,
+    kStagedChunksOf<M>,
+    sizeof(RowState<M>),
     M::kPaired,
     M::kEarlyResults,
 };
@@ -86,7 +86,7 @@ struct KernelPlan {
     Loops row_loops, column_loops;
     List<Source> operands;
     List<ScalarSource> scalars;
-    ByType direct, resident, along, across, general;
+    ByType staged, thin, direct, resident, along, across, general;
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.
@@ -115,7 +115,8 @@ struct PassPlan {
     List<Tuned> tuned;
 };
 
-// The static kernel that adds up one or two arrays of partial sums.
+// The static kernels that add up one or two arrays of partial sums: any, and a few dense rows of floats.
 const KernelPlan& fold_plan(int count);
+KernelAddress short_fold(int count);
 
 } // namespace opsmith

@@ -1,4 +1,4 @@
-// Decides whether a resident kernel (device/resident.h) can serve a problem, and launches it.
+// Decides whether a kernel that keeps its rows on chip can serve a problem, and launches it.
 #pragma once
 
 #include "streamed_launch.h"

@@ -132,7 +132,8 @@ Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_bloc
     const Index batches = ceil_div(geometry.columns, batch_length);
     const Index waves = how.choice->grid_waves,
                 wanted = ceil_div((waves ? waves : 4) * blocks_at_once(how.device), row_blocks);
-    if (facts.stages == 0) return waves ? std::min(wanted, batches) : batches;
+    // A batch of pairs is too little work to pay for starting a block.
+    if (facts.stages == 0) return waves || facts.paired ? std::min(wanted, batches) : batches;
     // More launches only pay where one would leave much of the device idle for long.
     if (row_blocks >= blocks_at_once(how.device) || batches <= 4) return 1;
     return std::min({wanted, batches, room});

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -80,6 +81,12 @@ template <class Fn> struct AddLayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(add_layer_norm_forward_staged_f16, AddLayerNormForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(add_layer_norm_forward_staged_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(add_layer_norm_forward_staged_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(add_layer_norm_forward_thin_f16, AddLayerNormForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(add_layer_norm_forward_thin_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(add_layer_norm_forward_thin_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_f16, AddLayerNormForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(add_layer_norm_forward_direct_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
@@ -283,6 +290,12 @@ template <class Fn> struct AddLayerNormBackwardFusedMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(add_layer_norm_backward_fused_staged_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(add_layer_norm_backward_fused_staged_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(add_layer_norm_backward_fused_staged_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(add_layer_norm_backward_fused_thin_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(add_layer_norm_backward_fused_thin_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(add_layer_norm_backward_fused_thin_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_backward_fused_resident_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_backward_fused_resident_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(add_layer_norm_backward_fused_resident_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -314,6 +327,10 @@ const KernelPlan add_layer_norm_forward_plan = {
     /* columns */ 0b10,
     add_layer_norm_forward_operands,
     add_layer_norm_forward_scalars,
+    /* staged */ {kernel(add_layer_norm_forward_staged_f16), kernel(add_layer_norm_forward_staged_bf16),
+        kernel(add_layer_norm_forward_staged_f32), nullptr},
+    /* thin */ {kernel(add_layer_norm_forward_thin_f16), kernel(add_layer_norm_forward_thin_bf16),
+        kernel(add_layer_norm_forward_thin_f32), nullptr},
     /* direct */ {kernel(add_layer_norm_forward_direct_f16), kernel(add_layer_norm_forward_direct_bf16),
         kernel(add_layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(add_layer_norm_forward_resident_f16),
@@ -344,6 +361,8 @@ const KernelPlan add_layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     add_layer_norm_backward_step1_operands,
     add_layer_norm_backward_step1_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(add_layer_norm_backward_step1_along_f16),
@@ -374,6 +393,8 @@ const KernelPlan add_layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     add_layer_norm_backward_step2_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {},
@@ -405,6 +426,12 @@ const KernelPlan add_layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     add_layer_norm_backward_fused_operands,
     add_layer_norm_backward_fused_scalars,
+    /* staged */ {kernel(add_layer_norm_backward_fused_staged_f16),
+        kernel(add_layer_norm_backward_fused_staged_bf16),
+        kernel(add_layer_norm_backward_fused_staged_f32), nullptr},
+    /* thin */ {kernel(add_layer_norm_backward_fused_thin_f16),
+        kernel(add_layer_norm_backward_fused_thin_bf16),
+        kernel(add_layer_norm_backward_fused_thin_f32), nullptr},
     /* direct */ {},
     /* resident */ {kernel(add_layer_norm_backward_fused_resident_f16),
         kernel(add_layer_norm_backward_fused_resident_bf16),

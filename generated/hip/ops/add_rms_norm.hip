@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -57,6 +58,12 @@ template <class Fn> struct AddRmsNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(add_rms_norm_forward_staged_f16, AddRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(add_rms_norm_forward_staged_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(add_rms_norm_forward_staged_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(add_rms_norm_forward_thin_f16, AddRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(add_rms_norm_forward_thin_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(add_rms_norm_forward_thin_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(add_rms_norm_forward_direct_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
@@ -211,6 +218,12 @@ template <class Fn> struct AddRmsNormBackwardFusedMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(add_rms_norm_backward_fused_staged_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(add_rms_norm_backward_fused_staged_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(add_rms_norm_backward_fused_staged_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(add_rms_norm_backward_fused_thin_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(add_rms_norm_backward_fused_thin_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(add_rms_norm_backward_fused_thin_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_backward_fused_resident_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_backward_fused_resident_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(add_rms_norm_backward_fused_resident_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -241,6 +254,10 @@ const KernelPlan add_rms_norm_forward_plan = {
     /* columns */ 0b10,
     add_rms_norm_forward_operands,
     add_rms_norm_forward_scalars,
+    /* staged */ {kernel(add_rms_norm_forward_staged_f16), kernel(add_rms_norm_forward_staged_bf16),
+        kernel(add_rms_norm_forward_staged_f32), nullptr},
+    /* thin */ {kernel(add_rms_norm_forward_thin_f16), kernel(add_rms_norm_forward_thin_bf16),
+        kernel(add_rms_norm_forward_thin_f32), nullptr},
     /* direct */ {kernel(add_rms_norm_forward_direct_f16), kernel(add_rms_norm_forward_direct_bf16),
         kernel(add_rms_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(add_rms_norm_forward_resident_f16), kernel(add_rms_norm_forward_resident_bf16),
@@ -267,6 +284,8 @@ const KernelPlan add_rms_norm_backward_step1_plan = {
     /* columns */ 0b10,
     add_rms_norm_backward_step1_operands,
     add_rms_norm_backward_step1_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(add_rms_norm_backward_step1_along_f16),
@@ -294,6 +313,8 @@ const KernelPlan add_rms_norm_backward_step2_plan = {
     /* columns */ 0b1,
     add_rms_norm_backward_step2_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {},
@@ -323,6 +344,12 @@ const KernelPlan add_rms_norm_backward_fused_plan = {
     /* columns */ 0b10,
     add_rms_norm_backward_fused_operands,
     add_rms_norm_backward_fused_scalars,
+    /* staged */ {kernel(add_rms_norm_backward_fused_staged_f16),
+        kernel(add_rms_norm_backward_fused_staged_bf16),
+        kernel(add_rms_norm_backward_fused_staged_f32), nullptr},
+    /* thin */ {kernel(add_rms_norm_backward_fused_thin_f16),
+        kernel(add_rms_norm_backward_fused_thin_bf16),
+        kernel(add_rms_norm_backward_fused_thin_f32), nullptr},
     /* direct */ {},
     /* resident */ {kernel(add_rms_norm_backward_fused_resident_f16),
         kernel(add_rms_norm_backward_fused_resident_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -71,12 +72,15 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(cross_entropy_forward_staged_f16, CrossEntropyForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(cross_entropy_forward_staged_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(cross_entropy_forward_staged_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(cross_entropy_forward_thin_f16, CrossEntropyForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(cross_entropy_forward_thin_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(cross_entropy_forward_thin_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_f16, CrossEntropyForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(cross_entropy_forward_direct_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_f16, CrossEntropyForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(cross_entropy_forward_resident_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(cross_entropy_forward_along_f16, CrossEntropyForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(cross_entropy_forward_along_bf16, CrossEntropyForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(cross_entropy_forward_along_f32, CrossEntropyForwardMaths<Precise<float>>, Float32)
@@ -146,10 +150,13 @@ const KernelPlan cross_entropy_forward_plan = {
     /* columns */ 0b10,
     cross_entropy_forward_operands,
     cross_entropy_forward_scalars,
+    /* staged */ {kernel(cross_entropy_forward_staged_f16), kernel(cross_entropy_forward_staged_bf16),
+        kernel(cross_entropy_forward_staged_f32), nullptr},
+    /* thin */ {kernel(cross_entropy_forward_thin_f16), kernel(cross_entropy_forward_thin_bf16),
+        kernel(cross_entropy_forward_thin_f32), nullptr},
     /* direct */ {kernel(cross_entropy_forward_direct_f16), kernel(cross_entropy_forward_direct_bf16),
         kernel(cross_entropy_forward_direct_f32), nullptr},
-    /* resident */ {kernel(cross_entropy_forward_resident_f16), kernel(cross_entropy_forward_resident_bf16),
-        kernel(cross_entropy_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(cross_entropy_forward_along_f16), kernel(cross_entropy_forward_along_bf16),
         kernel(cross_entropy_forward_along_f32), nullptr},
     /* across */ {},
@@ -174,6 +181,8 @@ const KernelPlan cross_entropy_backward_plan = {
     /* columns */ 0b10,
     cross_entropy_backward_operands,
     cross_entropy_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(cross_entropy_backward_along_f16), kernel(cross_entropy_backward_along_bf16),

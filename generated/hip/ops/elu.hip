@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -89,6 +90,8 @@ const KernelPlan elu_forward_plan = {
     /* columns */ 0b1,
     elu_forward_operands,
     elu_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(elu_forward_along_f16), kernel(elu_forward_along_bf16),
@@ -112,6 +115,8 @@ const KernelPlan elu_backward_plan = {
     /* columns */ 0b1,
     elu_backward_operands,
     elu_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(elu_backward_along_f16), kernel(elu_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -129,6 +130,8 @@ const KernelPlan gelu_none_forward_plan = {
     /* columns */ 0b1,
     gelu_none_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_none_forward_along_f16), kernel(gelu_none_forward_along_bf16),
@@ -149,6 +152,8 @@ const KernelPlan gelu_none_backward_plan = {
     /* columns */ 0b1,
     gelu_none_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_none_backward_along_f16), kernel(gelu_none_backward_along_bf16),
@@ -168,6 +173,8 @@ const KernelPlan gelu_tanh_forward_plan = {
     /* columns */ 0b1,
     gelu_tanh_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_tanh_forward_along_f16), kernel(gelu_tanh_forward_along_bf16),
@@ -188,6 +195,8 @@ const KernelPlan gelu_tanh_backward_plan = {
     /* columns */ 0b1,
     gelu_tanh_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(gelu_tanh_backward_along_f16), kernel(gelu_tanh_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -86,6 +87,8 @@ const KernelPlan glu_forward_plan = {
     /* columns */ 0b1101,
     glu_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(glu_forward_along_f16), kernel(glu_forward_along_bf16),
@@ -107,6 +110,8 @@ const KernelPlan glu_backward_plan = {
     /* columns */ 0b1101,
     glu_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(glu_backward_along_f16), kernel(glu_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -223,6 +224,8 @@ const KernelPlan group_norm_forward_plan = {
     /* columns */ 0b1100,
     group_norm_forward_operands,
     group_norm_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_forward_along_f16), kernel(group_norm_forward_along_bf16),
@@ -250,6 +253,8 @@ const KernelPlan group_norm_backward_step1_plan = {
     /* columns */ 0b1100,
     group_norm_backward_step1_operands,
     group_norm_backward_step1_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_backward_step1_along_f16),
@@ -278,6 +283,8 @@ const KernelPlan group_norm_backward_step2_plan = {
     /* columns */ 0b1001,
     group_norm_backward_step2_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(group_norm_backward_step2_along_f16),

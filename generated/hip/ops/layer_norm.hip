@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -74,6 +75,12 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(layer_norm_forward_staged_f16, LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(layer_norm_forward_staged_bf16, LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(layer_norm_forward_staged_f32, LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(layer_norm_forward_thin_f16, LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(layer_norm_forward_thin_bf16, LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(layer_norm_forward_thin_f32, LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(layer_norm_forward_direct_f32, LayerNormForwardMaths<Precise<float>>, Float32)
@@ -257,6 +264,12 @@ template <class Fn> struct LayerNormBackwardFusedMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(layer_norm_backward_fused_staged_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(layer_norm_backward_fused_staged_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(layer_norm_backward_fused_staged_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(layer_norm_backward_fused_thin_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(layer_norm_backward_fused_thin_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(layer_norm_backward_fused_thin_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(layer_norm_backward_fused_resident_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(layer_norm_backward_fused_resident_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(layer_norm_backward_fused_resident_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -287,6 +300,10 @@ const KernelPlan layer_norm_forward_plan = {
     /* columns */ 0b10,
     layer_norm_forward_operands,
     layer_norm_forward_scalars,
+    /* staged */ {kernel(layer_norm_forward_staged_f16), kernel(layer_norm_forward_staged_bf16),
+        kernel(layer_norm_forward_staged_f32), nullptr},
+    /* thin */ {kernel(layer_norm_forward_thin_f16), kernel(layer_norm_forward_thin_bf16),
+        kernel(layer_norm_forward_thin_f32), nullptr},
     /* direct */ {kernel(layer_norm_forward_direct_f16), kernel(layer_norm_forward_direct_bf16),
         kernel(layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(layer_norm_forward_resident_f16), kernel(layer_norm_forward_resident_bf16),
@@ -315,6 +332,8 @@ const KernelPlan layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     layer_norm_backward_step1_operands,
     layer_norm_backward_step1_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(layer_norm_backward_step1_along_f16),
@@ -343,6 +362,8 @@ const KernelPlan layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     layer_norm_backward_step2_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {},
@@ -372,6 +393,11 @@ const KernelPlan layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     layer_norm_backward_fused_operands,
     layer_norm_backward_fused_scalars,
+    /* staged */ {kernel(layer_norm_backward_fused_staged_f16),
+        kernel(layer_norm_backward_fused_staged_bf16),
+        kernel(layer_norm_backward_fused_staged_f32), nullptr},
+    /* thin */ {kernel(layer_norm_backward_fused_thin_f16), kernel(layer_norm_backward_fused_thin_bf16),
+        kernel(layer_norm_backward_fused_thin_f32), nullptr},
     /* direct */ {},
     /* resident */ {kernel(layer_norm_backward_fused_resident_f16),
         kernel(layer_norm_backward_fused_resident_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -84,6 +85,8 @@ const KernelPlan leaky_relu_forward_plan = {
     /* columns */ 0b1,
     leaky_relu_forward_operands,
     leaky_relu_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(leaky_relu_forward_along_f16), kernel(leaky_relu_forward_along_bf16),
@@ -107,6 +110,8 @@ const KernelPlan leaky_relu_backward_plan = {
     /* columns */ 0b1,
     leaky_relu_backward_operands,
     leaky_relu_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(leaky_relu_backward_along_f16), kernel(leaky_relu_backward_along_bf16),

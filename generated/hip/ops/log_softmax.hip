@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -62,12 +63,15 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(log_softmax_forward_staged_f16, LogSoftmaxForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(log_softmax_forward_staged_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(log_softmax_forward_staged_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(log_softmax_forward_thin_f16, LogSoftmaxForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(log_softmax_forward_thin_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(log_softmax_forward_thin_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_f16, LogSoftmaxForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(log_softmax_forward_resident_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
@@ -109,12 +113,15 @@ template <class Fn> struct LogSoftmaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(log_softmax_backward_staged_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(log_softmax_backward_staged_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(log_softmax_backward_staged_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(log_softmax_backward_thin_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(log_softmax_backward_thin_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(log_softmax_backward_thin_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(log_softmax_backward_resident_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
@@ -142,10 +149,13 @@ const KernelPlan log_softmax_forward_plan = {
     /* columns */ 0b10,
     log_softmax_forward_operands,
     {},
+    /* staged */ {kernel(log_softmax_forward_staged_f16), kernel(log_softmax_forward_staged_bf16),
+        kernel(log_softmax_forward_staged_f32), nullptr},
+    /* thin */ {kernel(log_softmax_forward_thin_f16), kernel(log_softmax_forward_thin_bf16),
+        kernel(log_softmax_forward_thin_f32), nullptr},
     /* direct */ {kernel(log_softmax_forward_direct_f16), kernel(log_softmax_forward_direct_bf16),
         kernel(log_softmax_forward_direct_f32), nullptr},
-    /* resident */ {kernel(log_softmax_forward_resident_f16), kernel(log_softmax_forward_resident_bf16),
-        kernel(log_softmax_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(log_softmax_forward_along_f16), kernel(log_softmax_forward_along_bf16),
         kernel(log_softmax_forward_along_f32), nullptr},
     /* across */ {kernel(log_softmax_forward_across_f16), kernel(log_softmax_forward_across_bf16),
@@ -165,10 +175,13 @@ const KernelPlan log_softmax_backward_plan = {
     /* columns */ 0b10,
     log_softmax_backward_operands,
     {},
+    /* staged */ {kernel(log_softmax_backward_staged_f16), kernel(log_softmax_backward_staged_bf16),
+        kernel(log_softmax_backward_staged_f32), nullptr},
+    /* thin */ {kernel(log_softmax_backward_thin_f16), kernel(log_softmax_backward_thin_bf16),
+        kernel(log_softmax_backward_thin_f32), nullptr},
     /* direct */ {kernel(log_softmax_backward_direct_f16), kernel(log_softmax_backward_direct_bf16),
         kernel(log_softmax_backward_direct_f32), nullptr},
-    /* resident */ {kernel(log_softmax_backward_resident_f16), kernel(log_softmax_backward_resident_bf16),
-        kernel(log_softmax_backward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(log_softmax_backward_along_f16), kernel(log_softmax_backward_along_bf16),
         kernel(log_softmax_backward_along_f32), nullptr},
     /* across */ {kernel(log_softmax_backward_across_f16), kernel(log_softmax_backward_across_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -62,12 +63,15 @@ template <class Fn> struct MeanVarianceForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(mean_variance_forward_staged_f16, MeanVarianceForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(mean_variance_forward_staged_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(mean_variance_forward_staged_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(mean_variance_forward_thin_f16, MeanVarianceForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(mean_variance_forward_thin_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(mean_variance_forward_thin_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_f16, MeanVarianceForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(mean_variance_forward_direct_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_f16, MeanVarianceForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(mean_variance_forward_resident_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(mean_variance_forward_along_f16, MeanVarianceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(mean_variance_forward_along_bf16, MeanVarianceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(mean_variance_forward_along_f32, MeanVarianceForwardMaths<Precise<float>>, Float32)
@@ -118,12 +122,15 @@ template <class Fn> struct MeanVarianceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(mean_variance_backward_staged_f16, MeanVarianceBackwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(mean_variance_backward_staged_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(mean_variance_backward_staged_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(mean_variance_backward_thin_f16, MeanVarianceBackwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(mean_variance_backward_thin_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(mean_variance_backward_thin_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_f16, MeanVarianceBackwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(mean_variance_backward_direct_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_f16, MeanVarianceBackwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(mean_variance_backward_resident_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(mean_variance_backward_along_f16, MeanVarianceBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(mean_variance_backward_along_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(mean_variance_backward_along_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
@@ -154,10 +161,13 @@ const KernelPlan mean_variance_forward_plan = {
     /* columns */ 0b1100,
     mean_variance_forward_operands,
     mean_variance_forward_scalars,
+    /* staged */ {kernel(mean_variance_forward_staged_f16), kernel(mean_variance_forward_staged_bf16),
+        kernel(mean_variance_forward_staged_f32), nullptr},
+    /* thin */ {kernel(mean_variance_forward_thin_f16), kernel(mean_variance_forward_thin_bf16),
+        kernel(mean_variance_forward_thin_f32), nullptr},
     /* direct */ {kernel(mean_variance_forward_direct_f16), kernel(mean_variance_forward_direct_bf16),
         kernel(mean_variance_forward_direct_f32), nullptr},
-    /* resident */ {kernel(mean_variance_forward_resident_f16), kernel(mean_variance_forward_resident_bf16),
-        kernel(mean_variance_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(mean_variance_forward_along_f16), kernel(mean_variance_forward_along_bf16),
         kernel(mean_variance_forward_along_f32), nullptr},
     /* across */ {},
@@ -182,11 +192,13 @@ const KernelPlan mean_variance_backward_plan = {
     /* columns */ 0b1100,
     mean_variance_backward_operands,
     mean_variance_backward_scalars,
+    /* staged */ {kernel(mean_variance_backward_staged_f16), kernel(mean_variance_backward_staged_bf16),
+        kernel(mean_variance_backward_staged_f32), nullptr},
+    /* thin */ {kernel(mean_variance_backward_thin_f16), kernel(mean_variance_backward_thin_bf16),
+        kernel(mean_variance_backward_thin_f32), nullptr},
     /* direct */ {kernel(mean_variance_backward_direct_f16), kernel(mean_variance_backward_direct_bf16),
         kernel(mean_variance_backward_direct_f32), nullptr},
-    /* resident */ {kernel(mean_variance_backward_resident_f16),
-        kernel(mean_variance_backward_resident_bf16), kernel(mean_variance_backward_resident_f32),
-        nullptr},
+    /* resident */ {},
     /* along */ {kernel(mean_variance_backward_along_f16), kernel(mean_variance_backward_along_bf16),
         kernel(mean_variance_backward_along_f32), nullptr},
     /* across */ {},

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -152,6 +153,8 @@ const KernelPlan prelu_forward_plan = {
     /* columns */ 0b111,
     prelu_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(prelu_forward_along_f16), kernel(prelu_forward_along_bf16),
@@ -171,6 +174,8 @@ const KernelPlan prelu_forward_fused_plan = {
     /* columns */ 0b110,
     prelu_forward_fused_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {kernel(prelu_forward_fused_resident_f16), kernel(prelu_forward_fused_resident_bf16),
         kernel(prelu_forward_fused_resident_f32), nullptr},
@@ -192,6 +197,8 @@ const KernelPlan prelu_backward_plan = {
     /* columns */ 0b101,
     prelu_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(prelu_backward_along_f16), kernel(prelu_backward_along_bf16),
@@ -215,6 +222,8 @@ const KernelPlan prelu_backward_fused_plan = {
     /* columns */ 0b110,
     prelu_backward_fused_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {kernel(prelu_backward_fused_resident_f16), kernel(prelu_backward_fused_resident_bf16),
         kernel(prelu_backward_fused_resident_f32), nullptr},

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -90,6 +91,8 @@ const KernelPlan rope_forward_plan = {
     /* columns */ 0b11,
     rope_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_forward_along_f16), kernel(rope_forward_along_bf16),
@@ -114,6 +117,8 @@ const KernelPlan rope_backward_plan = {
     /* columns */ 0b11,
     rope_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_backward_along_f16), kernel(rope_backward_along_bf16),

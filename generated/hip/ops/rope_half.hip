@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -88,6 +89,8 @@ const KernelPlan rope_half_forward_plan = {
     /* columns */ 0b101,
     rope_half_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_half_forward_along_f16), kernel(rope_half_forward_along_bf16),
@@ -113,6 +116,8 @@ const KernelPlan rope_half_backward_plan = {
     /* columns */ 0b101,
     rope_half_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rope_half_backward_along_f16), kernel(rope_half_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -157,6 +158,8 @@ const KernelPlan rrelu_train_forward_plan = {
     /* columns */ 0b1,
     rrelu_train_forward_operands,
     rrelu_train_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_train_forward_along_f16), kernel(rrelu_train_forward_along_bf16),
@@ -177,6 +180,8 @@ const KernelPlan rrelu_train_backward_plan = {
     /* columns */ 0b1,
     rrelu_train_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_train_backward_along_f16), kernel(rrelu_train_backward_along_bf16),
@@ -200,6 +205,8 @@ const KernelPlan rrelu_eval_forward_plan = {
     /* columns */ 0b1,
     rrelu_eval_forward_operands,
     rrelu_eval_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_eval_forward_along_f16), kernel(rrelu_eval_forward_along_bf16),
@@ -224,6 +231,8 @@ const KernelPlan rrelu_eval_backward_plan = {
     /* columns */ 0b1,
     rrelu_eval_backward_operands,
     rrelu_eval_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(rrelu_eval_backward_along_f16), kernel(rrelu_eval_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -73,6 +74,8 @@ const KernelPlan silu_forward_plan = {
     /* columns */ 0b1,
     silu_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(silu_forward_along_f16), kernel(silu_forward_along_bf16),
@@ -92,6 +95,8 @@ const KernelPlan silu_backward_plan = {
     /* columns */ 0b1,
     silu_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(silu_backward_along_f16), kernel(silu_backward_along_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -88,12 +89,15 @@ template <class Fn> struct SoftMarginLossSumForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(soft_margin_loss_sum_forward_staged_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(soft_margin_loss_sum_forward_staged_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(soft_margin_loss_sum_forward_staged_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(soft_margin_loss_sum_forward_thin_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(soft_margin_loss_sum_forward_thin_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(soft_margin_loss_sum_forward_thin_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_forward_direct_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_sum_forward_resident_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_sum_forward_along_f16, SoftMarginLossSumForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_sum_forward_along_bf16, SoftMarginLossSumForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_sum_forward_along_f32, SoftMarginLossSumForwardMaths<Precise<float>>, Float32)
@@ -163,12 +167,15 @@ template <class Fn> struct SoftMarginLossMeanForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(soft_margin_loss_mean_forward_staged_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(soft_margin_loss_mean_forward_staged_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(soft_margin_loss_mean_forward_staged_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(soft_margin_loss_mean_forward_thin_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(soft_margin_loss_mean_forward_thin_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(soft_margin_loss_mean_forward_thin_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_forward_direct_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(soft_margin_loss_mean_forward_resident_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_mean_forward_along_f16, SoftMarginLossMeanForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_mean_forward_along_bf16, SoftMarginLossMeanForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(soft_margin_loss_mean_forward_along_f32, SoftMarginLossMeanForwardMaths<Precise<float>>, Float32)
@@ -225,6 +232,8 @@ const KernelPlan soft_margin_loss_none_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_none_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_none_forward_along_f16),
@@ -247,6 +256,8 @@ const KernelPlan soft_margin_loss_none_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_none_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_none_backward_along_f16),
@@ -268,12 +279,16 @@ const KernelPlan soft_margin_loss_sum_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_sum_forward_operands,
     {},
+    /* staged */ {kernel(soft_margin_loss_sum_forward_staged_f16),
+        kernel(soft_margin_loss_sum_forward_staged_bf16),
+        kernel(soft_margin_loss_sum_forward_staged_f32), nullptr},
+    /* thin */ {kernel(soft_margin_loss_sum_forward_thin_f16),
+        kernel(soft_margin_loss_sum_forward_thin_bf16),
+        kernel(soft_margin_loss_sum_forward_thin_f32), nullptr},
     /* direct */ {kernel(soft_margin_loss_sum_forward_direct_f16),
         kernel(soft_margin_loss_sum_forward_direct_bf16),
         kernel(soft_margin_loss_sum_forward_direct_f32), nullptr},
-    /* resident */ {kernel(soft_margin_loss_sum_forward_resident_f16),
-        kernel(soft_margin_loss_sum_forward_resident_bf16),
-        kernel(soft_margin_loss_sum_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(soft_margin_loss_sum_forward_along_f16),
         kernel(soft_margin_loss_sum_forward_along_bf16),
         kernel(soft_margin_loss_sum_forward_along_f32), nullptr},
@@ -294,6 +309,8 @@ const KernelPlan soft_margin_loss_sum_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_sum_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_sum_backward_along_f16),
@@ -318,12 +335,16 @@ const KernelPlan soft_margin_loss_mean_forward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_mean_forward_operands,
     soft_margin_loss_mean_forward_scalars,
+    /* staged */ {kernel(soft_margin_loss_mean_forward_staged_f16),
+        kernel(soft_margin_loss_mean_forward_staged_bf16),
+        kernel(soft_margin_loss_mean_forward_staged_f32), nullptr},
+    /* thin */ {kernel(soft_margin_loss_mean_forward_thin_f16),
+        kernel(soft_margin_loss_mean_forward_thin_bf16),
+        kernel(soft_margin_loss_mean_forward_thin_f32), nullptr},
     /* direct */ {kernel(soft_margin_loss_mean_forward_direct_f16),
         kernel(soft_margin_loss_mean_forward_direct_bf16),
         kernel(soft_margin_loss_mean_forward_direct_f32), nullptr},
-    /* resident */ {kernel(soft_margin_loss_mean_forward_resident_f16),
-        kernel(soft_margin_loss_mean_forward_resident_bf16),
-        kernel(soft_margin_loss_mean_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(soft_margin_loss_mean_forward_along_f16),
         kernel(soft_margin_loss_mean_forward_along_bf16),
         kernel(soft_margin_loss_mean_forward_along_f32), nullptr},
@@ -347,6 +368,8 @@ const KernelPlan soft_margin_loss_mean_backward_plan = {
     /* columns */ 0b1,
     soft_margin_loss_mean_backward_operands,
     soft_margin_loss_mean_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(soft_margin_loss_mean_backward_along_f16),

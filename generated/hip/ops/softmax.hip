@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -43,12 +44,15 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_forward_staged_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_forward_staged_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_forward_staged_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_forward_thin_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_forward_thin_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_forward_thin_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_forward_resident_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
@@ -91,12 +95,15 @@ template <class Fn> struct SoftmaxFastInstanceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_backward_staged_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_backward_staged_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(softmax_fast_instance_backward_staged_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_backward_thin_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_backward_thin_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(softmax_fast_instance_backward_thin_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(softmax_fast_instance_backward_resident_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
@@ -160,12 +167,15 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(softmax_accurate_instance_forward_staged_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(softmax_accurate_instance_forward_staged_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(softmax_accurate_instance_forward_staged_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(softmax_accurate_instance_forward_thin_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(softmax_accurate_instance_forward_thin_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(softmax_accurate_instance_forward_thin_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(softmax_accurate_instance_forward_resident_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
@@ -229,12 +239,15 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(softmax_log_instance_forward_staged_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(softmax_log_instance_forward_staged_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(softmax_log_instance_forward_staged_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(softmax_log_instance_forward_thin_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(softmax_log_instance_forward_thin_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(softmax_log_instance_forward_thin_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_forward_resident_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
@@ -277,12 +290,15 @@ template <class Fn> struct SoftmaxLogInstanceBackwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(softmax_log_instance_backward_staged_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(softmax_log_instance_backward_staged_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(softmax_log_instance_backward_staged_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(softmax_log_instance_backward_thin_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(softmax_log_instance_backward_thin_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(softmax_log_instance_backward_thin_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
-OPSMITH_RESIDENT_KERNEL(softmax_log_instance_backward_resident_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
@@ -310,12 +326,16 @@ const KernelPlan softmax_fast_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_fast_instance_forward_operands,
     {},
+    /* staged */ {kernel(softmax_fast_instance_forward_staged_f16),
+        kernel(softmax_fast_instance_forward_staged_bf16),
+        kernel(softmax_fast_instance_forward_staged_f32), nullptr},
+    /* thin */ {kernel(softmax_fast_instance_forward_thin_f16),
+        kernel(softmax_fast_instance_forward_thin_bf16),
+        kernel(softmax_fast_instance_forward_thin_f32), nullptr},
     /* direct */ {kernel(softmax_fast_instance_forward_direct_f16),
         kernel(softmax_fast_instance_forward_direct_bf16),
         kernel(softmax_fast_instance_forward_direct_f32), nullptr},
-    /* resident */ {kernel(softmax_fast_instance_forward_resident_f16),
-        kernel(softmax_fast_instance_forward_resident_bf16),
-        kernel(softmax_fast_instance_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(softmax_fast_instance_forward_along_f16),
         kernel(softmax_fast_instance_forward_along_bf16),
         kernel(softmax_fast_instance_forward_along_f32), nullptr},
@@ -337,12 +357,16 @@ const KernelPlan softmax_fast_instance_backward_plan = {
     /* columns */ 0b10,
     softmax_fast_instance_backward_operands,
     {},
+    /* staged */ {kernel(softmax_fast_instance_backward_staged_f16),
+        kernel(softmax_fast_instance_backward_staged_bf16),
+        kernel(softmax_fast_instance_backward_staged_f32), nullptr},
+    /* thin */ {kernel(softmax_fast_instance_backward_thin_f16),
+        kernel(softmax_fast_instance_backward_thin_bf16),
+        kernel(softmax_fast_instance_backward_thin_f32), nullptr},
     /* direct */ {kernel(softmax_fast_instance_backward_direct_f16),
         kernel(softmax_fast_instance_backward_direct_bf16),
         kernel(softmax_fast_instance_backward_direct_f32), nullptr},
-    /* resident */ {kernel(softmax_fast_instance_backward_resident_f16),
-        kernel(softmax_fast_instance_backward_resident_bf16),
-        kernel(softmax_fast_instance_backward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(softmax_fast_instance_backward_along_f16),
         kernel(softmax_fast_instance_backward_along_bf16),
         kernel(softmax_fast_instance_backward_along_f32), nullptr},
@@ -363,12 +387,16 @@ const KernelPlan softmax_accurate_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_accurate_instance_forward_operands,
     {},
+    /* staged */ {kernel(softmax_accurate_instance_forward_staged_f16),
+        kernel(softmax_accurate_instance_forward_staged_bf16),
+        kernel(softmax_accurate_instance_forward_staged_f32), nullptr},
+    /* thin */ {kernel(softmax_accurate_instance_forward_thin_f16),
+        kernel(softmax_accurate_instance_forward_thin_bf16),
+        kernel(softmax_accurate_instance_forward_thin_f32), nullptr},
     /* direct */ {kernel(softmax_accurate_instance_forward_direct_f16),
         kernel(softmax_accurate_instance_forward_direct_bf16),
         kernel(softmax_accurate_instance_forward_direct_f32), nullptr},
-    /* resident */ {kernel(softmax_accurate_instance_forward_resident_f16),
-        kernel(softmax_accurate_instance_forward_resident_bf16),
-        kernel(softmax_accurate_instance_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(softmax_accurate_instance_forward_along_f16),
         kernel(softmax_accurate_instance_forward_along_bf16),
         kernel(softmax_accurate_instance_forward_along_f32), nullptr},
@@ -389,12 +417,16 @@ const KernelPlan softmax_log_instance_forward_plan = {
     /* columns */ 0b10,
     softmax_log_instance_forward_operands,
     {},
+    /* staged */ {kernel(softmax_log_instance_forward_staged_f16),
+        kernel(softmax_log_instance_forward_staged_bf16),
+        kernel(softmax_log_instance_forward_staged_f32), nullptr},
+    /* thin */ {kernel(softmax_log_instance_forward_thin_f16),
+        kernel(softmax_log_instance_forward_thin_bf16),
+        kernel(softmax_log_instance_forward_thin_f32), nullptr},
     /* direct */ {kernel(softmax_log_instance_forward_direct_f16),
         kernel(softmax_log_instance_forward_direct_bf16),
         kernel(softmax_log_instance_forward_direct_f32), nullptr},
-    /* resident */ {kernel(softmax_log_instance_forward_resident_f16),
-        kernel(softmax_log_instance_forward_resident_bf16),
-        kernel(softmax_log_instance_forward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(softmax_log_instance_forward_along_f16),
         kernel(softmax_log_instance_forward_along_bf16),
         kernel(softmax_log_instance_forward_along_f32), nullptr},
@@ -416,12 +448,16 @@ const KernelPlan softmax_log_instance_backward_plan = {
     /* columns */ 0b10,
     softmax_log_instance_backward_operands,
     {},
+    /* staged */ {kernel(softmax_log_instance_backward_staged_f16),
+        kernel(softmax_log_instance_backward_staged_bf16),
+        kernel(softmax_log_instance_backward_staged_f32), nullptr},
+    /* thin */ {kernel(softmax_log_instance_backward_thin_f16),
+        kernel(softmax_log_instance_backward_thin_bf16),
+        kernel(softmax_log_instance_backward_thin_f32), nullptr},
     /* direct */ {kernel(softmax_log_instance_backward_direct_f16),
         kernel(softmax_log_instance_backward_direct_bf16),
         kernel(softmax_log_instance_backward_direct_f32), nullptr},
-    /* resident */ {kernel(softmax_log_instance_backward_resident_f16),
-        kernel(softmax_log_instance_backward_resident_bf16),
-        kernel(softmax_log_instance_backward_resident_f32), nullptr},
+    /* resident */ {},
     /* along */ {kernel(softmax_log_instance_backward_along_f16),
         kernel(softmax_log_instance_backward_along_bf16),
         kernel(softmax_log_instance_backward_along_f32), nullptr},

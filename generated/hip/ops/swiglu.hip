@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -77,6 +78,8 @@ const KernelPlan swiglu_forward_plan = {
     /* columns */ 0b1,
     swiglu_forward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(swiglu_forward_along_f16), kernel(swiglu_forward_along_bf16),
@@ -99,6 +102,8 @@ const KernelPlan swiglu_backward_plan = {
     /* columns */ 0b1,
     swiglu_backward_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(swiglu_backward_along_f16), kernel(swiglu_backward_along_bf16),

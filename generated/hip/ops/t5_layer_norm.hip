@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -52,6 +53,12 @@ template <class Fn> struct T5LayerNormForwardMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(t5_layer_norm_forward_staged_f16, T5LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(t5_layer_norm_forward_staged_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(t5_layer_norm_forward_staged_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(t5_layer_norm_forward_thin_f16, T5LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(t5_layer_norm_forward_thin_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(t5_layer_norm_forward_thin_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_DIRECT_KERNEL(t5_layer_norm_forward_direct_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
@@ -196,6 +203,12 @@ template <class Fn> struct T5LayerNormBackwardFusedMaths : Maths {
     }
 };
 
+OPSMITH_STAGED_KERNEL(t5_layer_norm_backward_fused_staged_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_STAGED_KERNEL(t5_layer_norm_backward_fused_staged_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_STAGED_KERNEL(t5_layer_norm_backward_fused_staged_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_THIN_KERNEL(t5_layer_norm_backward_fused_thin_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_THIN_KERNEL(t5_layer_norm_backward_fused_thin_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_THIN_KERNEL(t5_layer_norm_backward_fused_thin_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_backward_fused_resident_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_backward_fused_resident_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_RESIDENT_KERNEL(t5_layer_norm_backward_fused_resident_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -224,6 +237,10 @@ const KernelPlan t5_layer_norm_forward_plan = {
     /* columns */ 0b10,
     t5_layer_norm_forward_operands,
     t5_layer_norm_forward_scalars,
+    /* staged */ {kernel(t5_layer_norm_forward_staged_f16), kernel(t5_layer_norm_forward_staged_bf16),
+        kernel(t5_layer_norm_forward_staged_f32), nullptr},
+    /* thin */ {kernel(t5_layer_norm_forward_thin_f16), kernel(t5_layer_norm_forward_thin_bf16),
+        kernel(t5_layer_norm_forward_thin_f32), nullptr},
     /* direct */ {kernel(t5_layer_norm_forward_direct_f16), kernel(t5_layer_norm_forward_direct_bf16),
         kernel(t5_layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(t5_layer_norm_forward_resident_f16), kernel(t5_layer_norm_forward_resident_bf16),
@@ -250,6 +267,8 @@ const KernelPlan t5_layer_norm_backward_step1_plan = {
     /* columns */ 0b10,
     t5_layer_norm_backward_step1_operands,
     t5_layer_norm_backward_step1_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(t5_layer_norm_backward_step1_along_f16),
@@ -275,6 +294,8 @@ const KernelPlan t5_layer_norm_backward_step2_plan = {
     /* columns */ 0b1,
     t5_layer_norm_backward_step2_operands,
     {},
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {},
@@ -302,6 +323,12 @@ const KernelPlan t5_layer_norm_backward_fused_plan = {
     /* columns */ 0b10,
     t5_layer_norm_backward_fused_operands,
     t5_layer_norm_backward_fused_scalars,
+    /* staged */ {kernel(t5_layer_norm_backward_fused_staged_f16),
+        kernel(t5_layer_norm_backward_fused_staged_bf16),
+        kernel(t5_layer_norm_backward_fused_staged_f32), nullptr},
+    /* thin */ {kernel(t5_layer_norm_backward_fused_thin_f16),
+        kernel(t5_layer_norm_backward_fused_thin_bf16),
+        kernel(t5_layer_norm_backward_fused_thin_f32), nullptr},
     /* direct */ {},
     /* resident */ {kernel(t5_layer_norm_backward_fused_resident_f16),
         kernel(t5_layer_norm_backward_fused_resident_bf16),

@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
 #include "device/resident.h"
+#include "device/staged.h"
 #include "device/streamed.h"
 
 namespace opsmith::ops {
@@ -86,6 +87,8 @@ const KernelPlan threshold_forward_plan = {
     /* columns */ 0b1,
     threshold_forward_operands,
     threshold_forward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(threshold_forward_along_f16), kernel(threshold_forward_along_bf16),
@@ -109,6 +112,8 @@ const KernelPlan threshold_backward_plan = {
     /* columns */ 0b1,
     threshold_backward_operands,
     threshold_backward_scalars,
+    /* staged */ {},
+    /* thin */ {},
     /* direct */ {},
     /* resident */ {},
     /* along */ {kernel(threshold_backward_along_f16), kernel(threshold_backward_along_bf16),

@@ -1,0 +1,195 @@
+#include "resident_grid.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+namespace opsmith {
+namespace {
+
+// Columns are counted in 32 bits, with room to look ahead.
+constexpr Index kLongestRow = Index(1) << 28;
+// Beyond this, a row's edges are a small part of its work.
+constexpr Index kLongestStagedBytes = 400;
+constexpr Index kCacheLineBytes = 128;
+
+bool starts_on_a_chunk(const Operand& operand) { return reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0; }
+
+class GridChooser {
+    const KernelPlan& kernel;
+    const Facts& facts;
+    const Device& device;
+    const LaunchChoice& choice;
+    const Index most_partial_rows;
+    Geometry& geometry;
+    const Operand* const operands;
+    const DType dtype;
+    const int width;    // of a chunk
+    const Index period; // the number of rows after which they are cut alike
+
+    bool has_few_rows() const { return geometry.rows <= device.compute_units; }
+    bool has_edges() const { return period > 1 || geometry.columns % width || !starts_on_a_chunk(operands[0]); }
+    bool keeps_sums() const { return facts.end > facts.column_sums; }
+
+    // The grid, in multiples of what the device runs at once. Blocks that end early keep the addresses in
+    // order, which is faster, unless each leaves partial sums.
+    Index grid_waves() const { return choice.grid_waves ? choice.grid_waves : keeps_sums() ? 1 : facts.stages ? 4 : 8; }
+
+    bool sides_lie_as_rows() const {
+        return std::all_of(operands + facts.sides, operands + facts.indices, [&](const Operand& side) {
+            return side.data && side.dtype == dtype && is_dense_row(geometry, side) && cut_alike(geometry, side, operands[0]);
+        });
+    }
+
+    bool rows_adjoin() const {
+        for (int i = 0; i < facts.row_results; ++i) {
+            if (is_full(facts, i) && operands[i].data && operands[i].strides[kInnerRow] != geometry.columns) return false;
+        }
+        return starts_on_a_chunk(operands[0]);
+    }
+
+    // Small blocks fill a unit better than large ones, and a long row does best in the largest cluster.
+    Index tiles_for(Index threads) const {
+        const Index wanted = std::clamp<Index>(round_up(choice.block_threads, device.wave_size), 0, kResidentThreads);
+        if (!facts.stages) return ceil_div(threads, wanted ? wanted : 128);
+        if (!wanted && has_few_rows() && threads <= kResidentThreads) return 1;
+        const Index tiles = ceil_div(threads, wanted ? wanted : 256);
+        return !wanted && 2 * tiles > device.max_cluster + 1 ? device.max_cluster : std::min<Index>(tiles, device.max_cluster);
+    }
+
+    // Shares each row among threads that hold up to `elements`. The grid lacks its number of blocks.
+    Grid share_rows(int elements, int fewest_lanes) {
+        const Index chunks = geometry.columns / width;
+        const Index fewest = has_few_rows() ? kResidentThreads : choice.row_lanes ? choice.row_lanes : fewest_lanes;
+        Index threads = std::max(ceil_div(chunks, elements / width), std::min(chunks, fewest));
+        if (has_edges()) threads = std::max<Index>(threads, 2 * (width - 1));
+
+        if (threads <= device.wave_size) {
+            const Index block = std::clamp<Index>(round_up(choice.block_threads, device.wave_size), 0, kResidentThreads);
+            geometry.tiles = 1;
+            geometry.lanes = int(ceil_power_of_two(threads));
+            geometry.slots = int(block ? block : 128) / geometry.lanes;
+        } else {
+            geometry.tiles = int(tiles_for(threads));
+            geometry.lanes = int(round_up(ceil_div(threads, geometry.tiles), device.wave_size));
+            geometry.slots = 1;
+        }
+        geometry.adjacent_bits = ceil_log2(geometry.lanes);
+        geometry.pieces = extent_of(geometry.tiles);
+
+        const unsigned cluster = facts.stages ? geometry.tiles : 1;
+        const Index waves = cluster * geometry.lanes / device.wave_size;
+        const Index mailbox_bytes = 2 * facts.terms * round_up(waves, 4) * sizeof(float);
+        return {0, unsigned(geometry.lanes * geometry.slots), unsigned(kChunkBytes + mailbox_bytes), cluster};
+    }
+
+    void add_prefetch_queue(Grid& grid) {
+        // A background copy is slower unless its destination lies in its cache line as its source does.
+        geometry.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
+        const int thread_bytes = device.async_copy ? facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
+        const int row_bytes = grid.threads * thread_bytes;
+        int depth = choice.prefetch_rows ? choice.prefetch_rows : thread_bytes > 64 ? 1 : 2;
+        depth = std::clamp(depth, 1, kMaxPrefetchRows);
+        while (depth > 1 && geometry.prefetch_start + depth * row_bytes > device.shared_bytes) --depth;
+        geometry.prefetch_rows = depth;
+        grid.shared_bytes = geometry.prefetch_start + depth * row_bytes;
+    }
+
+    // How many sets of `tiles` blocks to launch.
+    Index choose_sets(Index at_once) const {
+        const Index all = ceil_div(geometry.rows, geometry.slots);
+        if (all <= at_once && geometry.rows <= most_partial_rows) return all;
+        const Index multiple = period / std::gcd<Index>(period, geometry.slots);
+        const Index room = most_partial_rows / geometry.slots / multiple * multiple;
+        Index most = std::min(at_once / multiple * multiple, room);
+        // Few large clusters fit, and rounding down would idle many. Several waves then do better.
+        const auto busy = [&](Index sets) {
+            const Index waves = ceil_div(sets, at_once);
+            return sets ? double(sets) / double(waves * at_once) - 0.03 * double(waves) : -1;
+        };
+        for (Index sets = most + multiple; sets <= std::min(room, at_once + 6 * multiple); sets += multiple) {
+            if (busy(sets) > busy(most)) most = sets;
+        }
+        // Of the grids that take equally many turns, the smallest keeps every block busy to the end.
+        return most ? round_up(ceil_div(all, ceil_div(all, most)), multiple) : 0;
+    }
+
+    ResidentGrid staged() {
+        const KernelAddress address = kernel.staged[dtype];
+        const bool is_short = geometry.columns < kShortestHeldRow ||
+                              (has_edges() && geometry.columns * element_bytes(dtype) <= (choice.prefetch_rows == 4 ? 512 : kLongestStagedBytes));
+        if (!address || !is_short || geometry.columns < 2 || geometry.columns > kStreamedThreads || !rows_adjoin()) return {};
+        if (choice.prefetch_rows == 3) return {};
+        const Index lanes = ceil_power_of_two(std::max<Index>(ceil_div(geometry.columns, facts.staged_chunks * width), choice.row_lanes));
+        if (lanes * kLongestPeriod > kStreamedThreads) return {};
+        geometry.lanes = int(lanes);
+        geometry.slots = kStreamedThreads / geometry.lanes;
+        geometry.adjacent_bits = ceil_log2(lanes);
+        geometry.pieces = extent_of(geometry.columns);
+        geometry.groups = int(kStreamedThreads / geometry.columns);
+
+        const Index row_bytes = facts.sides * geometry.columns * element_bytes(dtype) + facts.row_state_bytes;
+        const Index side_bytes = (facts.indices - facts.sides) * geometry.columns * sizeof(float);
+        const Index bytes = std::max<Index>(geometry.slots * row_bytes + side_bytes, kStreamedThreads * sizeof(float));
+        Grid grid = {0, kStreamedThreads, unsigned(bytes), 1};
+        const Index at_once = resident_blocks(device, address, grid);
+        grid.blocks = unsigned(std::min({ceil_div(geometry.rows, geometry.slots), grid_waves() * at_once, most_partial_rows}));
+        return {grid.blocks ? address : nullptr, grid, grid.blocks};
+    }
+
+    ResidentGrid direct(KernelAddress address, int elements) {
+        if (!address || !sides_lie_as_rows() || geometry.rows > most_partial_rows) return {};
+        Grid grid = share_rows(elements, 4);
+        const Index blocks = ceil_div(geometry.rows, geometry.slots) * geometry.tiles;
+        if (blocks * grid.threads > UINT32_MAX || resident_blocks(device, address, grid) < geometry.tiles) return {};
+        grid.blocks = unsigned(blocks);
+        return {address, grid, geometry.rows};
+    }
+
+    ResidentGrid resident() {
+        const KernelAddress address = kernel.resident[dtype];
+        if (!address) return {};
+        Grid grid = share_rows(facts.resident_elements(dtype), 8);
+        add_prefetch_queue(grid);
+        const Index at_once = resident_blocks(device, address, grid);
+        if (at_once < grid.cluster) return {};
+        const Index sets = choose_sets(std::max<Index>(grid_waves() * at_once / geometry.tiles, 1));
+        geometry.groups = int(sets * geometry.slots);
+        grid.blocks = unsigned(sets * geometry.tiles);
+        return {sets ? address : nullptr, grid, std::min<Index>(geometry.groups, geometry.rows)};
+    }
+
+  public:
+    GridChooser(const KernelPlan& kernel, Index most_partial_rows, const Launch& how, KernelArguments& arguments)
+        : kernel(kernel), facts(kernel.facts), device(how.device), choice(*how.choice),
+          most_partial_rows(most_partial_rows), geometry(arguments.geometry), operands(arguments.operands),
+          dtype(operands[0].dtype), width(kChunkBytes / element_bytes(dtype)),
+          period(width / std::gcd<Index>(width, operands[0].strides[kInnerRow])) {}
+
+    ResidentGrid choose() {
+        ResidentGrid found = staged();
+        if (found.kernel || geometry.columns < kShortestHeldRow) return found;
+        if (has_few_rows() && geometry.columns <= kResidentThreads * kThinElements)
+            found = direct(kernel.thin[dtype], kThinElements);
+        const bool asks_for_a_walk = kernel.resident[dtype] && (choice.grid_waves || choice.prefetch_rows);
+        if (!found.kernel && !asks_for_a_walk) found = direct(kernel.direct[dtype], facts.resident_elements(dtype));
+        return found.kernel ? found : resident();
+    }
+};
+
+} // namespace
+
+Index longest_resident_row(const Facts& facts, DType dtype, const Device& device) {
+    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster : kLongestRow;
+}
+
+bool is_dense_row(const Geometry& geometry, const Operand& operand) {
+    return operand.strides[0] == 1 && (geometry.column_dims == 1 || operand.strides[1] == geometry.dims[0].size);
+}
+
+ResidentGrid choose_resident_grid(const KernelPlan& kernel, Index most_partial_rows, const Launch& how,
+                                  KernelArguments& arguments) {
+    return GridChooser(kernel, most_partial_rows, how, arguments).choose();
+}
+
+} // namespace opsmith
