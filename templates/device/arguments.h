@@ -9,6 +9,7 @@ namespace opsmith {
 constexpr int kChunkBytes = 16;
 constexpr int kStreamedThreads = 256;
 constexpr int kResidentThreads = 512;
+constexpr int kBanks = 32; // of shared memory, each four bytes wide
 constexpr int kThinElements = 8;
 constexpr int kShortFoldRows = 8;
 constexpr int kMaxPrefetchRows = 4;
@@ -139,9 +140,10 @@ constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 
                                     : kRowBytes <= 22                         ? 16
                                                                               : 8;
 
-#ifndef X_BOUNDS
-#define X_BOUNDS kResidentThreads
-#endif
+// The same for a direct thread, whose weights stay packed: as many as fill 48 of its 64 registers.
+template <class M, int kBytes, int kRowBytes = (M::kFull + M::kSides) * kBytes>
+constexpr int kDirectElementsOf = kRowBytes <= 6 ? 32 : kRowBytes <= 12 ? 16 : 8;
+
 // The chunks of each input that a thread copies into a staged tile, which so takes about 32 KB.
 template <class M> constexpr int kStagedChunksOf = M::kFull > 8 ? 1 : 8 / (M::kFull > 0 ? M::kFull : 1);
 

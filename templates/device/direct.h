@@ -8,14 +8,18 @@
 
 namespace opsmith {
 
-template <class M, class Format, int kElements> OPSMITH_DEVICE void run_direct(const ArgumentsOf<M>& arguments) {
+// A call with few rows waits mostly for its instructions to arrive. So the thin form has no edges, no
+// cluster and few elements, and it also takes column sums, of which every row then leaves its own.
+template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(const ArgumentsOf<M>& arguments) {
     constexpr int kInputs = Order<M>::kIndices;
+    constexpr int kElements = kThin ? kThinElements : kDirectElementsOf<M, kElementBytes<Format>>;
     using Held = HeldRow<M, Format, kElements, kInputs>;
     Held held(arguments);
+    if (kThin) held.edge_column = -1;
     // Threads past the last row hold nothing, but still meet the others.
     if (held.group >= held.rows()) held.chunk_count = 0;
     if (held.chunk_count > 0) {
-        OPSMITH_EACH(i, Held::kEarly) {
+        OPSMITH_EACH(i, kInputs) {
             const char* const start = held.first_chunk(i, held.group);
             // A chunk past the row's end reads the first again, which is cheaper than a branch.
             OPSMITH_EACH(k, Held::kChunks) {
@@ -24,7 +28,7 @@ template <class M, class Format, int kElements> OPSMITH_DEVICE void run_direct(c
         }
     }
     held.fetch(held.extras, held.group);
-    Exchange exchange = held.open_exchange();
+    Exchange exchange(arguments.geometry.lanes, kThin ? 1 : arguments.geometry.tiles, typename M::Rounds{});
     held.reduce_row(exchange, typename M::Rounds{});
     held.write_row(held.group);
     held.write_sums();
@@ -34,7 +38,6 @@ template <class M, class Format, int kElements> OPSMITH_DEVICE void run_direct(c
 } // namespace opsmith
 
 #define OPSMITH_DIRECT_KERNEL(name, Math, Format)                                                            \
-    OPSMITH_KERNEL(name, X_BOUNDS, Math, run_direct<Math, Format, kResidentElementsOf<Math, kElementBytes<Format>>>)
-// A call with few rows waits mostly for its instructions to arrive, so this form is as short as can be.
+    OPSMITH_KERNEL(name, OPSMITH_TWO_BLOCKS_OF(kResidentThreads), Math, run_direct<Math, Format, false>)
 #define OPSMITH_THIN_KERNEL(name, Math, Format)                                                              \
-    OPSMITH_KERNEL(name, kResidentThreads, Math, run_direct<Math, Format, kThinElements>)
+    OPSMITH_KERNEL(name, kResidentThreads, Math, run_direct<Math, Format, true>)

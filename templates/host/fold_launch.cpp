@@ -10,7 +10,7 @@ namespace {
 // Whether a few dense rows of floats are to be added up, unblended, into dense targets.
 bool is_short(const KernelArguments& arguments, int count) {
     const Geometry& geometry = arguments.geometry;
-    if (geometry.row_dims != 1 || geometry.column_dims > 1 || geometry.columns > 4 * kShortFoldRows) return false;
+    if (geometry.row_dims != 1 || geometry.column_dims > 1 || geometry.columns > 8 * kShortFoldRows) return false;
     for (int i = 0; i < count; ++i) {
         const Operand &source = arguments.operands[i], &target = arguments.operands[count + i];
         const Index reach = geometry.rows + geometry.columns * source.strides[kInnerColumn];
@@ -44,8 +44,9 @@ void launch_fold(const Problem& problem, Loops loops, const View* sources, const
         throw Failure(Failure::not_implemented, "a gradient has too many dimensions");
     if (is_short(arguments, count)) {
         constexpr unsigned kThreads = 128;
-        const Grid grid = {unsigned(ceil_div(arguments.geometry.rows, kThreads)), kThreads, 0, 1};
-        return launch_kernel(how.device, short_fold(count), grid, &arguments, how.stream);
+        arguments.geometry.tiles = count;
+        const Grid grid = {unsigned(count * ceil_div(arguments.geometry.rows, kThreads)), kThreads, 0, 1};
+        return launch_kernel(how.device, short_fold(), grid, &arguments, how.stream);
     }
     const LaunchChoice defaults = {};
     launch_streamed(kernel, arithmetic_of(problem.dtype), arguments,

@@ -25,6 +25,13 @@ struct ScalarSource {
     int which; // a param or a loop
 };
 
+// The elements of a row that one thread holds, of 16 and of 32 bits.
+struct Holding {
+    int narrow, wide;
+
+    int operator[](DType dtype) const { return dtype == DType::float32 ? wide : narrow; }
+};
+
 // What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
 // starts.
 struct Facts {
@@ -32,14 +39,10 @@ struct Facts {
         end;
     int stages, terms, batch;
     int spared_stage;                   // the one that needs no sweep of its own, or a negative number
-    int narrow_elements, wide_elements; // that a resident thread holds, of 16 and of 32 bits
+    Holding direct, resident;
     int staged_chunks, row_state_bytes;
     unsigned paired;
     bool early_results;
-
-    int resident_elements(DType dtype) const {
-        return dtype == DType::float32 ? wide_elements : narrow_elements;
-    }
 };
 
 template <class M, class At = Order<M>>
@@ -58,8 +61,8 @@ constexpr Facts facts_of = {
     M::Rounds::kTerms,
     kBatchOf<M>,
     M::kShortcutStage + 1,
-    kResidentElementsOf<M, 2>,
-    kResidentElementsOf<M, 4>,
+    {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
+    {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
     kStagedChunksOf<M>,
     sizeof(RowState<M>),
     M::kPaired,
@@ -115,8 +118,8 @@ struct PassPlan {
     List<Tuned> tuned;
 };
 
-// The static kernels that add up one or two arrays of partial sums: any, and a few dense rows of floats.
+// The static kernels that add up one or two arrays of partial sums: any, and dense floats in few turns.
 const KernelPlan& fold_plan(int count);
-KernelAddress short_fold(int count);
+KernelAddress short_fold();
 
 } // namespace opsmith

@@ -19,11 +19,6 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     static constexpr int kWidened = At::kIndices - kPacked;
     static constexpr int kAllResults = M::kResults + M::kColumnSums;
 
-#ifdef X_JIT
-    static constexpr int kEarly = kElements > kThinElements ? M::kFull : kPacked;
-#else
-    static constexpr int kEarly = kPacked;
-#endif
 
     // What is read of a row besides its chunks.
     struct Extras {
@@ -88,13 +83,6 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         into.of_row.fetch(*arguments, row);
     }
 
-    // The compiler drops the loads of those that a stage does not use.
-    OPSMITH_DEVICE void load_late_sides(int chunk) {
-        OPSMITH_EACH(j, kPacked - kEarly) {
-            chunks[(kEarly + j) * kChunks + chunk] = load_chunk(first_chunk(kEarly + j, 0) + bytes_to(chunk));
-        }
-    }
-
     OPSMITH_DEVICE ElementInputs<M> inputs_at(int element) const {
         ElementInputs<M> inputs(column_of(element));
         OPSMITH_EACH(i, kPacked) {
@@ -117,9 +105,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
         OPSMITH_EACH(k, kChunks) {
-            if (k >= chunk_count) continue;
-            load_late_sides(k);
-            OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+            if (k < chunk_count) OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
         exchange.reduce<Stage>(totals, first_term, thread);
@@ -127,12 +113,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         maths.finish(Stage{}, totals);
 
         // Unpacking the row again costs less than the registers that it would fill unpacked.
-        OPSMITH_EACH(c, kEarly * kChunks)
+        OPSMITH_EACH(c, kPacked * kChunks)
             OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
-    }
-
-    OPSMITH_DEVICE Exchange open_exchange() const {
-        return {geometry().lanes, M::Rounds::kCount > 0 ? geometry().tiles : 1, typename M::Rounds{}};
     }
 
     template <class... Stage> OPSMITH_DEVICE void reduce_row(Exchange& exchange, Stages<Stage...>) {
@@ -152,7 +134,6 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         OPSMITH_EACH(i, M::kResults) starts[i] = first_chunk(At::kResults + i, row);
         OPSMITH_EACH(k, kChunks) {
             if (k >= chunk_count) continue;
-            load_late_sides(k);
             float results[kWidth][kAllResults];
             OPSMITH_EACH(j, kWidth) results_at(k * kWidth + j, results[j]);
             OPSMITH_EACH(i, M::kResults) {
@@ -177,7 +158,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         if (thread == 0) store_row_results<M, Format>(*arguments, maths, row);
     }
 
-    // Each group of threads leaves one row of partial sums, for a fold to add up.
+    // Each group of threads leaves one row of partial sums, for a fold to add up. It is cut as the row is.
     OPSMITH_DEVICE void write_sums() const {
         if (group >= rows()) return;
         OPSMITH_EACH(i, M::kColumnSums) {
@@ -186,11 +167,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             const Index start = row_offset(At::kColumnSums + i, group);
             OPSMITH_EACH(four, kEdge / 4) {
                 if (4 * four / kWidth >= chunk_count) continue;
-                const Index offset = start + column_of(4 * four);
-                if (offset % 4 == 0)
-                    store_chunk(address_of<Float32>(partials, offset), chunk_of<Float32>(sums[i] + 4 * four));
-                else
-                    OPSMITH_EACH(j, 4) at<float>(partials, offset + j) = sums[i][4 * four + j];
+                store_chunk(address_of<Float32>(partials, start + column_of(4 * four)), chunk_of<Float32>(sums[i] + 4 * four));
             }
             if (edge_column >= 0) at<float>(partials, start + edge_column) = sums[i][kEdge];
         }

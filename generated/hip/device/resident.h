@@ -37,26 +37,40 @@ template <class M, class Format> class Resident {
             OPSMITH_EACH(j, kCount) held.sides[i][place + j] = widen_element<Format>(side(i), bits[i][j]);
     }
 
-    OPSMITH_DEVICE bool sides_lie_in_chunks() const {
+    OPSMITH_DEVICE bool sides_are_dense() const {
         bool all = geometry().column_dims == 1;
-        OPSMITH_EACH(i, M::kSides) {
-            const Index start = reinterpret_cast<Index>(address_of<Format>(side(i), held.first_column));
-            all &= (side(i).dtype == Format::kDType) & (side(i).strides[0] == 1) & (start % kChunkBytes == 0);
-        }
+        OPSMITH_EACH(i, M::kSides) all &= (side(i).data != nullptr) & (side(i).strides[0] == 1);
         return all;
     }
 
+    template <class Stored, bool kInChunks> OPSMITH_DEVICE void load_dense_side(int i) {
+        OPSMITH_EACH(k, kChunks) {
+            const int column = held.first_column + (k < held.chunk_count ? k * held.chunk_stride : 0);
+            const char* const start = address_of<Stored>(side(i), column);
+            const Chunk chunk = kInChunks ? load_chunk(start) : Chunk{};
+            OPSMITH_EACH(j, kWidth) {
+                held.sides[i][k * kWidth + j] =
+                    kInChunks ? element_of<Stored>(chunk, j)
+                              : Stored::widen(reinterpret_cast<const typename Stored::Bits*>(start)[j]);
+            }
+        }
+    }
+
     OPSMITH_DEVICE void load_all_sides() {
-        const bool in_chunks = sides_lie_in_chunks();
-        if (in_chunks && held.chunk_count > 0) {
-            OPSMITH_EACH(i, M::kSides) OPSMITH_EACH(k, kChunks) {
-                const int column = held.first_column + (k < held.chunk_count ? k * held.chunk_stride : 0);
-                const Chunk chunk = load_chunk(address_of<Format>(side(i), column));
-                OPSMITH_EACH(j, kWidth) held.sides[i][k * kWidth + j] = element_of<Format>(chunk, j);
+        const bool dense = sides_are_dense();
+        if (dense && held.chunk_count > 0) {
+            OPSMITH_EACH(i, M::kSides) {
+                const Index start = reinterpret_cast<Index>(address_of<Format>(side(i), held.first_column));
+                if (kElementBytes<Format> < 4 && side(i).dtype != Format::kDType)
+                    load_dense_side<Float32, false>(i);
+                else if (start % kChunkBytes != 0)
+                    load_dense_side<Format, false>(i);
+                else
+                    load_dense_side<Format, true>(i);
             }
         }
         // Otherwise the last chunk first, and the others pushed in before it, which keeps the code short.
-        OPSMITH_ROLLED for (int k = in_chunks ? -1 : held.chunk_count - 1; k >= 0; --k) {
+        OPSMITH_ROLLED for (int k = dense ? -1 : held.chunk_count - 1; k >= 0; --k) {
             OPSMITH_EACH(i, M::kSides)
                 OPSMITH_EACH(e, kElements - kWidth) {
                     held.sides[i][kElements - 1 - e] = held.sides[i][kElements - 1 - e - kWidth];
@@ -86,7 +100,7 @@ template <class M, class Format> class Resident {
         typename Held::Extras next = {};
         held.fetch(next, held.group);
         if constexpr (M::kSides > 0) load_all_sides();
-        Exchange exchange = held.open_exchange();
+        Exchange exchange(geometry().lanes, M::Rounds::kCount > 0 ? geometry().tiles : 1, typename M::Rounds{});
 
         // The whole block goes round while its first row exists, since all of its threads must shuffle.
         const int first_group = held.set() * geometry().slots;

@@ -34,8 +34,10 @@ template <class M, class Format> class Staged {
     }
 
     OPSMITH_DEVICE explicit Staged(const ArgumentsOf<M>& given) : arguments(&given) {
-        run = multiply_high(threadIdx.x, geometry().pieces.reciprocal);
-        column = threadIdx.x - run * columns();
+        // The waves that get no column differ from block to block, or the same part of a unit would always idle.
+        const unsigned turned = (threadIdx.x + (blockIdx.x * 0x9e3779b9u >> 29) * 32) % kStreamedThreads;
+        run = multiply_high(turned, geometry().pieces.reciprocal);
+        column = turned - run * columns();
         if constexpr (M::kSides > 0) {
             if (run > 0) return;
             Index offsets[M::kSides] = {};
@@ -65,6 +67,13 @@ template <class M, class Format> class Staged {
         const int place = whole + threadIdx.x;
         if (place < elements) OPSMITH_EACH(i, M::kFull) tile(i)[place] = at<Bits>(operand(i), start + place);
         __syncthreads();
+    }
+
+    // The row that this thread helps to reduce. Threads that read together take rows `lane_stride` apart.
+    OPSMITH_DEVICE int own_row() const {
+        const int spacing = geometry().lane_stride, bits = geometry().adjacent_bits;
+        const int team = threadIdx.x / kBanks, turn = team & (spacing - 1);
+        return (team - turn) * (kBanks >> bits) + (threadIdx.x % kBanks >> bits) * spacing + turn;
     }
 
     template <class Stage> OPSMITH_DEVICE void reduce(M& maths, int slot, int lane) const {
@@ -112,7 +121,7 @@ template <class M, class Format> class Staged {
 
     template <class... Stage> OPSMITH_DEVICE void take_tile(int first_row, Stages<Stage...>) {
         const int left = int(geometry().rows) - first_row, rows = left < geometry().slots ? left : geometry().slots;
-        const int own = threadIdx.x >> geometry().adjacent_bits, lane = threadIdx.x - own * geometry().lanes;
+        const int own = own_row(), lane = threadIdx.x & (geometry().lanes - 1);
         // Threads past the last row still shuffle; they look at the first row and write nothing.
         const int slot = own < rows ? own : 0;
         const Index start = multiply_add(first_row, columns(), 0);
@@ -143,7 +152,7 @@ template <class M, class Format> class Staged {
         OPSMITH_EACH(i, M::kColumnSums) {
             const Operand& partials = operand(At::kColumnSums + i);
             __syncthreads();
-            shared[threadIdx.x] = sums[i];
+            shared[run * columns() + column] = sums[i];
             __syncthreads();
             if (run > 0 || !partials.data) continue;
             float total = 0;

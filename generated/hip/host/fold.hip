@@ -28,29 +28,26 @@ template <class Number, int count> struct Folding : Maths {
 template <class Real> using FoldOne = Folding<Real, 1>;
 template <class Real> using FoldTwo = Folding<Real, 2>;
 
-// With few partial rows the time goes on fetching instructions, so this has as few as can be.
-template <class M> OPSMITH_DEVICE void run_short_fold(const ArgumentsOf<M>& arguments) {
-    const int place = blockIdx.x * blockDim.x + threadIdx.x, copies = int(arguments.geometry.columns);
+// A thread for each sum, and a block for one array. A small call waits for its instructions, so it has few.
+OPSMITH_DEVICE void run_short_fold(const ArgumentsOf<FoldTwo<float>>& arguments) {
+    const int arrays = arguments.geometry.tiles, copies = int(arguments.geometry.columns);
+    const int array = blockIdx.x & (arrays - 1), place = (blockIdx.x >> (arrays - 1)) * blockDim.x + threadIdx.x;
     if (place >= arguments.geometry.rows) return;
-    float totals[M::kFull] = {};
+    const Operand &source = arguments.operands[array], &target = arguments.operands[arrays + array];
+    float total = 0;
     OPSMITH_ROLLED for (int first = 0; first < copies; first += kShortFoldRows) {
-        OPSMITH_EACH(i, M::kFull) OPSMITH_EACH(k, kShortFoldRows) {
-            const Operand& source = arguments.operands[i];
+        OPSMITH_EACH(k, kShortFoldRows) {
             const unsigned offset = (first + k) * int(source.strides[kInnerColumn]) + place;
-            totals[i] += first + k < copies ? at<float>(source, offset) : 0;
+            total += first + k < copies ? at<float>(source, offset) : 0;
         }
     }
-    OPSMITH_EACH(i, M::kFull) {
-        const Operand& target = arguments.operands[M::kFull + i];
-        if (target.dtype == DType::bfloat16)
-            at<unsigned short>(target, place) = narrow_one<BFloat16>(totals[i]);
-        else
-            store_element<Float16, false>(target, place, totals[i]);
-    }
+    if (target.dtype == DType::bfloat16)
+        store_element<BFloat16, false>(target, place, total);
+    else
+        store_element<Float16, false>(target, place, total);
 }
 
-OPSMITH_KERNEL(fold_one_general_short, kStreamedThreads, FoldOne<float>, run_short_fold<FoldOne<float>>)
-OPSMITH_KERNEL(fold_two_general_short, kStreamedThreads, FoldTwo<float>, run_short_fold<FoldTwo<float>>)
+OPSMITH_KERNEL(fold_general_short, kStreamedThreads, FoldTwo<float>, run_short_fold)
 OPSMITH_ACROSS_KERNEL(fold_one_across_f32, FoldOne<float>, Float32)
 OPSMITH_GENERAL_KERNEL(fold_one_general_f32, FoldOne<float>)
 OPSMITH_GENERAL_KERNEL(fold_one_general_f64, FoldOne<double>)
@@ -81,9 +78,7 @@ const KernelPlan& fold_plan(int count) {
     return count == 1 ? one : two;
 }
 
-KernelAddress short_fold(int count) {
-    return count == 1 ? kernel(fold_one_general_short) : kernel(fold_two_general_short);
-}
+KernelAddress short_fold() { return kernel(fold_general_short); }
 
 } // namespace opsmith
 #endif

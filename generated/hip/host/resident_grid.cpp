@@ -9,8 +9,6 @@ namespace {
 
 // Columns are counted in 32 bits, with room to look ahead.
 constexpr Index kLongestRow = Index(1) << 28;
-// Beyond this, a row's edges are a small part of its work.
-constexpr Index kLongestStagedBytes = 400;
 constexpr Index kCacheLineBytes = 128;
 
 bool starts_on_a_chunk(const Operand& operand) { return reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0; }
@@ -31,9 +29,9 @@ class GridChooser {
     bool has_edges() const { return period > 1 || geometry.columns % width || !starts_on_a_chunk(operands[0]); }
     bool keeps_sums() const { return facts.end > facts.column_sums; }
 
-    // The grid, in multiples of what the device runs at once. Blocks that end early keep the addresses in
-    // order, which is faster, unless each leaves partial sums.
-    Index grid_waves() const { return choice.grid_waves ? choice.grid_waves : keeps_sums() ? 1 : facts.stages ? 4 : 8; }
+    // A grid of many waves, whose blocks end early, keeps the addresses in order, and memory serves that faster.
+    // But each block has its weights to read and its sums to leave.
+    Index grid_waves(Index usual) const { return choice.grid_waves ? choice.grid_waves : usual; }
 
     bool sides_lie_as_rows() const {
         return std::all_of(operands + facts.sides, operands + facts.indices, [&](const Operand& side) {
@@ -86,7 +84,7 @@ class GridChooser {
     void add_prefetch_queue(Grid& grid) {
         // A background copy is slower unless its destination lies in its cache line as its source does.
         geometry.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
-        const int thread_bytes = device.async_copy ? facts.sides * facts.resident_elements(dtype) * element_bytes(dtype) : 0;
+        const int thread_bytes = device.async_copy ? facts.sides * facts.resident[dtype] * element_bytes(dtype) : 0;
         const int row_bytes = grid.threads * thread_bytes;
         int depth = choice.prefetch_rows ? choice.prefetch_rows : thread_bytes > 64 ? 1 : 2;
         depth = std::clamp(depth, 1, kMaxPrefetchRows);
@@ -116,15 +114,19 @@ class GridChooser {
 
     ResidentGrid staged() {
         const KernelAddress address = kernel.staged[dtype];
-        const bool is_short = geometry.columns < kShortestHeldRow ||
-                              (has_edges() && geometry.columns * element_bytes(dtype) <= (choice.prefetch_rows == 4 ? 512 : kLongestStagedBytes));
-        if (!address || !is_short || geometry.columns < 2 || geometry.columns > kStreamedThreads || !rows_adjoin()) return {};
+        // Where edges stop being most of a held row's work. Weights that stay in registers add to that work.
+        const Index longest = facts.indices > facts.sides && !keeps_sums() ? 224 : 127;
+        const bool is_short = geometry.columns < kShortestHeldRow || (has_edges() && geometry.columns <= longest);
+        if (!address || !is_short || geometry.columns < 2 || !rows_adjoin()) return {};
         if (choice.prefetch_rows == 3) return {};
         const Index lanes = ceil_power_of_two(std::max<Index>(ceil_div(geometry.columns, facts.staged_chunks * width), choice.row_lanes));
         if (lanes * kLongestPeriod > kStreamedThreads) return {};
         geometry.lanes = int(lanes);
         geometry.slots = kStreamedThreads / geometry.lanes;
         geometry.adjacent_bits = ceil_log2(lanes);
+        // The rows of one wave lie as far apart as puts each of them in banks of its own.
+        const Index alignment = (geometry.columns & -geometry.columns) * element_bytes(dtype);
+        geometry.lane_stride = choice.block_threads ? 1 : int(std::clamp<Index>(4 * lanes / alignment, 1, kStreamedThreads / kBanks));
         geometry.pieces = extent_of(geometry.columns);
         geometry.groups = int(kStreamedThreads / geometry.columns);
 
@@ -133,13 +135,14 @@ class GridChooser {
         const Index bytes = std::max<Index>(geometry.slots * row_bytes + side_bytes, kStreamedThreads * sizeof(float));
         Grid grid = {0, kStreamedThreads, unsigned(bytes), 1};
         const Index at_once = resident_blocks(device, address, grid);
-        grid.blocks = unsigned(std::min({ceil_div(geometry.rows, geometry.slots), grid_waves() * at_once, most_partial_rows}));
+        grid.blocks = unsigned(std::min({ceil_div(geometry.rows, geometry.slots), grid_waves(keeps_sums() ? 8 : 32) * at_once, most_partial_rows}));
         return {grid.blocks ? address : nullptr, grid, grid.blocks};
     }
 
-    ResidentGrid direct(KernelAddress address, int elements) {
+    ResidentGrid direct(KernelAddress address, int elements, int most_tiles) {
         if (!address || !sides_lie_as_rows() || geometry.rows > most_partial_rows) return {};
-        Grid grid = share_rows(elements, 4);
+        Grid grid = share_rows(elements, geometry.columns > 4 * width ? 4 : 2);
+        if (geometry.tiles > most_tiles || geometry.lanes > kResidentThreads) return {};
         const Index blocks = ceil_div(geometry.rows, geometry.slots) * geometry.tiles;
         if (blocks * grid.threads > UINT32_MAX || resident_blocks(device, address, grid) < geometry.tiles) return {};
         grid.blocks = unsigned(blocks);
@@ -149,11 +152,12 @@ class GridChooser {
     ResidentGrid resident() {
         const KernelAddress address = kernel.resident[dtype];
         if (!address) return {};
-        Grid grid = share_rows(facts.resident_elements(dtype), 8);
+        Grid grid = share_rows(facts.resident[dtype], 8);
         add_prefetch_queue(grid);
         const Index at_once = resident_blocks(device, address, grid);
         if (at_once < grid.cluster) return {};
-        const Index sets = choose_sets(std::max<Index>(grid_waves() * at_once / geometry.tiles, 1));
+        const Index waves = grid_waves(keeps_sums() ? 1 : !facts.stages ? 8 : grid.cluster > 1 ? 2 : 4);
+        const Index sets = choose_sets(std::max<Index>(waves * at_once / geometry.tiles, 1));
         geometry.groups = int(sets * geometry.slots);
         grid.blocks = unsigned(sets * geometry.tiles);
         return {sets ? address : nullptr, grid, std::min<Index>(geometry.groups, geometry.rows)};
@@ -169,10 +173,9 @@ class GridChooser {
     ResidentGrid choose() {
         ResidentGrid found = staged();
         if (found.kernel || geometry.columns < kShortestHeldRow) return found;
-        if (has_few_rows() && geometry.columns <= kResidentThreads * kThinElements)
-            found = direct(kernel.thin[dtype], kThinElements);
+        if (has_few_rows() && !has_edges()) found = direct(kernel.thin[dtype], kThinElements, 1);
         const bool asks_for_a_walk = kernel.resident[dtype] && (choice.grid_waves || choice.prefetch_rows);
-        if (!found.kernel && !asks_for_a_walk) found = direct(kernel.direct[dtype], facts.resident_elements(dtype));
+        if (!found.kernel && !asks_for_a_walk) found = direct(kernel.direct[dtype], facts.direct[dtype], device.max_cluster);
         return found.kernel ? found : resident();
     }
 };
@@ -180,7 +183,7 @@ class GridChooser {
 } // namespace
 
 Index longest_resident_row(const Facts& facts, DType dtype, const Device& device) {
-    return facts.stages ? Index(kResidentThreads) * facts.resident_elements(dtype) * device.max_cluster : kLongestRow;
+    return facts.stages ? Index(kResidentThreads) * facts.resident[dtype] * device.max_cluster : kLongestRow;
 }
 
 bool is_dense_row(const Geometry& geometry, const Operand& operand) {

@@ -13,13 +13,21 @@ namespace {
 // Rows and strides are counted in 32 bits, with room to look ahead.
 constexpr Index kMostRows = Index(1) << 28;
 
-Index partial_pitch(Index columns) { return round_up(columns, 4); }
+// Rows of partial sums stand towards the 16-byte boundaries as the input's rows do, which takes some slack.
+Index most_partial_pitch(Index columns) { return round_up(columns, 4) + 8; }
+
+Operand partials_at(char* start, Index columns, const Operand& lead) {
+    Operand partials = {};
+    partials.data = start + reinterpret_cast<uintptr_t>(lead.data) / element_bytes(lead.dtype) % 4 * sizeof(float);
+    partials.strides[kInnerRow] = round_up(columns, 4) + (lead.strides[kInnerRow] & 3);
+    return partials;
+}
 
 // How many rows of partial sums a launch may leave. It is bounded by the device, not by the tensors.
 Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
     if (columns == 0 || columns > longest_resident_row(facts, dtype, device)) return 0;
     const Index at_once =
-        device.compute_units * (device.threads_per_unit / 2) * facts.resident_elements(dtype) / columns;
+        device.compute_units * (device.threads_per_unit / 2) * facts.resident[dtype] / columns;
     if (facts.stages) return std::min(rows, at_once + (columns % kLongestPeriod ? 4 : 1) * kLongestPeriod);
     // A pointwise kernel has a streamed twin, which is better unless each partial row stands for many.
     const Index affordable = std::min(rows / 8, at_once);
@@ -55,13 +63,12 @@ bool sum_alike(const Problem& problem, const View& a, const View& b) {
 // The partial sums lie as the leading input's rows do.
 void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lead,
                const KernelArguments& arguments, Index copies, const Launch& how) {
-    const Geometry& geometry = arguments.geometry;
     View sources[2], targets[2];
     int count = 0;
+    Index pitch = 0;
     const auto flush = [&] {
         if (count)
-            launch_fold(problem, kernel.column_loops, sources, targets, count, copies,
-                        partial_pitch(geometry.columns), how);
+            launch_fold(problem, kernel.column_loops, sources, targets, count, copies, pitch, how);
         count = 0;
     };
     for (int i = kernel.facts.column_sums; i < kernel.facts.end; ++i) {
@@ -69,6 +76,7 @@ void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lea
             half_of(problem, problem.views[kernel.operands[i].which], kernel.operands[i].second_sides);
         if (!target.data) continue;
         if (count == 2 || (count == 1 && !sum_alike(problem, targets[0], target))) flush();
+        pitch = arguments.operands[i].strides[kInnerRow];
         sources[count] = lead;
         sources[count].data = arguments.operands[i].data;
         sources[count].dtype = DType::float32;
@@ -85,7 +93,7 @@ size_t resident_scratch_bytes(const KernelPlan& kernel, const Problem& problem, 
                 columns = extent_along(problem, kernel.column_loops);
     const Index sums = kernel.facts.end - kernel.facts.column_sums;
     return sums * most_partial_rows(kernel.facts, problem.dtype, rows, columns, device) *
-           partial_pitch(columns) * sizeof(float);
+           most_partial_pitch(columns) * sizeof(float);
 }
 
 bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch& how, Scratch scratch) {
@@ -100,16 +108,16 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
         return false;
     if (!has_resident_layout(facts, problem.dtype, arguments)) return false;
 
-    const Index pitch = partial_pitch(geometry.columns);
+    const Index pitch = most_partial_pitch(geometry.columns);
     const Index partial_rows =
         most_partial_rows(facts, problem.dtype, geometry.rows, geometry.columns, how.device);
     Index most_groups = kMostRows;
     for (int i = facts.column_sums; i < facts.end; ++i) {
-        Operand& partials = arguments.operands[i] = {};
+        arguments.operands[i] = {};
         if (!site.views[i].data) continue;
         if (scratch.bytes < resident_scratch_bytes(kernel, problem, how.device)) return false;
-        partials.data = scratch.data + (i - facts.column_sums) * partial_rows * pitch * sizeof(float);
-        partials.strides[kInnerRow] = pitch;
+        char* const start = scratch.data + (i - facts.column_sums) * partial_rows * pitch * sizeof(float);
+        arguments.operands[i] = partials_at(start, geometry.columns, arguments.operands[0]);
         most_groups = partial_rows;
     }
     if (most_groups == 0) return false;

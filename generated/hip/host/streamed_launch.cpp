@@ -131,7 +131,7 @@ Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_bloc
                     Index room, const Launch& how) {
     const Index batches = ceil_div(geometry.columns, batch_length);
     const Index waves = how.choice->grid_waves,
-                wanted = ceil_div((waves ? waves : 4) * blocks_at_once(how.device), row_blocks);
+                wanted = ceil_div((waves ? waves : facts.paired ? 8 : 4) * blocks_at_once(how.device), row_blocks);
     // A batch of pairs is too little work to pay for starting a block.
     if (facts.stages == 0) return waves || facts.paired ? std::min(wanted, batches) : batches;
     // More launches only pay where one would leave much of the device idle for long.
