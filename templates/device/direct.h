@@ -1,7 +1,7 @@
 // The direct schedule: the grid covers every row, and a thread holds its share of just one.
 //
 // With no queue and no weights to keep it needs few registers, and its blocks start in the order of their
-// addresses, which memory serves fastest. The weights must lie in chunks as the rows do.
+// addresses, which memory serves fastest. Weights, and rows that have any, must lie in whole chunks.
 #pragma once
 
 #include "held_row.h"
@@ -14,8 +14,7 @@ template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(cons
     constexpr int kInputs = Order<M>::kIndices;
     constexpr int kElements = kThin ? kThinElements : kDirectElementsOf<M, kElementBytes<Format>>;
     using Held = HeldRow<M, Format, kElements, kInputs>;
-    Held held(arguments);
-    if (kThin) held.edge_column = -1;
+    Held held(arguments, /* has_edges */ !kThin && M::kSides == 0);
     // Threads past the last row hold nothing, but still meet the others.
     if (held.group >= held.rows()) held.chunk_count = 0;
     if (held.chunk_count > 0) {
@@ -23,7 +22,8 @@ template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(cons
             const char* const start = held.first_chunk(i, held.group);
             // A chunk past the row's end reads the first again, which is cheaper than a branch.
             OPSMITH_EACH(k, Held::kChunks) {
-                held.chunks[i * Held::kChunks + k] = load_chunk(start + (k < held.chunk_count ? held.bytes_to(k) : 0));
+                held.chunks[i * Held::kChunks + k] =
+                    load_chunk(start + (k < held.chunk_count ? held.bytes_to(k) : 0));
             }
         }
     }
@@ -35,9 +35,14 @@ template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(cons
     exchange.close();
 }
 
+// Left to itself, the compiler gives a thread that holds this much too many registers for a second block.
+template <class M, class Format, int kBytes = kElementBytes<Format>>
+constexpr int kDirectBlocksOf = Order<M>::kIndices * kDirectElementsOf<M, kBytes> * kBytes > 128 ? 2 : 0;
+
 } // namespace opsmith
 
 #define OPSMITH_DIRECT_KERNEL(name, Math, Format)                                                            \
-    OPSMITH_KERNEL(name, OPSMITH_TWO_BLOCKS_OF(kResidentThreads), Math, run_direct<Math, Format, false>)
+    OPSMITH_KERNEL(name, OPSMITH_BLOCKS_OF(kResidentThreads, kDirectBlocksOf<Math, Format>), Math,           \
+                   run_direct<Math, Format, false>)
 #define OPSMITH_THIN_KERNEL(name, Math, Format)                                                              \
     OPSMITH_KERNEL(name, kResidentThreads, Math, run_direct<Math, Format, true>)

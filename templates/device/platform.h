@@ -15,12 +15,12 @@
 #if defined(__CUDACC__)
 #define OPSMITH_NVIDIA
 #define OPSMITH_BY_ADDRESS __grid_constant__
-// A kernel's threads, with few enough registers each for two such blocks to share a unit.
-#define OPSMITH_TWO_BLOCKS_OF(threads) threads, 2
+// A kernel's threads, with few enough registers each for so many blocks to share a unit. 0 is any.
+#define OPSMITH_BLOCKS_OF(threads, ...) threads, __VA_ARGS__
 #else
 #define OPSMITH_AMD
 #define OPSMITH_BY_ADDRESS
-#define OPSMITH_TWO_BLOCKS_OF(threads) threads
+#define OPSMITH_BLOCKS_OF(threads, ...) threads
 #if !defined(__HIPCC_RTC__)
 #include <hip/hip_runtime.h>
 #endif

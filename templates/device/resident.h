@@ -17,7 +17,7 @@ template <class M, class Format> class Resident {
 
     Held held;
 
-    OPSMITH_DEVICE explicit Resident(const ArgumentsOf<M>& arguments) : held(arguments) {}
+    OPSMITH_DEVICE explicit Resident(const ArgumentsOf<M>& arguments) : held(arguments, true) {}
     OPSMITH_DEVICE const Geometry& geometry() const { return held.geometry(); }
     OPSMITH_DEVICE const Operand& side(int i) const { return held.operand(At::kSides + i); }
 
@@ -29,7 +29,8 @@ template <class M, class Format> class Resident {
             const unsigned outer = multiply_high(column + j, inner.reciprocal),
                            within = column + j - outer * unsigned(inner.size);
             OPSMITH_EACH(i, M::kSides) {
-                const int offset = int(within) * int(side(i).strides[0]) + int(outer) * int(side(i).strides[1]);
+                const int offset =
+                    int(within) * int(side(i).strides[0]) + int(outer) * int(side(i).strides[1]);
                 bits[i][j] = fetch_element<Format>(side(i), offset);
             }
         }
@@ -96,11 +97,13 @@ template <class M, class Format> class Resident {
         Prefetch<M::kFull * kChunks> prefetch(shared_memory() + geometry().prefetch_start,
                                               geometry().prefetch_rows);
         const int stride = geometry().groups, lead = prefetch.depth() * stride;
-        OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride) request(prefetch, held.group + ahead);
+        OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride)
+            request(prefetch, held.group + ahead);
         typename Held::Extras next = {};
         held.fetch(next, held.group);
         if constexpr (M::kSides > 0) load_all_sides();
-        Exchange exchange(geometry().lanes, M::Rounds::kCount > 0 ? geometry().tiles : 1, typename M::Rounds{});
+        Exchange exchange(geometry().lanes, M::Rounds::kCount > 0 ? geometry().tiles : 1,
+                          typename M::Rounds{});
 
         // The whole block goes round while its first row exists, since all of its threads must shuffle.
         const int first_group = held.set() * geometry().slots;

@@ -29,7 +29,8 @@ template <class M, class Format> struct RowInputs {
 
     OPSMITH_DEVICE void start(const ArgumentsOf<M>& arguments, M& maths) const {
         float reals[kAtLeastOne<M::kRowReals>];
-        OPSMITH_EACH(i, M::kRowReals) reals[i] = widen_element<Format>(arguments.operands[At::kRowReals + i], bits[i]);
+        OPSMITH_EACH(i, M::kRowReals)
+            reals[i] = widen_element<Format>(arguments.operands[At::kRowReals + i], bits[i]);
         maths.start(arguments.scalars, reals, integers);
     }
 };
@@ -38,7 +39,9 @@ template <class M> struct ElementInputs {
     float reals[Order<M>::kIndices];
     Index integers[kAtLeastOne<M::kIndices>];
 
-    OPSMITH_DEVICE explicit ElementInputs(int column) { OPSMITH_EACH(i, M::kIndices) integers[i] = column; }
+    OPSMITH_DEVICE explicit ElementInputs(int column) {
+        OPSMITH_EACH(i, M::kIndices) integers[i] = column;
+    }
 };
 
 template <class M, class Format>

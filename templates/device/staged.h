@@ -1,4 +1,4 @@
-// The staged schedule, for rows so short that cutting each at 16-byte boundaries would cost more than it.
+// The staged schedule, for rows so short that cutting each at 16-byte boundaries would be most of the work.
 //
 // A block copies a tile of adjoining rows to shared memory in whole chunks. A few threads reduce each row
 // there. Then each thread takes one column down the tile, so that it keeps its weights and its sums.
@@ -22,7 +22,7 @@ template <class M, class Format> class Staged {
     OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
     OPSMITH_DEVICE int columns() const { return int(geometry().columns); }
-    OPSMITH_DEVICE int runs() const { return geometry().groups; }
+    OPSMITH_DEVICE int runs() const { return geometry().runs; }
 
     // Shared memory holds a tile of each full input, then each row's maths, then the sides.
     OPSMITH_DEVICE Bits* tile(int i) const {
@@ -34,9 +34,9 @@ template <class M, class Format> class Staged {
     }
 
     OPSMITH_DEVICE explicit Staged(const ArgumentsOf<M>& given) : arguments(&given) {
-        // The waves that get no column differ from block to block, or the same part of a unit would always idle.
+        // Which waves get no column differs by block, or the same part of a unit would always idle.
         const unsigned turned = (threadIdx.x + (blockIdx.x * 0x9e3779b9u >> 29) * 32) % kStreamedThreads;
-        run = multiply_high(turned, geometry().pieces.reciprocal);
+        run = multiply_high(turned, geometry().reciprocal);
         column = turned - run * columns();
         if constexpr (M::kSides > 0) {
             if (run > 0) return;
@@ -44,7 +44,8 @@ template <class M, class Format> class Staged {
             locate<kInnerColumn, M::kSides, true>(geometry(), column, &operand(At::kSides), offsets);
             unsigned bits[M::kSides];
             OPSMITH_EACH(i, M::kSides) bits[i] = fetch_element<Format>(operand(At::kSides + i), offsets[i]);
-            OPSMITH_EACH(i, M::kSides) side(i)[column] = widen_element<Format>(operand(At::kSides + i), bits[i]);
+            OPSMITH_EACH(i, M::kSides)
+                side(i)[column] = widen_element<Format>(operand(At::kSides + i), bits[i]);
         }
     }
 
@@ -62,16 +63,18 @@ template <class M, class Format> class Staged {
         __syncthreads(); // the last tile is done with
         OPSMITH_EACH(k, kChunks) {
             const int place = (k * kStreamedThreads + threadIdx.x) * kWidth;
-            if (place < whole) OPSMITH_EACH(i, M::kFull) store_chunk(reinterpret_cast<char*>(tile(i) + place), chunks[i][k]);
+            if (place < whole)
+                OPSMITH_EACH(i, M::kFull) store_chunk(reinterpret_cast<char*>(tile(i) + place), chunks[i][k]);
         }
         const int place = whole + threadIdx.x;
-        if (place < elements) OPSMITH_EACH(i, M::kFull) tile(i)[place] = at<Bits>(operand(i), start + place);
+        if (place < elements)
+            OPSMITH_EACH(i, M::kFull) tile(i)[place] = at<Bits>(operand(i), start + place);
         __syncthreads();
     }
 
-    // The row that this thread helps to reduce. Threads that read together take rows `lane_stride` apart.
+    // The row that this thread helps to reduce. Threads that read together take rows `spacing` apart.
     OPSMITH_DEVICE int own_row() const {
-        const int spacing = geometry().lane_stride, bits = geometry().adjacent_bits;
+        const int spacing = geometry().spacing, bits = geometry().adjacent_bits;
         const int team = threadIdx.x / kBanks, turn = team & (spacing - 1);
         return (team - turn) * (kBanks >> bits) + (threadIdx.x % kBanks >> bits) * spacing + turn;
     }
@@ -112,7 +115,8 @@ template <class M, class Format> class Staged {
                 char* const first = address_of<Format>(result, start + place);
                 OPSMITH_EACH(k, kCount) {
                     const float value = blended<M::kBlends>(result, start + place + k * step, results[k][i]);
-                    *reinterpret_cast<Bits*>(first + unsigned(k * step * kElementBytes<Format>)) = narrow_one<Format>(value);
+                    *reinterpret_cast<Bits*>(first + unsigned(k * step * kElementBytes<Format>)) =
+                        narrow_one<Format>(value);
                 }
             }
         }
@@ -120,7 +124,8 @@ template <class M, class Format> class Staged {
     }
 
     template <class... Stage> OPSMITH_DEVICE void take_tile(int first_row, Stages<Stage...>) {
-        const int left = int(geometry().rows) - first_row, rows = left < geometry().slots ? left : geometry().slots;
+        const int left = int(geometry().rows) - first_row,
+                  rows = left < geometry().slots ? left : geometry().slots;
         const int own = own_row(), lane = threadIdx.x & (geometry().lanes - 1);
         // Threads past the last row still shuffle; they look at the first row and write nothing.
         const int slot = own < rows ? own : 0;
@@ -156,7 +161,9 @@ template <class M, class Format> class Staged {
             __syncthreads();
             if (run > 0 || !partials.data) continue;
             float total = 0;
-            OPSMITH_ROLLED for (int other = 0; other < runs(); ++other) total += shared[other * columns() + column];
+            OPSMITH_ROLLED for (int other = 0; other < runs(); ++other) {
+                total += shared[other * columns() + column];
+            }
             at<float>(partials, blockIdx.x * partials.strides[kInnerRow] + column) = total;
         }
     }
@@ -165,7 +172,8 @@ template <class M, class Format> class Staged {
     static OPSMITH_DEVICE void walk(const ArgumentsOf<M>& arguments) {
         Staged staged(arguments);
         const int slots = arguments.geometry.slots;
-        OPSMITH_ROLLED for (int row = blockIdx.x * slots; row < int(arguments.geometry.rows); row += gridDim.x * slots) {
+        OPSMITH_ROLLED for (int row = blockIdx.x * slots; row < int(arguments.geometry.rows);
+                            row += gridDim.x * slots) {
             staged.arguments = &reread(arguments);
             staged.take_tile(row, typename M::Rounds{});
         }

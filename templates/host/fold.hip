@@ -31,7 +31,8 @@ template <class Real> using FoldTwo = Folding<Real, 2>;
 // A thread for each sum, and a block for one array. A small call waits for its instructions, so it has few.
 OPSMITH_DEVICE void run_short_fold(const ArgumentsOf<FoldTwo<float>>& arguments) {
     const int arrays = arguments.geometry.tiles, copies = int(arguments.geometry.columns);
-    const int array = blockIdx.x & (arrays - 1), place = (blockIdx.x >> (arrays - 1)) * blockDim.x + threadIdx.x;
+    const int array = blockIdx.x & (arrays - 1),
+              place = (blockIdx.x >> (arrays - 1)) * blockDim.x + threadIdx.x;
     if (place >= arguments.geometry.rows) return;
     const Operand &source = arguments.operands[array], &target = arguments.operands[arrays + array];
     float total = 0;
@@ -73,8 +74,10 @@ template <class M> KernelPlan plan_of(KernelAddress across, KernelAddress genera
 } // namespace
 
 const KernelPlan& fold_plan(int count) {
-    static const KernelPlan one = plan_of<FoldOne<float>>(kernel(fold_one_across_f32), kernel(fold_one_general_f32), kernel(fold_one_general_f64));
-    static const KernelPlan two = plan_of<FoldTwo<float>>(kernel(fold_two_across_f32), kernel(fold_two_general_f32), nullptr);
+    static const KernelPlan one = plan_of<FoldOne<float>>(
+        kernel(fold_one_across_f32), kernel(fold_one_general_f32), kernel(fold_one_general_f64));
+    static const KernelPlan two =
+        plan_of<FoldTwo<float>>(kernel(fold_two_across_f32), kernel(fold_two_general_f32), nullptr);
     return count == 1 ? one : two;
 }
 

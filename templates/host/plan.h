@@ -38,7 +38,7 @@ struct Facts {
     int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums,
         end;
     int stages, terms, batch;
-    int spared_stage;                   // the one that needs no sweep of its own, or a negative number
+    int spared_stage; // the one that needs no sweep of its own, or a negative number
     Holding direct, resident;
     int staged_chunks, row_state_bytes;
     unsigned paired;

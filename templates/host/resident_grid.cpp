@@ -9,9 +9,12 @@ namespace {
 
 // Columns are counted in 32 bits, with room to look ahead.
 constexpr Index kLongestRow = Index(1) << 28;
+constexpr int kLargeCluster = 8;
 constexpr Index kCacheLineBytes = 128;
 
-bool starts_on_a_chunk(const Operand& operand) { return reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0; }
+bool starts_on_a_chunk(const Operand& operand) {
+    return reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0;
+}
 
 class GridChooser {
     const KernelPlan& kernel;
@@ -26,54 +29,63 @@ class GridChooser {
     const Index period; // the number of rows after which they are cut alike
 
     bool has_few_rows() const { return geometry.rows <= device.compute_units; }
-    bool has_edges() const { return period > 1 || geometry.columns % width || !starts_on_a_chunk(operands[0]); }
+    bool has_edges() const {
+        return period > 1 || geometry.columns % width || !starts_on_a_chunk(operands[0]);
+    }
     bool keeps_sums() const { return facts.end > facts.column_sums; }
 
-    // A grid of many waves, whose blocks end early, keeps the addresses in order, and memory serves that faster.
-    // But each block has its weights to read and its sums to leave.
-    Index grid_waves(Index usual) const { return choice.grid_waves ? choice.grid_waves : usual; }
+    // A grid of many waves, whose blocks end early, keeps the addresses in order, and memory serves that
+    // faster. But each block has its weights to read and its sums to leave.
+    Index grid_waves(Index usual) const { return choice.grid_waves > 0 ? choice.grid_waves : usual; }
 
-    bool sides_lie_as_rows() const {
+    Index block_threads(Index usual) const {
+        if (choice.block_threads <= 0) return usual;
+        return std::min<Index>(round_up(choice.block_threads, device.wave_size), kResidentThreads);
+    }
+
+    bool sides_lie_in_chunks() const {
         return std::all_of(operands + facts.sides, operands + facts.indices, [&](const Operand& side) {
-            return side.data && side.dtype == dtype && is_dense_row(geometry, side) && cut_alike(geometry, side, operands[0]);
+            return side.data && side.dtype == dtype && is_dense_row(geometry, side) &&
+                   starts_on_a_chunk(side) && !has_edges();
         });
     }
 
     bool rows_adjoin() const {
         for (int i = 0; i < facts.row_results; ++i) {
-            if (is_full(facts, i) && operands[i].data && operands[i].strides[kInnerRow] != geometry.columns) return false;
+            if (is_full(facts, i) && operands[i].data && operands[i].strides[kInnerRow] != geometry.columns)
+                return false;
         }
         return starts_on_a_chunk(operands[0]);
     }
 
     // Small blocks fill a unit better than large ones, and a long row does best in the largest cluster.
     Index tiles_for(Index threads) const {
-        const Index wanted = std::clamp<Index>(round_up(choice.block_threads, device.wave_size), 0, kResidentThreads);
-        if (!facts.stages) return ceil_div(threads, wanted ? wanted : 128);
-        if (!wanted && has_few_rows() && threads <= kResidentThreads) return 1;
-        const Index tiles = ceil_div(threads, wanted ? wanted : 256);
-        return !wanted && 2 * tiles > device.max_cluster + 1 ? device.max_cluster : std::min<Index>(tiles, device.max_cluster);
+        if (!facts.stages) return ceil_div(threads, block_threads(128));
+        if (threads <= block_threads(has_few_rows() ? kResidentThreads : 256)) return 1;
+        const Index tiles = ceil_div(threads, block_threads(256));
+        return !choice.block_threads && tiles > kLargeCluster ? device.max_cluster
+                                                              : std::min<Index>(tiles, device.max_cluster);
     }
 
     // Shares each row among threads that hold up to `elements`. The grid lacks its number of blocks.
     Grid share_rows(int elements, int fewest_lanes) {
         const Index chunks = geometry.columns / width;
-        const Index fewest = has_few_rows() ? kResidentThreads : choice.row_lanes ? choice.row_lanes : fewest_lanes;
-        Index threads = std::max(ceil_div(chunks, elements / width), std::min(chunks, fewest));
+        if (choice.row_lanes > 0) fewest_lanes = choice.row_lanes;
+        if (has_few_rows()) fewest_lanes = kResidentThreads;
+        Index threads = std::max(ceil_div(chunks, elements / width), std::min<Index>(chunks, fewest_lanes));
         if (has_edges()) threads = std::max<Index>(threads, 2 * (width - 1));
 
         if (threads <= device.wave_size) {
-            const Index block = std::clamp<Index>(round_up(choice.block_threads, device.wave_size), 0, kResidentThreads);
             geometry.tiles = 1;
             geometry.lanes = int(ceil_power_of_two(threads));
-            geometry.slots = int(block ? block : 128) / geometry.lanes;
+            geometry.slots = int(block_threads(128)) / geometry.lanes;
         } else {
             geometry.tiles = int(tiles_for(threads));
             geometry.lanes = int(round_up(ceil_div(threads, geometry.tiles), device.wave_size));
             geometry.slots = 1;
         }
         geometry.adjacent_bits = ceil_log2(geometry.lanes);
-        geometry.pieces = extent_of(geometry.tiles);
+        geometry.reciprocal = extent_of(geometry.tiles).reciprocal;
 
         const unsigned cluster = facts.stages ? geometry.tiles : 1;
         const Index waves = cluster * geometry.lanes / device.wave_size;
@@ -84,7 +96,8 @@ class GridChooser {
     void add_prefetch_queue(Grid& grid) {
         // A background copy is slower unless its destination lies in its cache line as its source does.
         geometry.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
-        const int thread_bytes = device.async_copy ? facts.sides * facts.resident[dtype] * element_bytes(dtype) : 0;
+        const int thread_bytes =
+            device.async_copy ? facts.sides * facts.resident[dtype] * element_bytes(dtype) : 0;
         const int row_bytes = grid.threads * thread_bytes;
         int depth = choice.prefetch_rows ? choice.prefetch_rows : thread_bytes > 64 ? 1 : 2;
         depth = std::clamp(depth, 1, kMaxPrefetchRows);
@@ -114,37 +127,41 @@ class GridChooser {
 
     ResidentGrid staged() {
         const KernelAddress address = kernel.staged[dtype];
-        // Where edges stop being most of a held row's work. Weights that stay in registers add to that work.
-        const Index longest = facts.indices > facts.sides && !keeps_sums() ? 224 : 127;
-        const bool is_short = geometry.columns < kShortestHeldRow || (has_edges() && geometry.columns <= longest);
+        // Up to here a held row's edges cost more than staging does.
+        const Index longest = keeps_sums() ? 127 : 208;
+        const bool is_short =
+            geometry.columns < kShortestHeldRow || (has_edges() && geometry.columns <= longest);
         if (!address || !is_short || geometry.columns < 2 || !rows_adjoin()) return {};
-        if (choice.prefetch_rows == 3) return {};
-        const Index lanes = ceil_power_of_two(std::max<Index>(ceil_div(geometry.columns, facts.staged_chunks * width), choice.row_lanes));
+        const Index lanes = ceil_power_of_two(
+            std::max<Index>(ceil_div(geometry.columns, facts.staged_chunks * width), choice.row_lanes));
         if (lanes * kLongestPeriod > kStreamedThreads) return {};
         geometry.lanes = int(lanes);
         geometry.slots = kStreamedThreads / geometry.lanes;
         geometry.adjacent_bits = ceil_log2(lanes);
         // The rows of one wave lie as far apart as puts each of them in banks of its own.
         const Index alignment = (geometry.columns & -geometry.columns) * element_bytes(dtype);
-        geometry.lane_stride = choice.block_threads ? 1 : int(std::clamp<Index>(4 * lanes / alignment, 1, kStreamedThreads / kBanks));
-        geometry.pieces = extent_of(geometry.columns);
-        geometry.groups = int(kStreamedThreads / geometry.columns);
+        geometry.spacing = int(std::clamp<Index>(4 * lanes / alignment, 1, kStreamedThreads / kBanks));
+        geometry.reciprocal = extent_of(geometry.columns).reciprocal;
+        geometry.runs = int(kStreamedThreads / geometry.columns);
 
         const Index row_bytes = facts.sides * geometry.columns * element_bytes(dtype) + facts.row_state_bytes;
         const Index side_bytes = (facts.indices - facts.sides) * geometry.columns * sizeof(float);
-        const Index bytes = std::max<Index>(geometry.slots * row_bytes + side_bytes, kStreamedThreads * sizeof(float));
+        const Index bytes =
+            std::max<Index>(geometry.slots * row_bytes + side_bytes, kStreamedThreads * sizeof(float));
         Grid grid = {0, kStreamedThreads, unsigned(bytes), 1};
         const Index at_once = resident_blocks(device, address, grid);
-        grid.blocks = unsigned(std::min({ceil_div(geometry.rows, geometry.slots), grid_waves(keeps_sums() ? 8 : 32) * at_once, most_partial_rows}));
+        grid.blocks = unsigned(std::min({ceil_div(geometry.rows, geometry.slots),
+                                         grid_waves(keeps_sums() ? 8 : 32) * at_once, most_partial_rows}));
         return {grid.blocks ? address : nullptr, grid, grid.blocks};
     }
 
     ResidentGrid direct(KernelAddress address, int elements, int most_tiles) {
-        if (!address || !sides_lie_as_rows() || geometry.rows > most_partial_rows) return {};
+        if (!address || !sides_lie_in_chunks() || geometry.rows > most_partial_rows) return {};
         Grid grid = share_rows(elements, geometry.columns > 4 * width ? 4 : 2);
         if (geometry.tiles > most_tiles || geometry.lanes > kResidentThreads) return {};
         const Index blocks = ceil_div(geometry.rows, geometry.slots) * geometry.tiles;
-        if (blocks * grid.threads > UINT32_MAX || resident_blocks(device, address, grid) < geometry.tiles) return {};
+        if (blocks * grid.threads > UINT32_MAX || resident_blocks(device, address, grid) < geometry.tiles)
+            return {};
         grid.blocks = unsigned(blocks);
         return {address, grid, geometry.rows};
     }
@@ -156,7 +173,7 @@ class GridChooser {
         add_prefetch_queue(grid);
         const Index at_once = resident_blocks(device, address, grid);
         if (at_once < grid.cluster) return {};
-        const Index waves = grid_waves(keeps_sums() ? 1 : !facts.stages ? 8 : grid.cluster > 1 ? 2 : 4);
+        const Index waves = grid_waves(keeps_sums() || grid.cluster > 1 ? 1 : facts.stages ? 4 : 8);
         const Index sets = choose_sets(std::max<Index>(waves * at_once / geometry.tiles, 1));
         geometry.groups = int(sets * geometry.slots);
         grid.blocks = unsigned(sets * geometry.tiles);
@@ -164,7 +181,8 @@ class GridChooser {
     }
 
   public:
-    GridChooser(const KernelPlan& kernel, Index most_partial_rows, const Launch& how, KernelArguments& arguments)
+    GridChooser(const KernelPlan& kernel, Index most_partial_rows, const Launch& how,
+                KernelArguments& arguments)
         : kernel(kernel), facts(kernel.facts), device(how.device), choice(*how.choice),
           most_partial_rows(most_partial_rows), geometry(arguments.geometry), operands(arguments.operands),
           dtype(operands[0].dtype), width(kChunkBytes / element_bytes(dtype)),
@@ -175,7 +193,10 @@ class GridChooser {
         if (found.kernel || geometry.columns < kShortestHeldRow) return found;
         if (has_few_rows() && !has_edges()) found = direct(kernel.thin[dtype], kThinElements, 1);
         const bool asks_for_a_walk = kernel.resident[dtype] && (choice.grid_waves || choice.prefetch_rows);
-        if (!found.kernel && !asks_for_a_walk) found = direct(kernel.direct[dtype], facts.direct[dtype], device.max_cluster);
+        // A large cluster is slow to start and to read its weights, so it had better stay for many rows.
+        const int most_tiles = kernel.resident[dtype] ? kLargeCluster : device.max_cluster;
+        if (!found.kernel && !asks_for_a_walk)
+            found = direct(kernel.direct[dtype], facts.direct[dtype], most_tiles);
         return found.kernel ? found : resident();
     }
 };
@@ -187,7 +208,8 @@ Index longest_resident_row(const Facts& facts, DType dtype, const Device& device
 }
 
 bool is_dense_row(const Geometry& geometry, const Operand& operand) {
-    return operand.strides[0] == 1 && (geometry.column_dims == 1 || operand.strides[1] == geometry.dims[0].size);
+    return operand.strides[0] == 1 &&
+           (geometry.column_dims == 1 || operand.strides[1] == geometry.dims[0].size);
 }
 
 ResidentGrid choose_resident_grid(const KernelPlan& kernel, Index most_partial_rows, const Launch& how,

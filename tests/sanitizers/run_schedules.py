@@ -24,6 +24,8 @@ def image(op, *shape, **params):
 
 WINDOW = {"top": 1, "left": 3, "height": 150, "width": 190}
 CALLS = {
+    "staged, in several tiles": (*norm(1500, 65), "bfloat16", "dense"),
+    "thin": (*norm(3, 4096), "bfloat16", "dense"),
     "direct and resident, rows that share a wave": (*norm(333, 64), "bfloat16", "dense"),
     "resident, rows with edges": (*norm(9, 4099), "float16", "offset"),
     "direct and resident, a grid that goes round": (*norm(600, 2048), "float32", "dense"),

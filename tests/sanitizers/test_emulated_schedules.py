@@ -53,18 +53,24 @@ def test_the_cases_reach_every_schedule(op, tmp_path):
     announcing = r"\g<0> static const int said = __builtin_puts(#name);"
     launched = check_edited(op, tmp_path, "hip/device/platform.h", kernel, announcing, status=0).stdout
     own = ["forward_direct", "resident", "fold"] if op == "layer_norm" else ["direct", "across"]
-    for schedule in [*own, "along", "general"]:
+    for schedule in [*own, "staged", "thin", "along", "general"]:
         assert re.search(f"(backward.*_|^|norm_){schedule}_", launched, re.MULTILINE), schedule
 
 
 @pytest.mark.parametrize(
     ("file", "barrier"),
     [
-        ("hip/device/exchange.h", r"__syncthreads\(\);"),
+        ("hip/device/exchange.h", r"__syncthreads\(\);(?=\s+read)"),
+        ("hip/device/staged.h", r"(?<=kAllResults > 0\) \{)\s+__syncthreads\(\);"),
         ("hip/device/reduce.h", r"__syncthreads\(\);"),
         ("hip/device/reduce.h", r"(?s)__syncthreads\(\);(?!.*__syncthreads)"),
     ],
-    ids=["between the waves of a resident row", "before shared memory is read", "before it is reused"],
+    ids=[
+        "between the waves of a resident row",
+        "before a staged tile is written",
+        "before shared memory is read",
+        "before it is reused",
+    ],
 )
 def test_a_missing_barrier_is_caught(file, barrier, tmp_path):
     printed = check_edited("layer_norm", tmp_path, file, barrier, "", status=1).stderr

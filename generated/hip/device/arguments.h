@@ -50,8 +50,9 @@ struct Geometry {
     int row_dims, column_dims;
     Extent dims[kMaxDims];
 
-    int lanes; // the threads of one block that share a row
-    int slots; // the rows (or, across, chunks of rows) that a block has in hand at once
+    int lanes;         // the threads of one block that share a row
+    int slots;         // the rows (or, across, chunks of rows) that a block has in hand at once
+    int adjacent_bits; // log2 of `lanes` or of `slots`, whichever neighbouring threads run through
 
     // Streamed kernels: a row is cut into `pieces` for as many blocks.
     Extent pieces;
@@ -59,12 +60,15 @@ struct Geometry {
     int partial_count; // the pieces that earlier phases left partial results for
     int phase;         // the one stage to sweep in this launch, or kAllPhases
     int lane_stride; // the distance between a row's threads: 1, or `slots` where rows lie closer than columns
-    int adjacent_bits; // log2 of `lanes` or of `slots`, whichever neighbouring threads run through
-    bool flat;         // a full tensor's offset in its row is its column
+    bool flat;       // a full tensor's offset in its row is its column
 
-    // Resident kernels: `tiles` blocks share a row, and the grid has `groups` rows in hand at once.
+    // Rows in registers: `tiles` blocks share a row, and a resident grid has `groups` rows in hand at once.
     int tiles, groups;
     int prefetch_rows, prefetch_start; // the queue's depth, and its first byte in shared memory
+
+    // Staged kernels write `runs` rows at once, and reduce rows together that lie `spacing` apart.
+    int runs, spacing;
+    unsigned long long reciprocal; // as in Extent: of `tiles`, or in a staged kernel of `columns`
 
     void* partials;
 };
@@ -104,7 +108,7 @@ struct Maths {
     static constexpr int kResults = 0;     // results of the call's type that have every axis
     static constexpr int kSideResults = 0; // results of other types that have every axis
     static constexpr int kRowResults = 0;  // results with one value a row
-    static constexpr int kColumnSums = 0;  // sums over the rows, which only resident kernels take
+    static constexpr int kColumnSums = 0;  // sums over the rows, which streamed kernels do not take
 
     static constexpr unsigned kPaired = 0;       // bit i: operands i and i + 1 alternate in memory
     static constexpr bool kBlends = false;       // a result may be blended into what is there
@@ -142,7 +146,9 @@ constexpr int kResidentElementsOf = kRowBytes <= 10 && M::kFull * kBytes <= 4 ? 
 
 // The same for a direct thread, whose weights stay packed: as many as fill 48 of its 64 registers.
 template <class M, int kBytes, int kRowBytes = (M::kFull + M::kSides) * kBytes>
-constexpr int kDirectElementsOf = kRowBytes <= 6 ? 32 : kRowBytes <= 12 ? 16 : 8;
+constexpr int kDirectElementsOf = kRowBytes <= 6    ? 32
+                                  : kRowBytes <= 12 ? 16
+                                                    : 8;
 
 // The chunks of each input that a thread copies into a staged tile, which so takes about 32 KB.
 template <class M> constexpr int kStagedChunksOf = M::kFull > 8 ? 1 : 8 / (M::kFull > 0 ? M::kFull : 1);

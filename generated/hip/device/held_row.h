@@ -19,7 +19,6 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     static constexpr int kWidened = At::kIndices - kPacked;
     static constexpr int kAllResults = M::kResults + M::kColumnSums;
 
-
     // What is read of a row besides its chunks.
     struct Extras {
         unsigned edge[kPacked];
@@ -43,13 +42,11 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
     // A set is the `tiles` blocks that share their rows.
     OPSMITH_DEVICE int set() const {
-        return geometry().tiles > 1 ? multiply_high(blockIdx.x, geometry().pieces.reciprocal) : blockIdx.x;
+        return geometry().tiles > 1 ? multiply_high(blockIdx.x, geometry().reciprocal) : blockIdx.x;
     }
     OPSMITH_DEVICE int rows() const { return int(geometry().rows); }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, int row) const {
-        return offset_of_row(operand(i), row);
-    }
+    OPSMITH_DEVICE Index row_offset(int i, int row) const { return offset_of_row(operand(i), row); }
     OPSMITH_DEVICE char* first_chunk(int i, int row) const {
         const bool is_side = i >= At::kSides && i < At::kIndices;
         return address_of<Format>(operand(i), (is_side ? 0 : row_offset(i, row)) + first_column);
@@ -60,20 +57,24 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
                                 : first_column + element / kWidth * chunk_stride + element % kWidth;
     }
 
-    OPSMITH_DEVICE explicit HeldRow(const ArgumentsOf<M>& given) : arguments(&given) {
+    OPSMITH_DEVICE HeldRow(const ArgumentsOf<M>& given, bool has_edges) : arguments(&given) {
         const int lanes = geometry().lanes, tiles = geometry().tiles;
         const int slot = threadIdx.x >> geometry().adjacent_bits;
         thread = (blockIdx.x - set() * tiles - slot) * lanes + threadIdx.x;
         group = set() * geometry().slots + slot;
 
         const int columns = int(geometry().columns);
-        const int head = head_length<Format>(address_of<Format>(operand(0), row_offset(0, group)), columns);
-        const int tail = columns - unsigned(columns - head) % kWidth;
+        const char* const start = address_of<Format>(operand(0), row_offset(0, group));
+        const int head = has_edges ? head_length<Format>(start, columns) : 0;
+        const int tail = has_edges ? columns - unsigned(columns - head) % kWidth : columns;
         first_column = head + thread * kWidth;
         chunk_stride = tiles * lanes * kWidth;
         chunk_count = 0;
         OPSMITH_EACH(k, kChunks) chunk_count += first_column + k * chunk_stride < tail;
-        edge_column = thread < head ? thread : tail + (thread - head) < columns ? tail + (thread - head) : -1;
+        edge_column = !has_edges                         ? -1
+                      : thread < head                    ? thread
+                      : tail + (thread - head) < columns ? tail + (thread - head)
+                                                         : -1;
     }
 
     OPSMITH_DEVICE void fetch(Extras& into, int row) const {
@@ -105,7 +106,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Term<Stage, float>::identity(t);
         OPSMITH_EACH(k, kChunks) {
-            if (k < chunk_count) OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+            if (k < chunk_count)
+                OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
         exchange.reduce<Stage>(totals, first_term, thread);
@@ -139,7 +141,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             OPSMITH_EACH(i, M::kResults) {
                 float values[kWidth];
                 OPSMITH_EACH(j, kWidth) values[j] = results[j][i];
-                store_values<Format, M::kBlends>(operand(At::kResults + i), starts[i] + bytes_to(k), values, kWidth);
+                store_values<Format, M::kBlends>(operand(At::kResults + i), starts[i] + bytes_to(k), values,
+                                                 kWidth);
             }
         }
         if (edge_column < 0) return;
@@ -167,7 +170,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             const Index start = row_offset(At::kColumnSums + i, group);
             OPSMITH_EACH(four, kEdge / 4) {
                 if (4 * four / kWidth >= chunk_count) continue;
-                store_chunk(address_of<Float32>(partials, start + column_of(4 * four)), chunk_of<Float32>(sums[i] + 4 * four));
+                store_chunk(address_of<Float32>(partials, start + column_of(4 * four)),
+                            chunk_of<Float32>(sums[i] + 4 * four));
             }
             if (edge_column >= 0) at<float>(partials, start + edge_column) = sums[i][kEdge];
         }

@@ -126,7 +126,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
                     values[place_in_chunk(result, j)] = results[j][i];
                     if (leads_pair(result)) values[2 * j + 1] = results[j][i + 1];
                 }
-                store_values<Format, M::kBlends>(operand, address_of<Format>(operand, offsets[result]), values, count_in_chunk(result));
+                store_values<Format, M::kBlends>(operand, address_of<Format>(operand, offsets[result]),
+                                                 values, count_in_chunk(result));
             }
         }
     }

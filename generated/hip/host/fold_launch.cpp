@@ -10,13 +10,17 @@ namespace {
 // Whether a few dense rows of floats are to be added up, unblended, into dense targets.
 bool is_short(const KernelArguments& arguments, int count) {
     const Geometry& geometry = arguments.geometry;
-    if (geometry.row_dims != 1 || geometry.column_dims > 1 || geometry.columns > 8 * kShortFoldRows) return false;
+    if (geometry.row_dims != 1 || geometry.column_dims > 1 || geometry.columns > 8 * kShortFoldRows)
+        return false;
     for (int i = 0; i < count; ++i) {
         const Operand &source = arguments.operands[i], &target = arguments.operands[count + i];
         const Index reach = geometry.rows + geometry.columns * source.strides[kInnerColumn];
-        if (!source.data || source.dtype != DType::float32 || source.strides[kInnerRow] != 1 || reach > INT32_MAX)
+        if (!source.data || source.dtype != DType::float32 || source.strides[kInnerRow] != 1 ||
+            reach > INT32_MAX)
             return false;
-        if (target.dtype == DType::float64 || target.strides[kInnerRow] != 1 || target.alpha != 1 || target.beta != 0) return false;
+        if (target.dtype == DType::float64 || target.strides[kInnerRow] != 1 || target.alpha != 1 ||
+            target.beta != 0)
+            return false;
     }
     return geometry.rows > 0;
 }

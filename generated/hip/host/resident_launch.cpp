@@ -18,7 +18,8 @@ Index most_partial_pitch(Index columns) { return round_up(columns, 4) + 8; }
 
 Operand partials_at(char* start, Index columns, const Operand& lead) {
     Operand partials = {};
-    partials.data = start + reinterpret_cast<uintptr_t>(lead.data) / element_bytes(lead.dtype) % 4 * sizeof(float);
+    partials.data =
+        start + reinterpret_cast<uintptr_t>(lead.data) / element_bytes(lead.dtype) % 4 * sizeof(float);
     partials.strides[kInnerRow] = round_up(columns, 4) + (lead.strides[kInnerRow] & 3);
     return partials;
 }
@@ -67,8 +68,7 @@ void fold_sums(const KernelPlan& kernel, const Problem& problem, const View& lea
     int count = 0;
     Index pitch = 0;
     const auto flush = [&] {
-        if (count)
-            launch_fold(problem, kernel.column_loops, sources, targets, count, copies, pitch, how);
+        if (count) launch_fold(problem, kernel.column_loops, sources, targets, count, copies, pitch, how);
         count = 0;
     };
     for (int i = kernel.facts.column_sums; i < kernel.facts.end; ++i) {

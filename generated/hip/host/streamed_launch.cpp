@@ -130,10 +130,11 @@ Index most_pieces(Index rows, Index columns, const Device& device) {
 Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_blocks, Index batch_length,
                     Index room, const Launch& how) {
     const Index batches = ceil_div(geometry.columns, batch_length);
-    const Index waves = how.choice->grid_waves,
-                wanted = ceil_div((waves ? waves : facts.paired ? 8 : 4) * blocks_at_once(how.device), row_blocks);
-    // A batch of pairs is too little work to pay for starting a block.
-    if (facts.stages == 0) return waves || facts.paired ? std::min(wanted, batches) : batches;
+    // Finding its place in a weight or a table makes a block too slow to start for just one batch.
+    const Index usual = facts.stages ? 4 : facts.paired ? 8 : facts.indices > facts.sides ? 16 : 0;
+    const Index waves = how.choice->grid_waves > 0 ? how.choice->grid_waves : usual;
+    const Index wanted = waves ? ceil_div(waves * blocks_at_once(how.device), row_blocks) : batches;
+    if (facts.stages == 0) return std::min(wanted, batches);
     // More launches only pay where one would leave much of the device idle for long.
     if (row_blocks >= blocks_at_once(how.device) || batches <= 4) return 1;
     return std::min({wanted, batches, room});
