@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from opsmith import loader, ops
+from opsmith.bench import torch_rig
 from opsmith.bench.rig import NumPyRig
 from opsmith.bench.runner import Runner, WrongResults
 from opsmith.bench.suites import SUITES, Case
@@ -127,3 +128,16 @@ def test_the_peer_of_a_users_spec_computes_that_spec(seed):
     reference = drawn.reference(arguments)
     for name, got in twin_of(workload_of(spec, case), "cpu")(inputs).items():
         torch.testing.assert_close(got.double(), reference[name], rtol=1e-6, atol=1e-6)
+
+
+def test_a_peer_that_cannot_take_a_shape_is_left_out(monkeypatch, capsys):
+    def refusing(inputs):
+        raise RuntimeError("the row is too long")
+
+    peers = {"fussy": refusing, "willing": lambda inputs: {"y": 2 * inputs["x"]}}
+    monkeypatch.setattr(torch_rig, "peer_forwards", lambda _: peers.items())
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
+    tensors = {"x": torch.ones(8), "dy": torch.ones(8)}
+    timed = torch_rig.TorchRig().peers(workload(Case("silu", {"x": (8,)})), tensors)
+    assert [entry[:2] for entry in timed] == [("willing", "forward"), ("willing", "backward")]
+    assert capsys.readouterr().err == "fussy is left out at 8: the row is too long\n"

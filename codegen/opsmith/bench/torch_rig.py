@@ -1,6 +1,7 @@
 """Benchmarks on a GPU through PyTorch, for CUDA or for ROCm."""
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -62,7 +63,14 @@ class TorchRig:
 
     def peers(self, workload: Workload, tensors: Tensors) -> Iterator[tuple[str, Direction, Work]]:
         for name, forward in peer_forwards(workload):
-            for direction, work in _passes(workload, forward, tensors):
+            try:
+                passes = list(_passes(workload, forward, tensors))
+                for _, work in passes:
+                    work()
+            except Exception as error:  # each peer has limits, and exceptions, of its own
+                print(f"{name} is left out at {workload.label}: {error}", file=sys.stderr)
+                continue
+            for direction, work in passes:
                 yield name, direction, work
 
     def copy(self) -> tuple[Work, int]:
@@ -73,7 +81,8 @@ class TorchRig:
         for _ in range(WARM_UPS):
             work()
         torch.cuda.synchronize()
-        with profile(activities=[ProfilerActivity.CUDA]) as recording:
+        # Without `acc_events` it warns of cycles, of which there is only one here.
+        with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as recording:
             for _ in range(REPEATS):
                 work()
             torch.cuda.synchronize()
