@@ -1,6 +1,7 @@
 """Markers, and the catalogue built once for all tests."""
 
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ os.environ.setdefault("OPSMITH_CACHE_DIR", str(CHECKOUT / "build" / "cache"))
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, as would its children, and some tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "slow: too heavy for `make test`; .ci/run runs it")
     config.addinivalue_line("markers", "gpu: needs a card, and OPSMITH_TARGET=amd or nvidia")
 

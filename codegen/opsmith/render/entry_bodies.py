@@ -75,7 +75,7 @@ class _Body:
                 return f"opsmith::{function}({label}, {descriptor}, {name})"
             case "descriptor":
                 return f"opsmith::given_or_null({label}, {descriptor}, nullptr)"
-            case "activation":
+            case "activation_descriptor":
                 return f"opsmith::given({label}, {name})"
             case "host_float":
                 return f"opsmith::host_float({label}, {name})"

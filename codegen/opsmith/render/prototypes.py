@@ -118,7 +118,7 @@ class Prototype:
         c_type = {
             "scalar": f"const {argument.c_type}",
             "host_float": "const void*",
-            "activation": const + ACTIVATION_TYPE,
+            "activation_descriptor": const + ACTIVATION_TYPE,
         }.get(argument.kind, argument.c_type)
         if not c_type:
             c_type = next(mode_enum(self.spec, m).name for m in self.spec.modes if m.name == argument.target)

@@ -136,7 +136,7 @@ class _Item:
         elif target and not self._fits(c_type, target):
             raise self.complain(f"a {quoted(c_type)} cannot give {quoted(target)}", "convert it in `with`")
         if c_type == ACTIVATION_TYPE:
-            return Argument(name, "activation")
+            return Argument(name, "activation_descriptor")
         return Argument(name, "enum" if c_type in enums() else "scalar", target, c_type)
 
     def _fits(self, c_type: str, target: str) -> bool:

@@ -235,5 +235,10 @@ def _type_of(argument: Argument) -> str:
     """Empty for what a step cannot read: the workspace, and the enum of one of the op's own modes."""
     if argument.kind == "scalar":
         return "real" if argument.c_type in REAL_TYPES else "integer"
-    kinds = {"tensor": "tensor", "descriptor": "tensor", "host_float": "real", "activation": "activation"}
+    kinds = {
+        "tensor": "tensor",
+        "descriptor": "tensor",
+        "host_float": "real",
+        "activation_descriptor": "activation",
+    }
     return kinds.get(argument.kind, argument.c_type)

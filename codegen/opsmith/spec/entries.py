@@ -6,7 +6,9 @@ from typing import Literal
 from opsmith.errors import Location
 
 PassName = Literal["forward", "backward"]
-ArgumentKind = Literal["tensor", "descriptor", "scalar", "enum", "host_float", "activation", "workspace"]
+ArgumentKind = Literal[
+    "tensor", "descriptor", "scalar", "enum", "host_float", "activation_descriptor", "workspace"
+]
 TermKind = Literal["constant", "argument", "field", "function", "operator", "enum", "view", "all"]
 
 PASSES: tuple[PassName, ...] = ("forward", "backward")
