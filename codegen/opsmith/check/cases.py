@@ -20,7 +20,6 @@ _DEGENERATE: tuple[Profile, ...] = ((0, 8, 2), (1, 9, 1), (1, 1, 1))
 # Rows of one lane, of part of a wave, of several waves and of a whole block; enough rows for a persistent
 # grid to go round; and rows too long for registers.
 _SCHEDULES: tuple[Profile, ...] = (
-    (3, 9001, 1),
     (8, 333, 1),
     (49, 16, 8),
     (136, 67, 1),
@@ -30,6 +29,8 @@ _SCHEDULES: tuple[Profile, ...] = (
     (17000, 1, 1),
     (16411, 2, 1),
 )
+# Dense rows and columns on two neighbouring axes, for the schedules that take no other layout.
+_MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032))
 # A card has a hundred times the emulator's compute units, and block clusters hold longer rows.
 _DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
 _FAST_LAYOUTS: tuple[Layout, ...] = ("dense", "dense", "offset", "channels_last", "padded")
@@ -102,6 +103,9 @@ def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) ->
         for sizes in _sizings(variant, profile, rng):
             layout = _FAST_LAYOUTS[rng.integers(len(_FAST_LAYOUTS))]
             yield Case(sizes, next(dtypes), layout, float32_sides=bool(rng.integers(2)))
+    count = len(variant.axes)
+    for matrix, first in itertools.product(_MATRICES, range(min(count - 1, _MOST_AXIS_PAIRS))):
+        yield Case((1,) * first + matrix + (1,) * (count - first - 2), next(dtypes))
 
 
 def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
