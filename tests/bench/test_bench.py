@@ -10,8 +10,9 @@ import torch
 
 from opsmith import loader, ops
 from opsmith.bench import torch_rig
+from opsmith.bench.report import Report
 from opsmith.bench.rig import NumPyRig
-from opsmith.bench.runner import Runner, WrongResults
+from opsmith.bench.runner import Runner, Timing, WrongResults
 from opsmith.bench.suites import SUITES, Case
 from opsmith.bench.twin import twin_of
 from opsmith.bench.workload import workload_of
@@ -141,3 +142,10 @@ def test_a_peer_that_cannot_take_a_shape_is_left_out(monkeypatch, capsys):
     timed = torch_rig.TorchRig().peers(workload(Case("silu", {"x": (8,)})), tensors)
     assert [entry[:2] for entry in timed] == [("willing", "forward"), ("willing", "backward")]
     assert capsys.readouterr().err == "fussy is left out at 8: the row is too long\n"
+
+
+@pytest.mark.parametrize(("floor", "cells"), [(2, ["4.0", "0.50", "0.25", "2.00"]), (0.1, ["4.00", "8.00"])])
+def test_calls_too_small_for_a_score_are_compared_by_time(floor, cells):
+    timing = Timing("silu", "forward", "8", "float32", floor, 4.0, {"eager": 8.0})
+    headers, (row,) = Report("a card", "a clock", 1.0, [timing]).table()
+    assert (row[4:], len(headers)) == (cells, len(row))

@@ -8,6 +8,8 @@ from statistics import geometric_mean
 from opsmith.bench.runner import Timing
 
 _PEER_MARKERS = "o^s"
+# In microseconds. Below this floor every score is near 0, and only times tell kernels apart.
+_SHORTEST_KERNEL = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Report:
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """Every score is the floor over the time, so 1.00 is the speed of a copy."""
+        if self.peers and all(timing.floor < _SHORTEST_KERNEL for timing in self.timings):
+            return self._table_of_times()
         headers = ["op", "pass", "shape", "type", "time, us", "opsmith", *self.peers]
         rows = [
             [t.op, t.direction, t.shape, t.dtype, f"{t.time:.1f}", f"{t.score:.2f}"]
@@ -31,6 +35,14 @@ class Report:
             for t in self.timings
         ]
         return headers + (["x best peer"] if self.peers else []), rows
+
+    def _table_of_times(self) -> tuple[list[str], list[list[str]]]:
+        headers = ["op", "pass", "shape", "type", *(f"{name}, us" for name in ("opsmith", *self.peers))]
+        return headers, [
+            [t.op, t.direction, t.shape, t.dtype, f"{t.time:.2f}"]
+            + [f"{t.peers[peer]:.2f}" if peer in t.peers else "" for peer in self.peers]
+            for t in self.timings
+        ]
 
     def summary(self) -> list[str]:
         scores = [timing.score for timing in self.timings]
