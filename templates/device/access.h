@@ -55,7 +55,7 @@ template <class Stored> OPSMITH_DEVICE Stored& at(const Operand& operand, Index 
 }
 
 template <class Format> OPSMITH_DEVICE char* address_of(const Operand& operand, Index offset) {
-    return operand.data + offset * kElementBytes<Format>;
+    return OPSMITH_MOVED(operand.data, offset * kElementBytes<Format>);
 }
 
 // The elements from `address` up to the next 16-byte boundary, in a row of `length`.

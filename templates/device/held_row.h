@@ -141,8 +141,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             OPSMITH_EACH(i, M::kResults) {
                 float values[kWidth];
                 OPSMITH_EACH(j, kWidth) values[j] = results[j][i];
-                store_values<Format, M::kBlends>(operand(At::kResults + i), starts[i] + bytes_to(k), values,
-                                                 kWidth);
+                store_values<Format, M::kBlends>(operand(At::kResults + i),
+                                                 OPSMITH_MOVED(starts[i], bytes_to(k)), values, kWidth);
             }
         }
         if (edge_column < 0) return;

@@ -9,6 +9,8 @@
 #define OPSMITH_UNROLL
 #define OPSMITH_ROLLED
 #define OPSMITH_IN_FOURS
+// A place in a left-out result is worked out but never used. On the host, null may not even be moved.
+#define OPSMITH_MOVED(address, bytes) ((address) ? (address) + (bytes) : nullptr)
 #define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
     void name(const void* arguments) { __VA_ARGS__(*static_cast<const ArgumentsOf<Math>*>(arguments)); }
 #else
@@ -29,6 +31,7 @@
 #define OPSMITH_UNROLL _Pragma("unroll")
 #define OPSMITH_ROLLED _Pragma("unroll 1")
 #define OPSMITH_IN_FOURS _Pragma("unroll 4")
+#define OPSMITH_MOVED(address, bytes) ((address) + (bytes))
 #define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
     __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) {  \
         __VA_ARGS__(reread(arguments));                                                                      \
