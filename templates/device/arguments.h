@@ -63,7 +63,7 @@ struct Geometry {
     bool flat;       // a full tensor's offset in its row is its column
 
     // Rows in registers: `tiles` blocks share a row, and a resident grid has `groups` rows in hand at once.
-    int tiles, groups;
+    int tiles, groups;                 // the short fold takes `tiles` as its number of arrays
     int prefetch_rows, prefetch_start; // the queue's depth, and its first byte in shared memory
 
     // Staged kernels write `runs` rows at once, and reduce rows together that lie `spacing` apart.
@@ -134,6 +134,9 @@ template <class M> struct Order {
 
 template <class M> using ArgumentsOf = Arguments<Order<M>::kEnd>;
 
+// C++ has no empty arrays.
+template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;
+
 // The steps of a streamed thread whose loads are in flight together.
 template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= 3 ? 4 : 2;
 
@@ -151,14 +154,11 @@ constexpr int kDirectElementsOf = kRowBytes <= 6    ? 32
                                                     : 8;
 
 // The chunks of each input that a thread copies into a staged tile, which so takes about 32 KB.
-template <class M> constexpr int kStagedChunksOf = M::kFull > 8 ? 1 : 8 / (M::kFull > 0 ? M::kFull : 1);
+template <class M> constexpr int kStagedChunksOf = kAtLeastOne<8 / kAtLeastOne<M::kFull>>;
 
 // What a staged tile keeps of each row's maths.
 template <class M> struct alignas(kChunkBytes) RowState {
     M maths;
 };
-
-// C++ has no empty arrays.
-template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;
 
 } // namespace opsmith

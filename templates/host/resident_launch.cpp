@@ -14,7 +14,7 @@ namespace {
 constexpr Index kMostRows = Index(1) << 28;
 
 // Rows of partial sums stand towards the 16-byte boundaries as the input's rows do, which takes some slack.
-Index most_partial_pitch(Index columns) { return round_up(columns, 4) + 8; }
+size_t partial_bytes(Index rows, Index columns) { return rows * (round_up(columns, 4) + 8) * sizeof(float); }
 
 Operand partials_at(char* start, Index columns, const Operand& lead) {
     Operand partials = {};
@@ -92,8 +92,8 @@ size_t resident_scratch_bytes(const KernelPlan& kernel, const Problem& problem, 
     const Index rows = extent_along(problem, kernel.row_loops),
                 columns = extent_along(problem, kernel.column_loops);
     const Index sums = kernel.facts.end - kernel.facts.column_sums;
-    return sums * most_partial_rows(kernel.facts, problem.dtype, rows, columns, device) *
-           most_partial_pitch(columns) * sizeof(float);
+    return sums *
+           partial_bytes(most_partial_rows(kernel.facts, problem.dtype, rows, columns, device), columns);
 }
 
 bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch& how, Scratch scratch) {
@@ -108,15 +108,15 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
         return false;
     if (!has_resident_layout(facts, problem.dtype, arguments)) return false;
 
-    const Index pitch = most_partial_pitch(geometry.columns);
     const Index partial_rows =
         most_partial_rows(facts, problem.dtype, geometry.rows, geometry.columns, how.device);
+    const size_t sum_bytes = partial_bytes(partial_rows, geometry.columns);
     Index most_groups = kMostRows;
     for (int i = facts.column_sums; i < facts.end; ++i) {
         arguments.operands[i] = {};
         if (!site.views[i].data) continue;
-        if (scratch.bytes < resident_scratch_bytes(kernel, problem, how.device)) return false;
-        char* const start = scratch.data + (i - facts.column_sums) * partial_rows * pitch * sizeof(float);
+        if (scratch.bytes < (facts.end - facts.column_sums) * sum_bytes) return false;
+        char* const start = scratch.data + (i - facts.column_sums) * sum_bytes;
         arguments.operands[i] = partials_at(start, geometry.columns, arguments.operands[0]);
         most_groups = partial_rows;
     }

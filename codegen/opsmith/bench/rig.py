@@ -14,6 +14,7 @@ from opsmith.check.values import find_domain
 from opsmith.plan.model import Direction
 from opsmith.run import LaunchChoice, Library, Op
 from opsmith.run.memory import Allocation, memory_of
+from opsmith.run.operand import numpy_type
 
 Work = Callable[[], object]
 Tensors = Mapping[str, Any]
@@ -79,7 +80,7 @@ class NumPyRig:
         return {
             name: np.asarray(
                 drawn[name] if name in drawn else rng.standard_normal(workload.shapes[name])
-            ).astype(workload.dtype_of(name))
+            ).astype(numpy_type(workload.dtype_of(name)))
             for name in names
         }
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
 import numpy as np
 
 from opsmith.bench.suites import Case
@@ -14,6 +13,7 @@ from opsmith.check.shapes import Sizing, find_sizing
 from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
 from opsmith.plan.model import Direction
+from opsmith.run.operand import ITEM_BYTES
 from opsmith.spec.c_api_passes import pass_tensors
 from opsmith.spec.model import Spec, Variant
 
@@ -62,7 +62,7 @@ class Workload:
         """What the pass must move: each of its full-size tensors once."""
         counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
         full = [name for name, count in counts.items() if 4 * count > max(counts.values())]
-        return sum(counts[name] * np.dtype(self.dtype_of(name)).itemsize for name in full)
+        return sum(counts[name] * ITEM_BYTES[self.dtype_of(name)] for name in full)
 
     def shrunk(self, elements: int) -> "Workload":
         """About that size, with the leading dimensions halved as far as the axes allow."""

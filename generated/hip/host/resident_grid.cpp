@@ -44,9 +44,10 @@ class GridChooser {
     }
 
     bool sides_lie_in_chunks() const {
+        if (facts.indices > facts.sides && has_edges()) return false;
         return std::all_of(operands + facts.sides, operands + facts.indices, [&](const Operand& side) {
             return side.data && side.dtype == dtype && is_dense_row(geometry, side) &&
-                   starts_on_a_chunk(side) && !has_edges();
+                   starts_on_a_chunk(side);
         });
     }
 
