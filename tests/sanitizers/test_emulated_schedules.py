@@ -52,9 +52,10 @@ def test_the_cases_reach_every_schedule(op, tmp_path):
     kernel = r"void name\(const void\* arguments\) \{"
     announcing = r"\g<0> static const int said = __builtin_puts(#name);"
     launched = check_edited(op, tmp_path, "hip/device/platform.h", kernel, announcing, status=0).stdout
-    own = ["forward_direct", "resident", "fold"] if op == "layer_norm" else ["direct", "across"]
-    for schedule in [*own, "staged", "thin", "along", "general"]:
-        assert re.search(f"(backward.*_|^|norm_){schedule}_", launched, re.MULTILINE), schedule
+    own = ["resident"] if op == "layer_norm" else ["direct", "across"]
+    wanted = [f"backward.*_{schedule}_" for schedule in (*own, "staged", "thin", "along", "general")]
+    wanted += ["forward_direct_", "^fold_(one|two)_", "^fold_general_short"] if op == "layer_norm" else []
+    assert [kernel for kernel in wanted if not re.search(kernel, launched, re.MULTILINE)] == []
 
 
 @pytest.mark.parametrize(

@@ -81,12 +81,10 @@ def test_every_fast_path_loads_sixteen_bytes_at_a_time(amd_library, arch, tmp_pa
 
 
 @pytest.mark.parametrize("arch", HIPRTC_ARCHS)
-def test_hiprtc_compiles_its_share_of_the_ops(arch):
-    """The ops are dealt out among the architectures: all on each would add ten minutes to CI."""
+def test_hiprtc_compiles_every_op(arch):
     require_hiprtc()
     sources = read_sources(GENERATED)
-    share = catalogue_paths()[HIPRTC_ARCHS.index(arch) :: len(HIPRTC_ARCHS)]
-    ops = {name: sources[name] for name in (f"hip/ops/{spec.stem}.hip" for spec in share)}
+    ops = {name: sources[name] for name in (f"hip/ops/{spec.stem}.hip" for spec in catalogue_paths())}
     headers = {name: content for name, content in sources.items() if name.endswith(".h")}
     kernels = resources(compile_code_objects(ops | headers, amd.hiprtc_compiler(arch), arch))
     assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(ops)
