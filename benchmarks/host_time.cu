@@ -12,7 +12,7 @@
 #include <vector>
 
 struct Payload {
-    char bytes[1232];
+    char bytes[1240];
 };
 
 __global__ void empty(Payload) {}

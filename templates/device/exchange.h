@@ -18,6 +18,11 @@ struct ClusterPost {
         asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
         return address;
     }
+    static OPSMITH_DEVICE int rank() {
+        int rank;
+        asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+        return rank;
+    }
     static OPSMITH_DEVICE void meet() {
         asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
     }
@@ -54,43 +59,53 @@ struct ClusterPost {
 
 #endif
 
-// Each wave leaves its total in a mailbox, and each term has two that are used in turn. A wave can only come
-// back to one after every wave has passed a later reduction, and so has read it: one barrier is enough.
+// The waves of a block leave their totals in one mailbox, and the blocks of a cluster theirs in another.
+// Each term has two of either, which are used in turn. A thread can only come back to one after every other
+// has passed a later reduction, and so has read it: one barrier is enough.
 class Exchange {
+    enum Senders { of_block, of_cluster };
+
     const int lanes, blocks, waves;
-    const int places; // in a mailbox: the waves, padded so that they can be read four at a time
     int turn = 0;
 
     // The first 16 bytes of shared memory are the cluster's counters.
-    OPSMITH_DEVICE float* mailbox(int term, int copy) const {
-        return reinterpret_cast<float*>(shared_memory() + kChunkBytes) + (2 * term + copy) * places;
+    static OPSMITH_DEVICE float* mailbox(int term, Senders senders, int copy) {
+        return reinterpret_cast<float*>(shared_memory() + kChunkBytes) +
+               (4 * term + 2 * senders + copy) * kMailboxPlaces;
     }
 
 #if __CUDA_ARCH__ >= 900
     OPSMITH_DEVICE ClusterPost post() const { return {ClusterPost::local(shared_memory())}; }
 #endif
 
-    template <class Stage> OPSMITH_DEVICE void pad(int& first_term) const {
+    // Places are read four at a time, so those that nobody writes must leave a total as it is.
+    template <class Stage> static OPSMITH_DEVICE void pad(Senders senders, int& first_term) {
         OPSMITH_EACH(t, Stage::kTerms)
             OPSMITH_EACH(copy, 2) {
-                mailbox(first_term + t, copy)[waves + threadIdx.x] = Term<Stage, float>::identity(t);
+                mailbox(first_term + t, senders, copy)[threadIdx.x] = Term<Stage, float>::identity(t);
             }
         first_term += Stage::kTerms;
     }
 
+    template <class... Stage> static OPSMITH_DEVICE void pad_all(Senders senders, unsigned count) {
+        [[maybe_unused]] int first_term = 0;
+        if (threadIdx.x >= count && threadIdx.x < kMailboxPlaces) (pad<Stage>(senders, first_term), ...);
+    }
+
     template <class Stage>
-    OPSMITH_DEVICE void read(float* totals, int first_term, int first, int step) const {
+    OPSMITH_DEVICE void read(float* totals, int first_term, Senders senders, int count) const {
         using Rule = Term<Stage, float>;
-        OPSMITH_EACH(t, Stage::kTerms) totals[t] = Rule::identity(t);
-        OPSMITH_ROLLED for (int place = first; place < places; place += step) {
+        OPSMITH_EACH(quarter, kMailboxPlaces / 4) {
+            if (quarter > 0 && 4 * quarter >= count) break;
             OPSMITH_EACH(t, Stage::kTerms) {
-                const Chunk four =
-                    load_chunk(reinterpret_cast<const char*>(mailbox(first_term + t, turn & 1) + place));
+                const float* const places = mailbox(first_term + t, senders, turn & 1) + 4 * quarter;
+                const Chunk four = load_chunk(reinterpret_cast<const char*>(places));
                 const float low =
                     Rule::combine(t, element_of<Float32>(four, 0), element_of<Float32>(four, 1));
                 const float high =
                     Rule::combine(t, element_of<Float32>(four, 2), element_of<Float32>(four, 3));
-                totals[t] = Rule::combine(t, totals[t], Rule::combine(t, low, high));
+                const float all = Rule::combine(t, low, high);
+                totals[t] = quarter > 0 ? Rule::combine(t, totals[t], all) : all;
             }
         }
     }
@@ -98,12 +113,13 @@ class Exchange {
   public:
     template <class... Stage>
     OPSMITH_DEVICE Exchange(int lanes, int blocks, Stages<Stage...>)
-        : lanes(lanes), blocks(blocks), waves(unsigned(blocks * lanes) / wave_size()),
-          places((waves + 3) & ~3) {
-        [[maybe_unused]] int first_term = 0;
-        if (waves + int(threadIdx.x) < places) (pad<Stage>(first_term), ...);
+        : lanes(lanes), blocks(blocks), waves(unsigned(lanes) / wave_size()) {
+        pad_all<Stage...>(of_block, waves);
 #if __CUDA_ARCH__ >= 900
-        if (blocks > 1) post().open();
+        if (blocks > 1) {
+            pad_all<Stage...>(of_cluster, blocks);
+            post().open();
+        }
 #endif
     }
 
@@ -114,31 +130,33 @@ class Exchange {
 #endif
     }
 
-    // `first_term` counts the earlier stages' terms, and `thread` counts across the cluster.
-    template <class Stage> OPSMITH_DEVICE void reduce(float* totals, int first_term, unsigned thread) {
+    // `first_term` counts the earlier stages' terms.
+    template <class Stage> OPSMITH_DEVICE void reduce(float* totals, int first_term) {
         if (lanes < wave_size()) return reduce_in_wave<Stage>(totals, 1, lanes);
         reduce_in_wave<Stage>(totals, 1, wave_size());
-        if (waves == 1) return;
+        if (waves * blocks == 1) return;
 
-        const int lane = threadIdx.x % wave_size(), wave = thread / wave_size();
+        if (threadIdx.x % wave_size() == 0) {
+            OPSMITH_EACH(t, Stage::kTerms)
+                mailbox(first_term + t, of_block, turn & 1)[threadIdx.x / wave_size()] = totals[t];
+        }
+        __syncthreads();
 #if __CUDA_ARCH__ >= 900
         if (blocks > 1) {
-            OPSMITH_EACH(t, Stage::kTerms) {
-                if (lane < blocks)
-                    post().send(turn & 1, lane, mailbox(first_term + t, turn & 1) + wave, totals[t]);
+            if (threadIdx.x < blocks) {
+                read<Stage>(totals, first_term, of_block, waves);
+                OPSMITH_EACH(t, Stage::kTerms) {
+                    const float* const place =
+                        mailbox(first_term + t, of_cluster, turn & 1) + ClusterPost::rank();
+                    post().send(turn & 1, threadIdx.x, place, totals[t]);
+                }
             }
-            post().receive(turn & 1, turn >> 1 & 1, waves * Stage::kTerms * sizeof(float));
-            read<Stage>(totals, first_term, 4 * lane, 4 * wave_size());
-            reduce_in_wave<Stage>(totals, 1, wave_size());
+            post().receive(turn & 1, turn >> 1 & 1, blocks * Stage::kTerms * sizeof(float));
+            read<Stage>(totals, first_term, of_cluster, blocks);
         } else
 #endif
-        {
-            if (lane == 0)
-                OPSMITH_EACH(t, Stage::kTerms) mailbox(first_term + t, turn & 1)[wave] = totals[t];
-            __syncthreads();
-            read<Stage>(totals, first_term, 0, 4);
-        }
-        turn = (turn + 1) & 3;
+            read<Stage>(totals, first_term, of_block, waves);
+        ++turn;
     }
 };
 

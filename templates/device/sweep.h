@@ -8,6 +8,7 @@ namespace opsmith {
 
 enum class Walk {
     along,   // a chunk holds neighbouring columns of one row
+    flat,    // the same, in the one short row of flat.h
     across,  // a chunk holds one column of neighbouring rows
     general, // one element at a time, of any type and at any stride
     edge,    // one element at a time, before and after the chunks of `along`
@@ -20,7 +21,7 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     using Real = typename M::Real;
     using At = Order<M>;
 
-    static constexpr bool kChunked = kWalk == Walk::along || kWalk == Walk::across;
+    static constexpr bool kChunked = kWalk == Walk::along || kWalk == Walk::flat || kWalk == Walk::across;
     // A chunk of a paired tensor holds both of its operands, and so half as many columns.
     static constexpr int kWidth = kChunked ? kChunkElements<Format> / (M::kPaired ? 2 : 1) : 1;
     static constexpr int kRows = kWalk == Walk::across ? kWidth : 1;
@@ -51,11 +52,13 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     template <int kFirst, int kCount, bool kDense>
     OPSMITH_DEVICE void find(Index column, Index* offsets) const {
         OPSMITH_EACH(i, kCount) offsets[kFirst + i] = row_offsets[kFirst + i];
-        if (kDense && kWalk == Walk::along && arguments.geometry.flat) {
+        if (kDense && (kWalk == Walk::flat || (kWalk == Walk::along && arguments.geometry.flat))) {
             OPSMITH_EACH(i, kCount) offsets[kFirst + i] += leads_pair(kFirst + i) ? 2 * column : column;
         } else if constexpr (kWalk == Walk::edge) {
             OPSMITH_EACH(i, kCount)
                 offsets[kFirst + i] += column * arguments.operands[kFirst + i].strides[kInnerColumn];
+        } else if constexpr (kWalk == Walk::flat) {
+            locate_near<kCount>(arguments.geometry, column, arguments.operands + kFirst, offsets + kFirst);
         } else if constexpr (kCount > 0) {
             locate<kInnerColumn, kCount, kChunked>(arguments.geometry, column, arguments.operands + kFirst,
                                                    offsets + kFirst);
@@ -68,7 +71,8 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         Real reals[kAtLeastOne < kChunked ? 0 : At::kIndices > ];
     };
 
-    OPSMITH_DEVICE void load(Index first, Index stride, Index end, Loaded* batch) const {
+    template <class Column>
+    OPSMITH_DEVICE void load(Column first, Column stride, Column end, Loaded* batch) const {
         [[maybe_unused]] Index offsets[kAtLeastOne<At::kIndices>][kBatch];
         OPSMITH_EACH(b, kBatch) {
             // A step past the end reads the first again, which is cheaper than a branch round the load.

@@ -42,7 +42,7 @@ struct Facts {
     Holding direct, resident;
     int staged_chunks, row_state_bytes;
     unsigned paired;
-    bool early_results;
+    bool early_results, early_sums;
 };
 
 template <class M, class At = Order<M>>
@@ -67,6 +67,7 @@ constexpr Facts facts_of = {
     sizeof(RowState<M>),
     M::kPaired,
     M::kEarlyResults,
+    M::kEarlySums,
 };
 
 // One compiled kernel for each type; null where there is none.
@@ -89,7 +90,7 @@ struct KernelPlan {
     Loops row_loops, column_loops;
     List<Source> operands;
     List<ScalarSource> scalars;
-    ByType staged, thin, direct, resident, along, across, general;
+    ByType staged, thin, direct, resident, flat, along, across, general;
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.

@@ -50,6 +50,7 @@ def build_kernel(
         # A sweep that writes cannot be spared.
         find_shortcut(sweeps[:-1] if is_early else sweeps),
         early_results=is_early,
+        early_sums=bool(column_sums and sweeps) and rounds.known_in_first_sweep(column_sums),
         blends=not written.isdisjoint(graph.spec.blend),
         repeatable=graph.seeks_maximum,
     )

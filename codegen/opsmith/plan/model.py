@@ -10,7 +10,7 @@ from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Variant
 
 Direction = Literal["forward", "backward"]
-Walk = Literal["staged", "thin", "direct", "resident", "along", "across", "general"]
+Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "across", "general"]
 
 
 class Role(IntEnum):
@@ -119,6 +119,7 @@ class Kernel:
     result_lines: tuple[Line, ...]
     shortcut: Shortcut | None
     early_results: bool
+    early_sums: bool
     blends: bool
     repeatable: bool
 

@@ -57,6 +57,9 @@ def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
         return ("general",)
     loops = (graph.inputs | graph.results)[full[0].name].loops
     walks: list[Walk] = []
+    is_pointwise = not (kernel.rows or kernel.rounds or kernel.having(Role.ROW_RESULTS))
+    if is_pointwise and kernel.having(Role.SIDES):
+        walks.append("flat")
     if not kernel.rows or set(loops[: len(kernel.columns)]) != kernel.columns:
         walks.append("along")
     if set(loops[: len(kernel.rows)]) != kernel.rows:

@@ -65,6 +65,9 @@ class Rounds:
     def element_lines(self, wanted: Iterable[str]) -> tuple[Line, ...]:
         return tuple(self._line(self._nodes[name]) for name in self._closure(wanted, self._element_nodes))
 
+    def known_in_first_sweep(self, names: Iterable[str]) -> bool:
+        return not any(self._after.get(name) for name in names)
+
     def known_in_last_sweep(self, names: Iterable[str]) -> bool:
         return all(self._after.get(name, 0) < len(self._terms) for name in names)
 

@@ -24,6 +24,7 @@ _WALKS: dict[Walk, tuple[str, ...]] = {
     "thin": _FAST,
     "direct": _FAST,
     "resident": _FAST,
+    "flat": _FAST,
     "along": _FAST,
     "across": _FAST,
     "general": ("f32", "f64"),

@@ -100,7 +100,11 @@ class MathsWriter:
             lines.append(
                 f"static constexpr int kShortcutStage = {shortcut.round}, kShortcutTerm = {shortcut.term};"
             )
-        flags = {"kBlends": kernel.blends, "kEarlyResults": kernel.early_results}
+        flags = {
+            "kBlends": kernel.blends,
+            "kEarlyResults": kernel.early_results,
+            "kEarlySums": kernel.early_sums,
+        }
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 
     def _declarations(self) -> list[str]:

@@ -50,6 +50,21 @@ OPSMITH_DEVICE void locate(const Geometry& geometry, Index position, const Opera
     }
 }
 
+// The same for a column, where there are at most kFlatDims dimensions and offsets too have only 32 bits.
+template <int kCount>
+OPSMITH_DEVICE void locate_near(const Geometry& geometry, unsigned position, const Operand* operands,
+                                Index* offsets) {
+    int sums[kAtLeastOne<kCount>] = {};
+    OPSMITH_EACH(dim, kFlatDims) {
+        const Extent& extent = geometry.dims[dim];
+        const unsigned quotient = dim + 1 < kFlatDims ? multiply_high(position, extent.reciprocal) : 0;
+        const int remainder = position - quotient * unsigned(extent.size);
+        OPSMITH_EACH(i, kCount) sums[i] += remainder * int(operands[i].strides[dim]);
+        position = quotient;
+    }
+    OPSMITH_EACH(i, kCount) offsets[i] += sums[i];
+}
+
 template <class Stored> OPSMITH_DEVICE Stored& at(const Operand& operand, Index offset) {
     return reinterpret_cast<Stored*>(operand.data)[offset];
 }

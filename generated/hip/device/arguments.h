@@ -8,8 +8,11 @@ namespace opsmith {
 
 constexpr int kChunkBytes = 16;
 constexpr int kStreamedThreads = 256;
+constexpr int kFlatThreads = 128;
+constexpr int kFlatDims = 4;
 constexpr int kResidentThreads = 512;
-constexpr int kBanks = 32; // of shared memory, each four bytes wide
+constexpr int kBanks = 32;         // of shared memory, each four bytes wide
+constexpr int kMailboxPlaces = 16; // the most waves in a block, and blocks in a cluster
 constexpr int kThinElements = 8;
 constexpr int kShortFoldRows = 8;
 constexpr int kMaxPrefetchRows = 4;
@@ -65,6 +68,7 @@ struct Geometry {
     // Rows in registers: `tiles` blocks share a row, and a resident grid has `groups` rows in hand at once.
     int tiles, groups;                 // the short fold takes `tiles` as its number of arrays
     int prefetch_rows, prefetch_start; // the queue's depth, and its first byte in shared memory
+    int first_summing_block;           // of a thin grid; 0 if its column sums are left to a fold
 
     // Staged kernels write `runs` rows at once, and reduce rows together that lie `spacing` apart.
     int runs, spacing;
@@ -113,6 +117,7 @@ struct Maths {
     static constexpr unsigned kPaired = 0;       // bit i: operands i and i + 1 alternate in memory
     static constexpr bool kBlends = false;       // a result may be blended into what is there
     static constexpr bool kEarlyResults = false; // the last stage's sweep can write the results
+    static constexpr bool kEarlySums = false;    // the column sums wait for no stage
     static constexpr Shortcut kShortcut = Shortcut::none;
     static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
     using Rounds = Stages<>;

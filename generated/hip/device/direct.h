@@ -8,8 +8,7 @@
 
 namespace opsmith {
 
-// A call with few rows waits mostly for its instructions to arrive. So the thin form has no edges, no
-// cluster and few elements, and it also takes column sums, of which every row then leaves its own.
+// The thin form (thin.h) has no edges, no cluster and few elements.
 template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(const ArgumentsOf<M>& arguments) {
     constexpr int kInputs = Order<M>::kIndices;
     constexpr int kElements = kThin ? kThinElements : kDirectElementsOf<M, kElementBytes<Format>>;
@@ -31,7 +30,7 @@ template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(cons
     Exchange exchange(arguments.geometry.lanes, kThin ? 1 : arguments.geometry.tiles, typename M::Rounds{});
     held.reduce_row(exchange, typename M::Rounds{});
     held.write_row(held.group);
-    held.write_sums();
+    if (!arguments.geometry.first_summing_block) held.write_sums();
     exchange.close();
 }
 
@@ -44,5 +43,3 @@ constexpr int kDirectBlocksOf = Order<M>::kIndices * kDirectElementsOf<M, kBytes
 #define OPSMITH_DIRECT_KERNEL(name, Math, Format)                                                            \
     OPSMITH_KERNEL(name, OPSMITH_BLOCKS_OF(kResidentThreads, kDirectBlocksOf<Math, Format>), Math,           \
                    run_direct<Math, Format, false>)
-#define OPSMITH_THIN_KERNEL(name, Math, Format)                                                              \
-    OPSMITH_KERNEL(name, kResidentThreads, Math, run_direct<Math, Format, true>)

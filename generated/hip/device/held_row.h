@@ -26,7 +26,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     };
 
     const ArgumentsOf<M>* arguments;
-    int thread;                     // among those that share the row
+    int from_last;                  // the threads after this one that share the row
     int group;                      // this thread's first row
     int first_column, chunk_stride; // of its chunks
     int chunk_count;
@@ -60,7 +60,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     OPSMITH_DEVICE HeldRow(const ArgumentsOf<M>& given, bool has_edges) : arguments(&given) {
         const int lanes = geometry().lanes, tiles = geometry().tiles;
         const int slot = threadIdx.x >> geometry().adjacent_bits;
-        thread = (blockIdx.x - set() * tiles - slot) * lanes + threadIdx.x;
+        const int thread = (blockIdx.x - set() * tiles - slot) * lanes + threadIdx.x;
+        from_last = tiles * lanes - 1 - thread;
         group = set() * geometry().slots + slot;
 
         const int columns = int(geometry().columns);
@@ -71,10 +72,11 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         chunk_stride = tiles * lanes * kWidth;
         chunk_count = 0;
         OPSMITH_EACH(k, kChunks) chunk_count += first_column + k * chunk_stride < tail;
-        edge_column = !has_edges                         ? -1
-                      : thread < head                    ? thread
-                      : tail + (thread - head) < columns ? tail + (thread - head)
-                                                         : -1;
+        // The last threads have the fewest chunks, so they take the edges and the row's results.
+        edge_column = !has_edges                            ? -1
+                      : from_last < head                    ? from_last
+                      : tail + (from_last - head) < columns ? tail + (from_last - head)
+                                                            : -1;
     }
 
     OPSMITH_DEVICE void fetch(Extras& into, int row) const {
@@ -110,7 +112,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
                 OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
-        exchange.reduce<Stage>(totals, first_term, thread);
+        exchange.reduce<Stage>(totals, first_term);
         first_term += Stage::kTerms;
         maths.finish(Stage{}, totals);
 
@@ -158,7 +160,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         refresh();
         if (row >= rows()) return;
         if constexpr (kAllResults > 0) write_elements(row);
-        if (thread == 0) store_row_results<M, Format>(*arguments, maths, row);
+        if (from_last == 0) store_row_results<M, Format>(*arguments, maths, row);
     }
 
     // Each group of threads leaves one row of partial sums, for a fold to add up. It is cut as the row is.

@@ -89,8 +89,7 @@ class GridChooser {
         geometry.reciprocal = extent_of(geometry.tiles).reciprocal;
 
         const unsigned cluster = facts.stages ? geometry.tiles : 1;
-        const Index waves = cluster * geometry.lanes / device.wave_size;
-        const Index mailbox_bytes = 2 * facts.terms * round_up(waves, 4) * sizeof(float);
+        const Index mailbox_bytes = 4 * facts.terms * kMailboxPlaces * sizeof(float);
         return {0, unsigned(geometry.lanes * geometry.slots), unsigned(kChunkBytes + mailbox_bytes), cluster};
     }
 

@@ -12,6 +12,8 @@ namespace {
 
 // Rows and strides are counted in 32 bits, with room to look ahead.
 constexpr Index kMostRows = Index(1) << 28;
+// A summing thread takes the rows one after another; with more than this, a fold is quicker.
+constexpr Index kMostRowsSummedAtOnce = 32;
 
 // Rows of partial sums stand towards the 16-byte boundaries as the input's rows do, which takes some slack.
 size_t partial_bytes(Index rows, Index columns) { return rows * (round_up(columns, 4) + 8) * sizeof(float); }
@@ -59,6 +61,36 @@ bool has_resident_layout(const Facts& facts, DType dtype, const KernelArguments&
 bool sum_alike(const Problem& problem, const View& a, const View& b) {
     return std::equal(a.strides, a.strides + problem.rank, b.strides,
                       [](Index x, Index y) { return !x == !y; });
+}
+
+// Whether a thin launch can add up its own column sums, straight into dense targets.
+bool can_sum_at_once(const Facts& facts, const Site& site, const KernelArguments& arguments) {
+    const Operand* const operands = arguments.operands;
+    if (!facts.early_sums || arguments.geometry.rows > kMostRowsSummedAtOnce) return false;
+    // In place, the rows' blocks would overwrite what the summing blocks have yet to read.
+    for (int i = facts.results; i < facts.row_results; ++i) {
+        const auto is_overwritten = [&](const Operand& input) { return input.data == operands[i].data; };
+        if (std::any_of(operands, operands + facts.indices, is_overwritten)) return false;
+    }
+    for (int i = facts.column_sums; i < facts.end; ++i) {
+        const View& target = site.views[i];
+        if (!target.data) continue;
+        if (target.dtype != operands[0].dtype && target.dtype != DType::float32) return false;
+        for (int dim = 0; dim < site.rank; ++dim) {
+            if (site.dims[dim].role == Site::column && target.strides[dim] != site.views[0].strides[dim])
+                return false;
+        }
+    }
+    return true;
+}
+
+void add_summing_blocks(const Facts& facts, const Site& site, KernelArguments& arguments, Grid& grid) {
+    for (int i = facts.column_sums; i < facts.end; ++i) {
+        const View& target = site.views[i];
+        arguments.operands[i] = {target.data, target.dtype, 0, {}, target.alpha, target.beta};
+    }
+    arguments.geometry.first_summing_block = int(grid.blocks);
+    grid.blocks += unsigned(ceil_div(arguments.geometry.columns, grid.threads));
 }
 
 // The partial sums lie as the leading input's rows do.
@@ -122,11 +154,14 @@ bool try_resident(const KernelPlan& kernel, const Problem& problem, const Launch
     }
     if (most_groups == 0) return false;
 
-    const ResidentGrid chosen = choose_resident_grid(kernel, most_groups, how, arguments);
+    ResidentGrid chosen = choose_resident_grid(kernel, most_groups, how, arguments);
     if (!chosen.kernel) return false;
     set_scalars(problem, kernel, arguments);
+    const bool sums_at_once =
+        chosen.kernel == kernel.thin[problem.dtype] && can_sum_at_once(facts, site, arguments);
+    if (sums_at_once) add_summing_blocks(facts, site, arguments, chosen.grid);
     launch_kernel(how.device, chosen.kernel, chosen.grid, &arguments, how.stream);
-    fold_sums(kernel, problem, site.views[0], arguments, chosen.partial_rows, how);
+    if (!sums_at_once) fold_sums(kernel, problem, site.views[0], arguments, chosen.partial_rows, how);
     return true;
 }
 

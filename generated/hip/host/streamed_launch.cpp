@@ -153,6 +153,21 @@ bool is_flat(const Facts& facts, const KernelArguments& arguments) {
     return true;
 }
 
+// Whether chunks that could move along the row also lie as device/flat.h wants them.
+bool suits_flat_kernel(const Facts& facts, DType dtype, const KernelArguments& arguments) {
+    const Geometry& geometry = arguments.geometry;
+    const int width = chunk_width(facts, dtype);
+    if (!geometry.flat || geometry.column_dims > kFlatDims || geometry.columns > INT32_MAX) return false;
+    if (geometry.columns == 0 || geometry.columns % width != 0) return false;
+    if (!is_aligned(arguments.operands[leading_operand(facts)], kInnerColumn, width)) return false;
+    return std::all_of(arguments.operands, arguments.operands + facts.end, [&](const Operand& operand) {
+        Index reach = 0;
+        for (int place = 0; place < geometry.column_dims; ++place)
+            reach += (geometry.dims[place].size - 1) * std::llabs(operand.strides[place]);
+        return reach <= INT32_MAX;
+    });
+}
+
 } // namespace
 
 size_t streamed_scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
@@ -173,12 +188,19 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
     Geometry& geometry = arguments.geometry;
     if (geometry.rows == 0) return;
     const Walk walk = choose_walk(kernel, dtype, arguments);
+    geometry.flat = is_flat(facts, arguments);
+    if (kernel.flat[dtype] && walk.kernel == kernel.along[dtype] &&
+        suits_flat_kernel(facts, dtype, arguments)) {
+        const Index blocks = ceil_div(geometry.columns, kFlatThreads * facts.batch * walk.columns);
+        const Grid grid = {unsigned(blocks), kFlatThreads, 0, 1};
+        return launch_kernel(how.device, kernel.flat[dtype], grid, &arguments, how.stream);
+    }
+
     const int real_bytes = element_bytes(arithmetic_of(dtype));
     const Index piece_bytes = geometry.rows * partial_values(facts) * real_bytes;
     const Index room = std::min<Index>(facts.terms ? scratch.bytes / piece_bytes : 0,
                                        most_pieces(geometry.rows, geometry.columns, how.device));
 
-    geometry.flat = is_flat(facts, arguments);
     geometry.lanes = choose_lanes(facts, walk, geometry, how, room > 1);
     geometry.slots = kStreamedThreads / geometry.lanes;
     geometry.lane_stride = walk.rows_adjacent ? geometry.slots : 1;

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -230,6 +232,7 @@ template <class Fn> struct AddLayerNormBackwardFusedMaths : Maths {
     static constexpr int kRowReals = 2; // mean, rstd
     static constexpr int kResults = 2; // dx, dx2
     static constexpr int kColumnSums = 2; // dweight, dbias
+    static constexpr bool kEarlySums = true;
     using Sweep1 = Stage<0, 2>;
     using Rounds = Stages<Sweep1>;
 
@@ -336,6 +339,7 @@ const KernelPlan add_layer_norm_forward_plan = {
     /* resident */ {kernel(add_layer_norm_forward_resident_f16),
         kernel(add_layer_norm_forward_resident_bf16), kernel(add_layer_norm_forward_resident_f32),
         nullptr},
+    /* flat */ {},
     /* along */ {kernel(add_layer_norm_forward_along_f16), kernel(add_layer_norm_forward_along_bf16),
         kernel(add_layer_norm_forward_along_f32), nullptr},
     /* across */ {},
@@ -365,6 +369,7 @@ const KernelPlan add_layer_norm_backward_step1_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(add_layer_norm_backward_step1_along_f16),
         kernel(add_layer_norm_backward_step1_along_bf16),
         kernel(add_layer_norm_backward_step1_along_f32), nullptr},
@@ -397,6 +402,7 @@ const KernelPlan add_layer_norm_backward_step2_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {},
     /* across */ {kernel(add_layer_norm_backward_step2_across_f16),
         kernel(add_layer_norm_backward_step2_across_bf16),
@@ -436,6 +442,7 @@ const KernelPlan add_layer_norm_backward_fused_plan = {
     /* resident */ {kernel(add_layer_norm_backward_fused_resident_f16),
         kernel(add_layer_norm_backward_fused_resident_bf16),
         kernel(add_layer_norm_backward_fused_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {},
     /* across */ {},
     /* general */ {},

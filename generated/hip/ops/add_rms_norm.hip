@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -178,6 +180,7 @@ template <class Fn> struct AddRmsNormBackwardFusedMaths : Maths {
     static constexpr int kRowReals = 1; // rstd
     static constexpr int kResults = 2; // dx, dresidual
     static constexpr int kColumnSums = 1; // dweight
+    static constexpr bool kEarlySums = true;
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
@@ -262,6 +265,7 @@ const KernelPlan add_rms_norm_forward_plan = {
         kernel(add_rms_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(add_rms_norm_forward_resident_f16), kernel(add_rms_norm_forward_resident_bf16),
         kernel(add_rms_norm_forward_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {kernel(add_rms_norm_forward_along_f16), kernel(add_rms_norm_forward_along_bf16),
         kernel(add_rms_norm_forward_along_f32), nullptr},
     /* across */ {},
@@ -288,6 +292,7 @@ const KernelPlan add_rms_norm_backward_step1_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(add_rms_norm_backward_step1_along_f16),
         kernel(add_rms_norm_backward_step1_along_bf16),
         kernel(add_rms_norm_backward_step1_along_f32), nullptr},
@@ -317,6 +322,7 @@ const KernelPlan add_rms_norm_backward_step2_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {},
     /* across */ {kernel(add_rms_norm_backward_step2_across_f16),
         kernel(add_rms_norm_backward_step2_across_bf16),
@@ -354,6 +360,7 @@ const KernelPlan add_rms_norm_backward_fused_plan = {
     /* resident */ {kernel(add_rms_norm_backward_fused_resident_f16),
         kernel(add_rms_norm_backward_fused_resident_bf16),
         kernel(add_rms_norm_backward_fused_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {},
     /* across */ {},
     /* general */ {},

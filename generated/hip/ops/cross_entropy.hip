@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -157,6 +159,7 @@ const KernelPlan cross_entropy_forward_plan = {
     /* direct */ {kernel(cross_entropy_forward_direct_f16), kernel(cross_entropy_forward_direct_bf16),
         kernel(cross_entropy_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(cross_entropy_forward_along_f16), kernel(cross_entropy_forward_along_bf16),
         kernel(cross_entropy_forward_along_f32), nullptr},
     /* across */ {},
@@ -185,6 +188,7 @@ const KernelPlan cross_entropy_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(cross_entropy_backward_along_f16), kernel(cross_entropy_backward_along_bf16),
         kernel(cross_entropy_backward_along_f32), nullptr},
     /* across */ {},

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -94,6 +96,7 @@ const KernelPlan elu_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(elu_forward_along_f16), kernel(elu_forward_along_bf16),
         kernel(elu_forward_along_f32), nullptr},
     /* across */ {},
@@ -119,6 +122,7 @@ const KernelPlan elu_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(elu_backward_along_f16), kernel(elu_backward_along_bf16),
         kernel(elu_backward_along_f32), nullptr},
     /* across */ {},

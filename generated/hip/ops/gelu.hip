@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -134,6 +136,7 @@ const KernelPlan gelu_none_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(gelu_none_forward_along_f16), kernel(gelu_none_forward_along_bf16),
         kernel(gelu_none_forward_along_f32), nullptr},
     /* across */ {},
@@ -156,6 +159,7 @@ const KernelPlan gelu_none_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(gelu_none_backward_along_f16), kernel(gelu_none_backward_along_bf16),
         kernel(gelu_none_backward_along_f32), nullptr},
     /* across */ {},
@@ -177,6 +181,7 @@ const KernelPlan gelu_tanh_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(gelu_tanh_forward_along_f16), kernel(gelu_tanh_forward_along_bf16),
         kernel(gelu_tanh_forward_along_f32), nullptr},
     /* across */ {},
@@ -199,6 +204,7 @@ const KernelPlan gelu_tanh_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(gelu_tanh_backward_along_f16), kernel(gelu_tanh_backward_along_bf16),
         kernel(gelu_tanh_backward_along_f32), nullptr},
     /* across */ {},

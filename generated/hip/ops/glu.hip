@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -91,6 +93,7 @@ const KernelPlan glu_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(glu_forward_along_f16), kernel(glu_forward_along_bf16),
         kernel(glu_forward_along_f32), nullptr},
     /* across */ {},
@@ -114,6 +117,7 @@ const KernelPlan glu_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(glu_backward_along_f16), kernel(glu_backward_along_bf16),
         kernel(glu_backward_along_f32), nullptr},
     /* across */ {},

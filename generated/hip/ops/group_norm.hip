@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -228,6 +230,7 @@ const KernelPlan group_norm_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(group_norm_forward_along_f16), kernel(group_norm_forward_along_bf16),
         kernel(group_norm_forward_along_f32), nullptr},
     /* across */ {},
@@ -257,6 +260,7 @@ const KernelPlan group_norm_backward_step1_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(group_norm_backward_step1_along_f16),
         kernel(group_norm_backward_step1_along_bf16), kernel(group_norm_backward_step1_along_f32),
         nullptr},
@@ -287,6 +291,7 @@ const KernelPlan group_norm_backward_step2_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(group_norm_backward_step2_along_f16),
         kernel(group_norm_backward_step2_along_bf16), kernel(group_norm_backward_step2_along_f32),
         nullptr},

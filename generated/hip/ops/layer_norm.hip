@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -213,6 +215,7 @@ template <class Fn> struct LayerNormBackwardFusedMaths : Maths {
     static constexpr int kRowReals = 2; // mean, rstd
     static constexpr int kResults = 1; // dx
     static constexpr int kColumnSums = 2; // dweight, dbias
+    static constexpr bool kEarlySums = true;
     using Sweep1 = Stage<0, 2>;
     using Rounds = Stages<Sweep1>;
 
@@ -308,6 +311,7 @@ const KernelPlan layer_norm_forward_plan = {
         kernel(layer_norm_forward_direct_f32), nullptr},
     /* resident */ {kernel(layer_norm_forward_resident_f16), kernel(layer_norm_forward_resident_bf16),
         kernel(layer_norm_forward_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {kernel(layer_norm_forward_along_f16), kernel(layer_norm_forward_along_bf16),
         kernel(layer_norm_forward_along_f32), nullptr},
     /* across */ {},
@@ -336,6 +340,7 @@ const KernelPlan layer_norm_backward_step1_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(layer_norm_backward_step1_along_f16),
         kernel(layer_norm_backward_step1_along_bf16), kernel(layer_norm_backward_step1_along_f32),
         nullptr},
@@ -366,6 +371,7 @@ const KernelPlan layer_norm_backward_step2_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {},
     /* across */ {kernel(layer_norm_backward_step2_across_f16),
         kernel(layer_norm_backward_step2_across_bf16),
@@ -402,6 +408,7 @@ const KernelPlan layer_norm_backward_fused_plan = {
     /* resident */ {kernel(layer_norm_backward_fused_resident_f16),
         kernel(layer_norm_backward_fused_resident_bf16),
         kernel(layer_norm_backward_fused_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {},
     /* across */ {},
     /* general */ {},

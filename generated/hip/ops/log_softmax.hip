@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -156,6 +158,7 @@ const KernelPlan log_softmax_forward_plan = {
     /* direct */ {kernel(log_softmax_forward_direct_f16), kernel(log_softmax_forward_direct_bf16),
         kernel(log_softmax_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(log_softmax_forward_along_f16), kernel(log_softmax_forward_along_bf16),
         kernel(log_softmax_forward_along_f32), nullptr},
     /* across */ {kernel(log_softmax_forward_across_f16), kernel(log_softmax_forward_across_bf16),
@@ -182,6 +185,7 @@ const KernelPlan log_softmax_backward_plan = {
     /* direct */ {kernel(log_softmax_backward_direct_f16), kernel(log_softmax_backward_direct_bf16),
         kernel(log_softmax_backward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(log_softmax_backward_along_f16), kernel(log_softmax_backward_along_bf16),
         kernel(log_softmax_backward_along_f32), nullptr},
     /* across */ {kernel(log_softmax_backward_across_f16), kernel(log_softmax_backward_across_bf16),

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -28,6 +30,9 @@ template <class Fn> struct PreluForwardMaths : Maths {
     }
 };
 
+OPSMITH_FLAT_KERNEL(prelu_forward_flat_f16, PreluForwardMaths<Quick>, Float16)
+OPSMITH_FLAT_KERNEL(prelu_forward_flat_bf16, PreluForwardMaths<Quick>, BFloat16)
+OPSMITH_FLAT_KERNEL(prelu_forward_flat_f32, PreluForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(prelu_forward_along_f16, PreluForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(prelu_forward_along_bf16, PreluForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(prelu_forward_along_f32, PreluForwardMaths<Precise<float>>, Float32)
@@ -157,6 +162,8 @@ const KernelPlan prelu_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {kernel(prelu_forward_flat_f16), kernel(prelu_forward_flat_bf16),
+        kernel(prelu_forward_flat_f32), nullptr},
     /* along */ {kernel(prelu_forward_along_f16), kernel(prelu_forward_along_bf16),
         kernel(prelu_forward_along_f32), nullptr},
     /* across */ {},
@@ -179,6 +186,7 @@ const KernelPlan prelu_forward_fused_plan = {
     /* direct */ {},
     /* resident */ {kernel(prelu_forward_fused_resident_f16), kernel(prelu_forward_fused_resident_bf16),
         kernel(prelu_forward_fused_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {},
     /* across */ {},
     /* general */ {},
@@ -201,6 +209,7 @@ const KernelPlan prelu_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(prelu_backward_along_f16), kernel(prelu_backward_along_bf16),
         kernel(prelu_backward_along_f32), nullptr},
     /* across */ {kernel(prelu_backward_across_f16), kernel(prelu_backward_across_bf16),
@@ -227,6 +236,7 @@ const KernelPlan prelu_backward_fused_plan = {
     /* direct */ {},
     /* resident */ {kernel(prelu_backward_fused_resident_f16), kernel(prelu_backward_fused_resident_bf16),
         kernel(prelu_backward_fused_resident_f32), nullptr},
+    /* flat */ {},
     /* along */ {},
     /* across */ {},
     /* general */ {},

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -34,6 +36,9 @@ template <class Fn> struct RopeForwardMaths : Maths {
     }
 };
 
+OPSMITH_FLAT_KERNEL(rope_forward_flat_f16, RopeForwardMaths<Quick>, Float16)
+OPSMITH_FLAT_KERNEL(rope_forward_flat_bf16, RopeForwardMaths<Quick>, BFloat16)
+OPSMITH_FLAT_KERNEL(rope_forward_flat_f32, RopeForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(rope_forward_along_f16, RopeForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(rope_forward_along_bf16, RopeForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(rope_forward_along_f32, RopeForwardMaths<Precise<float>>, Float32)
@@ -61,6 +66,9 @@ template <class Fn> struct RopeBackwardMaths : Maths {
     }
 };
 
+OPSMITH_FLAT_KERNEL(rope_backward_flat_f16, RopeBackwardMaths<Quick>, Float16)
+OPSMITH_FLAT_KERNEL(rope_backward_flat_bf16, RopeBackwardMaths<Quick>, BFloat16)
+OPSMITH_FLAT_KERNEL(rope_backward_flat_f32, RopeBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(rope_backward_along_f16, RopeBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(rope_backward_along_bf16, RopeBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(rope_backward_along_f32, RopeBackwardMaths<Precise<float>>, Float32)
@@ -95,6 +103,8 @@ const KernelPlan rope_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {kernel(rope_forward_flat_f16), kernel(rope_forward_flat_bf16),
+        kernel(rope_forward_flat_f32), nullptr},
     /* along */ {kernel(rope_forward_along_f16), kernel(rope_forward_along_bf16),
         kernel(rope_forward_along_f32), nullptr},
     /* across */ {},
@@ -121,6 +131,8 @@ const KernelPlan rope_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {kernel(rope_backward_flat_f16), kernel(rope_backward_flat_bf16),
+        kernel(rope_backward_flat_f32), nullptr},
     /* along */ {kernel(rope_backward_along_f16), kernel(rope_backward_along_bf16),
         kernel(rope_backward_along_f32), nullptr},
     /* across */ {},

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -33,6 +35,9 @@ template <class Fn> struct RopeHalfForwardMaths : Maths {
     }
 };
 
+OPSMITH_FLAT_KERNEL(rope_half_forward_flat_f16, RopeHalfForwardMaths<Quick>, Float16)
+OPSMITH_FLAT_KERNEL(rope_half_forward_flat_bf16, RopeHalfForwardMaths<Quick>, BFloat16)
+OPSMITH_FLAT_KERNEL(rope_half_forward_flat_f32, RopeHalfForwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(rope_half_forward_along_f16, RopeHalfForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(rope_half_forward_along_bf16, RopeHalfForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(rope_half_forward_along_f32, RopeHalfForwardMaths<Precise<float>>, Float32)
@@ -59,6 +64,9 @@ template <class Fn> struct RopeHalfBackwardMaths : Maths {
     }
 };
 
+OPSMITH_FLAT_KERNEL(rope_half_backward_flat_f16, RopeHalfBackwardMaths<Quick>, Float16)
+OPSMITH_FLAT_KERNEL(rope_half_backward_flat_bf16, RopeHalfBackwardMaths<Quick>, BFloat16)
+OPSMITH_FLAT_KERNEL(rope_half_backward_flat_f32, RopeHalfBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ALONG_KERNEL(rope_half_backward_along_f16, RopeHalfBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(rope_half_backward_along_bf16, RopeHalfBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(rope_half_backward_along_f32, RopeHalfBackwardMaths<Precise<float>>, Float32)
@@ -93,6 +101,8 @@ const KernelPlan rope_half_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {kernel(rope_half_forward_flat_f16), kernel(rope_half_forward_flat_bf16),
+        kernel(rope_half_forward_flat_f32), nullptr},
     /* along */ {kernel(rope_half_forward_along_f16), kernel(rope_half_forward_along_bf16),
         kernel(rope_half_forward_along_f32), nullptr},
     /* across */ {},
@@ -120,6 +130,8 @@ const KernelPlan rope_half_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {kernel(rope_half_backward_flat_f16), kernel(rope_half_backward_flat_bf16),
+        kernel(rope_half_backward_flat_f32), nullptr},
     /* along */ {kernel(rope_half_backward_along_f16), kernel(rope_half_backward_along_bf16),
         kernel(rope_half_backward_along_f32), nullptr},
     /* across */ {},

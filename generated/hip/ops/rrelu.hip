@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -162,6 +164,7 @@ const KernelPlan rrelu_train_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(rrelu_train_forward_along_f16), kernel(rrelu_train_forward_along_bf16),
         kernel(rrelu_train_forward_along_f32), nullptr},
     /* across */ {},
@@ -184,6 +187,7 @@ const KernelPlan rrelu_train_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(rrelu_train_backward_along_f16), kernel(rrelu_train_backward_along_bf16),
         kernel(rrelu_train_backward_along_f32), nullptr},
     /* across */ {},
@@ -209,6 +213,7 @@ const KernelPlan rrelu_eval_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(rrelu_eval_forward_along_f16), kernel(rrelu_eval_forward_along_bf16),
         kernel(rrelu_eval_forward_along_f32), nullptr},
     /* across */ {},
@@ -235,6 +240,7 @@ const KernelPlan rrelu_eval_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(rrelu_eval_backward_along_f16), kernel(rrelu_eval_backward_along_bf16),
         kernel(rrelu_eval_backward_along_f32), nullptr},
     /* across */ {},

@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -78,6 +80,7 @@ const KernelPlan silu_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(silu_forward_along_f16), kernel(silu_forward_along_bf16),
         kernel(silu_forward_along_f32), nullptr},
     /* across */ {},
@@ -99,6 +102,7 @@ const KernelPlan silu_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(silu_backward_along_f16), kernel(silu_backward_along_bf16),
         kernel(silu_backward_along_f32), nullptr},
     /* across */ {},

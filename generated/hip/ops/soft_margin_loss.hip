@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -236,6 +238,7 @@ const KernelPlan soft_margin_loss_none_forward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_none_forward_along_f16),
         kernel(soft_margin_loss_none_forward_along_bf16),
         kernel(soft_margin_loss_none_forward_along_f32), nullptr},
@@ -260,6 +263,7 @@ const KernelPlan soft_margin_loss_none_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_none_backward_along_f16),
         kernel(soft_margin_loss_none_backward_along_bf16),
         kernel(soft_margin_loss_none_backward_along_f32), nullptr},
@@ -289,6 +293,7 @@ const KernelPlan soft_margin_loss_sum_forward_plan = {
         kernel(soft_margin_loss_sum_forward_direct_bf16),
         kernel(soft_margin_loss_sum_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_sum_forward_along_f16),
         kernel(soft_margin_loss_sum_forward_along_bf16),
         kernel(soft_margin_loss_sum_forward_along_f32), nullptr},
@@ -313,6 +318,7 @@ const KernelPlan soft_margin_loss_sum_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_sum_backward_along_f16),
         kernel(soft_margin_loss_sum_backward_along_bf16),
         kernel(soft_margin_loss_sum_backward_along_f32), nullptr},
@@ -345,6 +351,7 @@ const KernelPlan soft_margin_loss_mean_forward_plan = {
         kernel(soft_margin_loss_mean_forward_direct_bf16),
         kernel(soft_margin_loss_mean_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_mean_forward_along_f16),
         kernel(soft_margin_loss_mean_forward_along_bf16),
         kernel(soft_margin_loss_mean_forward_along_f32), nullptr},
@@ -372,6 +379,7 @@ const KernelPlan soft_margin_loss_mean_backward_plan = {
     /* thin */ {},
     /* direct */ {},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(soft_margin_loss_mean_backward_along_f16),
         kernel(soft_margin_loss_mean_backward_along_bf16),
         kernel(soft_margin_loss_mean_backward_along_f32), nullptr},

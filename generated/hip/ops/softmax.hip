@@ -4,9 +4,11 @@
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
 #include "device/direct.h"
+#include "device/flat.h"
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/thin.h"
 
 namespace opsmith::ops {
 
@@ -336,6 +338,7 @@ const KernelPlan softmax_fast_instance_forward_plan = {
         kernel(softmax_fast_instance_forward_direct_bf16),
         kernel(softmax_fast_instance_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(softmax_fast_instance_forward_along_f16),
         kernel(softmax_fast_instance_forward_along_bf16),
         kernel(softmax_fast_instance_forward_along_f32), nullptr},
@@ -367,6 +370,7 @@ const KernelPlan softmax_fast_instance_backward_plan = {
         kernel(softmax_fast_instance_backward_direct_bf16),
         kernel(softmax_fast_instance_backward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(softmax_fast_instance_backward_along_f16),
         kernel(softmax_fast_instance_backward_along_bf16),
         kernel(softmax_fast_instance_backward_along_f32), nullptr},
@@ -397,6 +401,7 @@ const KernelPlan softmax_accurate_instance_forward_plan = {
         kernel(softmax_accurate_instance_forward_direct_bf16),
         kernel(softmax_accurate_instance_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(softmax_accurate_instance_forward_along_f16),
         kernel(softmax_accurate_instance_forward_along_bf16),
         kernel(softmax_accurate_instance_forward_along_f32), nullptr},
@@ -427,6 +432,7 @@ const KernelPlan softmax_log_instance_forward_plan = {
         kernel(softmax_log_instance_forward_direct_bf16),
         kernel(softmax_log_instance_forward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(softmax_log_instance_forward_along_f16),
         kernel(softmax_log_instance_forward_along_bf16),
         kernel(softmax_log_instance_forward_along_f32), nullptr},
@@ -458,6 +464,7 @@ const KernelPlan softmax_log_instance_backward_plan = {
         kernel(softmax_log_instance_backward_direct_bf16),
         kernel(softmax_log_instance_backward_direct_f32), nullptr},
     /* resident */ {},
+    /* flat */ {},
     /* along */ {kernel(softmax_log_instance_backward_along_f16),
         kernel(softmax_log_instance_backward_along_bf16),
         kernel(softmax_log_instance_backward_along_f32), nullptr},
