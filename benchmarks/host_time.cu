@@ -12,7 +12,7 @@
 #include <vector>
 
 struct Payload {
-    char bytes[1240];
+    char bytes[1272];
 };
 
 __global__ void empty(Payload) {}
@@ -52,10 +52,9 @@ struct Tensor {
     }
 };
 
-int main() {
-    miopenHandle_t handle;
-    check(miopenCreate(&handle));
-    const Tensor x({8, 4096}), y({8, 4096}), dx({8, 4096}), weight({4096}), dweight({4096}), rstd({8});
+void time_calls(miopenHandle_t handle, int rows, int backward_launches) {
+    const Tensor x({rows, 4096}), y({rows, 4096}), dx({rows, 4096}), weight({4096}), dweight({4096}),
+        rstd({rows});
     size_t workspace_bytes;
     void* workspace;
     check(miopenGetT5LayerNormBackwardWorkspaceSize(handle, MIOPEN_WEIGHT_BIAS_T5, y.description,
@@ -75,7 +74,15 @@ int main() {
                                         weight.data, rstd.description, rstd.data, dx.description, dx.data,
                                         dweight.description, dweight.data));
     });
-    std::printf("an empty launch: %.2f us\n", launch);
-    std::printf("forward:  %.2f us, %.2f beyond its one launch\n", forward, forward - launch);
-    std::printf("backward: %.2f us, %.2f beyond its two launches\n", backward, backward - 2 * launch);
+    std::printf("%d x 4096; an empty launch takes %.2f us\n", rows, launch);
+    std::printf("  forward:  %.2f us, %.2f beyond 1 launch\n", forward, forward - launch);
+    std::printf("  backward: %.2f us, %.2f beyond %d\n", backward, backward - backward_launches * launch,
+                backward_launches);
+}
+
+int main() {
+    miopenHandle_t handle;
+    check(miopenCreate(&handle));
+    time_calls(handle, 8, 1);
+    time_calls(handle, 256, 2); // with so many rows, a fold adds up the weight's gradient
 }

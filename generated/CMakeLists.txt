@@ -46,6 +46,7 @@ set(host_sources
   hip/host/handle.cpp
   hip/host/launch.cpp
   hip/host/layout.cpp
+  hip/host/one_batch_launch.cpp
   hip/host/overlap.cpp
   hip/host/request.cpp
   hip/host/resident_grid.cpp

@@ -10,6 +10,7 @@ constexpr int kChunkBytes = 16;
 constexpr int kStreamedThreads = 256;
 constexpr int kFlatThreads = 128;
 constexpr int kFlatDims = 4;
+constexpr int kStripThreads = 128;
 constexpr int kResidentThreads = 512;
 constexpr int kBanks = 32;         // of shared memory, each four bytes wide
 constexpr int kMailboxPlaces = 16; // the most waves in a block, and blocks in a cluster
@@ -48,6 +49,12 @@ struct Scalar {
     float single;
 };
 
+// Each of the first `blocks` blocks asks for the `share` of bytes that lies `distance` shares after its own.
+struct ReadAhead {
+    unsigned blocks;
+    int distance, share;
+};
+
 struct Geometry {
     Index rows, columns;
     int row_dims, column_dims;
@@ -57,8 +64,8 @@ struct Geometry {
     int slots;         // the rows (or, across, chunks of rows) that a block has in hand at once
     int adjacent_bits; // log2 of `lanes` or of `slots`, whichever neighbouring threads run through
 
-    // Streamed kernels: a row is cut into `pieces` for as many blocks.
-    Extent pieces;
+    // Streamed kernels: a job is one piece of the rows of one block.
+    Extent row_blocks;
     Index piece_length, jobs;
     int partial_count; // the pieces that earlier phases left partial results for
     int phase;         // the one stage to sweep in this launch, or kAllPhases
@@ -74,6 +81,7 @@ struct Geometry {
     int runs, spacing;
     unsigned long long reciprocal; // as in Extent: of `tiles`, or in a staged kernel of `columns`
 
+    ReadAhead read_ahead;
     void* partials;
 };
 
@@ -144,6 +152,9 @@ template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;
 
 // The steps of a streamed thread whose loads are in flight together.
 template <class M> constexpr int kBatchOf = M::kFull + M::kSides <= 3 ? 4 : 2;
+
+// The columns that a thread of a strip holds.
+template <class M> constexpr int kStripColumnsOf = M::kFull + M::kSides <= 2 ? 8 : 4;
 
 // The elements of a row that a resident thread holds: as many as leave it under 128 registers, since the
 // cost of a reduction is spread over them. Weights and sums take a register for each.

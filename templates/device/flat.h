@@ -4,32 +4,23 @@
 // that it can take a single batch, and blocks in the order of their addresses are what memory serves fastest.
 #pragma once
 
-#include "sweep.h"
+#include "swept_rows.h"
 
 namespace opsmith {
 
 template <class M, class Format> OPSMITH_DEVICE void run_flat(const ArgumentsOf<M>& arguments) {
-    using At = Order<M>;
     using Path = Sweep<M, Format, Walk::flat>;
-    float reals[kAtLeastOne<M::kRowReals>];
-    Index integers[kAtLeastOne<M::kRowIntegers>];
-    OPSMITH_EACH(i, M::kRowReals) reals[i] = load_real<float>(arguments.operands[At::kRowReals + i], 0);
-    OPSMITH_EACH(i, M::kRowIntegers) integers[i] = load_integer(arguments.operands[At::kRowIntegers + i], 0);
-    M maths;
-    maths.start(arguments.scalars, reals, integers);
-
-    const Index row_offsets[At::kEnd] = {};
-    Summary<typename M::Functions, M::kShortcut> unused;
-    const Path path{arguments, row_offsets, &maths, unused};
+    SweptRows<M, Format, Walk::flat> rows;
+    rows.start(arguments, 0);
     constexpr unsigned kStride = kFlatThreads * Path::kWidth;
     const unsigned first = blockIdx.x * Path::kBatch * kStride + threadIdx.x * Path::kWidth;
     const unsigned end = unsigned(arguments.geometry.columns);
     if (first >= end) return;
     typename Path::Loaded batch[Path::kBatch];
-    path.load(first, kStride, end, batch);
+    rows.path().load(first, kStride, end, batch);
     OPSMITH_EACH(b, Path::kBatch) {
         if (first + b * kStride < end)
-            path.afresh().template step<NoStage, true>(first + b * kStride, batch[b], nullptr);
+            rows.path().template step<NoStage, true>(first + b * kStride, batch[b], nullptr);
     }
 }
 

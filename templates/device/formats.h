@@ -114,6 +114,11 @@ OPSMITH_DEVICE void store_chunk(char* address, const Chunk& chunk, int bytes = k
         *reinterpret_cast<HalfWords*>(address) = HalfWords{word[0], word[1]};
 }
 
+// Unpacking a chunk again in the next sweep costs less than the registers that it would fill unpacked.
+OPSMITH_DEVICE void keep_packed(Chunk& chunk) {
+    OPSMITH_EACH(w, 4) chunk.word[w] = opaque(chunk.word[w]);
+}
+
 template <class Format> OPSMITH_DEVICE float element_of(const Chunk& chunk, int position) {
     if constexpr (kElementBytes<Format> == 4) {
         return Format::widen(chunk.word[position]);

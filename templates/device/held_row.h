@@ -115,10 +115,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         exchange.reduce<Stage>(totals, first_term);
         first_term += Stage::kTerms;
         maths.finish(Stage{}, totals);
-
-        // Unpacking the row again costs less than the registers that it would fill unpacked.
-        OPSMITH_EACH(c, kPacked * kChunks)
-            OPSMITH_EACH(w, 4) chunks[c].word[w] = opaque(chunks[c].word[w]);
+        OPSMITH_EACH(c, kPacked * kChunks) keep_packed(chunks[c]);
     }
 
     template <class... Stage> OPSMITH_DEVICE void reduce_row(Exchange& exchange, Stages<Stage...>) {

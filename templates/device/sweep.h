@@ -10,6 +10,7 @@ enum class Walk {
     along,   // a chunk holds neighbouring columns of one row
     flat,    // the same, in the one short row of flat.h
     across,  // a chunk holds one column of neighbouring rows
+    strip,   // the same, in the short rows of strip.h
     general, // one element at a time, of any type and at any stride
     edge,    // one element at a time, before and after the chunks of `along`
 };
@@ -21,16 +22,18 @@ template <class M, class Format, Walk kWalk> struct Sweep {
     using Real = typename M::Real;
     using At = Order<M>;
 
-    static constexpr bool kChunked = kWalk == Walk::along || kWalk == Walk::flat || kWalk == Walk::across;
+    static constexpr bool kAcross = kWalk == Walk::across || kWalk == Walk::strip;
+    static constexpr bool kChunked = kAcross || kWalk == Walk::along || kWalk == Walk::flat;
     // A chunk of a paired tensor holds both of its operands, and so half as many columns.
     static constexpr int kWidth = kChunked ? kChunkElements<Format> / (M::kPaired ? 2 : 1) : 1;
-    static constexpr int kRows = kWalk == Walk::across ? kWidth : 1;
-    static constexpr int kColumns = kWalk == Walk::across ? 1 : kWidth;
-    static constexpr int kChunkDim = kWalk == Walk::across ? kInnerRow : kInnerColumn;
-    static constexpr int kBatch = kWalk == Walk::edge || sizeof(Real) == 8 ? 1 : kBatchOf<M>;
+    static constexpr int kRows = kAcross ? kWidth : 1;
+    static constexpr int kColumns = kAcross ? 1 : kWidth;
+    static constexpr int kChunkDim = kAcross ? kInnerRow : kInnerColumn;
+    static constexpr int kBatch = kWalk == Walk::strip                       ? kStripColumnsOf<M>
+                                  : kWalk == Walk::edge || sizeof(Real) == 8 ? 1
+                                                                             : kBatchOf<M>;
     // Across, each of a thread's rows would need a summary of its own.
-    template <int kStage>
-    static constexpr bool kSummarises = kWalk != Walk::across && kStage == M::kShortcutStage;
+    template <int kStage> static constexpr bool kSummarises = !kAcross && kStage == M::kShortcutStage;
 
     const ArgumentsOf<M>& arguments;
     const Index* row_offsets;
@@ -54,6 +57,11 @@ template <class M, class Format, Walk kWalk> struct Sweep {
         OPSMITH_EACH(i, kCount) offsets[kFirst + i] = row_offsets[kFirst + i];
         if (kDense && (kWalk == Walk::flat || (kWalk == Walk::along && arguments.geometry.flat))) {
             OPSMITH_EACH(i, kCount) offsets[kFirst + i] += leads_pair(kFirst + i) ? 2 * column : column;
+        } else if constexpr (kWalk == Walk::strip) {
+            OPSMITH_EACH(i, kCount) {
+                const int stride = int(arguments.operands[kFirst + i].strides[kInnerColumn]);
+                offsets[kFirst + i] = multiply_add(int(column), stride, offsets[kFirst + i]);
+            }
         } else if constexpr (kWalk == Walk::edge) {
             OPSMITH_EACH(i, kCount)
                 offsets[kFirst + i] += column * arguments.operands[kFirst + i].strides[kInnerColumn];

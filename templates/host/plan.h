@@ -37,7 +37,7 @@ struct Holding {
 struct Facts {
     int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums,
         end;
-    int stages, terms, batch;
+    int stages, terms, batch, strip_columns;
     int spared_stage; // the one that needs no sweep of its own, or a negative number
     Holding direct, resident;
     int staged_chunks, row_state_bytes;
@@ -60,6 +60,7 @@ constexpr Facts facts_of = {
     M::Rounds::kCount,
     M::Rounds::kTerms,
     kBatchOf<M>,
+    kStripColumnsOf<M>,
     M::kShortcutStage + 1,
     {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
     {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
@@ -90,7 +91,7 @@ struct KernelPlan {
     Loops row_loops, column_loops;
     List<Source> operands;
     List<ScalarSource> scalars;
-    ByType staged, thin, direct, resident, flat, along, across, general;
+    ByType staged, thin, direct, resident, flat, along, strip, across, general;
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.

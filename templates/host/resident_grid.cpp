@@ -11,10 +11,8 @@ namespace {
 constexpr Index kLongestRow = Index(1) << 28;
 constexpr int kLargeCluster = 8;
 constexpr Index kCacheLineBytes = 128;
-
-bool starts_on_a_chunk(const Operand& operand) {
-    return reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0;
-}
+// For each compute unit: about twice what memory delivers while one request is under way.
+constexpr Index kReadAheadBytes = 32 << 10;
 
 class GridChooser {
     const KernelPlan& kernel;
@@ -33,6 +31,7 @@ class GridChooser {
         return period > 1 || geometry.columns % width || !starts_on_a_chunk(operands[0]);
     }
     bool keeps_sums() const { return facts.end > facts.column_sums; }
+    int sides() const { return facts.indices - facts.sides; }
 
     // A grid of many waves, whose blocks end early, keeps the addresses in order, and memory serves that
     // faster. But each block has its weights to read and its sums to leave.
@@ -44,7 +43,7 @@ class GridChooser {
     }
 
     bool sides_lie_in_chunks() const {
-        if (facts.indices > facts.sides && has_edges()) return false;
+        if (sides() && has_edges()) return false;
         return std::all_of(operands + facts.sides, operands + facts.indices, [&](const Operand& side) {
             return side.data && side.dtype == dtype && is_dense_row(geometry, side) &&
                    starts_on_a_chunk(side);
@@ -61,7 +60,7 @@ class GridChooser {
 
     // Small blocks fill a unit better than large ones, and a long row does best in the largest cluster.
     Index tiles_for(Index threads) const {
-        if (!facts.stages) return ceil_div(threads, block_threads(128));
+        if (!facts.stages) return ceil_div(threads, block_threads(keeps_sums() ? 256 : 128));
         if (threads <= block_threads(has_few_rows() ? kResidentThreads : 256)) return 1;
         const Index tiles = ceil_div(threads, block_threads(256));
         return !choice.block_threads && tiles > kLargeCluster ? device.max_cluster
@@ -69,7 +68,7 @@ class GridChooser {
     }
 
     // Shares each row among threads that hold up to `elements`. The grid lacks its number of blocks.
-    Grid share_rows(int elements, int fewest_lanes) {
+    Grid share_rows(int elements, int fewest_lanes, bool fewest_blocks = false) {
         const Index chunks = geometry.columns / width;
         if (choice.row_lanes > 0) fewest_lanes = choice.row_lanes;
         if (has_few_rows()) fewest_lanes = kResidentThreads;
@@ -81,7 +80,7 @@ class GridChooser {
             geometry.lanes = int(ceil_power_of_two(threads));
             geometry.slots = int(block_threads(128)) / geometry.lanes;
         } else {
-            geometry.tiles = int(tiles_for(threads));
+            geometry.tiles = int(fewest_blocks ? ceil_div(threads, kResidentThreads) : tiles_for(threads));
             geometry.lanes = int(round_up(ceil_div(threads, geometry.tiles), device.wave_size));
             geometry.slots = 1;
         }
@@ -125,10 +124,23 @@ class GridChooser {
         return most ? round_up(ceil_div(all, ceil_div(all, most)), multiple) : 0;
     }
 
+    // Where the inputs have no gaps, a direct grid takes them in equal shares, in the order of their
+    // addresses.
+    void plan_read_ahead(Index blocks) {
+        // With one reduction and no weights, a thread has its own loads under way for most of its life.
+        if (facts.stages + sides() < 2) return;
+        const Index ahead = device.compute_units * kReadAheadBytes / facts.sides;
+        const Index bytes = geometry.rows * geometry.columns * element_bytes(dtype);
+        if (bytes <= ahead || !rows_adjoin()) return;
+        const Index share = round_up(ceil_div(bytes, blocks), kChunkBytes), distance = ceil_div(ahead, share);
+        geometry.read_ahead = {unsigned(std::max<Index>(bytes / share - distance, 0)), int(distance),
+                               int(share)};
+    }
+
     ResidentGrid staged() {
         const KernelAddress address = kernel.staged[dtype];
         // Up to here a held row's edges cost more than staging does.
-        const Index longest = keeps_sums() ? 127 : 208;
+        const Index longest = keeps_sums() ? 127 : sides() ? 255 : 176;
         const bool is_short =
             geometry.columns < kShortestHeldRow || (has_edges() && geometry.columns <= longest);
         if (!address || !is_short || geometry.columns < 2 || !rows_adjoin()) return {};
@@ -145,7 +157,7 @@ class GridChooser {
         geometry.runs = int(kStreamedThreads / geometry.columns);
 
         const Index row_bytes = facts.sides * geometry.columns * element_bytes(dtype) + facts.row_state_bytes;
-        const Index side_bytes = (facts.indices - facts.sides) * geometry.columns * sizeof(float);
+        const Index side_bytes = sides() * geometry.columns * sizeof(float);
         const Index bytes =
             std::max<Index>(geometry.slots * row_bytes + side_bytes, kStreamedThreads * sizeof(float));
         Grid grid = {0, kStreamedThreads, unsigned(bytes), 1};
@@ -163,17 +175,34 @@ class GridChooser {
         if (blocks * grid.threads > UINT32_MAX || resident_blocks(device, address, grid) < geometry.tiles)
             return {};
         grid.blocks = unsigned(blocks);
+        plan_read_ahead(blocks);
         return {address, grid, geometry.rows};
+    }
+
+    Grid share_walked_rows(bool fewest_blocks) {
+        Grid grid = share_rows(facts.resident[dtype], 8, fewest_blocks);
+        add_prefetch_queue(grid);
+        return grid;
+    }
+
+    // Blocks that are just too large to share a unit leave much of it idle. Fewer, full ones may fit twice.
+    bool wants_fewest_blocks(KernelAddress address, const Grid& usual) {
+        const Grid fewest = share_walked_rows(true);
+        const auto clusters = [&](const Grid& grid) {
+            return resident_blocks(device, address, grid) / grid.cluster;
+        };
+        return 2 * clusters(fewest) >= 3 * clusters(usual);
     }
 
     ResidentGrid resident() {
         const KernelAddress address = kernel.resident[dtype];
         if (!address) return {};
-        Grid grid = share_rows(facts.resident[dtype], 8);
-        add_prefetch_queue(grid);
+        Grid grid = share_walked_rows(false);
+        if (grid.cluster > kLargeCluster && !choice.block_threads)
+            grid = share_walked_rows(wants_fewest_blocks(address, grid));
         const Index at_once = resident_blocks(device, address, grid);
         if (at_once < grid.cluster) return {};
-        const Index waves = grid_waves(keeps_sums() || grid.cluster > 1 ? 1 : facts.stages ? 4 : 8);
+        const Index waves = grid_waves(keeps_sums() || grid.cluster > 1 ? 1 : sides() > 1 ? 4 : 16);
         const Index sets = choose_sets(std::max<Index>(waves * at_once / geometry.tiles, 1));
         geometry.groups = int(sets * geometry.slots);
         grid.blocks = unsigned(sets * geometry.tiles);

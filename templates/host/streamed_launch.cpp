@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "one_batch_launch.h"
+
 namespace opsmith {
 namespace {
 
@@ -21,10 +23,6 @@ struct Walk {
 
 Index blocks_at_once(const Device& device) {
     return device.compute_units * (device.threads_per_unit / kStreamedThreads);
-}
-
-int chunk_width(const Facts& facts, DType dtype) {
-    return kChunkBytes / element_bytes(dtype) / (facts.paired ? 2 : 1);
 }
 
 // Whether every run of `count` elements along the dimension at `place` can be moved in aligned accesses.
@@ -127,17 +125,24 @@ Index most_pieces(Index rows, Index columns, const Device& device) {
         {kMaxPieces, columns / kShortestPiece, 128 * blocks_at_once(device) / std::max<Index>(rows, 1)});
 }
 
-Index choose_pieces(const Facts& facts, const Geometry& geometry, Index row_blocks, Index batch_length,
-                    Index room, const Launch& how) {
-    const Index batches = ceil_div(geometry.columns, batch_length);
+// The grid, in multiples of what the device runs at once; 0 for a block a batch.
+Index usual_waves(const Facts& facts, Index row_blocks, Index at_once) {
     // Finding its place in a weight or a table makes a block too slow to start for just one batch.
-    const Index usual = facts.stages ? 4 : facts.paired ? 8 : facts.indices > facts.sides ? 16 : 0;
-    const Index waves = how.choice->grid_waves > 0 ? how.choice->grid_waves : usual;
-    const Index wanted = waves ? ceil_div(waves * blocks_at_once(how.device), row_blocks) : batches;
-    if (facts.stages == 0) return std::min(wanted, batches);
+    if (facts.stages == 0) return facts.paired ? 16 : facts.indices > facts.sides ? 32 : 0;
+    if (facts.early_results) return 16;
+    // Where nothing is written, the order of addresses matters less than what each block's reduction costs.
+    return facts.row_results == facts.results && 4 * row_blocks <= at_once ? 1 : 8;
+}
+
+Index choose_pieces(const Facts& facts, Index row_blocks, Index batches, Index room, Index at_once,
+                    const Launch& how) {
+    const Index waves =
+        how.choice->grid_waves > 0 ? how.choice->grid_waves : usual_waves(facts, row_blocks, at_once);
+    const Index wanted = waves ? std::min(waves * at_once / row_blocks, batches) : batches;
+    if (facts.stages == 0) return wanted;
     // More launches only pay where one would leave much of the device idle for long.
     if (row_blocks >= blocks_at_once(how.device) || batches <= 4) return 1;
-    return std::min({wanted, batches, room});
+    return std::min(wanted, room);
 }
 
 bool is_flat(const Facts& facts, const KernelArguments& arguments) {
@@ -151,21 +156,6 @@ bool is_flat(const Facts& facts, const KernelArguments& arguments) {
         }
     }
     return true;
-}
-
-// Whether chunks that could move along the row also lie as device/flat.h wants them.
-bool suits_flat_kernel(const Facts& facts, DType dtype, const KernelArguments& arguments) {
-    const Geometry& geometry = arguments.geometry;
-    const int width = chunk_width(facts, dtype);
-    if (!geometry.flat || geometry.column_dims > kFlatDims || geometry.columns > INT32_MAX) return false;
-    if (geometry.columns == 0 || geometry.columns % width != 0) return false;
-    if (!is_aligned(arguments.operands[leading_operand(facts)], kInnerColumn, width)) return false;
-    return std::all_of(arguments.operands, arguments.operands + facts.end, [&](const Operand& operand) {
-        Index reach = 0;
-        for (int place = 0; place < geometry.column_dims; ++place)
-            reach += (geometry.dims[place].size - 1) * std::llabs(operand.strides[place]);
-        return reach <= INT32_MAX;
-    });
 }
 
 } // namespace
@@ -189,12 +179,8 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
     if (geometry.rows == 0) return;
     const Walk walk = choose_walk(kernel, dtype, arguments);
     geometry.flat = is_flat(facts, arguments);
-    if (kernel.flat[dtype] && walk.kernel == kernel.along[dtype] &&
-        suits_flat_kernel(facts, dtype, arguments)) {
-        const Index blocks = ceil_div(geometry.columns, kFlatThreads * facts.batch * walk.columns);
-        const Grid grid = {unsigned(blocks), kFlatThreads, 0, 1};
-        return launch_kernel(how.device, kernel.flat[dtype], grid, &arguments, how.stream);
-    }
+    if (walk.kernel == kernel.along[dtype] && try_flat(kernel, dtype, arguments, how)) return;
+    if (walk.kernel == kernel.across[dtype] && try_strip(kernel, dtype, arguments, how)) return;
 
     const int real_bytes = element_bytes(arithmetic_of(dtype));
     const Index piece_bytes = geometry.rows * partial_values(facts) * real_bytes;
@@ -209,18 +195,19 @@ void launch_streamed(const KernelPlan& kernel, DType dtype, KernelArguments& arg
 
     const Index row_blocks = ceil_div(geometry.rows / walk.rows, geometry.slots);
     const Index batch_length = geometry.lanes * facts.batch * walk.columns;
-    const Index wanted =
-        std::max<Index>(choose_pieces(facts, geometry, row_blocks, batch_length, room, how), 1);
+    const unsigned shared_bytes = facts.stages ? walk.rows * kStreamedThreads * real_bytes : 0;
+    const Index at_once = resident_blocks(how.device, walk.kernel, {0, kStreamedThreads, shared_bytes, 1});
+    const Index batches = ceil_div(geometry.columns, batch_length);
+    const Index wanted = std::max<Index>(choose_pieces(facts, row_blocks, batches, room, at_once, how), 1);
     geometry.piece_length =
         std::max(round_up(ceil_div(geometry.columns, wanted), batch_length), batch_length);
     const Index pieces = std::max<Index>(ceil_div(geometry.columns, geometry.piece_length), 1);
+    geometry.row_blocks = extent_of(row_blocks);
     geometry.partials = scratch.data;
     geometry.partial_count = int(facts.stages ? pieces : 0);
 
-    const unsigned shared_bytes = facts.stages ? walk.rows * kStreamedThreads * real_bytes : 0;
     const auto launch_phase = [&](int phase, Index pieces_a_row) {
         geometry.phase = phase;
-        geometry.pieces = extent_of(pieces_a_row);
         geometry.jobs = row_blocks * pieces_a_row;
         const Grid grid = {unsigned(std::min(geometry.jobs, kMaxBlocks)), kStreamedThreads, shared_bytes, 1};
         launch_kernel(how.device, walk.kernel, grid, &arguments, how.stream);

@@ -38,6 +38,28 @@ def test_layer_norm_backward_takes_both_row_sums_in_one_sweep_beside_the_partial
     assert names(kernel, Role.COLUMN_SUMS) == ["dweight", "dbias"]
 
 
+def test_column_sums_are_early_only_if_they_wait_for_no_reduction():
+    assert passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].resident.early_sums
+    waiting = passes(load_spec(OWN / "unsaved_norm.yaml"))["backward"].resident
+    assert names(waiting, Role.COLUMN_SUMS) == ["dweight"]
+    assert not waiting.early_sums
+
+
+@pytest.mark.parametrize(
+    ("path", "walks"),
+    [
+        (OWN / "two_tables.yaml", {"flat", "along", "general"}),
+        (SPECS / "silu.yaml", {"along", "general"}),
+        (OWN / "channel_norm.yaml", {"along", "strip", "across", "general"}),
+        (OWN / "unsaved_norm.yaml", {"along", "general"}),
+    ],
+    ids=["pointwise with tables", "pointwise", "a middle axis", "the last axis"],
+)
+def test_a_kernel_is_compiled_only_for_the_walks_that_can_serve_it(path, walks):
+    (step,) = passes(load_spec(path))["forward"].steps
+    assert set(step.walks) == walks
+
+
 def test_a_plan_does_not_depend_on_the_name_of_the_op():
     text = (SPECS / "log_softmax.yaml").read_text()
     renamed = parse_spec(text.replace("op: log_softmax", "op: other").partition("c_api:")[0])

@@ -51,3 +51,38 @@ def test_any_launch_choice_gives_the_reference_values(name, shapes, choice):
     outcome = check_shapes(getattr(ops, name), spec, spec.variants[0], shapes, {}, "bfloat16", choice)
     assert outcome.failures == []
     assert outcome.elements > 10_000
+
+
+def failures_of(own_ops, name, dtype, **shapes):
+    spec = load_spec(Path(__file__).parent / "specs" / f"{name}.yaml")
+    outcome = check_shapes(own_ops[name], spec, spec.variants[0], shapes, {}, dtype)
+    assert outcome.elements > 0
+    return outcome.failures
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize(
+    ("x", "gain", "shift"),
+    [
+        ((4104,), (1,), (4104,)),
+        ((4101,), (1,), (4101,)),
+        ((37, 3, 48), (3, 1), (48,)),
+        ((5, 7, 9, 24), (7, 1, 24), (5, 1, 9, 1)),
+        ((3, 5, 2, 7, 16), (5, 1, 7, 1), (3, 1, 2, 1, 16)),
+    ],
+    ids=["one dimension", "edges", "three", "four", "too many for the flat schedule"],
+)
+def test_each_element_finds_its_place_in_the_tables(own_ops, x, gain, shift, dtype):
+    assert failures_of(own_ops, "two_tables", dtype, x=x, gain=gain, shift=shift, overall=()) == []
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("channels", [1, 3, 8, 21, 64])
+def test_a_strip_takes_weights_indices_and_values_for_each_row(own_ops, channels, dtype):
+    shapes = {"x": (3, channels, 88), "weight": (channels,), "scale": (3, 88)}
+    assert failures_of(own_ops, "channel_norm", dtype, **shapes) == []
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4])
+def test_few_rows_whose_sums_wait_for_a_reduction(own_ops, rows):
+    assert failures_of(own_ops, "unsaved_norm", "bfloat16", x=(rows, 1032), weight=(1032,)) == []

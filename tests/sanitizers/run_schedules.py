@@ -33,11 +33,14 @@ CALLS = {
     "direct, a cluster": (*image("log_softmax", 3, 40_001, dim=1), "bfloat16", "dense"),
     "along, in pieces": (*norm(1, 300_000), "bfloat16", "dense"),
     "general": (*norm(5, 700), "float64", "strided"),
+    "direct, reading ahead": (*image("log_softmax", 700, 4099, dim=1), "bfloat16", "dense"),
+    "strip": (*image("log_softmax", 3, 21, 56, dim=1), "bfloat16", "dense"),
+    "flat": (*image("prelu", 3, 5, 20, 20, channel_dim=1), "bfloat16", "dense"),
     "across": (*image("log_softmax", 2, 300, 64, dim=1), "bfloat16", "dense"),
     "resident, pointwise": (*image("prelu", 160, 16, 7, 7, channel_dim=1), "float16", "dense"),
     "along, sums for each channel": (*image("prelu", 3, 4, 40, 40, channel_dim=1), "float32", "dense"),
     "along, clipped": (*image("mean_variance", 1, 2, 160, 200, **WINDOW), "float32", "dense"),
-    "along, pairs": (
+    "flat, pairs": (
         "rope",
         {"x": (2, 9, 3, 64), "cos": (9, 1, 64), "sin": (9, 1, 64)},
         {},

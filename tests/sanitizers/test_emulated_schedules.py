@@ -47,12 +47,21 @@ def test_the_schedules_are_clean_under_the_sanitizers():
     assert f"{len(OPS)} of {len(OPS)} ops passed" in run(*OPSMITH, "test", "--sanitize", *OPS).stdout
 
 
-@pytest.mark.parametrize("op", ["layer_norm", "log_softmax"])
-def test_the_cases_reach_every_schedule(op, tmp_path):
+def launched_kernels(op, folder):
     kernel = r"void name\(const void\* arguments\) \{"
     announcing = r"\g<0> static const int said = __builtin_puts(#name);"
-    launched = check_edited(op, tmp_path, "hip/device/platform.h", kernel, announcing, status=0).stdout
-    own = ["resident"] if op == "layer_norm" else ["direct", "across"]
+    return check_edited(op, folder, "hip/device/platform.h", kernel, announcing, status=0).stdout
+
+
+@pytest.mark.parametrize("op", ["prelu", "rope"])
+def test_the_cases_reach_the_flat_schedule(op, tmp_path):
+    assert f"{op}_forward_flat_" in launched_kernels(op, tmp_path)
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "log_softmax"])
+def test_the_cases_reach_every_schedule(op, tmp_path):
+    launched = launched_kernels(op, tmp_path)
+    own = ["resident"] if op == "layer_norm" else ["direct", "across", "strip"]
     wanted = [f"backward.*_{schedule}_" for schedule in (*own, "staged", "thin", "along", "general")]
     wanted += ["forward_direct_", "^fold_(one|two)_", "^fold_general_short"] if op == "layer_norm" else []
     assert [kernel for kernel in wanted if not re.search(kernel, launched, re.MULTILINE)] == []
@@ -61,7 +70,7 @@ def test_the_cases_reach_every_schedule(op, tmp_path):
 @pytest.mark.parametrize(
     ("file", "barrier"),
     [
-        ("hip/device/exchange.h", r"__syncthreads\(\);(?=\s+read)"),
+        ("hip/device/exchange.h", r"__syncthreads\(\);(?=\s+#if)"),
         ("hip/device/staged.h", r"(?<=kAllResults > 0\) \{)\s+__syncthreads\(\);"),
         ("hip/device/reduce.h", r"__syncthreads\(\);"),
         ("hip/device/reduce.h", r"(?s)__syncthreads\(\);(?!.*__syncthreads)"),

@@ -15,12 +15,14 @@ from opsmith.bench.suites import BOTH
 from opsmith.bench.twin import Forward, has_twin, twin_of
 from opsmith.bench.workload import Workload
 from opsmith.check.values import find_domain
+from opsmith.errors import OpsmithError
 from opsmith.plan.model import Direction
 from opsmith.run import LaunchChoice, Op
 from opsmith.spec.model import gradient_name
 
 # The error's norm over the result's, in units of the type's epsilon. `opsmith test` is the fine check.
 _TOLERANCES = {"float16": 4, "bfloat16": 4, "float32": 64, "float64": 64}
+_PROFILER_TRIES = 10
 
 
 class TorchRig:
@@ -78,19 +80,27 @@ class TorchRig:
         return partial(torch.empty_like(source).copy_, source), 2 * COPY_BYTES
 
     def microseconds(self, work: Work) -> float:
-        for _ in range(WARM_UPS):
+        # The profiler now and then drops a record, or all of them, so each kernel counts by its mean.
+        for _ in range(_PROFILER_TRIES):
+            if kernels := _profiled_kernels(work):
+                return float(
+                    sum(k.self_device_time_total / k.count * math.ceil(k.count / REPEATS) for k in kernels)
+                )
+        raise OpsmithError(
+            f"PyTorch's profiler recorded no kernel in {_PROFILER_TRIES} tries; is another profiler attached?"
+        )
+
+
+def _profiled_kernels(work: Work) -> list[Any]:
+    for _ in range(WARM_UPS):
+        work()
+    torch.cuda.synchronize()
+    # Without `acc_events` it warns of cycles, of which there is only one here.
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as recording:
+        for _ in range(REPEATS):
             work()
         torch.cuda.synchronize()
-        # Without `acc_events` it warns of cycles, of which there is only one here.
-        with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as recording:
-            for _ in range(REPEATS):
-                work()
-            torch.cuda.synchronize()
-        # The profiler now and then drops a record, so each kernel counts by its mean.
-        events = [event for event in recording.key_averages() if event.self_device_time_total]
-        if not events:
-            return self.microseconds(work)
-        return float(sum(e.self_device_time_total / e.count * math.ceil(e.count / REPEATS) for e in events))
+    return [event for event in recording.key_averages() if event.self_device_time_total]
 
 
 def _random(workload: Workload, name: str) -> torch.Tensor:

@@ -46,7 +46,7 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
         lines.append(f"    keeps partial sums of {names(sums)}, which a small second kernel adds up")
 
     read, wrote = len(kernel.having(Role.FULL)), len(kernel.having(Role.RESULTS, Role.SIDE_RESULTS))
-    sweeps = len(kernel.rounds) + (wrote > 0 and not kernel.early_results) - bool(kernel.shortcut)
+    sweeps = kernel.sweeps - bool(kernel.shortcut)
     least, most = read + wrote, read * (max(sweeps, 1) if sweeps_memory else 1) + wrote
     moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
     return [

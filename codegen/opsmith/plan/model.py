@@ -10,7 +10,7 @@ from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Variant
 
 Direction = Literal["forward", "backward"]
-Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "across", "general"]
+Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "strip", "across", "general"]
 
 
 class Role(IntEnum):
@@ -122,6 +122,12 @@ class Kernel:
     early_sums: bool
     blends: bool
     repeatable: bool
+
+    @property
+    def sweeps(self) -> int:
+        """How often it goes along a row, if it takes no shortcut."""
+        writes_late = bool(self.having(Role.RESULTS, Role.SIDE_RESULTS)) and not self.early_results
+        return len(self.rounds) + writes_late
 
     def having(self, *roles: Role) -> tuple[Operand, ...]:
         return tuple(operand for operand in self.operands if operand.role in roles)

@@ -14,6 +14,8 @@ from opsmith.verify import kernel_backward
 
 # kMaxTemporaries of templates/host/launch.cpp.
 MAX_TEMPORARIES = 64
+# A thread of a strip keeps at least four chunks of each in its registers.
+_MOST_STRIP_INPUTS = 4
 
 
 def plan_op(spec: Spec) -> OpPlan:
@@ -64,6 +66,8 @@ def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
         walks.append("along")
     if set(loops[: len(kernel.rows)]) != kernel.rows:
         walks.append("across")
+        if kernel.sweeps > 1 and len(kernel.having(Role.FULL, Role.SIDES)) <= _MOST_STRIP_INPUTS:
+            walks.append("strip")
     return (*walks, "general")
 
 

@@ -26,6 +26,7 @@ _WALKS: dict[Walk, tuple[str, ...]] = {
     "resident": _FAST,
     "flat": _FAST,
     "along": _FAST,
+    "strip": _FAST,
     "across": _FAST,
     "general": ("f32", "f64"),
 }

@@ -108,9 +108,12 @@ class MathsWriter:
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 
     def _declarations(self) -> list[str]:
+        # What the results read stands together, so that a staged thread fetches it in one access.
+        read = {name for line in self._kernel.result_lines for name in names_in(line.expr)}
+        members = sorted(self._members, key=lambda name: name not in read)
         lines = []
         for number, type_name in _TYPES.items():
-            if names := [self._identifiers[name] for name, own in self._members.items() if own is number]:
+            if names := [self._identifiers[name] for name in members if self._members[name] is number]:
                 lines += _wrapped(f"{type_name} {', '.join(names)};")
         return lines
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "held_row.h"
+#include "read_ahead.h"
 
 namespace opsmith {
 
@@ -27,6 +28,7 @@ template <class M, class Format, bool kThin> OPSMITH_DEVICE void run_direct(cons
         }
     }
     held.fetch(held.extras, held.group);
+    if (!kThin) read_ahead<M>(arguments);
     Exchange exchange(arguments.geometry.lanes, kThin ? 1 : arguments.geometry.tiles, typename M::Rounds{});
     held.reduce_row(exchange, typename M::Rounds{});
     held.write_row(held.group);

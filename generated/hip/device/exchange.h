@@ -66,7 +66,7 @@ class Exchange {
     enum Senders { of_block, of_cluster };
 
     const int lanes, blocks, waves;
-    int turn = 0;
+    unsigned turn = 0;
 
     // The first 16 bytes of shared memory are the cluster's counters.
     static OPSMITH_DEVICE float* mailbox(int term, Senders senders, int copy) {

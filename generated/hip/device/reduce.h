@@ -33,15 +33,18 @@ template <class Stage, class Real> struct LongTotal {
     OPSMITH_DEVICE Real result() const { return lost - lost == 0 ? total + lost : total; }
 };
 
+// Combines a thread's totals with those of the thread of its wave that differs from it in the bit `mask`.
+template <class Stage, class Real> OPSMITH_DEVICE void combine_with_lane(Real* totals, int mask) {
+    OPSMITH_EACH(t, Stage::kTerms)
+        totals[t] = Term<Stage, Real>::combine(t, totals[t], shuffle_xor(totals[t], mask));
+}
+
 // Leaves each thread with the total over the threads of its wave that differ from it only in the bits
 // from `first` up to `end`, both powers of two.
 template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int first, int end) {
     OPSMITH_EACH(bit, 6) {
         const int mask = 1 << bit;
-        if (mask < first || mask >= end || mask >= wave_size()) continue;
-        OPSMITH_EACH(t, Stage::kTerms) {
-            totals[t] = Term<Stage, Real>::combine(t, totals[t], shuffle_xor(totals[t], mask));
-        }
+        if (mask >= first && mask < end && mask < wave_size()) combine_with_lane<Stage>(totals, mask);
     }
 }
 

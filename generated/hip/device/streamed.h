@@ -6,57 +6,33 @@
 #pragma once
 
 #include "reduce.h"
-#include "sweep.h"
+#include "swept_rows.h"
 
 namespace opsmith {
 
-template <class M, class Format, Walk kWalk> class Streamed {
+template <class M, class Format, Walk kWalk> class Streamed : SweptRows<M, Format, kWalk> {
+    using Rows = SweptRows<M, Format, kWalk>;
     using Real = typename M::Real;
-    using At = Order<M>;
-    using Path = Sweep<M, Format, kWalk>;
-    static constexpr int kRows = Path::kRows;
+    using Path = typename Rows::Path;
+    using Rows::geometry, Rows::kRows, Rows::live, Rows::maths, Rows::path, Rows::refresh, Rows::row,
+        Rows::summary;
     static constexpr int kStages = M::Rounds::kCount;
     static constexpr bool kHasResults = M::kResults + M::kSideResults > 0;
 
-    const ArgumentsOf<M>* arguments;
     int lane;
-    Index row, piece;
-    Index offsets[At::kEnd];
-    M maths[kRows];
-    Summary<typename M::Functions, M::kShortcut> summary;
+    Index piece;
 
-    OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& given, Index job) : arguments(&reread(given)) {
-        const bool lanes_adjacent = geometry().lane_stride == 1 && geometry().lanes > 1;
-        const int high = threadIdx.x >> geometry().adjacent_bits,
-                  low = threadIdx.x - (high << geometry().adjacent_bits);
-        const Division place = geometry().pieces.size > 1 ? divide(job, geometry().pieces) : Division{job, 0};
+    OPSMITH_DEVICE Streamed(const ArgumentsOf<M>& arguments, Index job) {
+        const Geometry& geometry = arguments.geometry;
+        const bool lanes_adjacent = geometry.lane_stride == 1 && geometry.lanes > 1;
+        const int high = threadIdx.x >> geometry.adjacent_bits,
+                  low = threadIdx.x - (high << geometry.adjacent_bits);
+        // Jobs go through the rows first, since short runs of different rows may alternate in memory.
+        const Division place =
+            geometry.row_blocks.size > 1 ? divide(job, geometry.row_blocks) : Division{job, 0};
         lane = lanes_adjacent ? low : high;
-        row = (place.quotient * geometry().slots + (lanes_adjacent ? high : low)) * kRows;
-        piece = place.remainder;
-
-        // Threads past the last row still meet the barriers; they look at the first row and write nothing.
-        OPSMITH_EACH(i, At::kEnd) offsets[i] = 0;
-        locate<kInnerRow, At::kEnd, Path::kChunked>(geometry(), live() ? row : 0, arguments->operands,
-                                                    offsets);
-        OPSMITH_EACH(r, kRows) {
-            Real reals[kAtLeastOne<M::kRowReals>];
-            Index integers[kAtLeastOne<M::kRowIntegers>];
-            OPSMITH_EACH(i, M::kRowReals) {
-                reals[i] = load_real<Real>(operand(At::kRowReals + i), row_offset(At::kRowReals + i, r));
-            }
-            OPSMITH_EACH(i, M::kRowIntegers) {
-                integers[i] =
-                    load_integer(operand(At::kRowIntegers + i), row_offset(At::kRowIntegers + i, r));
-            }
-            maths[r].start(arguments->scalars, reals, integers);
-        }
-    }
-
-    OPSMITH_DEVICE const Geometry& geometry() const { return arguments->geometry; }
-    OPSMITH_DEVICE bool live() const { return row < geometry().rows; }
-    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
-    OPSMITH_DEVICE Index row_offset(int i, int r) const {
-        return offsets[i] + r * operand(i).strides[kInnerRow];
+        piece = place.quotient;
+        Rows::start(arguments, (place.remainder * geometry.slots + (lanes_adjacent ? high : low)) * kRows);
     }
 
     // Partial results lie as [term][piece][row], with the terms of all stages and then a summary's values.
@@ -86,7 +62,7 @@ template <class M, class Format, Walk kWalk> class Streamed {
     // Returns whether this launch goes on to the next stage. `first_term` counts the earlier stages' terms.
     template <class Stage> OPSMITH_DEVICE bool reduce(int& first_term) {
         constexpr bool kWrites = M::kEarlyResults && Stage::kNumber == kStages - 1;
-        arguments = &reread(*arguments);
+        refresh();
         LongTotal<Stage, Real> running[kRows][Stage::kTerms];
         OPSMITH_EACH(r, kRows)
             OPSMITH_EACH(t, Stage::kTerms) running[r][t].start(t);
@@ -101,11 +77,10 @@ template <class M, class Format, Walk kWalk> class Streamed {
                     }
             }
         } else if (live()) {
-            Path{reread(*arguments), offsets, maths, summary}.template over_piece<Stage, kWrites>(piece, lane,
-                                                                                                  running);
+            path().template over_piece<Stage, kWrites>(piece, lane, running);
         }
 
-        arguments = &reread(*arguments);
+        refresh();
         Real totals[kRows][Stage::kTerms];
         OPSMITH_EACH(r, kRows)
             OPSMITH_EACH(t, Stage::kTerms) totals[r][t] = running[r][t].result();
@@ -128,26 +103,15 @@ template <class M, class Format, Walk kWalk> class Streamed {
         [[maybe_unused]] int first_term = 0;
         if (!(reduce<Stage>(first_term) && ...) || !live()) return;
         if constexpr (kHasResults && !M::kEarlyResults) {
-            Path{reread(*arguments), offsets, maths, summary}.template over_piece<NoStage, true>(piece, lane,
-                                                                                                 nullptr);
+            path().template over_piece<NoStage, true>(piece, lane, nullptr);
         }
-        if constexpr (M::kRowResults > 0) {
-            arguments = &reread(*arguments);
-            if (lane != 0 || piece != 0) return;
-            Real results[kRows][M::kRowResults];
-            OPSMITH_EACH(r, kRows) maths[r].row_results(results[r]);
-            OPSMITH_EACH(i, M::kRowResults)
-                OPSMITH_EACH(r, kRows) {
-                    const int result = At::kRowResults + i;
-                    store_real<M::kBlends>(operand(result), row_offset(result, r), results[r][i]);
-                }
-        }
+        if (lane == 0 && piece == 0) Rows::write_row_results();
     }
 
   public:
     static OPSMITH_DEVICE void run(const ArgumentsOf<M>& arguments) {
         OPSMITH_ROLLED for (Index job = blockIdx.x; job < arguments.geometry.jobs; job += gridDim.x) {
-            Streamed(arguments, job).run_job(typename M::Rounds{});
+            Streamed(reread(arguments), job).run_job(typename M::Rounds{});
         }
     }
 };

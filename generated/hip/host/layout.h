@@ -61,6 +61,15 @@ inline bool is_full(const Facts& facts, int i) {
     return i < facts.sides || (i >= facts.results && i < facts.side_results);
 }
 
+// The columns, or rows, that one step of a sweep takes.
+inline int chunk_width(const Facts& facts, DType dtype) {
+    return kChunkBytes / element_bytes(dtype) / (facts.paired ? 2 : 1);
+}
+
+inline bool starts_on_a_chunk(const Operand& operand) {
+    return reinterpret_cast<size_t>(operand.data) % kChunkBytes == 0;
+}
+
 inline bool has_type_or_float32(const Operand& operand, DType dtype) {
     return !operand.data || operand.dtype == dtype || operand.dtype == DType::float32;
 }

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -139,7 +140,7 @@ template <class Fn> struct ActivationTanhBackwardMaths : Maths {
     static constexpr int kFull = 2; // x, dy
     static constexpr int kResults = 1; // dx
 
-    Real alpha, beta, dx_scale, dx_scale2, dx_scale3;
+    Real dx_scale, dx_scale2, dx_scale3, alpha, beta;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
@@ -620,6 +621,7 @@ const KernelPlan activation_pasthru_forward_plan = {
     /* along */ {kernel(activation_pasthru_forward_along_f16),
         kernel(activation_pasthru_forward_along_bf16),
         kernel(activation_pasthru_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_pasthru_forward_general_f32),
         kernel(activation_pasthru_forward_general_f64)},
@@ -643,6 +645,7 @@ const KernelPlan activation_pasthru_backward_plan = {
     /* along */ {kernel(activation_pasthru_backward_along_f16),
         kernel(activation_pasthru_backward_along_bf16),
         kernel(activation_pasthru_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_pasthru_backward_general_f32),
         kernel(activation_pasthru_backward_general_f64)},
@@ -666,6 +669,7 @@ const KernelPlan activation_logistic_forward_plan = {
     /* along */ {kernel(activation_logistic_forward_along_f16),
         kernel(activation_logistic_forward_along_bf16),
         kernel(activation_logistic_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_logistic_forward_general_f32),
         kernel(activation_logistic_forward_general_f64)},
@@ -690,6 +694,7 @@ const KernelPlan activation_logistic_backward_plan = {
     /* along */ {kernel(activation_logistic_backward_along_f16),
         kernel(activation_logistic_backward_along_bf16),
         kernel(activation_logistic_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_logistic_backward_general_f32),
         kernel(activation_logistic_backward_general_f64)},
@@ -716,6 +721,7 @@ const KernelPlan activation_tanh_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_tanh_forward_along_f16), kernel(activation_tanh_forward_along_bf16),
         kernel(activation_tanh_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_tanh_forward_general_f32),
         kernel(activation_tanh_forward_general_f64)},
@@ -743,6 +749,7 @@ const KernelPlan activation_tanh_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_tanh_backward_along_f16), kernel(activation_tanh_backward_along_bf16),
         kernel(activation_tanh_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_tanh_backward_general_f32),
         kernel(activation_tanh_backward_general_f64)},
@@ -765,6 +772,7 @@ const KernelPlan activation_relu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_relu_forward_along_f16), kernel(activation_relu_forward_along_bf16),
         kernel(activation_relu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_relu_forward_general_f32),
         kernel(activation_relu_forward_general_f64)},
@@ -788,6 +796,7 @@ const KernelPlan activation_relu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_relu_backward_along_f16), kernel(activation_relu_backward_along_bf16),
         kernel(activation_relu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_relu_backward_general_f32),
         kernel(activation_relu_backward_general_f64)},
@@ -811,6 +820,7 @@ const KernelPlan activation_softrelu_forward_plan = {
     /* along */ {kernel(activation_softrelu_forward_along_f16),
         kernel(activation_softrelu_forward_along_bf16),
         kernel(activation_softrelu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_softrelu_forward_general_f32),
         kernel(activation_softrelu_forward_general_f64)},
@@ -835,6 +845,7 @@ const KernelPlan activation_softrelu_backward_plan = {
     /* along */ {kernel(activation_softrelu_backward_along_f16),
         kernel(activation_softrelu_backward_along_bf16),
         kernel(activation_softrelu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_softrelu_backward_general_f32),
         kernel(activation_softrelu_backward_general_f64)},
@@ -857,6 +868,7 @@ const KernelPlan activation_abs_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_abs_forward_along_f16), kernel(activation_abs_forward_along_bf16),
         kernel(activation_abs_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_abs_forward_general_f32),
         kernel(activation_abs_forward_general_f64)},
@@ -880,6 +892,7 @@ const KernelPlan activation_abs_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_abs_backward_along_f16), kernel(activation_abs_backward_along_bf16),
         kernel(activation_abs_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_abs_backward_general_f32),
         kernel(activation_abs_backward_general_f64)},
@@ -907,6 +920,7 @@ const KernelPlan activation_power_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_power_forward_along_f16), kernel(activation_power_forward_along_bf16),
         kernel(activation_power_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_power_forward_general_f32),
         kernel(activation_power_forward_general_f64)},
@@ -936,6 +950,7 @@ const KernelPlan activation_power_backward_plan = {
     /* along */ {kernel(activation_power_backward_along_f16),
         kernel(activation_power_backward_along_bf16), kernel(activation_power_backward_along_f32),
         nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_power_backward_general_f32),
         kernel(activation_power_backward_general_f64)},
@@ -962,6 +977,7 @@ const KernelPlan activation_clippedrelu_forward_plan = {
     /* along */ {kernel(activation_clippedrelu_forward_along_f16),
         kernel(activation_clippedrelu_forward_along_bf16),
         kernel(activation_clippedrelu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_clippedrelu_forward_general_f32),
         kernel(activation_clippedrelu_forward_general_f64)},
@@ -989,6 +1005,7 @@ const KernelPlan activation_clippedrelu_backward_plan = {
     /* along */ {kernel(activation_clippedrelu_backward_along_f16),
         kernel(activation_clippedrelu_backward_along_bf16),
         kernel(activation_clippedrelu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_clippedrelu_backward_general_f32),
         kernel(activation_clippedrelu_backward_general_f64)},
@@ -1015,6 +1032,7 @@ const KernelPlan activation_leakyrelu_forward_plan = {
     /* along */ {kernel(activation_leakyrelu_forward_along_f16),
         kernel(activation_leakyrelu_forward_along_bf16),
         kernel(activation_leakyrelu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_leakyrelu_forward_general_f32),
         kernel(activation_leakyrelu_forward_general_f64)},
@@ -1042,6 +1060,7 @@ const KernelPlan activation_leakyrelu_backward_plan = {
     /* along */ {kernel(activation_leakyrelu_backward_along_f16),
         kernel(activation_leakyrelu_backward_along_bf16),
         kernel(activation_leakyrelu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_leakyrelu_backward_general_f32),
         kernel(activation_leakyrelu_backward_general_f64)},
@@ -1067,6 +1086,7 @@ const KernelPlan activation_elu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_elu_forward_along_f16), kernel(activation_elu_forward_along_bf16),
         kernel(activation_elu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_elu_forward_general_f32),
         kernel(activation_elu_forward_general_f64)},
@@ -1093,6 +1113,7 @@ const KernelPlan activation_elu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_elu_backward_along_f16), kernel(activation_elu_backward_along_bf16),
         kernel(activation_elu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_elu_backward_general_f32),
         kernel(activation_elu_backward_general_f64)},
@@ -1119,6 +1140,7 @@ const KernelPlan activation_clamp_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(activation_clamp_forward_along_f16), kernel(activation_clamp_forward_along_bf16),
         kernel(activation_clamp_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_clamp_forward_general_f32),
         kernel(activation_clamp_forward_general_f64)},
@@ -1147,6 +1169,7 @@ const KernelPlan activation_clamp_backward_plan = {
     /* along */ {kernel(activation_clamp_backward_along_f16),
         kernel(activation_clamp_backward_along_bf16), kernel(activation_clamp_backward_along_f32),
         nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(activation_clamp_backward_general_f32),
         kernel(activation_clamp_backward_general_f64)},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -23,7 +24,7 @@ template <class Fn> struct AddRmsNormForwardMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real epsilon, rstd_sum, rstd;
+    Real rstd, epsilon, rstd_sum;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -184,7 +185,7 @@ template <class Fn> struct AddRmsNormBackwardFusedMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real rstd, mean_dy_h_weight_sum, mean_dy_h_weight, dh_total_scale;
+    Real rstd, dh_total_scale, mean_dy_h_weight_sum, mean_dy_h_weight;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -268,6 +269,7 @@ const KernelPlan add_rms_norm_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(add_rms_norm_forward_along_f16), kernel(add_rms_norm_forward_along_bf16),
         kernel(add_rms_norm_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(add_rms_norm_forward_general_f32),
         kernel(add_rms_norm_forward_general_f64)},
@@ -296,6 +298,7 @@ const KernelPlan add_rms_norm_backward_step1_plan = {
     /* along */ {kernel(add_rms_norm_backward_step1_along_f16),
         kernel(add_rms_norm_backward_step1_along_bf16),
         kernel(add_rms_norm_backward_step1_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(add_rms_norm_backward_step1_general_f32),
         kernel(add_rms_norm_backward_step1_general_f64)},
@@ -324,6 +327,7 @@ const KernelPlan add_rms_norm_backward_step2_plan = {
     /* resident */ {},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {kernel(add_rms_norm_backward_step2_across_f16),
         kernel(add_rms_norm_backward_step2_across_bf16),
         kernel(add_rms_norm_backward_step2_across_f32), nullptr},
@@ -362,6 +366,7 @@ const KernelPlan add_rms_norm_backward_fused_plan = {
         kernel(add_rms_norm_backward_fused_resident_f32), nullptr},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {},
     /* general */ {},
 };

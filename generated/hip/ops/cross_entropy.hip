@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -100,7 +101,7 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
     static constexpr int kResults = 1; // dlogits
 
     Real lse, dloss;
-    Index ignore_index, target;
+    Index target, ignore_index;
     bool dlogits_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -162,6 +163,7 @@ const KernelPlan cross_entropy_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(cross_entropy_forward_along_f16), kernel(cross_entropy_forward_along_bf16),
         kernel(cross_entropy_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(cross_entropy_forward_general_f32),
         kernel(cross_entropy_forward_general_f64)},
@@ -191,6 +193,7 @@ const KernelPlan cross_entropy_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(cross_entropy_backward_along_f16), kernel(cross_entropy_backward_along_bf16),
         kernel(cross_entropy_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(cross_entropy_backward_general_f32),
         kernel(cross_entropy_backward_general_f64)},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -19,7 +20,7 @@ template <class Fn> struct EluForwardMaths : Maths {
     static constexpr int kFull = 1; // x
     static constexpr int kResults = 1; // y
 
-    Real alpha, scale, y_scale;
+    Real scale, y_scale, alpha;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
@@ -48,7 +49,7 @@ template <class Fn> struct EluBackwardMaths : Maths {
     static constexpr int kFull = 2; // y, dy
     static constexpr int kResults = 1; // dx
 
-    Real alpha, scale, dx_part;
+    Real scale, dx_part, alpha;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
@@ -99,6 +100,7 @@ const KernelPlan elu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(elu_forward_along_f16), kernel(elu_forward_along_bf16),
         kernel(elu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(elu_forward_general_f32), kernel(elu_forward_general_f64)},
 };
@@ -125,6 +127,7 @@ const KernelPlan elu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(elu_backward_along_f16), kernel(elu_backward_along_bf16),
         kernel(elu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(elu_backward_general_f32), kernel(elu_backward_general_f64)},
 };

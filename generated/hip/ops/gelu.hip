@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -139,6 +140,7 @@ const KernelPlan gelu_none_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(gelu_none_forward_along_f16), kernel(gelu_none_forward_along_bf16),
         kernel(gelu_none_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(gelu_none_forward_general_f32),
         kernel(gelu_none_forward_general_f64)},
@@ -162,6 +164,7 @@ const KernelPlan gelu_none_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(gelu_none_backward_along_f16), kernel(gelu_none_backward_along_bf16),
         kernel(gelu_none_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(gelu_none_backward_general_f32),
         kernel(gelu_none_backward_general_f64)},
@@ -184,6 +187,7 @@ const KernelPlan gelu_tanh_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(gelu_tanh_forward_along_f16), kernel(gelu_tanh_forward_along_bf16),
         kernel(gelu_tanh_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(gelu_tanh_forward_general_f32),
         kernel(gelu_tanh_forward_general_f64)},
@@ -207,6 +211,7 @@ const KernelPlan gelu_tanh_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(gelu_tanh_backward_along_f16), kernel(gelu_tanh_backward_along_bf16),
         kernel(gelu_tanh_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(gelu_tanh_backward_general_f32),
         kernel(gelu_tanh_backward_general_f64)},

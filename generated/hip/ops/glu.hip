@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -96,6 +97,7 @@ const KernelPlan glu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(glu_forward_along_f16), kernel(glu_forward_along_bf16),
         kernel(glu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(glu_forward_general_f32), kernel(glu_forward_general_f64)},
 };
@@ -120,6 +122,7 @@ const KernelPlan glu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(glu_backward_along_f16), kernel(glu_backward_along_bf16),
         kernel(glu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(glu_backward_general_f32), kernel(glu_backward_general_f64)},
 };

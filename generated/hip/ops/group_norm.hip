@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -26,7 +27,7 @@ template <class Fn> struct GroupNormForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real epsilon, mean_sum, mean, rstd_sum, rstd;
+    Real mean, rstd, epsilon, mean_sum, rstd_sum;
     Index member_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -233,6 +234,7 @@ const KernelPlan group_norm_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(group_norm_forward_along_f16), kernel(group_norm_forward_along_bf16),
         kernel(group_norm_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(group_norm_forward_general_f32),
         kernel(group_norm_forward_general_f64)},
@@ -264,6 +266,7 @@ const KernelPlan group_norm_backward_step1_plan = {
     /* along */ {kernel(group_norm_backward_step1_along_f16),
         kernel(group_norm_backward_step1_along_bf16), kernel(group_norm_backward_step1_along_f32),
         nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(group_norm_backward_step1_general_f32),
         kernel(group_norm_backward_step1_general_f64)},
@@ -295,6 +298,7 @@ const KernelPlan group_norm_backward_step2_plan = {
     /* along */ {kernel(group_norm_backward_step2_along_f16),
         kernel(group_norm_backward_step2_along_bf16), kernel(group_norm_backward_step2_along_f32),
         nullptr},
+    /* strip */ {},
     /* across */ {kernel(group_norm_backward_step2_across_f16),
         kernel(group_norm_backward_step2_across_bf16),
         kernel(group_norm_backward_step2_across_f32), nullptr},

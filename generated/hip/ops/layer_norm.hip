@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -26,7 +27,7 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real epsilon, mean_sum, mean, rstd_sum, rstd;
+    Real mean, rstd, epsilon, mean_sum, rstd_sum;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -219,8 +220,8 @@ template <class Fn> struct LayerNormBackwardFusedMaths : Maths {
     using Sweep1 = Stage<0, 2>;
     using Rounds = Stages<Sweep1>;
 
-    Real mean, rstd, mean_dy_weight_sum, mean_dy_centered_weight_sum, mean_dy_weight,
-        mean_dy_centered_weight, dx_scale;
+    Real mean, rstd, mean_dy_weight, dx_scale, mean_dy_weight_sum, mean_dy_centered_weight_sum,
+        mean_dy_centered_weight;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -314,6 +315,7 @@ const KernelPlan layer_norm_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(layer_norm_forward_along_f16), kernel(layer_norm_forward_along_bf16),
         kernel(layer_norm_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(layer_norm_forward_general_f32),
         kernel(layer_norm_forward_general_f64)},
@@ -344,6 +346,7 @@ const KernelPlan layer_norm_backward_step1_plan = {
     /* along */ {kernel(layer_norm_backward_step1_along_f16),
         kernel(layer_norm_backward_step1_along_bf16), kernel(layer_norm_backward_step1_along_f32),
         nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(layer_norm_backward_step1_general_f32),
         kernel(layer_norm_backward_step1_general_f64)},
@@ -373,6 +376,7 @@ const KernelPlan layer_norm_backward_step2_plan = {
     /* resident */ {},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {kernel(layer_norm_backward_step2_across_f16),
         kernel(layer_norm_backward_step2_across_bf16),
         kernel(layer_norm_backward_step2_across_f32), nullptr},
@@ -410,6 +414,7 @@ const KernelPlan layer_norm_backward_fused_plan = {
         kernel(layer_norm_backward_fused_resident_f32), nullptr},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {},
     /* general */ {},
 };

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -94,6 +95,7 @@ const KernelPlan leaky_relu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(leaky_relu_forward_along_f16), kernel(leaky_relu_forward_along_bf16),
         kernel(leaky_relu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(leaky_relu_forward_general_f32),
         kernel(leaky_relu_forward_general_f64)},
@@ -120,6 +122,7 @@ const KernelPlan leaky_relu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(leaky_relu_backward_along_f16), kernel(leaky_relu_backward_along_bf16),
         kernel(leaky_relu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(leaky_relu_backward_general_f32),
         kernel(leaky_relu_backward_general_f64)},

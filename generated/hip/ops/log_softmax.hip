@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -24,7 +25,7 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real shifted_max, y_sum, y_part;
+    Real shifted_max, y_part, y_sum;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
@@ -77,6 +78,9 @@ OPSMITH_DIRECT_KERNEL(log_softmax_forward_direct_f32, LogSoftmaxForwardMaths<Pre
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(log_softmax_forward_along_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(log_softmax_forward_strip_f16, LogSoftmaxForwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(log_softmax_forward_strip_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(log_softmax_forward_strip_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(log_softmax_forward_across_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(log_softmax_forward_across_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(log_softmax_forward_across_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
@@ -127,6 +131,9 @@ OPSMITH_DIRECT_KERNEL(log_softmax_backward_direct_f32, LogSoftmaxBackwardMaths<P
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(log_softmax_backward_along_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(log_softmax_backward_strip_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(log_softmax_backward_strip_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(log_softmax_backward_strip_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(log_softmax_backward_across_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(log_softmax_backward_across_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(log_softmax_backward_across_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
@@ -161,6 +168,8 @@ const KernelPlan log_softmax_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(log_softmax_forward_along_f16), kernel(log_softmax_forward_along_bf16),
         kernel(log_softmax_forward_along_f32), nullptr},
+    /* strip */ {kernel(log_softmax_forward_strip_f16), kernel(log_softmax_forward_strip_bf16),
+        kernel(log_softmax_forward_strip_f32), nullptr},
     /* across */ {kernel(log_softmax_forward_across_f16), kernel(log_softmax_forward_across_bf16),
         kernel(log_softmax_forward_across_f32), nullptr},
     /* general */ {nullptr, nullptr, kernel(log_softmax_forward_general_f32),
@@ -188,6 +197,8 @@ const KernelPlan log_softmax_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(log_softmax_backward_along_f16), kernel(log_softmax_backward_along_bf16),
         kernel(log_softmax_backward_along_f32), nullptr},
+    /* strip */ {kernel(log_softmax_backward_strip_f16), kernel(log_softmax_backward_strip_bf16),
+        kernel(log_softmax_backward_strip_f32), nullptr},
     /* across */ {kernel(log_softmax_backward_across_f16), kernel(log_softmax_backward_across_bf16),
         kernel(log_softmax_backward_across_f32), nullptr},
     /* general */ {nullptr, nullptr, kernel(log_softmax_backward_general_f32),

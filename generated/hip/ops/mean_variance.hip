@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -90,7 +91,7 @@ template <class Fn> struct MeanVarianceBackwardMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real dmean, dvariance, dx_scale, dx_part, mean_recomputed_sum, mean_recomputed;
+    Real dx_scale, dx_part, mean_recomputed, dmean, dvariance, mean_recomputed_sum;
     Index col_size, correction, row_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -173,6 +174,7 @@ const KernelPlan mean_variance_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(mean_variance_forward_along_f16), kernel(mean_variance_forward_along_bf16),
         kernel(mean_variance_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(mean_variance_forward_general_f32),
         kernel(mean_variance_forward_general_f64)},
@@ -205,6 +207,7 @@ const KernelPlan mean_variance_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(mean_variance_backward_along_f16), kernel(mean_variance_backward_along_bf16),
         kernel(mean_variance_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(mean_variance_backward_general_f32),
         kernel(mean_variance_backward_general_f64)},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -166,6 +167,7 @@ const KernelPlan prelu_forward_plan = {
         kernel(prelu_forward_flat_f32), nullptr},
     /* along */ {kernel(prelu_forward_along_f16), kernel(prelu_forward_along_bf16),
         kernel(prelu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(prelu_forward_general_f32), kernel(prelu_forward_general_f64)},
 };
@@ -188,6 +190,7 @@ const KernelPlan prelu_forward_fused_plan = {
         kernel(prelu_forward_fused_resident_f32), nullptr},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {},
     /* general */ {},
 };
@@ -212,6 +215,7 @@ const KernelPlan prelu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(prelu_backward_along_f16), kernel(prelu_backward_along_bf16),
         kernel(prelu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {kernel(prelu_backward_across_f16), kernel(prelu_backward_across_bf16),
         kernel(prelu_backward_across_f32), nullptr},
     /* general */ {nullptr, nullptr, kernel(prelu_backward_general_f32),
@@ -238,6 +242,7 @@ const KernelPlan prelu_backward_fused_plan = {
         kernel(prelu_backward_fused_resident_f32), nullptr},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {},
     /* general */ {},
 };

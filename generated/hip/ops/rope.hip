@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -107,6 +108,7 @@ const KernelPlan rope_forward_plan = {
         kernel(rope_forward_flat_f32), nullptr},
     /* along */ {kernel(rope_forward_along_f16), kernel(rope_forward_along_bf16),
         kernel(rope_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rope_forward_general_f32), kernel(rope_forward_general_f64)},
 };
@@ -135,6 +137,7 @@ const KernelPlan rope_backward_plan = {
         kernel(rope_backward_flat_f32), nullptr},
     /* along */ {kernel(rope_backward_along_f16), kernel(rope_backward_along_bf16),
         kernel(rope_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rope_backward_general_f32), kernel(rope_backward_general_f64)},
 };

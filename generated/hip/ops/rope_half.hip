@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -105,6 +106,7 @@ const KernelPlan rope_half_forward_plan = {
         kernel(rope_half_forward_flat_f32), nullptr},
     /* along */ {kernel(rope_half_forward_along_f16), kernel(rope_half_forward_along_bf16),
         kernel(rope_half_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rope_half_forward_general_f32),
         kernel(rope_half_forward_general_f64)},
@@ -134,6 +136,7 @@ const KernelPlan rope_half_backward_plan = {
         kernel(rope_half_backward_flat_f32), nullptr},
     /* along */ {kernel(rope_half_backward_along_f16), kernel(rope_half_backward_along_bf16),
         kernel(rope_half_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rope_half_backward_general_f32),
         kernel(rope_half_backward_general_f64)},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -20,7 +21,7 @@ template <class Fn> struct RreluTrainForwardMaths : Maths {
     static constexpr int kIndices = 1; // element
     static constexpr int kResults = 2; // y, noise
 
-    Real lower, upper, drawn_scale;
+    Real lower, drawn_scale, upper;
     Index offset, seed;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -81,7 +82,7 @@ template <class Fn> struct RreluEvalForwardMaths : Maths {
     static constexpr int kFull = 1; // x
     static constexpr int kResults = 1; // y
 
-    Real lower, upper, slope;
+    Real slope, lower, upper;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         lower = real_of<Real>(scalars[0]);
@@ -111,7 +112,7 @@ template <class Fn> struct RreluEvalBackwardMaths : Maths {
     static constexpr int kFull = 2; // x, dy
     static constexpr int kResults = 1; // dx
 
-    Real lower, upper, slope;
+    Real slope, lower, upper;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         lower = real_of<Real>(scalars[0]);
@@ -167,6 +168,7 @@ const KernelPlan rrelu_train_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(rrelu_train_forward_along_f16), kernel(rrelu_train_forward_along_bf16),
         kernel(rrelu_train_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rrelu_train_forward_general_f32),
         kernel(rrelu_train_forward_general_f64)},
@@ -190,6 +192,7 @@ const KernelPlan rrelu_train_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(rrelu_train_backward_along_f16), kernel(rrelu_train_backward_along_bf16),
         kernel(rrelu_train_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rrelu_train_backward_general_f32),
         kernel(rrelu_train_backward_general_f64)},
@@ -216,6 +219,7 @@ const KernelPlan rrelu_eval_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(rrelu_eval_forward_along_f16), kernel(rrelu_eval_forward_along_bf16),
         kernel(rrelu_eval_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rrelu_eval_forward_general_f32),
         kernel(rrelu_eval_forward_general_f64)},
@@ -243,6 +247,7 @@ const KernelPlan rrelu_eval_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(rrelu_eval_backward_along_f16), kernel(rrelu_eval_backward_along_bf16),
         kernel(rrelu_eval_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(rrelu_eval_backward_general_f32),
         kernel(rrelu_eval_backward_general_f64)},

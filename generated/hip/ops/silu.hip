@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -83,6 +84,7 @@ const KernelPlan silu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(silu_forward_along_f16), kernel(silu_forward_along_bf16),
         kernel(silu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(silu_forward_general_f32), kernel(silu_forward_general_f64)},
 };
@@ -105,6 +107,7 @@ const KernelPlan silu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(silu_backward_along_f16), kernel(silu_backward_along_bf16),
         kernel(silu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(silu_backward_general_f32), kernel(silu_backward_general_f64)},
 };

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -192,7 +193,7 @@ template <class Fn> struct SoftMarginLossMeanBackwardMaths : Maths {
     static constexpr int kRowReals = 1; // dloss
     static constexpr int kResults = 1; // dx
 
-    Real dloss, dx_scale;
+    Real dx_scale, dloss;
     Index element_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -242,6 +243,7 @@ const KernelPlan soft_margin_loss_none_forward_plan = {
     /* along */ {kernel(soft_margin_loss_none_forward_along_f16),
         kernel(soft_margin_loss_none_forward_along_bf16),
         kernel(soft_margin_loss_none_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_none_forward_general_f32),
         kernel(soft_margin_loss_none_forward_general_f64)},
@@ -267,6 +269,7 @@ const KernelPlan soft_margin_loss_none_backward_plan = {
     /* along */ {kernel(soft_margin_loss_none_backward_along_f16),
         kernel(soft_margin_loss_none_backward_along_bf16),
         kernel(soft_margin_loss_none_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_none_backward_general_f32),
         kernel(soft_margin_loss_none_backward_general_f64)},
@@ -297,6 +300,7 @@ const KernelPlan soft_margin_loss_sum_forward_plan = {
     /* along */ {kernel(soft_margin_loss_sum_forward_along_f16),
         kernel(soft_margin_loss_sum_forward_along_bf16),
         kernel(soft_margin_loss_sum_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_sum_forward_general_f32),
         kernel(soft_margin_loss_sum_forward_general_f64)},
@@ -322,6 +326,7 @@ const KernelPlan soft_margin_loss_sum_backward_plan = {
     /* along */ {kernel(soft_margin_loss_sum_backward_along_f16),
         kernel(soft_margin_loss_sum_backward_along_bf16),
         kernel(soft_margin_loss_sum_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_sum_backward_general_f32),
         kernel(soft_margin_loss_sum_backward_general_f64)},
@@ -355,6 +360,7 @@ const KernelPlan soft_margin_loss_mean_forward_plan = {
     /* along */ {kernel(soft_margin_loss_mean_forward_along_f16),
         kernel(soft_margin_loss_mean_forward_along_bf16),
         kernel(soft_margin_loss_mean_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_mean_forward_general_f32),
         kernel(soft_margin_loss_mean_forward_general_f64)},
@@ -383,6 +389,7 @@ const KernelPlan soft_margin_loss_mean_backward_plan = {
     /* along */ {kernel(soft_margin_loss_mean_backward_along_f16),
         kernel(soft_margin_loss_mean_backward_along_bf16),
         kernel(soft_margin_loss_mean_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(soft_margin_loss_mean_backward_general_f32),
         kernel(soft_margin_loss_mean_backward_general_f64)},

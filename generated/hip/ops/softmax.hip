@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -22,7 +23,7 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real y_sum, y_scale;
+    Real y_scale, y_sum;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
@@ -58,6 +59,9 @@ OPSMITH_DIRECT_KERNEL(softmax_fast_instance_forward_direct_f32, SoftmaxFastInsta
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_forward_along_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_forward_strip_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_forward_strip_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_forward_strip_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_forward_across_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_forward_across_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_forward_across_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
@@ -109,6 +113,9 @@ OPSMITH_DIRECT_KERNEL(softmax_fast_instance_backward_direct_f32, SoftmaxFastInst
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_fast_instance_backward_along_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_backward_strip_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_backward_strip_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(softmax_fast_instance_backward_strip_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_backward_across_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_backward_across_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(softmax_fast_instance_backward_across_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
@@ -128,7 +135,7 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real scaled_max, y_sum, y_scale;
+    Real scaled_max, y_scale, y_sum;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
@@ -181,6 +188,9 @@ OPSMITH_DIRECT_KERNEL(softmax_accurate_instance_forward_direct_f32, SoftmaxAccur
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_accurate_instance_forward_along_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(softmax_accurate_instance_forward_strip_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(softmax_accurate_instance_forward_strip_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(softmax_accurate_instance_forward_strip_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(softmax_accurate_instance_forward_across_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(softmax_accurate_instance_forward_across_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(softmax_accurate_instance_forward_across_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
@@ -200,7 +210,7 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real shifted_max, y_sum, y_part;
+    Real shifted_max, y_part, y_sum;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
@@ -253,6 +263,9 @@ OPSMITH_DIRECT_KERNEL(softmax_log_instance_forward_direct_f32, SoftmaxLogInstanc
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_forward_along_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_forward_strip_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_forward_strip_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_forward_strip_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_forward_across_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_forward_across_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_forward_across_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
@@ -304,6 +317,9 @@ OPSMITH_DIRECT_KERNEL(softmax_log_instance_backward_direct_f32, SoftmaxLogInstan
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ALONG_KERNEL(softmax_log_instance_backward_along_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_backward_strip_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_backward_strip_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_STRIP_KERNEL(softmax_log_instance_backward_strip_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_backward_across_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_backward_across_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ACROSS_KERNEL(softmax_log_instance_backward_across_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
@@ -342,6 +358,9 @@ const KernelPlan softmax_fast_instance_forward_plan = {
     /* along */ {kernel(softmax_fast_instance_forward_along_f16),
         kernel(softmax_fast_instance_forward_along_bf16),
         kernel(softmax_fast_instance_forward_along_f32), nullptr},
+    /* strip */ {kernel(softmax_fast_instance_forward_strip_f16),
+        kernel(softmax_fast_instance_forward_strip_bf16),
+        kernel(softmax_fast_instance_forward_strip_f32), nullptr},
     /* across */ {kernel(softmax_fast_instance_forward_across_f16),
         kernel(softmax_fast_instance_forward_across_bf16),
         kernel(softmax_fast_instance_forward_across_f32), nullptr},
@@ -374,6 +393,9 @@ const KernelPlan softmax_fast_instance_backward_plan = {
     /* along */ {kernel(softmax_fast_instance_backward_along_f16),
         kernel(softmax_fast_instance_backward_along_bf16),
         kernel(softmax_fast_instance_backward_along_f32), nullptr},
+    /* strip */ {kernel(softmax_fast_instance_backward_strip_f16),
+        kernel(softmax_fast_instance_backward_strip_bf16),
+        kernel(softmax_fast_instance_backward_strip_f32), nullptr},
     /* across */ {kernel(softmax_fast_instance_backward_across_f16),
         kernel(softmax_fast_instance_backward_across_bf16),
         kernel(softmax_fast_instance_backward_across_f32), nullptr},
@@ -405,6 +427,9 @@ const KernelPlan softmax_accurate_instance_forward_plan = {
     /* along */ {kernel(softmax_accurate_instance_forward_along_f16),
         kernel(softmax_accurate_instance_forward_along_bf16),
         kernel(softmax_accurate_instance_forward_along_f32), nullptr},
+    /* strip */ {kernel(softmax_accurate_instance_forward_strip_f16),
+        kernel(softmax_accurate_instance_forward_strip_bf16),
+        kernel(softmax_accurate_instance_forward_strip_f32), nullptr},
     /* across */ {kernel(softmax_accurate_instance_forward_across_f16),
         kernel(softmax_accurate_instance_forward_across_bf16),
         kernel(softmax_accurate_instance_forward_across_f32), nullptr},
@@ -436,6 +461,9 @@ const KernelPlan softmax_log_instance_forward_plan = {
     /* along */ {kernel(softmax_log_instance_forward_along_f16),
         kernel(softmax_log_instance_forward_along_bf16),
         kernel(softmax_log_instance_forward_along_f32), nullptr},
+    /* strip */ {kernel(softmax_log_instance_forward_strip_f16),
+        kernel(softmax_log_instance_forward_strip_bf16),
+        kernel(softmax_log_instance_forward_strip_f32), nullptr},
     /* across */ {kernel(softmax_log_instance_forward_across_f16),
         kernel(softmax_log_instance_forward_across_bf16),
         kernel(softmax_log_instance_forward_across_f32), nullptr},
@@ -468,6 +496,9 @@ const KernelPlan softmax_log_instance_backward_plan = {
     /* along */ {kernel(softmax_log_instance_backward_along_f16),
         kernel(softmax_log_instance_backward_along_bf16),
         kernel(softmax_log_instance_backward_along_f32), nullptr},
+    /* strip */ {kernel(softmax_log_instance_backward_strip_f16),
+        kernel(softmax_log_instance_backward_strip_bf16),
+        kernel(softmax_log_instance_backward_strip_f32), nullptr},
     /* across */ {kernel(softmax_log_instance_backward_across_f16),
         kernel(softmax_log_instance_backward_across_bf16),
         kernel(softmax_log_instance_backward_across_f32), nullptr},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -87,6 +88,7 @@ const KernelPlan swiglu_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(swiglu_forward_along_f16), kernel(swiglu_forward_along_bf16),
         kernel(swiglu_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(swiglu_forward_general_f32),
         kernel(swiglu_forward_general_f64)},
@@ -112,6 +114,7 @@ const KernelPlan swiglu_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(swiglu_backward_along_f16), kernel(swiglu_backward_along_bf16),
         kernel(swiglu_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(swiglu_backward_general_f32),
         kernel(swiglu_backward_general_f64)},

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -23,7 +24,7 @@ template <class Fn> struct T5LayerNormForwardMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real epsilon, rstd_sum, rstd;
+    Real rstd, epsilon, rstd_sum;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -174,7 +175,7 @@ template <class Fn> struct T5LayerNormBackwardFusedMaths : Maths {
     using Sweep1 = Stage<0, 1>;
     using Rounds = Stages<Sweep1>;
 
-    Real rstd, mean_dy_weight_x_sum, mean_dy_weight_x, dx_scale;
+    Real rstd, dx_scale, mean_dy_weight_x_sum, mean_dy_weight_x;
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -251,6 +252,7 @@ const KernelPlan t5_layer_norm_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(t5_layer_norm_forward_along_f16), kernel(t5_layer_norm_forward_along_bf16),
         kernel(t5_layer_norm_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(t5_layer_norm_forward_general_f32),
         kernel(t5_layer_norm_forward_general_f64)},
@@ -279,6 +281,7 @@ const KernelPlan t5_layer_norm_backward_step1_plan = {
     /* along */ {kernel(t5_layer_norm_backward_step1_along_f16),
         kernel(t5_layer_norm_backward_step1_along_bf16),
         kernel(t5_layer_norm_backward_step1_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(t5_layer_norm_backward_step1_general_f32),
         kernel(t5_layer_norm_backward_step1_general_f64)},
@@ -305,6 +308,7 @@ const KernelPlan t5_layer_norm_backward_step2_plan = {
     /* resident */ {},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {kernel(t5_layer_norm_backward_step2_across_f16),
         kernel(t5_layer_norm_backward_step2_across_bf16),
         kernel(t5_layer_norm_backward_step2_across_f32), nullptr},
@@ -341,6 +345,7 @@ const KernelPlan t5_layer_norm_backward_fused_plan = {
         kernel(t5_layer_norm_backward_fused_resident_f32), nullptr},
     /* flat */ {},
     /* along */ {},
+    /* strip */ {},
     /* across */ {},
     /* general */ {},
 };

@@ -8,6 +8,7 @@
 #include "device/resident.h"
 #include "device/staged.h"
 #include "device/streamed.h"
+#include "device/strip.h"
 #include "device/thin.h"
 
 namespace opsmith::ops {
@@ -96,6 +97,7 @@ const KernelPlan threshold_forward_plan = {
     /* flat */ {},
     /* along */ {kernel(threshold_forward_along_f16), kernel(threshold_forward_along_bf16),
         kernel(threshold_forward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(threshold_forward_general_f32),
         kernel(threshold_forward_general_f64)},
@@ -122,6 +124,7 @@ const KernelPlan threshold_backward_plan = {
     /* flat */ {},
     /* along */ {kernel(threshold_backward_along_f16), kernel(threshold_backward_along_bf16),
         kernel(threshold_backward_along_f32), nullptr},
+    /* strip */ {},
     /* across */ {},
     /* general */ {nullptr, nullptr, kernel(threshold_backward_general_f32),
         kernel(threshold_backward_general_f64)},
