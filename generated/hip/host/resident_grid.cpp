@@ -185,13 +185,13 @@ class GridChooser {
         return grid;
     }
 
-    // Blocks that are just too large to share a unit leave much of it idle. Fewer, full ones may fit twice.
+    // Blocks that are just too large to share a unit leave much of it idle. Full ones may hold more rows.
     bool wants_fewest_blocks(KernelAddress address, const Grid& usual) {
         const Grid fewest = share_walked_rows(true);
         const auto clusters = [&](const Grid& grid) {
             return resident_blocks(device, address, grid) / grid.cluster;
         };
-        return 2 * clusters(fewest) >= 3 * clusters(usual);
+        return 4 * clusters(fewest) >= 5 * clusters(usual);
     }
 
     ResidentGrid resident() {
