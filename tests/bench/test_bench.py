@@ -1,6 +1,8 @@
 """The benchmark's plumbing, on the emulator. No test here depends on how long anything takes."""
 
 import json
+import signal
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -149,3 +151,25 @@ def test_calls_too_small_for_a_score_are_compared_by_time(floor, cells):
     timing = Timing("silu", "forward", "8", "float32", floor, 4.0, {"eager": 8.0})
     headers, (row,) = Report("a card", "a clock", 1.0, [timing]).table()
     assert (row[4:], len(headers)) == (cells, len(row))
+
+
+def test_a_profiler_that_records_nothing_ends_in_an_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
+    monkeypatch.setattr(torch_rig, "_profiled_kernels", lambda work: [])
+    with pytest.raises(OpsmithError, match="recorded no kernel"):
+        torch_rig.TorchRig().microseconds(lambda: None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs glibc")
+@pytest.mark.parametrize(("skip", "status"), [("pass", -signal.SIGABRT), ("skip_native_destructors()", 3)])
+def test_a_native_destructor_that_aborts_does_not_change_the_exit_status(skip, status, tmp_path):
+    script = f"""
+import atexit, ctypes, sys
+from opsmith.bench.teardown import skip_native_destructors
+libc = ctypes.CDLL(None)
+libc["__cxa_atexit"](libc.abort, None, None)
+atexit.register(print, "cleaned up")
+{skip}
+sys.exit(3)
+"""
+    assert run(sys.executable, "-c", script, status=status, cwd=tmp_path).stdout == "cleaned up\n"

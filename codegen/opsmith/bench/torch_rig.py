@@ -12,6 +12,7 @@ from torch.profiler import ProfilerActivity, profile
 from opsmith.bench.peers import peer_forwards
 from opsmith.bench.rig import COPY_BYTES, REPEATS, WARM_UPS, Tensors, Work, check_small
 from opsmith.bench.suites import BOTH
+from opsmith.bench.teardown import skip_native_destructors
 from opsmith.bench.twin import Forward, has_twin, twin_of
 from opsmith.bench.workload import Workload
 from opsmith.check.values import find_domain
@@ -100,6 +101,7 @@ def _profiled_kernels(work: Work) -> list[Any]:
         for _ in range(REPEATS):
             work()
         torch.cuda.synchronize()
+    skip_native_destructors()
     return [event for event in recording.key_averages() if event.self_device_time_total]
 
 
