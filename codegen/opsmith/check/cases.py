@@ -29,8 +29,9 @@ _SCHEDULES: tuple[Profile, ...] = (
     (17000, 1, 1),
     (16411, 2, 1),
 )
-# Dense rows and columns on two neighbouring axes, for the schedules that take no other layout.
-_MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032))
+# Dense rows and columns on two neighbouring axes, for the schedules that take no other layout. Reduced
+# along its first axis, the last is too long for a strip.
+_MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032), (259, 16))
 # A card has a hundred times the emulator's compute units, and block clusters hold longer rows.
 _DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
 _FAST_LAYOUTS: tuple[Layout, ...] = ("dense", "dense", "offset", "channels_last", "padded")
