@@ -9,7 +9,7 @@ from support.catalogue_ops import ON_CARD, catalogue_op, catalogue_spec
 from support.tensors import Draw
 
 FEW_ROWS = 132 if ON_CARD else 4
-SHORT = [1, 2, 7, 8, 15, 16, 17, 32, 40, 63, 65, 66, 100, 127, 129, 175, 177, 255, 257]
+SHORT = [1, 2, 7, 8, 15, 16, 17, 32, 40, 63, 65, 66, 100, 127, 129, 175, 177, 207, 209, 255, 257]
 LONG = [4096, 4104, 8192, 8200]
 
 

@@ -40,9 +40,11 @@ def test_awkward_plans_give_the_reference_values(own_ops, path):
     [
         ("layer_norm", {"x": (300, 37), "weight": (37,), "bias": (37,)}),
         ("layer_norm", {"x": (60, 211), "weight": (211,), "bias": (211,)}),
+        ("layer_norm", {"x": (60, 259), "weight": (259,), "bias": (259,)}),
         ("layer_norm", {"x": (11, 3001), "weight": (3001,), "bias": (3001,)}),
         ("layer_norm", {"x": (1, 40000), "weight": (40000,), "bias": (40000,)}),
         ("log_softmax", {"x": (2, 21, 512)}),
+        ("log_softmax", {"x": (2, 259, 24)}),
         ("prelu", {"x": (70, 16, 7, 7), "weight": (16,)}),
     ],
 )
