@@ -12,75 +12,76 @@ if(NOT DEFINED OPSMITH_LIBRARY)
   set(OPSMITH_LIBRARY opsmith)
 endif()
 
+set(runtime "${CMAKE_CURRENT_SOURCE_DIR}/../runtime")
 set(kernel_sources
-  hip/host/fold.hip
-  hip/host/target_gpu.hip
-  hip/ops/activation.hip
-  hip/ops/add_layer_norm.hip
-  hip/ops/add_rms_norm.hip
-  hip/ops/cross_entropy.hip
-  hip/ops/elu.hip
-  hip/ops/gelu.hip
-  hip/ops/glu.hip
-  hip/ops/group_norm.hip
-  hip/ops/layer_norm.hip
-  hip/ops/leaky_relu.hip
-  hip/ops/log_softmax.hip
-  hip/ops/mean_variance.hip
-  hip/ops/prelu.hip
-  hip/ops/rope.hip
-  hip/ops/rope_half.hip
-  hip/ops/rrelu.hip
-  hip/ops/silu.hip
-  hip/ops/soft_margin_loss.hip
-  hip/ops/softmax.hip
-  hip/ops/swiglu.hip
-  hip/ops/t5_layer_norm.hip
-  hip/ops/threshold.hip
+  "${runtime}/host/launch/fold.hip"
+  "${runtime}/host/targets/target_gpu.hip"
+  "hip/ops/activation.hip"
+  "hip/ops/add_layer_norm.hip"
+  "hip/ops/add_rms_norm.hip"
+  "hip/ops/cross_entropy.hip"
+  "hip/ops/elu.hip"
+  "hip/ops/gelu.hip"
+  "hip/ops/glu.hip"
+  "hip/ops/group_norm.hip"
+  "hip/ops/layer_norm.hip"
+  "hip/ops/leaky_relu.hip"
+  "hip/ops/log_softmax.hip"
+  "hip/ops/mean_variance.hip"
+  "hip/ops/prelu.hip"
+  "hip/ops/rope.hip"
+  "hip/ops/rope_half.hip"
+  "hip/ops/rrelu.hip"
+  "hip/ops/silu.hip"
+  "hip/ops/soft_margin_loss.hip"
+  "hip/ops/softmax.hip"
+  "hip/ops/swiglu.hip"
+  "hip/ops/t5_layer_norm.hip"
+  "hip/ops/threshold.hip"
 )
 set(host_sources
-  hip/host/check.cpp
-  hip/host/descriptors.cpp
-  hip/host/entry.cpp
-  hip/host/fold_launch.cpp
-  hip/host/handle.cpp
-  hip/host/launch.cpp
-  hip/host/layout.cpp
-  hip/host/one_batch_launch.cpp
-  hip/host/overlap.cpp
-  hip/host/request.cpp
-  hip/host/resident_grid.cpp
-  hip/host/resident_launch.cpp
-  hip/host/shapes.cpp
-  hip/host/status.cpp
-  hip/host/streamed_launch.cpp
-  hip/host/target_emulator.cpp
-  hip/ops/activation_api.cpp
-  hip/ops/add_layer_norm_api.cpp
-  hip/ops/add_rms_norm_api.cpp
-  hip/ops/cross_entropy_api.cpp
-  hip/ops/elu_api.cpp
-  hip/ops/gelu_api.cpp
-  hip/ops/glu_api.cpp
-  hip/ops/group_norm_api.cpp
-  hip/ops/layer_norm_api.cpp
-  hip/ops/leaky_relu_api.cpp
-  hip/ops/log_softmax_api.cpp
-  hip/ops/mean_variance_api.cpp
-  hip/ops/prelu_api.cpp
-  hip/ops/rope_api.cpp
-  hip/ops/rope_half_api.cpp
-  hip/ops/rrelu_api.cpp
-  hip/ops/silu_api.cpp
-  hip/ops/soft_margin_loss_api.cpp
-  hip/ops/softmax_api.cpp
-  hip/ops/swiglu_api.cpp
-  hip/ops/t5_layer_norm_api.cpp
-  hip/ops/threshold_api.cpp
+  "${runtime}/host/api/descriptors.cpp"
+  "${runtime}/host/api/entry.cpp"
+  "${runtime}/host/api/handle.cpp"
+  "${runtime}/host/api/request.cpp"
+  "${runtime}/host/api/status.cpp"
+  "${runtime}/host/launch/fold_launch.cpp"
+  "${runtime}/host/launch/launch.cpp"
+  "${runtime}/host/launch/layout.cpp"
+  "${runtime}/host/targets/target_emulator.cpp"
+  "${runtime}/host/validate/check.cpp"
+  "${runtime}/host/validate/overlap.cpp"
+  "${runtime}/host/validate/shapes.cpp"
+  "hip/ops/activation_api.cpp"
+  "hip/ops/add_layer_norm_api.cpp"
+  "hip/ops/add_rms_norm_api.cpp"
+  "hip/ops/cross_entropy_api.cpp"
+  "hip/ops/elu_api.cpp"
+  "hip/ops/gelu_api.cpp"
+  "hip/ops/glu_api.cpp"
+  "hip/ops/group_norm_api.cpp"
+  "hip/ops/layer_norm_api.cpp"
+  "hip/ops/leaky_relu_api.cpp"
+  "hip/ops/log_softmax_api.cpp"
+  "hip/ops/mean_variance_api.cpp"
+  "hip/ops/prelu_api.cpp"
+  "hip/ops/rope_api.cpp"
+  "hip/ops/rope_half_api.cpp"
+  "hip/ops/rrelu_api.cpp"
+  "hip/ops/silu_api.cpp"
+  "hip/ops/soft_margin_loss_api.cpp"
+  "hip/ops/softmax_api.cpp"
+  "hip/ops/swiglu_api.cpp"
+  "hip/ops/t5_layer_norm_api.cpp"
+  "hip/ops/threshold_api.cpp"
+  "${runtime}/schedules/one_batch_launch.cpp"
+  "${runtime}/schedules/resident_grid.cpp"
+  "${runtime}/schedules/resident_launch.cpp"
+  "${runtime}/schedules/streamed_launch.cpp"
 )
 set(emulator_sources
-  hip/emulator/fiber.cpp
-  hip/emulator/scheduler.cpp
+  "${runtime}/emulator/fiber.cpp"
+  "${runtime}/emulator/scheduler.cpp"
 )
 
 if(OPSMITH_TARGET STREQUAL "emulator")
@@ -88,7 +89,7 @@ if(OPSMITH_TARGET STREQUAL "emulator")
   set(kernel_options -Og -fno-strict-aliasing)
 elseif(OPSMITH_TARGET STREQUAL "amd")
   set(kernel_language HIP)
-  set(kernel_options -O3 -ffp-contract=fast-honor-pragmas -include "${CMAKE_CURRENT_SOURCE_DIR}/hip/host/target_rocm5.h")
+  set(kernel_options -O3 -ffp-contract=fast-honor-pragmas -include "${runtime}/host/targets/target_rocm5.h")
   set(CMAKE_HIP_PLATFORM amd)
   if(NOT DEFINED CMAKE_HIP_ARCHITECTURES)
     set(CMAKE_HIP_ARCHITECTURES gfx942)
@@ -121,7 +122,7 @@ set_target_properties(${OPSMITH_LIBRARY} PROPERTIES
 )
 target_include_directories(${OPSMITH_LIBRARY}
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>
-  PRIVATE hip
+  PRIVATE hip "${runtime}"
 )
 # The kernels rely on infinities, NaN and the order of their sums, whatever the enclosing project's flags.
 target_compile_options(${OPSMITH_LIBRARY} PRIVATE

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from opsmith.paths import PACKAGE, TEMPLATES, catalogue_paths
+from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 
 # A module may import from its own name and from the groups before its own.
 LAYERS = [
@@ -50,7 +50,7 @@ def test_stages_import_in_one_direction():
 @pytest.mark.parametrize("op", [path.stem for path in catalogue_paths()])
 def test_neither_generator_nor_template_knows_an_op_by_name(op):
     sources = [path for stage in GENERATOR for path in (PACKAGE / stage).rglob("*.py")]
-    sources += [path for path in TEMPLATES.rglob("*") if path.is_file()]
+    sources += [path for folder in (TEMPLATES, RUNTIME) for path in folder.rglob("*") if path.is_file()]
     assert [
         str(path)
         for path in sources

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 from opsmith.build import resolve_target
 from opsmith.console import Progress
 from opsmith.errors import Location, SpecError
-from opsmith.paths import PACKAGE, TEMPLATES, catalogue_paths
+from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 from opsmith.run import Builder, Op
 from opsmith.run.builder import cached_file, digest, folder_digest
 
@@ -72,7 +72,8 @@ def load_specs(
 
 def _generator_digests() -> list[str]:
     stages = [folder_digest(PACKAGE / stage) for stage in _GENERATOR_STAGES]
-    return [*stages, folder_digest(TEMPLATES, "*"), _file_digest(PACKAGE / "signature.py")]
+    texts = [folder_digest(folder, "*") for folder in (TEMPLATES, RUNTIME)]
+    return [*stages, *texts, _file_digest(PACKAGE / "signature.py")]
 
 
 def _file_digest(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Where the catalogue and the templates lie, in a checkout and in an installed wheel."""
+"""Where the catalogue, the templates and the C++ runtime lie, in a checkout and in an installed wheel."""
 
 from pathlib import Path
 
@@ -7,7 +7,16 @@ IN_CHECKOUT = not (PACKAGE / "templates").is_dir()
 DATA_ROOT = PACKAGE.parent.parent if IN_CHECKOUT else PACKAGE
 SPECS = DATA_ROOT / "specs"
 TEMPLATES = DATA_ROOT / "templates"
+RUNTIME = DATA_ROOT / "runtime"
+# The catalogue's tree. Unlike any other, it holds no copy of the runtime, which lies beside it.
+GENERATED = DATA_ROOT / "generated"
 
 
 def catalogue_paths() -> list[Path]:
     return sorted(SPECS.glob("*.yaml"))
+
+
+def runtime_files() -> dict[str, Path]:
+    """The static C++, by its path in a generated tree."""
+    sources = (file for file in sorted(RUNTIME.rglob("*")) if file.suffix in (".h", ".cpp", ".hip"))
+    return {f"hip/{file.relative_to(RUNTIME).as_posix()}": file for file in sources}

@@ -70,8 +70,8 @@ def test_the_cases_reach_every_schedule(op, tmp_path):
 @pytest.mark.parametrize(
     ("file", "barrier"),
     [
-        ("hip/device/exchange.h", r"__syncthreads\(\);(?=\s+#if)"),
-        ("hip/device/staged.h", r"(?<=kAllResults > 0\) \{)\s+__syncthreads\(\);"),
+        ("hip/schedules/exchange.h", r"__syncthreads\(\);(?=\s+#if)"),
+        ("hip/schedules/staged.h", r"(?<=kAllResults > 0\) \{)\s+__syncthreads\(\);"),
         ("hip/device/reduce.h", r"__syncthreads\(\);"),
         ("hip/device/reduce.h", r"(?s)__syncthreads\(\);(?!.*__syncthreads)"),
     ],

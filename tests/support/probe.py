@@ -4,15 +4,21 @@ import ctypes
 import shutil
 from pathlib import Path
 
-from opsmith.paths import TEMPLATES
+from opsmith.paths import RUNTIME
 
 SOURCES = Path(__file__).parent.parent / "toolchain" / "probe"
 
 
 def write_probe_tree(root):
-    for pattern in ("emulator/*", "host/target*", "host/problem.h", "host/call.h", "device/types.h"):
-        for file in TEMPLATES.glob(pattern):
-            _copy(file, root / "hip" / file.relative_to(TEMPLATES))
+    for pattern in (
+        "emulator/*",
+        "host/targets/*",
+        "host/launch/problem.h",
+        "host/api/call.h",
+        "device/types.h",
+    ):
+        for file in RUNTIME.glob(pattern):
+            _copy(file, root / "hip" / file.relative_to(RUNTIME))
     _copy(SOURCES / "probe.hip", root / "hip/ops/probe.hip")
     _copy(SOURCES / "probe.h", root / "include/probe.h")
     (root / "hip/exports.map").write_text("{ global: probe*; opsmithDevice*; local: *; };\n")

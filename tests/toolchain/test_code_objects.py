@@ -50,8 +50,8 @@ def test_kernels_are_named_as_in_the_source(symbol, name):
 
 
 def sources_with(kernel, folder):
-    shim = write_probe_tree(folder) / "hip/host/target_rocm5.h"
-    return {"hip/ops/bad.hip": kernel, "hip/host/target_rocm5.h": shim.read_bytes()}
+    shim = write_probe_tree(folder) / "hip/host/targets/target_rocm5.h"
+    return {"hip/ops/bad.hip": kernel, "hip/host/targets/target_rocm5.h": shim.read_bytes()}
 
 
 @pytest.mark.slow

@@ -147,7 +147,7 @@ def test_sanitizers_follow_the_fibers_and_see_one_word_past_shared_memory(tmp_pa
 def test_the_context_switch_of_aarch64(tmp_path):
     compiler, qemu = require_program("aarch64-linux-gnu-g++"), require_program("qemu-aarch64")
     tree = write_probe_tree(tmp_path)
-    sources = [SOURCES / "main.cpp", *tree.glob("hip/*/*.cpp"), tree / "hip/ops/probe.hip"]
+    sources = [SOURCES / "main.cpp", *tree.glob("hip/**/*.cpp"), tree / "hip/ops/probe.hip"]
     flags = ["-std=c++17", "-O2", "-static", "-DOPSMITH_EMULATOR", "-Ihip", "-Iinclude", "-x", "c++"]
     subprocess.run([compiler, *flags, *sources, "-o", "probe"], cwd=tree, check=True)
     assert subprocess.run([qemu, tree / "probe"]).returncode == 0

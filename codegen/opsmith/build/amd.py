@@ -24,7 +24,7 @@ ARCH = re.compile(r"gfx[0-9][0-9a-z-]+(:[a-z]+[+-])*")
 DEFAULT_ARCH = "gfx942"
 SYSTEM_ROOTS = (Path("/opt/rocm"), Path("/usr"))
 _DEVICE_FLAGS = (*LANGUAGE_FLAGS, "-O3")
-_HIP_FLAGS = (*_DEVICE_FLAGS, "-x", "hip", "-include", "hip/host/target_rocm5.h")
+_HIP_FLAGS = (*_DEVICE_FLAGS, "-x", "hip", "-include", "hip/host/targets/target_rocm5.h")
 
 
 def toolchain(archs: Sequence[str]) -> Toolchain:

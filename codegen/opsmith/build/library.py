@@ -27,8 +27,8 @@ def build_library(
     toolchain = find_toolchain(target, archs, sanitize)
     sources = read_sources(source_dir)
     # Each small file of the runtime would spend most of its time on the standard headers, so they go as one.
-    folders = ("hip/host/", "hip/emulator/") if target == "emulator" else ("hip/host/",)
-    runtime = [name for name in sources if name.startswith(folders) and name.endswith(".cpp")]
+    apart = ("hip/ops/",) if target == "emulator" else ("hip/ops/", "hip/emulator/")
+    runtime = [name for name in sources if name.endswith(".cpp") and not name.startswith(apart)]
     sources = {**sources, RUNTIME: "".join(f'#include "../{name}"\n' for name in runtime).encode()}
     entry_points = [name for name in sources if name.startswith("hip/ops/") and name.endswith(".cpp")]
     jobs = dict.fromkeys([RUNTIME, *entry_points], toolchain.host)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from opsmith.errors import BuildError
+from opsmith.paths import GENERATED, runtime_files
 
 Sources = Mapping[str, bytes]
 """Contents by path, relative to the tree's root."""
@@ -17,8 +18,11 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULT
 def read_sources(root: Path) -> Sources:
     if not (root / "hip").is_dir():
         raise BuildError(f"{root} holds no generated sources; run `opsmith generate` first")
-    files = sorted(file for folder in _INCLUDE_FOLDERS for file in (root / folder).rglob("*"))
-    return {file.relative_to(root).as_posix(): file.read_bytes() for file in files if file.is_file()}
+    found = (file for folder in _INCLUDE_FOLDERS for file in (root / folder).rglob("*") if file.is_file())
+    files = {file.relative_to(root).as_posix(): file for file in found}
+    if root.resolve() == GENERATED:
+        files = runtime_files() | files
+    return {name: files[name].read_bytes() for name in sorted(files)}
 
 
 def write_sources(sources: Sources, root: Path) -> None:

@@ -8,9 +8,8 @@ import typer
 from opsmith.cli import CHECK_FAILED
 from opsmith.cli.arguments import PrefixOption, SpecArguments, TuningOption
 from opsmith.cli.rendering import render_sources
-from opsmith.paths import DATA_ROOT, IN_CHECKOUT
+from opsmith.paths import DATA_ROOT, GENERATED, IN_CHECKOUT
 
-_DEFAULT_FOLDER = "generated"
 _REMEDIES = {"stray": "leftover, and not written by opsmith, so delete it yourself"}
 
 
@@ -26,11 +25,15 @@ def command(
     tuning: TuningOption = None,
 ) -> None:
     """Write HIP kernels, the C header and Python bindings."""
-    files = {name: content.decode() for name, content in render_sources(specs, prefix, tuning).items()}
+    folder = out or _default_folder()
+    # A prefix renames the runtime too, which then needs a copy of its own.
+    sources = render_sources(
+        specs, prefix, tuning, copy_runtime=bool(prefix) or folder.resolve() != GENERATED
+    )
+    files = {name: content.decode() for name, content in sources.items()}
 
     from opsmith.render import check_tree, write_tree
 
-    folder = out or _default_folder()
     if not check:
         written = write_tree(files, folder)
         typer.echo(f"{folder}: {len(written.changed)} files written, {len(written.deleted)} deleted")
@@ -48,4 +51,4 @@ def command(
 
 def _default_folder() -> Path:
     in_checkout = IN_CHECKOUT and Path.cwd().is_relative_to(DATA_ROOT)
-    return DATA_ROOT / _DEFAULT_FOLDER if in_checkout else Path(_DEFAULT_FOLDER)
+    return GENERATED if in_checkout else Path(GENERATED.name)

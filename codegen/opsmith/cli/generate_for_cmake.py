@@ -9,7 +9,7 @@ import typer
 
 from opsmith.build import default_target
 from opsmith.cli.arguments import PrefixOption, SpecArguments, TuningOption, spec_paths
-from opsmith.paths import PACKAGE, TEMPLATES
+from opsmith.paths import PACKAGE, TEMPLATES, runtime_files
 from opsmith.plan.tuning import load_tuning
 from opsmith.render import render_project, write_tree
 from opsmith.spec import load_specs
@@ -25,7 +25,9 @@ def command(
     loaded = load_specs(spec_paths(specs))
     write_tree(render_project(loaded, prefix, load_tuning(tuning) if tuning else None), out / "sources")
 
-    generator = sorted({*PACKAGE.rglob("*.py"), *filter(Path.is_file, TEMPLATES.rglob("*"))})
+    generator = sorted(
+        {*PACKAGE.rglob("*.py"), *filter(Path.is_file, TEMPLATES.rglob("*")), *runtime_files().values()}
+    )
     spec_files = [file for spec in loaded for file in spec.files]
     lines = [
         _set("opsmith_default_target", [default_target()]),

@@ -8,7 +8,10 @@ from opsmith.cli.arguments import spec_paths
 
 
 def render_sources(
-    arguments: Sequence[str] | None, prefix: str | None = None, tuning: Path | None = None
+    arguments: Sequence[str] | None,
+    prefix: str | None = None,
+    tuning: Path | None = None,
+    copy_runtime: bool = True,
 ) -> Sources:
     paths = spec_paths(arguments)
 
@@ -16,5 +19,5 @@ def render_sources(
     from opsmith.render import render_project
     from opsmith.spec import load_specs
 
-    files = render_project(load_specs(paths), prefix=prefix, tuning=load_tuning(tuning) if tuning else None)
+    files = render_project(load_specs(paths), prefix, load_tuning(tuning) if tuning else None, copy_runtime)
     return {name: text.encode() for name, text in files.items()}

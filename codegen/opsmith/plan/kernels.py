@@ -12,7 +12,7 @@ from opsmith.plan.shortcut import find_shortcut
 from opsmith.spec.expr import Axes
 from opsmith.spec.model import Tensor
 
-# kMaxOperands of templates/device/arguments.h.
+# kMaxOperands of runtime/device/arguments.h.
 MAX_OPERANDS = 28
 
 

@@ -14,7 +14,7 @@ Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "strip",
 
 
 class Role(IntEnum):
-    """The kinds of operand, in the order in which templates/device/arguments.h lists and explains them."""
+    """The kinds of operand, in the order in which runtime/device/arguments.h lists and explains them."""
 
     FULL = 0
     SIDES = 1

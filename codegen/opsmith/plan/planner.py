@@ -12,7 +12,7 @@ from opsmith.plan.resident import plan_resident
 from opsmith.spec.model import Spec, Variant
 from opsmith.verify import kernel_backward
 
-# kMaxTemporaries of templates/host/launch.cpp.
+# kMaxTemporaries of runtime/host/launch/launch.cpp.
 MAX_TEMPORARIES = 64
 # A thread of a strip keeps at least four chunks of each in its registers.
 _MOST_STRIP_INPUTS = 4

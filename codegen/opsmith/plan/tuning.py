@@ -13,7 +13,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Choice:
-    """LaunchChoice of templates/host/call.h. Zero keeps the default."""
+    """LaunchChoice of runtime/host/api/call.h. Zero keeps the default."""
 
     block_threads: int = 0
     grid_waves: int = 0

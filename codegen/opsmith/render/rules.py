@@ -1,4 +1,4 @@
-"""An op's rules for its arguments, as the rows of the tables that templates/host/rules.h describes."""
+"""An op's rules for its arguments, as the rows of the tables that runtime/host/validate/rules.h describes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

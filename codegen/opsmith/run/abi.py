@@ -1,4 +1,4 @@
-"""The structs of templates/host/call.h."""
+"""The structs of runtime/host/api/call.h."""
 
 from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_void_p
 

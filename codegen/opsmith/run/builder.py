@@ -10,7 +10,7 @@ from opsmith import build
 from opsmith.build.cache import fetch_or_make, lookup
 from opsmith.build.sources import Sources, read_sources, write_sources
 from opsmith.console import Progress
-from opsmith.paths import DATA_ROOT, PACKAGE
+from opsmith.paths import GENERATED, PACKAGE
 from opsmith.run.library import Library
 
 
@@ -48,7 +48,7 @@ class Builder:
 
         def read() -> Sources:
             folder = Path(bindings_file).resolve().parent
-            tree = DATA_ROOT / "generated" if folder.parent == PACKAGE else folder.parents[2]
+            tree = GENERATED if folder.parent == PACKAGE else folder.parents[2]
             own = (f"hip/ops/{op}.hip", f"hip/ops/{op}_api.cpp")
             sources = read_sources(tree)
             return {name: sources[name] for name in sources if name in own or not name.startswith("hip/ops/")}

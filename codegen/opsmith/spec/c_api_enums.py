@@ -4,10 +4,10 @@ import os
 import re
 from functools import cache
 
-from opsmith.paths import TEMPLATES
+from opsmith.paths import RUNTIME
 from opsmith.spec.model import Mode
 
-CORE_HEADER = TEMPLATES / "host" / "api.h"
+CORE_HEADER = RUNTIME / "host/api/api.h"
 
 
 @cache

@@ -3,13 +3,13 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules in device/ supply the loops: they call
 // start() for a row, terms() and finish() for each of its sweeps, and then results() and row_results().
-#include "device/direct.h"
-#include "device/flat.h"
-#include "device/resident.h"
-#include "device/staged.h"
-#include "device/streamed.h"
-#include "device/strip.h"
-#include "device/thin.h"
+#include "schedules/direct.h"
+#include "schedules/flat.h"
+#include "schedules/resident.h"
+#include "schedules/staged.h"
+#include "schedules/streamed.h"
+#include "schedules/strip.h"
+#include "schedules/thin.h"
 
 namespace opsmith::ops {
 
@@ -329,7 +329,7 @@ OPSMITH_GENERAL_KERNEL(softmax_log_instance_backward_general_f64, SoftmaxLogInst
 } // namespace opsmith::ops
 
 #if defined(OPSMITH_HOST_PASS)
-#include "host/plan.h"
+#include "host/launch/plan.h"
 
 namespace opsmith::ops {
 namespace tables_of_softmax {

@@ -1,8 +1,8 @@
 // Kernels that exercise a target without the generator. Some are wrong on purpose.
 #include <string>
 
-#include "host/problem.h"
-#include "host/target.h"
+#include "host/launch/problem.h"
+#include "host/targets/target.h"
 #include "probe.h"
 
 #ifdef OPSMITH_EMULATOR
@@ -13,7 +13,7 @@ using opsmith::emulator::shuffle_xor;
 #define DATA (*static_cast<unsigned* const*>(argument))
 #define WAVE_SIZE opsmith::emulator::wave_size()
 #else
-#include "host/target_runtime.h"
+#include "host/targets/target_runtime.h"
 #define KERNEL(name) __global__ void name(unsigned* data)
 #define DATA data
 #define WAVE_SIZE warpSize

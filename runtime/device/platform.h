@@ -1,0 +1,144 @@
+// The few words that differ between AMD, NVIDIA and the emulator.
+#pragma once
+
+#include "types.h"
+
+#if defined(OPSMITH_EMULATOR)
+#include "emulator/emulator.h"
+#define OPSMITH_DEVICE inline
+#define OPSMITH_UNROLL
+#define OPSMITH_ROLLED
+#define OPSMITH_IN_FOURS
+// A place in a left-out result is worked out but never used. On the host, null may not even be moved.
+#define OPSMITH_MOVED(address, bytes) ((address) ? (address) + (bytes) : nullptr)
+#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
+    void name(const void* arguments) { __VA_ARGS__(*static_cast<const ArgumentsOf<Math>*>(arguments)); }
+#else
+#if defined(__CUDACC__)
+#define OPSMITH_NVIDIA
+#define OPSMITH_BY_ADDRESS __grid_constant__
+// A kernel's threads, with few enough registers each for so many blocks to share a unit. 0 is any.
+#define OPSMITH_BLOCKS_OF(threads, ...) threads, __VA_ARGS__
+#else
+#define OPSMITH_AMD
+#define OPSMITH_BY_ADDRESS
+#define OPSMITH_BLOCKS_OF(threads, ...) threads
+#if !defined(__HIPCC_RTC__)
+#include <hip/hip_runtime.h>
+#endif
+#endif
+#define OPSMITH_DEVICE __device__ inline __attribute__((always_inline))
+#define OPSMITH_UNROLL _Pragma("unroll")
+#define OPSMITH_ROLLED _Pragma("unroll 1")
+#define OPSMITH_IN_FOURS _Pragma("unroll 4")
+#define OPSMITH_MOVED(address, bytes) ((address) + (bytes))
+#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
+    __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) {  \
+        __VA_ARGS__(reread(arguments));                                                                      \
+    }
+#endif
+
+#if !defined(__HIPCC_RTC__) && !defined(__HIP_DEVICE_COMPILE__) && !defined(__CUDA_ARCH__)
+#define OPSMITH_HOST_PASS
+#endif
+
+// A loop whose every turn is compiled on its own, so that the arrays it indexes can live in registers.
+#define OPSMITH_EACH(i, count) OPSMITH_UNROLL for (int i = 0; i < (count); ++i)
+
+namespace opsmith {
+
+template <class To, class From> OPSMITH_DEVICE To bit_cast(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+#if defined(OPSMITH_NVIDIA)
+    memcpy(&to, &from, sizeof to);
+#else
+    __builtin_memcpy(&to, &from, sizeof to);
+#endif
+    return to;
+}
+
+#if defined(OPSMITH_EMULATOR)
+
+using emulator::shared_memory;
+using emulator::shuffle_xor;
+using emulator::wave_size;
+
+inline unsigned opaque(unsigned bits) { return bits; }
+inline Index multiply_high(Index a, unsigned long long b) { return Index((unsigned __int128)a * b >> 64); }
+
+#else
+
+OPSMITH_DEVICE char* shared_memory() {
+    extern __shared__ __attribute__((aligned(16))) char dynamic_shared[];
+    return dynamic_shared;
+}
+
+OPSMITH_DEVICE Index multiply_high(Index a, unsigned long long b) { return Index(__umul64hi(a, b)); }
+
+// opaque() hides a value's origin, so that what was computed from it is neither kept in registers nor fused.
+#if defined(OPSMITH_NVIDIA)
+OPSMITH_DEVICE int wave_size() { return 32; }
+OPSMITH_DEVICE unsigned shuffle_xor(unsigned bits, int mask) { return __shfl_xor_sync(~0u, bits, mask); }
+OPSMITH_DEVICE unsigned opaque(unsigned bits) {
+    asm volatile("" : "+r"(bits));
+    return bits;
+}
+#else
+OPSMITH_DEVICE int wave_size() { return __builtin_amdgcn_wavefrontsize(); }
+OPSMITH_DEVICE unsigned shuffle_xor(unsigned bits, int mask) {
+    return __builtin_amdgcn_ds_bpermute((threadIdx.x % wave_size() ^ mask) * 4, bits);
+}
+OPSMITH_DEVICE unsigned opaque(unsigned bits) {
+    asm volatile("" : "+v"(bits));
+    return bits;
+}
+#endif
+
+#endif
+
+// a * b + c. NVIDIA's compiler does not see that factors cut from 64 bits need only one instruction.
+OPSMITH_DEVICE Index multiply_add(int a, int b, Index c) {
+#if defined(OPSMITH_NVIDIA)
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+    return c;
+#else
+    return Index(a) * b + c;
+#endif
+}
+
+// The top third of a 96-bit product.
+OPSMITH_DEVICE unsigned multiply_high(unsigned a, unsigned long long b) {
+#if defined(OPSMITH_NVIDIA)
+    unsigned long long sum = __umulhi(a, unsigned(b));
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(unsigned(b >> 32)));
+    return unsigned(sum >> 32);
+#else
+    return unsigned((a * (b >> 32) + (a * (b & 0xffffffff) >> 32)) >> 32);
+#endif
+}
+
+// The kernel's argument, to be read afresh. AMD's compiler would otherwise hold every field that a loop
+// uses in scalar registers, and spill them, or copy the whole argument to scratch memory.
+template <class Argument> OPSMITH_DEVICE const Argument& reread(const Argument& argument) {
+#if defined(OPSMITH_AMD) && defined(__HIP_DEVICE_COMPILE__)
+    auto* segment = __builtin_amdgcn_kernarg_segment_ptr();
+    asm volatile("" : "+s"(segment));
+    return *(const Argument*)segment;
+#else
+    return argument;
+#endif
+}
+
+OPSMITH_DEVICE float shuffle_xor(float value, int mask) {
+    return bit_cast<float>(shuffle_xor(bit_cast<unsigned>(value), mask));
+}
+
+OPSMITH_DEVICE double shuffle_xor(double value, int mask) {
+    const auto bits = bit_cast<unsigned long long>(value);
+    const unsigned long long low = shuffle_xor(unsigned(bits), mask);
+    const unsigned long long high = shuffle_xor(unsigned(bits >> 32), mask);
+    return bit_cast<double>(high << 32 | low);
+}
+
+} // namespace opsmith

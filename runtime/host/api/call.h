@@ -1,0 +1,51 @@
+/* The one calling convention behind every entry point, and the one that the Python bindings use.
+   It is internal: a library and its bindings are always generated together. */
+#ifndef OPSMITH_HOST_CALL_H
+#define OPSMITH_HOST_CALL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "device/types.h"
+
+namespace opsmith {
+
+struct TensorArgument {
+    void* data;     /* null for a tensor that is described but left out */
+    DType dtype;    /* DType::none for a tensor that is not even described */
+    int32_t rank;
+    const int64_t* dims;
+    const int64_t* strides; /* in elements; zero and negative strides are allowed on inputs */
+    double alpha, beta;     /* a result is written as alpha * result + beta * old */
+};
+
+/* `real` for float and double params, `integer` for the rest. */
+union ParamValue {
+    double real;
+    int64_t integer;
+};
+
+/* Launch choices that `opsmith bench --tune` searches. Zero keeps the default. */
+struct LaunchChoice {
+    int32_t block_threads;
+    int32_t grid_waves;
+    int32_t prefetch_rows;
+    int32_t row_lanes;
+};
+
+enum class Pass : int32_t { forward, backward };
+
+struct Call {
+    Pass pass;
+    int32_t variant;               /* position in Spec.variants */
+    const TensorArgument* tensors; /* one for each of Spec.slots */
+    const ParamValue* params;      /* one for each of Spec.params */
+    void* workspace;
+    size_t workspace_bytes;
+    size_t* workspace_wanted;   /* if set, the call only reports its workspace size here */
+    const LaunchChoice* choice; /* null but for tuning */
+};
+
+} // namespace opsmith
+
+#endif

@@ -1,0 +1,107 @@
+#include "request.h"
+
+#include "handle.h"
+#include "host/launch/launch.h"
+#include "host/validate/check.h"
+#include "status.h"
+
+namespace opsmith {
+namespace {
+
+// Narrows the problem to its windows. A window of length 1 loses its Dim, and an empty one may gain it.
+void crop(const Request& request, const Shapes& shapes, Problem& problem) {
+    for (int i = shapes.window_count - 1; i >= 0; --i) {
+        const Window& window = shapes.windows[i];
+        int dim = window.dim;
+        if (dim < 0) {
+            if (problem.rank == kMaxProblemDims) fail(miopenStatusNotImplemented, "too many dimensions");
+            for (dim = problem.rank++; dim > 0 && problem.dims[dim - 1].loop > window.loop; --dim)
+                problem.dims[dim] = problem.dims[dim - 1];
+        }
+        problem.dims[dim] = {window.length, window.loop};
+        int after = problem.rank - 1 - dim;
+        for (const TensorRule& rule : request.rules().tensors) {
+            View& view = problem.views[rule.slot];
+            Index* stride = view.strides + dim;
+            if (window.dim < 0) {
+                memmove(stride + 1, stride, after * sizeof(Index));
+                *stride = 0;
+            }
+            if (view.data) view.data += window.start * *stride * element_bytes(view.dtype);
+            if (window.length == 1) memmove(stride, stride + 1, after * sizeof(Index));
+        }
+        if (window.length == 1) {
+            memmove(problem.dims + dim, problem.dims + dim + 1, after * sizeof(Dim));
+            --problem.rank;
+        }
+    }
+}
+
+// The results that reach outside a window, where they are 0.
+Set results_to_clear(const Request& request, const Shapes& shapes, const Problem& problem) {
+    Set results = 0;
+    for (int i = 0; i < shapes.window_count; ++i)
+        for (const TensorRule& rule : request.rules().tensors)
+            if (rule.is(kResult) && problem.views[rule.slot].data &&
+                contains(shapes.loops_of(rule), shapes.windows[i].loop))
+                results |= Set{1} << rule.slot;
+    return results;
+}
+
+// How much of the caller's workspace the launch will use.
+size_t checked_workspace(const Request& request, const PassPlan& plan, const Problem& problem,
+                         size_t wanted) {
+    const Call& call = request.call;
+    if (wanted == 0) return 0;
+    if (!call.workspace || call.workspace_bytes == 0) {
+        if (!request.takes_workspace && !needs_workspace(plan, problem)) return 0;
+        refuse("the call needs a workspace of %zu bytes, but has none", wanted);
+    }
+    if (call.workspace_bytes < wanted)
+        refuse("the workspace has %zu bytes, but the call needs %zu", call.workspace_bytes, wanted);
+    return wanted;
+}
+
+// `seen` is the part of `whole` that lies in the windows.
+void run(miopenHandle& handle, const Request& request, const Shapes& shapes, const Problem& whole,
+         Problem& seen) {
+    const Call& call = request.call;
+    const PassPlan& plan = request.op.plan(call.variant, call.pass);
+    size_t wanted = workspace_bytes(plan, seen, handle.device);
+    if (request.is_query()) {
+        *call.workspace_wanted = wanted;
+        return;
+    }
+    size_t used = checked_workspace(request, plan, seen, wanted);
+    Set cleared = results_to_clear(request, shapes, whole);
+    check_overlap(request, plan, whole, cleared, used);
+
+    Launch how = {handle.device, handle.stream, used ? call.workspace : nullptr, used, call.choice};
+    handle.start_timing();
+    for (const TensorRule& rule : request.rules().tensors) {
+        if (!contains(cleared, rule.slot)) continue;
+        clear(whole, rule.slot, shapes.loops_of(rule), how);
+        // Clearing has scaled the old values already.
+        if (seen.views[rule.slot].beta != 0) seen.views[rule.slot].beta = 1;
+    }
+    launch(plan, seen, how);
+    handle.stop_timing();
+}
+
+} // namespace
+
+void serve(miopenHandle_t handle, const Request& request) {
+    miopenHandle& owner = deref(handle, "handle");
+    check_arguments(request);
+    Problem whole;
+    Shapes shapes(request, whole);
+    set_views(request, shapes, whole);
+    if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole);
+
+    Problem seen;
+    memcpy(&seen, &whole, sizeof seen);
+    crop(request, shapes, seen);
+    run(owner, request, shapes, whole, seen);
+}
+
+} // namespace opsmith

@@ -1,0 +1,85 @@
+#include "status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <new>
+
+#include "host/launch/problem.h"
+
+namespace opsmith {
+namespace {
+
+constexpr int kMessageBytes = 1024;
+thread_local char last_error[kMessageBytes];
+
+miopenStatus_t keep(miopenStatus_t status, const char* function, const char* cause) {
+    snprintf(last_error, sizeof last_error, "%s: %s", function, cause);
+    return status;
+}
+
+Failure failure(miopenStatus_t status, const char* format, va_list values) {
+    char cause[kMessageBytes];
+    vsnprintf(cause, sizeof cause, format, values);
+    return Failure(static_cast<Failure::Status>(status), cause);
+}
+
+} // namespace
+
+void fail(miopenStatus_t status, const char* format, ...) {
+    va_list values;
+    va_start(values, format);
+    Failure error = failure(status, format, values);
+    va_end(values);
+    throw error;
+}
+
+void refuse(const char* format, ...) {
+    va_list values;
+    va_start(values, format);
+    Failure error = failure(miopenStatusBadParm, format, values);
+    va_end(values);
+    throw error;
+}
+
+miopenStatus_t report_failure(const char* function) noexcept {
+    try {
+        throw;
+    } catch (const Failure& error) {
+        return keep(static_cast<miopenStatus_t>(error.status), function, error.what());
+    } catch (const std::bad_alloc&) {
+        return keep(miopenStatusAllocFailed, function, "out of host memory");
+    } catch (const std::exception& error) {
+        return keep(miopenStatusInternalError, function, error.what());
+    } catch (...) {
+        return keep(miopenStatusUnknownError, function, "unknown exception");
+    }
+}
+
+} // namespace opsmith
+
+const char* opsmithGetLastError(void) { return opsmith::last_error; }
+
+const char* miopenGetErrorString(miopenStatus_t error) {
+    switch (opsmith::number_of(error)) {
+    case miopenStatusSuccess: return "miopenStatusSuccess";
+    case miopenStatusNotInitialized: return "miopenStatusNotInitialized";
+    case miopenStatusInvalidValue: return "miopenStatusInvalidValue";
+    case miopenStatusBadParm: return "miopenStatusBadParm";
+    case miopenStatusAllocFailed: return "miopenStatusAllocFailed";
+    case miopenStatusInternalError: return "miopenStatusInternalError";
+    case miopenStatusNotImplemented: return "miopenStatusNotImplemented";
+    case miopenStatusUnknownError: return "miopenStatusUnknownError";
+    case miopenStatusUnsupportedOp: return "miopenStatusUnsupportedOp";
+    case miopenStatusGpuOperationsSkipped: return "miopenStatusGpuOperationsSkipped";
+    case miopenStatusVersionMismatch: return "miopenStatusVersionMismatch";
+    default: return "Unknown error status";
+    }
+}
+
+miopenStatus_t miopenGetVersion(size_t* major, size_t* minor, size_t* patch) {
+    if (major) *major = 3;
+    if (minor) *minor = 3;
+    if (patch) *patch = 0;
+    return miopenStatusSuccess;
+}

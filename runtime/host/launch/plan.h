@@ -1,0 +1,127 @@
+// The tables in which a generated file describes its kernels to the launcher.
+#pragma once
+
+#include "device/arguments.h"
+#include "host/api/call.h"
+#include "host/targets/target.h"
+#include "list.h"
+
+namespace opsmith {
+
+// Bit i stands for the op's i-th loop.
+using Loops = unsigned;
+
+// Where a kernel's operand comes from.
+struct Source {
+    enum Kind { tensor, temporary, index };
+    Kind kind;
+    int which;            // a slot, a temporary or a loop
+    Loops second_sides{}; // the pair loops along which it is the tensor's second half
+};
+
+struct ScalarSource {
+    enum Kind { real_param, integer_param, size };
+    Kind kind;
+    int which; // a param or a loop
+};
+
+// The elements of a row that one thread holds, of 16 and of 32 bits.
+struct Holding {
+    int narrow, wide;
+
+    int operator[](DType dtype) const { return dtype == DType::float32 ? wide : narrow; }
+};
+
+// What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
+// starts.
+struct Facts {
+    int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums,
+        end;
+    int stages, terms, batch, strip_columns;
+    int spared_stage; // the one that needs no sweep of its own, or a negative number
+    Holding direct, resident;
+    int staged_chunks, row_state_bytes;
+    unsigned paired;
+    bool early_results, early_sums;
+};
+
+template <class M, class At = Order<M>>
+constexpr Facts facts_of = {
+    At::kSides,
+    At::kIndices,
+    At::kIntegers,
+    At::kRowReals,
+    At::kRowIntegers,
+    At::kResults,
+    At::kSideResults,
+    At::kRowResults,
+    At::kColumnSums,
+    At::kEnd,
+    M::Rounds::kCount,
+    M::Rounds::kTerms,
+    kBatchOf<M>,
+    kStripColumnsOf<M>,
+    M::kShortcutStage + 1,
+    {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
+    {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
+    kStagedChunksOf<M>,
+    sizeof(RowState<M>),
+    M::kPaired,
+    M::kEarlyResults,
+    M::kEarlySums,
+};
+
+// One compiled kernel for each type; null where there is none.
+struct ByType {
+    KernelAddress float16, bfloat16, float32, float64;
+
+    KernelAddress operator[](DType dtype) const {
+        if (dtype == DType::float16) return float16;
+        if (dtype == DType::bfloat16) return bfloat16;
+        return dtype == DType::float32 ? float32 : float64;
+    }
+};
+
+template <class Function> KernelAddress kernel(Function* function) {
+    return reinterpret_cast<KernelAddress>(function);
+}
+
+struct KernelPlan {
+    Facts facts;
+    Loops row_loops, column_loops;
+    List<Source> operands;
+    List<ScalarSource> scalars;
+    ByType staged, thin, direct, resident, flat, along, strip, across, general;
+};
+
+// A temporary that is added up into the gradient of a broadcast tensor.
+struct Fold {
+    int temporary, slot;
+};
+
+struct InPlace {
+    int result_slot, input_slot;
+};
+
+// A choice from a tuning file. It serves problems of this type whose first kernel's rows and columns
+// each round up to the same power of two as these.
+struct Tuned {
+    DType dtype;
+    Index rows, columns;
+    LaunchChoice choice;
+};
+
+struct PassPlan {
+    const KernelPlan* resident; // the whole pass in one kernel, for the layouts that allow it; or null
+    List<const KernelPlan*> steps;
+    List<Loops> temporaries;
+    List<Fold> folds;
+    List<InPlace> in_place;
+    List<Tuned> tuned;
+};
+
+// The static kernels that add up one or two arrays of partial sums: any, and dense floats in few turns.
+const KernelPlan& fold_plan(int count);
+KernelAddress short_fold();
+
+} // namespace opsmith

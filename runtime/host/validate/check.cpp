@@ -1,0 +1,163 @@
+#include "check.h"
+
+#include "host/api/status.h"
+#include "host/launch/launch.h"
+#include "overlap.h"
+
+namespace opsmith {
+namespace {
+
+const char* type_name(DType dtype) {
+    switch (dtype) {
+    case DType::float16: return "float16";
+    case DType::bfloat16: return "bfloat16";
+    case DType::float32: return "float32";
+    case DType::float64: return "float64";
+    case DType::int8: return "int8";
+    case DType::int32: return "int32";
+    case DType::int64: return "int64";
+    case DType::boolean: return "bool";
+    default: return "float8";
+    }
+}
+
+bool is_float(DType dtype) {
+    return dtype == DType::float16 || dtype == DType::bfloat16 || dtype == DType::float32 ||
+           dtype == DType::float64;
+}
+
+void check_param(const ParamRule& rule, ParamValue param) {
+    double value = rule.type == ParamType::float64   ? param.real
+                   : rule.type == ParamType::float32 ? static_cast<float>(param.real)
+                                                     : static_cast<double>(param.integer);
+    if (rule.type == ParamType::int32 && (value < INT32_MIN || value > INT32_MAX))
+        refuse("%s is %.0f, which does not fit an int32", rule.name, value);
+    if (rule.assume == Assume::positive && !(value > 0))
+        refuse("%s is %g, but must be positive", rule.name, value);
+    if (rule.assume == Assume::nonnegative && !(value >= 0))
+        refuse("%s is %g, but must be nonnegative", rule.name, value);
+}
+
+// The tensor whose type is that of the call, or -1. A float32 weight or statistic does not tell.
+int type_source(const Request& request) {
+    for (auto usable : {&Request::present, &Request::described})
+        for (bool flexible : {false, true})
+            for (const TensorRule& rule : request.rules().tensors) {
+                if (rule.dtype != DType::none || rule.is(kOrFloat32) != flexible) continue;
+                if (!(request.*usable)(rule.slot)) continue;
+                if (!flexible || request.tensor(rule.slot).dtype != DType::float32) return rule.slot;
+            }
+    return -1;
+}
+
+DType checked_type(const Request& request, const TensorRule& rule, DType call_type, int source) {
+    DType given = request.tensor(rule.slot).dtype;
+    const char* name = request.names[rule.slot];
+    if (rule.dtype != DType::none) {
+        if (given == rule.dtype || (given == DType::int8 && rule.dtype == DType::boolean)) return rule.dtype;
+        refuse("%s is %s, but must be %s", name, type_name(given), type_name(rule.dtype));
+    }
+    bool or_float32 = rule.is(kOrFloat32) && call_type != DType::float32;
+    if (given == call_type || (or_float32 && given == DType::float32)) return given;
+    refuse("%s is %s, but must be %s like %s%s", name, type_name(given), type_name(call_type),
+           request.names[source], or_float32 ? ", or float32" : "");
+}
+
+bool same_view(const Problem& problem, const View& a, const View& b) {
+    if (a.data != b.data || a.dtype != b.dtype) return false;
+    for (int i = 0; i < problem.rank; ++i)
+        if (a.strides[i] != b.strides[i]) return false;
+    return true;
+}
+
+} // namespace
+
+void check_arguments(const Request& request) {
+    const Call& call = request.call;
+    if (call.variant < 0 || call.variant >= request.op.passes.count / 2)
+        refuse("the op has no variant %d", call.variant);
+    const PassRules& rules = request.rules();
+    if (rules.tensors.count == 0) fail(miopenStatusNotImplemented, "the op has no backward");
+    for (int i = 0; i < request.op.params.count; ++i) {
+        const ParamRule& rule = request.op.params[i];
+        // A query is not given the real params, which bear on no size.
+        bool real = rule.type == ParamType::float32 || rule.type == ParamType::float64;
+        if (contains(rules.params, i) && !(real && request.is_query())) check_param(rule, call.params[i]);
+    }
+    if (request.is_query()) return;
+
+    for (const TensorRule& rule : rules.tensors) {
+        const TensorArgument& tensor = request.tensor(rule.slot);
+        const char* name = request.names[rule.slot];
+        if (request.present(rule.slot)) {
+            if (reinterpret_cast<uintptr_t>(tensor.data) & (element_bytes(tensor.dtype) - 1))
+                refuse("%s is not aligned to the size of its elements", name);
+        } else if (tensor.data) {
+            refuse("the descriptor of %s has not been set", name);
+        } else if (!contains(request.nullable, rule.slot) || !(rule.is(kResult) || rule.is(kOptional))) {
+            refuse("%s is null", name);
+        }
+    }
+}
+
+void set_views(const Request& request, const Shapes& shapes, Problem& problem) {
+    int source = type_source(request);
+    problem.dtype = source < 0 ? DType::float32 : request.tensor(source).dtype;
+    problem.params = request.call.params;
+    if (!is_float(problem.dtype))
+        fail(miopenStatusNotImplemented, "%s is %s, but must be float16, bfloat16, float32 or float64",
+             request.names[source], type_name(problem.dtype));
+
+    Set laid_out = 0, dims[kMaxSlots];
+    for (const TensorRule& rule : request.rules().tensors) {
+        const TensorArgument& tensor = request.tensor(rule.slot);
+        View& view = problem.views[rule.slot];
+        view.fill = rule.fill;
+        view.alpha = rule.is(kBlended) ? tensor.alpha : 1;
+        view.beta = rule.is(kBlended) ? tensor.beta : 0;
+        if (!request.present(rule.slot)) {
+            view.data = nullptr;
+            view.dtype = rule.dtype == DType::none ? problem.dtype : rule.dtype;
+            for (int i = 0; i < problem.rank; ++i) view.strides[i] = 0;
+            continue;
+        }
+        view.data = static_cast<char*>(tensor.data);
+        view.dtype = checked_type(request, rule, problem.dtype, source < 0 ? rule.slot : source);
+        dims[rule.slot] = shapes.lay_out(rule, view);
+        laid_out |= Set{1} << rule.slot;
+        int input = rule.shaped_like;
+        if (input >= 0 && contains(laid_out, input) && dims[input] != dims[rule.slot])
+            refuse("%s must have the shape of %s", request.names[rule.slot], request.names[input]);
+    }
+}
+
+void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
+                   size_t workspace_bytes) {
+    const int64_t length = static_cast<int64_t>(workspace_bytes), unit = 1;
+    Footprint workspace =
+        footprint_of({request.call.workspace, DType::int8, 1, &length, &unit, 1, 0}, "the workspace");
+    Footprint footprints[kMaxSlots];
+    const List<TensorRule>& rules = request.rules().tensors;
+    for (const TensorRule& rule : rules) {
+        const View& view = problem.views[rule.slot];
+        if (!view.data) continue;
+        const char* name = request.names[rule.slot];
+        const Footprint& own = footprints[rule.slot] = footprint_of(request.tensor(rule.slot), name);
+        if (share_bytes(own, workspace)) refuse("%s overlaps the workspace", name);
+        if (!rule.is(kResult)) continue;
+        if (repeats_elements(own)) refuse("%s overlaps itself: its strides repeat an element", name);
+
+        for (const TensorRule* earlier = rules.begin(); earlier != &rule; ++earlier) {
+            const View& other = problem.views[earlier->slot];
+            if (!other.data) continue;
+            bool in_place = !earlier->is(kResult) && same_view(problem, view, other);
+            if (in_place && !contains(cleared, rule.slot) && runs_in_place(plan, rule.slot, earlier->slot))
+                continue;
+            if (share_bytes(own, footprints[earlier->slot]))
+                refuse(in_place ? "%s overlaps %s, and cannot be computed in place on it" : "%s overlaps %s",
+                       name, request.names[earlier->slot]);
+        }
+    }
+}
+
+} // namespace opsmith

@@ -1,0 +1,125 @@
+#include "overlap.h"
+
+#include <numeric>
+
+#include "host/api/status.h"
+
+namespace opsmith {
+namespace {
+
+constexpr int kSearchSteps = 1 << 16;
+
+// In elements. No sum of a few such spans overflows, even in bytes.
+constexpr Index kLargestSpan = Index{1} << 57;
+
+// A sum of terms `stride * k`, in bytes, where each k runs from 0 to its `most`. The largest stride is first.
+class StridedSum {
+public:
+    struct Term {
+        Index stride, most;
+    };
+
+    int count = 0;
+    Term terms[2 * kMaxProblemDims];
+
+    // False if there is no room.
+    bool add(const Footprint& tensor) {
+        for (int i = 0; i < tensor.rank; ++i) {
+            if (tensor.dims[i] == 1) continue;
+            if (count == 2 * kMaxProblemDims) return false;
+            Index stride = tensor.strides[i] * tensor.element_bytes;
+            Term term = {stride < 0 ? -stride : stride, tensor.dims[i] - 1};
+            int at = count++;
+            for (; at > 0 && terms[at - 1].stride < term.stride; --at) terms[at] = terms[at - 1];
+            terms[at] = term;
+        }
+        return true;
+    }
+
+    // Two terms of one stride are one longer term, which spares the search a level.
+    void merge() {
+        int kept = 0;
+        for (int i = 0; i < count && terms[i].stride > 0; ++i) {
+            if (kept && terms[kept - 1].stride == terms[i].stride) terms[kept - 1].most += terms[i].most;
+            else terms[kept++] = terms[i];
+        }
+        count = kept;
+    }
+
+    Index largest(int first) const {
+        Index sum = 0;
+        for (int i = first; i < count; ++i) sum += terms[i].stride * terms[i].most;
+        return sum;
+    }
+
+    // Whether the terms from `first` on can come to something in [low, high].
+    bool reaches(int first, Index low, Index high) {
+        if (high < 0 || low > largest(first)) return false;
+        if (low <= 0 || --steps_left_ < 0) return true;
+        Index divisor = 0;
+        for (int i = first; i < count; ++i) divisor = std::gcd(divisor, terms[i].stride);
+        if (high / divisor * divisor < low) return false;
+
+        Index stride = terms[first].stride, lacking = low - largest(first + 1);
+        Index least = lacking > 0 ? (lacking + stride - 1) / stride : 0;
+        for (Index k = least; k <= terms[first].most && k * stride <= high; ++k)
+            if (reaches(first + 1, low - k * stride, high - k * stride)) return true;
+        return false;
+    }
+
+private:
+    int steps_left_ = kSearchSteps;
+};
+
+} // namespace
+
+Footprint footprint_of(const TensorArgument& tensor, const char* name) {
+    auto origin = reinterpret_cast<uintptr_t>(tensor.data);
+    int bytes = element_bytes(tensor.dtype);
+    Footprint footprint = {origin, origin, true, bytes, tensor.rank, tensor.dims, tensor.strides};
+    Index below = 0, span = 1;
+    for (int i = tensor.rank - 1; i >= 0; --i) {
+        if (tensor.dims[i] == 0) return footprint;
+        footprint.row_major &= tensor.strides[i] == span;
+        Index reach;
+        if (__builtin_mul_overflow(tensor.dims[i] - 1, tensor.strides[i], &reach) ||
+            reach > kLargestSpan - span || reach < span - kLargestSpan)
+            refuse("%s reaches outside the address space", name);
+        below += reach < 0 ? -reach : 0;
+        span += reach < 0 ? -reach : reach;
+    }
+    footprint.begin -= below * bytes;
+    footprint.end = footprint.begin + span * bytes;
+    return footprint;
+}
+
+bool meet_within_spans(const Footprint& a, const Footprint& b) {
+    if (a.begin == a.end || b.begin == b.end) return false;
+    StridedSum sum;
+    if (!sum.add(a) || !sum.add(b)) return true;
+    sum.merge();
+    // A byte of both lies some way up from a's first byte, and the rest of this distance down from b's last.
+    auto distance = static_cast<Index>(b.end - 1 - a.begin);
+    return sum.reaches(0, distance - (a.element_bytes - 1) - (b.element_bytes - 1), distance);
+}
+
+bool repeats_elements(const Footprint& tensor) {
+    if (tensor.row_major || tensor.begin == tensor.end) return false;
+    StridedSum sum;
+    if (!sum.add(tensor)) return true;
+    // Two indices meet if a step up one dimension is undone by steps either way along the smaller ones.
+    Index smaller = 0;
+    for (int i = sum.count - 1; i >= 0; --i) {
+        StridedSum::Term term = sum.terms[i];
+        if (term.stride == 0) return true;
+        if (term.stride <= smaller) {
+            sum.terms[i].most = term.most - 1;
+            if (sum.reaches(i, smaller - term.stride, smaller - term.stride)) return true;
+        }
+        sum.terms[i].most = 2 * term.most;
+        smaller += term.stride * term.most;
+    }
+    return false;
+}
+
+} // namespace opsmith

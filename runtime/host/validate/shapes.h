@@ -1,0 +1,75 @@
+// Reads the sizes of an op's axes off its arguments, and lays each tensor out along them.
+#pragma once
+
+#include "host/api/request.h"
+#include "host/launch/problem.h"
+
+namespace opsmith {
+
+// The part of a clipped axis that the op sees.
+struct Window {
+    int dim; // in Problem.dims; -1 where the whole axis has length 1
+    int loop;
+    Index start, length;
+};
+
+class Shapes {
+public:
+    // Sets problem.rank and problem.dims, with clipped axes at their whole length.
+    Shapes(const Request& request, Problem& problem);
+
+    // Checks a tensor's shape and sets view.strides. Gives the set of dimensions that the tensor has.
+    Set lay_out(const TensorRule& rule, View& view) const;
+
+    // The set of a tensor's loops.
+    unsigned loops_of(const TensorRule& rule) const;
+
+    // The windows that are less than their whole axis, in the order of their loops.
+    int window_count = 0;
+    Window windows[kMaxLoops];
+
+private:
+    static constexpr int kMaxFactors = 128;
+
+    // A dimension of one loop. Unlike a Dim, it may have length 1, which broadcasting counts.
+    struct Factor {
+        Index size;
+        int dim; // in Problem.dims, or -1
+    };
+
+    // An axis's factors are [first, end). Those of an inner part start at `middle`.
+    struct Axis {
+        int first, middle, end, loop;
+    };
+
+    // A dimension that a tensor should have: one factor, or the two into which a split divides it.
+    struct Extent {
+        Index size;
+        int first, count;
+    };
+
+    struct Shape {
+        int rank = 0;
+        Extent extents[kMaxFactors];
+    };
+
+    void add_axis(const AxisRule& rule, Axis& axis, int& loop);
+    void add_factor(Index size, int loop);
+    void add_window(const AxisRule& rule, const Axis& axis);
+    void shape_of(const TensorRule& rule, Shape& shape) const;
+    void step(const Extent& extent, Index stride, View& view, Set& dims) const;
+    bool match_exactly(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
+    bool match_broadcast(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
+    bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view,
+                    Set& dims) const;
+    [[noreturn]] void refuse_shape(const TensorRule& rule, const Shape& shape) const;
+
+    const Request& request_;
+    Problem& problem_;
+    Set in_use_ = 0;
+    int factor_count_ = 0;
+    Factor factors_[kMaxFactors];
+    Axis axes_[kMaxLoops];
+};
+
+} // namespace opsmith
