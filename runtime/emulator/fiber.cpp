@@ -1,6 +1,8 @@
 #include "fiber.h"
 
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include <new>
@@ -78,39 +80,34 @@ opsmith_swap_stacks:
 #endif
 
 namespace opsmith::emulator {
-namespace {
 
-// Only the pages that a kernel touches take memory. The guard is a whole number of pages of any size.
-constexpr size_t kGuardBytes = 64 << 10;
-constexpr size_t kStackBytes = 512 << 10;
-
-} // namespace
-
-Fiber::Fiber(Entry entry, unsigned number) : entry_(entry), stack_bytes_(kStackBytes) {
-    void* mapping =
-        mmap(nullptr, kGuardBytes + kStackBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+// Only the pages that a kernel touches take memory. One spare stack lies below the first.
+Stacks::Stacks(unsigned count) : bytes_((count + 1) * kBytesEach) {
+    void* mapping = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping == MAP_FAILED) throw std::bad_alloc();
+    madvise(mapping, bytes_, MADV_NOHUGEPAGE);
     mapping_ = static_cast<char*>(mapping);
-    char* bottom = mapping_ + kGuardBytes;
-    if (mprotect(bottom, kStackBytes, PROT_READ | PROT_WRITE) != 0) {
-        munmap(mapping_, kGuardBytes + kStackBytes);
-        throw std::bad_alloc();
-    }
-    stack_bottom_ = bottom;
-    // Equal offsets would put the top frames of all fibers into the same few cache sets.
-    prepare(bottom + kStackBytes - number % 64 * 17 * 64);
 }
 
-Fiber::~Fiber() {
-    if (!mapping_) return;
+Stacks::~Stacks() {
 #ifdef OPSMITH_ASAN
-    // The fiber never returns from its frames, so their red zones would outlive the mapping.
-    __asan_unpoison_memory_region(stack_bottom_, stack_bytes_);
+    // The fibers never return from their frames, so their red zones would outlive the mapping.
+    __asan_unpoison_memory_region(mapping_, bytes_);
 #endif
-    munmap(mapping_, kGuardBytes + kStackBytes);
+    munmap(mapping_, bytes_);
+}
+
+Fiber::Fiber(Entry entry, const Stacks& stacks, unsigned number)
+    : entry_(entry), limit_(stacks.bottom(number)), stack_bottom_(limit_), stack_bytes_(Stacks::kBytesEach) {
+    // Equal offsets would put the top frames of all fibers into the same few cache sets.
+    prepare(limit_ + stack_bytes_ - number % 64 * 17 * 64);
 }
 
 void Fiber::switch_to(Fiber& next) {
+    if (uintptr_t(__builtin_frame_address(0)) < uintptr_t(limit_)) {
+        fputs("opsmith: a kernel overflowed its stack on the emulator\n", stderr);
+        abort();
+    }
 #ifdef OPSMITH_ASAN
     next.resumed_by_ = this;
     __sanitizer_start_switch_fiber(&fake_stack_, next.stack_bottom_, next.stack_bytes_);
@@ -137,8 +134,8 @@ static __thread Fiber* switching_to;
 
 void Fiber::prepare(char* top) {
     getcontext(&context_);
-    context_.uc_stack.ss_sp = mapping_ + kGuardBytes;
-    context_.uc_stack.ss_size = top - (mapping_ + kGuardBytes);
+    context_.uc_stack.ss_sp = limit_;
+    context_.uc_stack.ss_size = top - limit_;
     makecontext(&context_, [] { start(switching_to); }, 0);
 }
 

@@ -14,15 +14,32 @@
 
 namespace opsmith::emulator {
 
+// The stacks of a block's fibers, in one mapping. A guard page for each would take two mappings a fiber, and
+// Linux allows a process 65,530. So a fiber checks its own depth whenever it switches.
+class Stacks {
+public:
+    static constexpr size_t kBytesEach = 512 << 10;
+
+    explicit Stacks(unsigned count);
+    ~Stacks();
+    Stacks(const Stacks&) = delete;
+    Stacks& operator=(const Stacks&) = delete;
+
+    char* bottom(unsigned number) const { return mapping_ + (number + 1) * kBytesEach; }
+
+private:
+    size_t bytes_;
+    char* mapping_;
+};
+
 class Fiber {
 public:
     using Entry = void (*)();
 
     // Stands for the host thread's own stack.
     Fiber() = default;
-    // Calls `entry`, which must not return, at the first switch to it. `number` staggers the stacks.
-    Fiber(Entry entry, unsigned number);
-    ~Fiber();
+    // Calls `entry`, which must not return, at the first switch to it.
+    Fiber(Entry entry, const Stacks& stacks, unsigned number);
     Fiber(const Fiber&) = delete;
     Fiber& operator=(const Fiber&) = delete;
 
@@ -41,7 +58,7 @@ private:
     void* stack_pointer_ = nullptr;
 #endif
     Entry entry_ = nullptr;
-    char* mapping_ = nullptr;
+    char* limit_ = nullptr; // the lowest byte of its own stack
 
     // AddressSanitizer has to be told which stack is in use.
     const void* stack_bottom_ = nullptr;

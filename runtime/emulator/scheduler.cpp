@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,7 +30,7 @@ std::string describe(Stop stop) {
 }
 
 struct Thread {
-    Thread(Fiber::Entry entry, unsigned index) : fiber(entry, index), index(index) {}
+    Thread(Fiber::Entry entry, const Stacks& stacks, unsigned index) : fiber(entry, stacks, index), index(index) {}
 
     Fiber fiber;
     unsigned index;
@@ -52,7 +53,8 @@ public:
     void run(Kernel kernel, const void* argument, const Grid& grid, unsigned wave_size, Order order);
 
     // Hands over to the wave's next lane, or after the last one to the host thread.
-    void pause(Stop stop) {
+    // Not inlined: the next launch may come from another host thread, whose threadIdx has another address.
+    __attribute__((noinline)) void pause(Stop stop) {
         Thread& thread = *running_;
         thread.stop = stop;
         thread.fiber.switch_to(++lanes_run_ < wave_size_ ? enter_lane() : host_);
@@ -83,6 +85,7 @@ private:
     };
 
     Fiber host_;
+    std::unique_ptr<Stacks> stacks_;
     std::vector<std::unique_ptr<Thread>> threads_; // kept from launch to launch
     std::unique_ptr<char, Free> shared_;
 
@@ -123,8 +126,12 @@ void Scheduler::run(Kernel kernel, const void* argument, const Grid& grid, unsig
 }
 
 void Scheduler::allocate(const Grid& grid) {
-    while (threads_.size() < grid.threads) {
-        threads_.push_back(std::make_unique<Thread>(&thread_main, threads_.size()));
+    if (threads_.size() < grid.threads) {
+        threads_.clear();
+        stacks_ = std::make_unique<Stacks>(grid.threads);
+        for (unsigned index = 0; index < grid.threads; ++index) {
+            threads_.push_back(std::make_unique<Thread>(&thread_main, *stacks_, index));
+        }
     }
     // Of the exact size, so that AddressSanitizer sees an overrun.
     void* shared = nullptr;
@@ -178,16 +185,20 @@ Stop Scheduler::common_stop(unsigned first_thread, unsigned count, unsigned step
 }
 
 void Scheduler::fail(const std::string& cause) {
-    threads_.clear(); // they are stuck halfway through the kernel
     throw Failure(Failure::unknown, "emulator, block " + std::to_string(blockIdx.x) + ": " + cause);
 }
 
 } // namespace
 
 void run_grid(Kernel kernel, const void* argument, const Grid& grid, int wave_size, Order order) {
-    thread_local Scheduler scheduler;
-    active = &scheduler;
-    scheduler.run(kernel, argument, grid, wave_size, order);
+    // The library keeps one scheduler between launches, however many host threads call it. One whose launch
+    // fails is not kept, as its threads are stuck halfway through the kernel.
+    static std::atomic<Scheduler*> idle{nullptr};
+    std::unique_ptr<Scheduler> scheduler(idle.exchange(nullptr));
+    if (!scheduler) scheduler = std::make_unique<Scheduler>();
+    active = scheduler.get();
+    scheduler->run(kernel, argument, grid, wave_size, order);
+    delete idle.exchange(scheduler.release());
 }
 
 int wave_size() { return active->wave_size(); }

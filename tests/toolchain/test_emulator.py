@@ -1,7 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,6 +114,24 @@ def test_host_threads_launch_at_once(probe):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(mirrors, [64, 128, 256, 512] * 3))
+
+
+def test_many_libraries_on_many_live_threads_keep_few_mappings(probe, tmp_path):
+    def mappings():
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    def launch(number):
+        barrier.wait()
+        pair = probes[number], probes[0]
+        return all(run(each, "mirror", 1, 1024, 4096)[0, 0] == 1023 for each in pair)
+
+    count, barrier = 70, threading.Barrier(70)
+    probes = [Probe(shutil.copy(probe.library._name, tmp_path / f"{number}.so")) for number in range(count)]
+    before = mappings()
+    with ThreadPoolExecutor(count) as pool:
+        assert all(pool.map(launch, range(count)))
+        # A host thread has a few of its own, for its stack and its heap.
+        assert mappings() - before < 10 * count
 
 
 SANITIZED_RUN = """
