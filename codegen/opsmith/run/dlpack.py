@@ -1,7 +1,18 @@
 """DLPack in both directions. NumPy's own importer knows neither bfloat16 nor GPU memory."""
 
 import ctypes
-from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    Structure,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from typing import Any
 
 from opsmith.errors import CallError
@@ -27,7 +38,8 @@ _DEVICE_TYPES = {"nvidia": 2, "amd": 10}
 _GPUS = {1: None, 3: None, 11: None, 13: "nvidia"} | {code: gpu for gpu, code in _DEVICE_TYPES.items()}
 # The number by which each vendor's null stream goes in the protocol.
 _NULL_STREAMS = {"nvidia": 1, "amd": 0}
-_READ_ONLY_FLAG = 1
+_VERSION = (1, 0)
+_READ_ONLY_FLAG, _IS_COPIED_FLAG = 1, 2
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
@@ -52,7 +64,8 @@ class _Tensor(Structure):
 
 class _VersionedTensor(Structure):
     _fields_ = (
-        ("version", c_int32 * 2),
+        ("major", c_uint32),
+        ("minor", c_uint32),
         ("context", c_void_p),
         ("deleter", c_void_p),
         ("flags", c_uint64),
@@ -64,10 +77,15 @@ def _contents(capsule: object) -> tuple[_Tensor, int]:
     """The tensor in a capsule and its flags. The capsule stays unconsumed, so it frees the tensor itself."""
     name = _capsule_name(capsule)
     address = _capsule_pointer(capsule, name)
-    if name == b"dltensor_versioned":
-        versioned = _VersionedTensor.from_address(address)
-        return versioned.tensor, versioned.flags
-    return _Tensor.from_address(address), 0
+    if name == b"dltensor":
+        return _Tensor.from_address(address), 0
+    if name != b"dltensor_versioned":
+        raise BufferError(f"its capsule is named {name!r}, and holds no unused tensor")
+    versioned = _VersionedTensor.from_address(address)
+    # Another major version may have any layout beyond the version and the deleter.
+    if versioned.major != _VERSION[0]:
+        raise BufferError(f"it is of version {versioned.major}.{versioned.minor}, not {_VERSION[0]}.x")
+    return versioned.tensor, versioned.flags
 
 
 def dlpack_operand(name: str, array: Any, written: bool) -> Operand:
@@ -78,18 +96,20 @@ def dlpack_operand(name: str, array: Any, written: bool) -> Operand:
     stream = {"stream": _NULL_STREAMS[gpu]} if gpu else {}
     try:
         try:
-            capsule = array.__dlpack__(max_version=(1, 0), **stream)
+            capsule = array.__dlpack__(max_version=_VERSION, **stream)
         except TypeError:
             capsule = array.__dlpack__(**stream)
+        tensor, flags = _contents(capsule)
     except BufferError as error:
         raise CallError(f"`{name}` cannot be shared through DLPack: {error}") from error
 
-    tensor, flags = _contents(capsule)
     dtype = _TYPE_NAMES.get((tensor.code, tensor.bits))
     if dtype is None or tensor.lanes != 1:
         raise unsupported_type(name, f"(DLPack code {tensor.code}, {tensor.bits} bits)")
     if written and flags & _READ_ONLY_FLAG:
         raise read_only(name)
+    if written and flags & _IS_COPIED_FLAG:
+        raise CallError(f"`{name}` gave a copy of itself through DLPack, so it cannot take a result")
     shape = tuple(tensor.shape[: tensor.rank])
     view = View(shape, tuple(tensor.strides[: tensor.rank]), dtype) if tensor.strides else None
     device = Device(gpu, ordinal) if gpu else HOST
