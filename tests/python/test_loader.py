@@ -1,5 +1,6 @@
 """`opsmith.load` and its cache."""
 
+import os
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,19 @@ def test_processes_share_one_generation_and_a_hit_imports_no_generator(unseen):
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(call_in_new_process, [unseen] * 3))
     assert sorted(answers) == [["2.0", "False", "False"]] * 2 + [["2.0", "True", "True"]]
+
+
+def test_a_cut_library_and_cut_sources_are_made_again(tmp_path):
+    spec = tmp_path / "op.yaml"
+    spec.write_text(f"{FRAME.replace('scaled', 'cut_short')}forward: y = 2 * x\n")
+    script = "import sys, opsmith.loader as loader, opsmith.run.builder as builder\n"
+    script += "def spy(*arguments, real=builder.cached_file): print(file := real(*arguments)); return file\n"
+    script += "loader.cached_file = builder.cached_file = spy\nloader.load(sys.argv[1])"
+    entries = run(sys.executable, "-c", script, spec).stdout.splitlines()
+    assert len(entries) == 2
+    for entry in entries:
+        os.truncate(entry, os.path.getsize(entry) // 2)
+    assert call_in_new_process(spec)[0] == "2.0"
 
 
 def test_the_catalogue_needs_no_generator():
