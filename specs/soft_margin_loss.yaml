@@ -14,6 +14,8 @@ forward: penalty = softplus(-x * target)
 backward:
   wrt: [x]
 
+blend: [dx]
+
 modes:
   reduction:
     default: mean
@@ -44,3 +46,8 @@ c_api:
   miopenSoftMarginLossBackward:
     backward: handle, [input=x], [target], [doutput=dloss], [dinput=dx], miopenLossReductionMode_t reduction
     const_descriptors: false
+    doc: Under SUM and MEAN, doutput has one element, or else the input's shape and a factor for each element.
+    with: |
+      if reduction != MIOPEN_LOSS_REDUCTION_NONE and count(doutput) > 1:
+          reduction = "none"
+          if reduction == MIOPEN_LOSS_REDUCTION_MEAN: dx.alpha = 1 / count(input)

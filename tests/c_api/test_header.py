@@ -7,8 +7,8 @@ import pytest
 
 from support.c_api import C99, CXX11, compile_c, exported, linking
 from support.catalogue_ops import ON_CARD
-from support.processes import run
-from support.toolchains import missing
+from support.processes import CHECKOUT, run
+from support.toolchains import missing, require_program
 
 HERE = Path(__file__).parent
 DOCUMENTED = (HERE / "documented.txt").read_text()
@@ -97,3 +97,34 @@ def test_on_amd_the_header_brings_in_hips_runtime(catalogue, tmp_path):
         "#include <miopen/miopen.h>\nint use(hipStream_t* s) { return miopenGetStream(0, s); }\n"
     )
     compile_c(source, CXX11, "-fsyntax-only", f"-I{catalogue.include}", "-D__HIP_PLATFORM_AMD__")
+
+
+@pytest.mark.slow
+def test_under_hipcc_the_header_alone_declares_hips_runtime(tmp_path):
+    source = tmp_path / "user.cpp"
+    source.write_text(
+        "#include <miopen/miopen.h>\n"
+        "int use(void** p, hipStream_t* s) { return hipMalloc(p, 4) + miopenGetStream(0, s); }\n"
+    )
+    flags = ["--offload-arch=gfx90a", f"-I{CHECKOUT / 'generated/include'}", "-c", "-o", tmp_path / "user.o"]
+    run(require_program("hipcc"), *flags, source, HIP_PLATFORM="amd")
+
+
+@pytest.mark.parametrize("language", [C99, CXX11], ids=["c99", "c++11"])
+@pytest.mark.parametrize("order", ["version config export miopen", "miopen export config version"])
+def test_miopens_small_headers_agree_with_the_library(catalogue, tmp_path, language, order):
+    source, program = tmp_path / "user.c", tmp_path / "user"
+    includes = "".join(f"#include <miopen/{header}.h>\n" for header in order.split() * 2)
+    source.write_text(f"""{includes}
+        #if !MIOPEN_BACKEND_HIP || MIOPEN_BACKEND_OPENCL
+        #error
+        #endif
+        MIOPEN_NO_EXPORT int own(void);
+        int main(void) {{
+            size_t major, minor, patch;
+            miopenGetVersion(&major, &minor, &patch);
+            return major != MIOPEN_VERSION_MAJOR || minor != MIOPEN_VERSION_MINOR || patch != MIOPEN_VERSION_PATCH;
+        }}
+    """)
+    compile_c(source, language, f"-I{catalogue.include}", *linking(catalogue.library), "-o", program)
+    run(program)

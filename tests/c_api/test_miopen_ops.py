@@ -156,6 +156,20 @@ def test_soft_margin_loss(api, draw, reduction):
     assert_close(dx, x.grad, "dx")
 
 
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+@pytest.mark.parametrize("shape", [(7, 300), (5,), (2, 3, 1, 4, 5)])
+def test_soft_margin_loss_takes_a_doutput_for_each_element(api, draw, reduction, shape):
+    x, target, doutput = draw.normal(*shape), draw.normal(*shape).sign(), draw.normal(*shape)
+    given = {"input": x, "target": target, "reduction": f"MIOPEN_LOSS_REDUCTION_{reduction.upper()}"}
+    api.miopenSoftMarginLossBackward(**given, doutput=doutput, dinput=(dx := poisoned(like=x)))
+    with pytest.raises(Refused, match="doutput"):
+        api.miopenSoftMarginLossBackward(**given, doutput=draw.normal(2), dinput=dx)
+
+    (x,) = leaves(x)
+    F.soft_margin_loss(x, target.double(), reduction=reduction).backward()
+    assert_close(dx, x.grad * doutput, "dx")
+
+
 @pytest.mark.parametrize("mode", ["RELU", "CLIPPEDRELU", "CLAMP"])
 def test_rectifiers_pass_nan_on_and_give_0_for_minus_infinity(api, mode):
     x, dy, y, dx = tensor([torch.nan, -torch.inf]), tensor([3.0, 5.0]), poisoned(2), poisoned(2)

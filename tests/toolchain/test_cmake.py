@@ -102,7 +102,13 @@ def test_generated_sources_build_and_install_without_python(project, target, mar
     assert "opsmithTwiceBackward" in exported
     assert [name for name in exported if not name.startswith(("miopen", "opsmith"))] == []
     assert mark in library.read_bytes()
-    assert (project / "prefix/include/miopen/miopen.h").is_file()
+    headers = project / "prefix/include/miopen"
+    assert sorted(file.stem for file in headers.iterdir()) == ["config", "export", "miopen", "version"]
+
+    run(cmake, "--install", "out", "--prefix", project / "prefix", **without_python)
+    (headers / "miopen.h").write_text("the real one")
+    run(cmake, "--install", "out", "--prefix", project / "prefix", status=None, **without_python)
+    assert (headers / "miopen.h").read_text() == "the real one"
 
 
 def test_the_pre_commit_hooks_notice_a_changed_fragment(project):

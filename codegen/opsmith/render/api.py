@@ -19,6 +19,22 @@ from opsmith.spec.entries import Entry
 from opsmith.spec.model import Spec
 from opsmith.spec.wording import quoted
 
+# MIOpen's small headers. The version is the one that miopenGetVersion gives.
+_MACRO_HEADERS: dict[str, dict[str, int | str]] = {
+    "version": {
+        "MIOPEN_VERSION_MAJOR": 3,
+        "MIOPEN_VERSION_MINOR": 3,
+        "MIOPEN_VERSION_PATCH": 0,
+        "MIOPEN_VERSION_TWEAK": 0,
+    },
+    "config": {"MIOPEN_BACKEND_HIP": 1, "MIOPEN_BACKEND_OPENCL": 0, "MIOPEN_USE_RNE_BFLOAT16": 1},
+    "export": {
+        "MIOPEN_EXPORT": '__attribute__((visibility("default")))',
+        "MIOPEN_NO_EXPORT": '__attribute__((visibility("hidden")))',
+        "MIOPEN_DEPRECATED": "__attribute__((deprecated))",
+    },
+}
+
 
 @dataclass(frozen=True)
 class OpApi:
@@ -41,7 +57,7 @@ def op_api(spec: Spec, forward_needs_workspace: bool, prefix: Prefix | None = No
 
 
 def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
-    """The files before `prefix` renames them. With one, what only Python calls is left out."""
+    """The files before `prefix` renames them. With one, what only Python or MIOpen's users need is left out."""
     core = CORE_HEADER.read_text("utf-8")
     _check_distinct(apis, core, prefix)
     functions = [prototype.entry.name for api in apis for prototype in api.prototypes]
@@ -53,8 +69,14 @@ def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
             *(f"{stem}*" for stem in STEMS),
             *(name for name in functions if not name.startswith(STEMS)),
         ]
+    config = _MACRO_HEADERS["config"]
     return {
-        "include/miopen/miopen.h": render_template("miopen.h.j2", core=core, apis=apis),
+        "include/miopen/miopen.h": render_template("miopen.h.j2", core=core, apis=apis, config=config),
+        **{
+            f"include/miopen/{header}.h": render_template("macros.h.j2", header=header, macros=macros)
+            for header, macros in _MACRO_HEADERS.items()
+            if not prefix
+        },
         "hip/exports.map": render_template("exports.map.j2", exports=exports),
         **{f"hip/ops/{api.spec.name}_api.cpp": _source(api, for_python=not prefix) for api in apis},
     }

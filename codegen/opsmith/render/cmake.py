@@ -16,5 +16,6 @@ def render_cmake(paths: Iterable[str], runtime: Container[str], runtime_folder: 
         kernels=[path for path in paths if path.endswith(".hip")],
         host=[path for path in plain if path not in emulator],
         emulator=emulator,
+        miopen_headers=[path for path in paths if path.startswith("include/miopen/")],
     )
     return {"CMakeLists.txt": text}

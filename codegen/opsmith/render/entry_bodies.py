@@ -171,6 +171,8 @@ class _Body:
                 return f"{operands[0]}.{term.text}"
             case "function":
                 return f"opsmith::{term.text}({operands[0]})"
+            case "operator" if term.text == "/":
+                return f"double({self._term(term.operands[0])}) / {operands[1]}"
             case "operator":
                 return term.text + operands[0] if len(operands) == 1 else f" {term.text} ".join(operands)
             case "view":

@@ -126,7 +126,8 @@ class Prototype:
 
     def _is_written(self, argument: Argument) -> bool:
         results = all_pass_tensors(self.spec, self.entry.pass_name).results
-        return any(argument.name in flow.sources and flow.target in results for flow in flows(self.entry))
+        written = (flow for flow in flows(self.entry) if flow.target in results and not flow.factor)
+        return any(argument.name in flow.sources for flow in written)
 
     def _doc(self, argument: Argument) -> str:
         sentences = ["Points to a float on the host."] if argument.kind == "host_float" else []

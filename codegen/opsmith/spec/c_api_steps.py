@@ -23,7 +23,8 @@ from opsmith.spec.wording import quoted, suggestion
 _Syntax = ast.expr | ast.stmt
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.And: "&&", ast.Or: "||", ast.Not: "!", ast.USub: "-"},
+    **{ast.Add: "+", ast.Sub: "-", ast.Div: "/", ast.USub: "-"},
+    **{ast.And: "&&", ast.Or: "||", ast.Not: "!"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
 }
 _FUNCTIONS = {"rank": "integer", "count": "integer", "dtype": "miopenDataType_t", "address": "pointer"}
@@ -162,7 +163,7 @@ class _Reader:
                 return Term("operator", "!", self._all([operand], "integer")), "integer"
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return self._arithmetic("-", [operand])
-            case ast.BinOp(left=left, op=ast.Add() | ast.Sub() as op, right=right):
+            case ast.BinOp(left=left, op=ast.Add() | ast.Sub() | ast.Div() as op, right=right):
                 return self._arithmetic(_OPERATORS[type(op)], [left, right])
             case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.Tuple(elts=[_, *_] as choices)]):
                 return _joined("||", [self._compare("==", left, choice) for choice in choices]), "integer"
@@ -181,7 +182,7 @@ class _Reader:
         for operand, found in zip(operands, types, strict=True):
             if found not in _NUMBERS:
                 raise self.error(operand, f"this has the type {found}, where a number is expected")
-        return Term("operator", operator, terms), "real" if "real" in types else "integer"
+        return Term("operator", operator, terms), "real" if "real" in types or operator == "/" else "integer"
 
     def _compare(self, operator: str, left: ast.expr, right: ast.expr) -> Term:
         term, found = self._term(left)

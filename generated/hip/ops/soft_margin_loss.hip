@@ -44,6 +44,7 @@ template <class Fn> struct SoftMarginLossNoneBackwardMaths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kFull = 3; // x, target, dloss
     static constexpr int kResults = 1; // dx
+    static constexpr bool kBlends = true;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
@@ -114,6 +115,7 @@ template <class Fn> struct SoftMarginLossSumBackwardMaths : Maths {
     static constexpr int kFull = 2; // x, target
     static constexpr int kRowReals = 1; // dloss
     static constexpr int kResults = 1; // dx
+    static constexpr bool kBlends = true;
 
     Real dloss;
 
@@ -192,6 +194,7 @@ template <class Fn> struct SoftMarginLossMeanBackwardMaths : Maths {
     static constexpr int kFull = 2; // x, target
     static constexpr int kRowReals = 1; // dloss
     static constexpr int kResults = 1; // dx
+    static constexpr bool kBlends = true;
 
     Real dx_scale, dloss;
     Index element_size;

@@ -33,7 +33,7 @@ constexpr TensorRule kBackward[] = {
     tensor(slot::dloss, {0}, kInput | kOptional),
     tensor(slot::x, {0}, kInput),
     tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult | kBlended),
 };
 
 constexpr AxisRule kAxes2[] = {
@@ -51,7 +51,7 @@ constexpr TensorRule kBackward2[] = {
     tensor(slot::dloss, {}, kInput | kOptional | kOrFloat32),
     tensor(slot::x, {0}, kInput),
     tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult | kBlended),
 };
 
 constexpr PassRules kPasses[] = {
@@ -105,12 +105,21 @@ miopenStatus_t miopenSoftMarginLossBackward(
     miopenTensorDescriptor_t dinputDesc, void* dinput, miopenLossReductionMode_t reduction) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::backward);
-        call.set(slot::x, opsmith::given("input", inputDesc, input));
+        const auto input_given = opsmith::given("input", inputDesc, input);
+        const auto doutput_given = opsmith::given("doutput", doutputDesc, doutput);
+        const auto reduction_given = opsmith::number_of(reduction);
+        call.set(slot::x, input_given);
         call.set(slot::target, opsmith::given("target", targetDesc, target));
-        call.set(slot::dloss, opsmith::given("doutput", doutputDesc, doutput));
+        call.set(slot::dloss, doutput_given);
         call.set(slot::dx, opsmith::given("dinput", dinputDesc, dinput));
-        int reduction_choice = opsmith::choose("reduction", opsmith::number_of(reduction), {
+        int reduction_choice = opsmith::choose("reduction", reduction_given, {
             MIOPEN_LOSS_REDUCTION_NONE, MIOPEN_LOSS_REDUCTION_SUM, MIOPEN_LOSS_REDUCTION_MEAN});
+        if (reduction_given != MIOPEN_LOSS_REDUCTION_NONE && opsmith::count(doutput_given) > 1) {
+            reduction_choice = 0; // none
+            if (reduction_given == MIOPEN_LOSS_REDUCTION_MEAN) {
+                call.alpha(slot::dx) = double(1) / opsmith::count(input_given);
+            }
+        }
         call.run(handle, reduction_choice);
     });
 }

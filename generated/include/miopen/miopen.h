@@ -5,8 +5,20 @@
 #ifndef MIOPEN_GUARD_MIOPEN_H_
 #define MIOPEN_GUARD_MIOPEN_H_
 
-/* Programs written for MIOpen expect its header to bring in HIP's runtime. */
-#if defined(__HIP_PLATFORM_AMD__) && defined(__has_include)
+/* Programs written for MIOpen expect its header to bring in its config.h and HIP's runtime. */
+#ifndef MIOPEN_BACKEND_HIP
+#define MIOPEN_BACKEND_HIP 1
+#endif
+#ifndef MIOPEN_BACKEND_OPENCL
+#define MIOPEN_BACKEND_OPENCL 0
+#endif
+#ifndef MIOPEN_USE_RNE_BFLOAT16
+#define MIOPEN_USE_RNE_BFLOAT16 1
+#endif
+
+/* When clang compiles HIP, the platform's macro comes only with HIP's own headers. */
+#if defined(__has_include) && \
+    (defined(__HIP_PLATFORM_AMD__) || defined(__HIP_PLATFORM_HCC__) || (defined(__HIP__) && defined(__clang__)))
 #if __has_include(<hip/hip_runtime_api.h>)
 #include <hip/hip_runtime_api.h>
 #endif
@@ -1428,6 +1440,8 @@ miopenStatus_t miopenSoftMarginLossForward(
 
 /**
  * @brief The backward of soft_margin_loss: gradients of its inputs, from those of its outputs.
+ *
+ * Under SUM and MEAN, doutput has one element, or else the input's shape and a factor for each element.
  *
  * @param handle The device and the stream.
  * @param inputDesc Describes input.

@@ -3,7 +3,7 @@
 
 from typing import Literal, NamedTuple
 
-from opsmith.run import Array, Builder, Op, Out
+from opsmith.run import Array, Blend, Builder, Op, Out
 from opsmith.signature import Axis, Mode, Signature, Tensor, Variant
 
 _VARIANT_0 = Variant(
@@ -38,6 +38,7 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
         slots=("x", "target", "loss", "dloss", "dx"),
         variants=(_VARIANT_0, _VARIANT_1, _VARIANT_1),
         modes=(Mode("reduction", ("none", "sum", "mean"), default="mean"),),
+        blend=("dx",),
     )
     result_types = (SoftMarginLossForward, SoftMarginLossBackward)
 
@@ -84,6 +85,7 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
         target: Array,
         reduction: Literal["none", "sum", "mean"] = "mean",
         out: Out = None,
+        blend: Blend | None = None,
         **others: Array,
     ) -> SoftMarginLossBackward:
         """The gradients of the inputs.
@@ -94,6 +96,7 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
             target: [element].
             reduction: A mode.
             out: Arrays to write the results to, by name. The others are allocated.
+            blend: (alpha, beta) for dx: alpha * result + beta * old.
             **others: Any other tensor of the op. Only its shape, layout and type are used.
 
         Returns:
@@ -102,6 +105,7 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
         return self._backward(
             others | {"dloss": dloss, "x": x, "target": target, "reduction": reduction},
             out,
+            blend,
         )
 
 
