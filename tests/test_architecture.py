@@ -10,6 +10,7 @@ from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 # A module may import from its own name and from the groups before its own.
 LAYERS = [
     ["errors", "paths", "signature", "console"],
+    ["output_folder"],
     ["spec"],
     ["derive"],
     ["verify"],

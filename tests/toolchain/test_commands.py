@@ -32,6 +32,21 @@ def test_bad_input_exits_2_and_writes_nothing(arguments, message, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("build silu --out .", "include/miopen/miopen.h"),
+        ("generate silu --out .", "include/miopen/version.h"),
+        ("explain silu --out mine.yaml", "mine.yaml"),
+    ],
+)
+def test_a_command_leaves_a_strangers_file_alone(arguments, name, tmp_path):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    assert f"{name} is in the way" in run(*OPSMITH, *arguments.split(), cwd=tmp_path, status=2).stderr
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
+
+
 def test_help_lists_the_public_commands():
     listed = re.findall(
         r"^  (\w[\w-]*) ", run(*OPSMITH, "--help").stdout.partition("Commands:")[2], re.MULTILINE

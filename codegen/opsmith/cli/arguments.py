@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from opsmith.errors import OpsmithError
+from opsmith.output_folder import in_the_way, read_file
 from opsmith.paths import catalogue_paths
 
 SpecArgument = Annotated[
@@ -61,6 +62,13 @@ def spec_path(argument: str) -> Path:
 def spec_paths(arguments: Sequence[str] | None) -> list[Path]:
     """The files that the SPEC arguments name, or the catalogue if there are none."""
     return [spec_path(argument) for argument in arguments] if arguments else catalogue_paths()
+
+
+def report_file(path: Path | None) -> Path | None:
+    """Checks an option that names a file to write. A spec there is a slip, as in `--junit a.yaml b.yaml`."""
+    if path and path.resolve().suffix.lower() in (".yaml", ".yml") and read_file(path):
+        raise in_the_way(path)
+    return path
 
 
 def assignments(option: str, arguments: list[str] | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from opsmith.cli.arguments import ModeOption, SpecArgument, assignments, spec_path
+from opsmith.cli.arguments import ModeOption, SpecArgument, assignments, report_file, spec_path
 from opsmith.errors import OpsmithError
 from opsmith.explain import as_html, as_latex, as_text, explain
 from opsmith.spec import load_spec
@@ -31,7 +31,9 @@ def command(
     format_: Annotated[
         Format | None, typer.Option("--format", help="The default is what --out's suffix says, else text.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write to this file instead of printing.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(callback=report_file, help="Write to this file instead of printing.")
+    ] = None,
     modes: ModeOption = None,
     plot_at: Annotated[
         list[str] | None,
