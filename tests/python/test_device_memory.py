@@ -1,55 +1,43 @@
-"""The paths for AMD cards, with a mock of hip-python whose device memory the emulator can address."""
+"""The paths for a card's memory, with a `Memory` that the emulator can address."""
 
 import ctypes
-import enum
 import gc
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opsmith import CallError, OpsmithError, ops
-from opsmith.run import Library
+from opsmith import CallError, ops
+from opsmith.run import Library, places
 from opsmith.run.dlpack import _contents
-from opsmith.run.memory import HipPythonMemory, LibraryMemory, memory_of
 
 ROCM = 10
 
 
-class MockHip:
-    hipError_t = enum.IntEnum("hipError_t", {"hipSuccess": 0, "hipErrorOutOfMemory": 2})
-    hipMemcpyKind = enum.IntEnum("hipMemcpyKind", {"hipMemcpyDefault": 4})
-
+class RecordingMemory:
     def __init__(self):
         self.live = {}
         self.devices = [0]
         self.copies = []
 
-    def hipMalloc(self, size):
-        if size > 1 << 24:
-            return self.hipError_t.hipErrorOutOfMemory, None
+    def allocate(self, size):
         block = np.full(size + 256, 0xFF, np.uint8)
         address = -(-block.ctypes.data // 256) * 256
         self.live[address] = block, size
-        return self.hipError_t.hipSuccess, address
+        return address
 
-    def hipFree(self, address):
+    def free(self, address):
         del self.live[address]
-        return (self.hipError_t.hipSuccess,)
 
-    def hipMemcpy(self, destination, source, size, kind):
+    def copy(self, destination, source, size):
         self.copies.append(size)
         ctypes.memmove(destination, source, size)
-        return (self.hipError_t.hipSuccess,)
 
-    def hipGetDevice(self):
-        return self.hipError_t.hipSuccess, self.devices[-1]
+    def current_device(self):
+        return self.devices[-1]
 
-    def hipSetDevice(self, ordinal):
+    def select_device(self, ordinal):
         self.devices.append(ordinal)
-        return (self.hipError_t.hipSuccess,)
 
     def holds(self, address):
         return any(start <= address < start + size for start, (_, size) in self.live.items())
@@ -70,38 +58,38 @@ class OnDevice:
 
 
 @pytest.fixture
-def hip(monkeypatch):
-    mock = MockHip()
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=mock))
-    yield mock
+def memory(monkeypatch):
+    memory = RecordingMemory()
+    monkeypatch.setattr(places, "memory_of", lambda _: memory)
+    yield memory
     gc.collect()
-    assert not mock.live
+    assert not memory.live
 
 
 def on_amd(op):
     return op.on(Library(op.library_for("emulator").path, "amd"))
 
 
-def test_arrays_travel_with_their_strides_and_alignment(hip):
+def test_arrays_travel_with_their_strides_and_alignment(memory):
     x = np.arange(-30.0, 31.0, dtype=np.float32)[1:].reshape(6, 10)[::-1, ::2]
     prepared = on_amd(ops.leaky_relu).prepare("forward", {"x": x, "negative_slope": 0.5})
     sent = prepared.call.tensors[0]
-    assert hip.holds(sent.data) and sent.data % 256 == x.ctypes.data % 256
+    assert memory.holds(sent.data) and sent.data % 256 == x.ctypes.data % 256
     assert sent.strides[:2] == [-10, 2]
     prepared.run()
     assert_array_equal(prepared.fetch().y, np.where(x > 0, x, x / 2))
 
 
-def test_the_workspace_is_on_the_device_and_empty_arrays_need_no_copy(hip):
+def test_the_workspace_is_on_the_device_and_empty_arrays_need_no_copy(memory):
     op, x = on_amd(ops.prelu), -np.ones((500, 3), np.float32)
     prepared = op.prepare("backward", {"dy": x, "x": x, "weight": x[0]})
-    assert hip.holds(prepared.call.workspace)
+    assert memory.holds(prepared.call.workspace)
     prepared.run()
     assert_array_equal(prepared.fetch().dweight, [500] * 3)
     assert_array_equal(op.backward(x[:0], x=x[:0], weight=x[0]).dweight, [0] * 3)
 
 
-def test_overlaps_are_the_same_on_the_device(hip):
+def test_overlaps_are_the_same_on_the_device(memory):
     op, x = on_amd(ops.leaky_relu), np.array([-2.0, 2.0, -4.0])
     op.forward(x, negative_slope=0.5, out=x)
     assert_array_equal(x, [-1, 2, -2])
@@ -109,7 +97,7 @@ def test_overlaps_are_the_same_on_the_device(hip):
         op.forward(x[:2], out=x[1:])
 
 
-def test_what_lies_between_a_results_elements_is_not_written_back(hip):
+def test_what_lies_between_a_results_elements_is_not_written_back(memory):
     buffer = np.zeros(8)
     prepared = on_amd(ops.leaky_relu).prepare("forward", {"x": np.ones(4)}, out=buffer[::2])
     prepared.run()
@@ -118,45 +106,22 @@ def test_what_lies_between_a_results_elements_is_not_written_back(hip):
     assert_array_equal(buffer, [1, 7] * 4)
 
 
-def test_a_failed_allocation_is_reported(hip):
-    with pytest.raises(OpsmithError, match="hipMalloc failed: hipErrorOutOfMemory"):
-        on_amd(ops.leaky_relu).forward(np.broadcast_to(1.0, 1 << 22))
-
-
-def test_dlpack_arrays_are_used_where_they_lie_and_results_can_be_shared(hip):
+def test_dlpack_arrays_are_used_where_they_lie_and_results_can_be_shared(memory):
     op, x, target = on_amd(ops.soft_margin_loss), np.array([0.5, -1.0]), np.ones(2)
     dx = op.backward(2.0, x=OnDevice(x), target=OnDevice(target), reduction="sum").dx
-    assert hip.copies == [8, 1], "only the number goes up, and one byte comes down as a wait"
-    assert 1 in hip.devices and hip.devices[-1] == 0
+    assert memory.copies == [8, 1], "only the number goes up, and one byte comes down as a wait"
+    assert 1 in memory.devices and memory.devices[-1] == 0
     assert dx.__dlpack_device__() == (ROCM, 1)
 
     capsule = dx.__dlpack__(stream=0)
     del dx
     gc.collect()
     tensor, _ = _contents(capsule)
-    assert hip.holds(tensor.data)
+    assert memory.holds(tensor.data)
     assert (tensor.device_type, tensor.device_id, tensor.code, tensor.bits) == (ROCM, 1, 2, 64)
     assert_allclose((ctypes.c_double * 2).from_address(tensor.data)[:], -2 / (1 + np.exp(x)))
 
 
-def test_arrays_on_two_devices_are_refused(hip):
+def test_arrays_on_two_devices_are_refused(memory):
     with pytest.raises(CallError, match="`up` is on the CPU, but `gate` is on amd GPU 1"):
         on_amd(ops.swiglu).forward(OnDevice(np.ones(2)), np.ones(2))
-
-
-def test_the_library_serves_where_hip_python_finds_no_runtime(hip):
-    def fail():
-        raise RuntimeError("failed to dlopen")
-
-    library = on_amd(ops.leaky_relu).library
-    assert isinstance(memory_of(library), HipPythonMemory)
-    hip.hipGetDevice = fail
-    assert isinstance(memory_of(library), LibraryMemory)
-
-
-def test_the_mock_has_the_names_of_hip_python():
-    real = pytest.importorskip("hip").hip
-    for name in (name for name in vars(MockHip) if name.startswith("hip")):
-        for member in getattr(getattr(MockHip, name), "__members__", {}).values():
-            assert getattr(real, name)[member.name] == member.value
-        assert hasattr(real, name)

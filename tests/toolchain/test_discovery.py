@@ -1,8 +1,5 @@
 """Finding compilers and cards, on machines made of stand-ins."""
 
-import sys
-from types import SimpleNamespace
-
 import pytest
 
 from opsmith.build import amd, default_target, devices, targets
@@ -90,19 +87,38 @@ def test_a_wrong_compiler_variable_is_named(install, monkeypatch):
         find_toolchain("emulator")
 
 
-def test_amd_cards_come_from_hip_python_or_else_from_the_driver(tmp_path, monkeypatch):
-    find_cards = devices.amd_gpus.__wrapped__
+@pytest.fixture
+def driver_archs(tmp_path, monkeypatch):
+    """The architectures found where there is no HIP runtime, and the driver lists a CPU and two cards."""
     monkeypatch.setattr(devices, "AMD_DRIVER_FILES", (tmp_path,))
-    card = SimpleNamespace(name=b"MI300X", gcnArchName=b"gfx942:sramecc+:xnack-")
-    runtime = SimpleNamespace(hipGetDeviceCount=lambda: (0, 1), hipGetDeviceProperties=lambda _: (0, card))
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=runtime))
-    assert find_cards() == (Gpu("MI300X", "gfx942"),)
-    runtime.hipGetDeviceCount = lambda: (100, 0)
-    assert find_cards() == ()
-
-    monkeypatch.setitem(sys.modules, "hip", None)
     monkeypatch.setattr(devices, "KFD_NODES", tmp_path)
+    monkeypatch.setattr(devices, "hip_python", lambda: None)
+    monkeypatch.setattr(devices, "share_runtime", lambda: None)
+    monkeypatch.delenv("HSA_OVERRIDE_GFX_VERSION", raising=False)
     for node, version in enumerate([0, 90010, 120001]):
         (tmp_path / str(node)).mkdir()
         (tmp_path / str(node) / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
-    assert [gpu.arch for gpu in find_cards()] == ["gfx90a", "gfx1201"]
+    return lambda: [gpu.arch for gpu in devices.amd_gpus.__wrapped__()]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "archs"),
+    [
+        ({}, ["gfx90a", "gfx1201"]),
+        ({"": "10.3.0"}, ["gfx1030", "gfx1030"]),
+        ({"_2": "11.0.0"}, ["gfx90a", "gfx1100"]),
+        ({"": "9.0.12", "_1": "9.4.2"}, ["gfx942", "gfx90c"]),
+    ],
+)
+def test_the_drivers_cards_have_the_architecture_that_rocm_presents(
+    driver_archs, monkeypatch, overrides, archs
+):
+    for suffix, version in overrides.items():
+        monkeypatch.setenv(f"HSA_OVERRIDE_GFX_VERSION{suffix}", version)
+    assert driver_archs() == archs
+
+
+def test_an_override_that_rocm_would_refuse_is_named(driver_archs, monkeypatch):
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "gfx1030")
+    with pytest.raises(BuildError, match="HSA_OVERRIDE_GFX_VERSION is 'gfx1030'"):
+        driver_archs()

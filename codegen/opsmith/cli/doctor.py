@@ -1,12 +1,15 @@
 """`opsmith doctor`."""
 
+import os
 import platform
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
+from tempfile import TemporaryFile
 
 from opsmith import __version__
-from opsmith.build import TARGETS, amd, cache_root, default_target, sanitizer_environment
+from opsmith.build import TARGETS, amd, cache, cache_root, default_target, sanitizer_environment
+from opsmith.build.devices import AMD_DRIVER_FILES
 from opsmith.build.targets import find_toolchain, gpus
 from opsmith.build.toolchain import Compiler, find_program
 from opsmith.console import print_table
@@ -14,7 +17,7 @@ from opsmith.errors import BuildError
 
 OPTIONAL_PACKAGES = {
     "torch": "opsmith.torch",
-    "hip-python": "hipRTC and NumPy arrays on AMD",
+    "hip-python": "hipRTC",
     "matplotlib": "the plot of `opsmith bench`",
 }
 
@@ -26,6 +29,7 @@ def command() -> None:
         "hipRTC": lambda: amd.hiprtc_compiler(amd.DEFAULT_ARCH).version(),
         "sanitizers": lambda: sanitizer_environment()["LD_PRELOAD"].split()[0],
         "cmake": _cmake,
+        "cache": _cache,
         **{f"{target} GPU": partial(_cards, target) for target in ("amd", "nvidia")},
         **{package: partial(_package, package) for package in OPTIONAL_PACKAGES},
     }
@@ -57,7 +61,17 @@ def _cmake() -> str:
     return _describe(Compiler(program))
 
 
+def _cache() -> str:
+    with cache.writing() as folder, TemporaryFile(dir=folder):
+        return "writable"
+
+
 def _cards(target: str) -> str:
+    for file in AMD_DRIVER_FILES if target == "amd" else ():
+        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
+            raise BuildError(
+                f"no permission to open {file}; join its group, usually `render`, and log in again"
+            )
     if not gpus(target):
         raise BuildError("no card or no driver; compiling needs neither")
     return ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in gpus(target))

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from opsmith.build import default_target
+from opsmith.build.targets import gpus
 from opsmith.cli.arguments import PrefixOption, SpecArguments, TuningOption, spec_paths
 from opsmith.paths import PACKAGE, TEMPLATES, runtime_files
 from opsmith.plan.tuning import load_tuning
@@ -31,6 +32,8 @@ def command(
     spec_files = [file for spec in loaded for file in spec.files]
     lines = [
         _set("opsmith_default_target", [default_target()]),
+        _set("opsmith_HIP_cards", sorted({gpu.arch for gpu in gpus("amd")})),
+        _set("opsmith_CUDA_cards", sorted({gpu.arch.removeprefix("sm_") for gpu in gpus("nvidia")})),
         _set("opsmith_ops", [spec.name for spec in loaded]),
         *(_set(f"opsmith_files_of_{spec.name}", spec.files) for spec in loaded),
         _set("opsmith_generator_files", generator),

@@ -58,11 +58,16 @@ function(opsmith_add_library name)
   endforeach()
   _opsmith_generate("${folder}" "${generate};--;${arg_SPECS}")
 
-  # This defines opsmith_default_target, opsmith_generator_files, opsmith_ops and opsmith_files_of_<op>.
+  # This defines the opsmith_* variables that are used below.
   include("${folder}/inputs.cmake")
   if(NOT DEFINED OPSMITH_TARGET)
     set(OPSMITH_TARGET "${opsmith_default_target}" CACHE STRING "emulator, amd or nvidia")
   endif()
+  foreach(language IN ITEMS HIP CUDA)
+    if(opsmith_${language}_cards AND NOT DEFINED CMAKE_${language}_ARCHITECTURES)
+      set(CMAKE_${language}_ARCHITECTURES ${opsmith_${language}_cards})
+    endif()
+  endforeach()
   set(OPSMITH_LIBRARY ${name})
   add_subdirectory("${folder}/sources" "${folder}/objects")
   if(NOT DEFINED CMAKE_LIBRARY_OUTPUT_DIRECTORY)

@@ -7,7 +7,9 @@ import weakref
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from opsmith.build import hip_runtime
 from opsmith.errors import BuildError, CallError, OpsmithError
 from opsmith.run.abi import Call
 
@@ -25,7 +27,14 @@ class Library:
         self._thread = threading.local()
 
     @cached_property
+    def hip_python(self) -> Any:
+        """hip-python's `hip` module, if it works on the same runtime as this library."""
+        return hip_runtime.hip_python() if self.target == "amd" else None
+
+    @cached_property
     def symbols(self) -> ctypes.CDLL:
+        if self.target == "amd":
+            hip_runtime.share_runtime()
         try:
             # Local, so that our miopen* names never stand in for those of a real MIOpen in this process.
             symbols = ctypes.CDLL(str(self.path), mode=ctypes.RTLD_LOCAL)

@@ -1,9 +1,9 @@
-"""GPU memory for callers who bring none: through hip-python on AMD, and through the library on NVIDIA."""
+"""GPU memory for callers who bring none: through hip-python where it can serve, else through the library."""
 
 import ctypes
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from opsmith.errors import OpsmithError
@@ -81,14 +81,7 @@ class LibraryMemory:
 
 
 def memory_of(library: Library) -> Memory:
-    if library.target == "amd":
-        # hip-python looks for the runtime at its first call, and may miss the one that the library links.
-        with suppress(ImportError, RuntimeError):
-            from hip import hip
-
-            hip.hipGetDevice()
-            return HipPythonMemory(hip)
-    return LibraryMemory(library)
+    return HipPythonMemory(library.hip_python) if library.hip_python else LibraryMemory(library)
 
 
 @contextmanager
