@@ -123,7 +123,8 @@ def test_miopens_small_headers_agree_with_the_library(catalogue, tmp_path, langu
         int main(void) {{
             size_t major, minor, patch;
             miopenGetVersion(&major, &minor, &patch);
-            return major != MIOPEN_VERSION_MAJOR || minor != MIOPEN_VERSION_MINOR || patch != MIOPEN_VERSION_PATCH;
+            return major != MIOPEN_VERSION_MAJOR || minor != MIOPEN_VERSION_MINOR
+                || patch != MIOPEN_VERSION_PATCH;
         }}
     """)
     compile_c(source, language, f"-I{catalogue.include}", *linking(catalogue.library), "-o", program)

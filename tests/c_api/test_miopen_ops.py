@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from support import pytorch_ops
-from support.c_api import Null, leaves, poisoned
+from support.c_api import Null, Refused, leaves, poisoned
 from support.catalogue_ops import ON_CARD
 from support.tensors import Draw, assert_close, tensor
 

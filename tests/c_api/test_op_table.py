@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from opsmith.plan import plan_op
-from opsmith.render.api import op_api
+from opsmith.render.c_api import op_api
 from opsmith.spec import load_specs
 from opsmith.verify import verify_spec
 from support.processes import CHECKOUT

@@ -12,7 +12,7 @@ from opsmith.plan.model import Direction
 from opsmith.plan.planner import plan_variant
 from opsmith.plan.tuning import Choice, Tuned
 from opsmith.run import LaunchChoice, Op
-from opsmith.spec.c_api_passes import pass_tensors
+from opsmith.spec.passes import pass_tensors
 
 _SEARCHED = {
     "row_lanes": (2, 4, 8, 16, 32, 64, 128, 256),

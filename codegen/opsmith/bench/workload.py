@@ -14,8 +14,8 @@ from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
 from opsmith.plan.model import Direction
 from opsmith.run.operand import ITEM_BYTES
-from opsmith.spec.c_api_passes import pass_tensors
 from opsmith.spec.model import Spec, Variant
+from opsmith.spec.passes import pass_tensors
 
 _ELEMENTS = 2**27
 _LAST_AXIS = 4096

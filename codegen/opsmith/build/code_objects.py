@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from opsmith.build.build_dir import open_build_dir
 from opsmith.build.sources import Sources
 from opsmith.build.toolchain import Compiler
-from opsmith.build.workshop import open_workshop
 from opsmith.console import Progress
 
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -34,8 +34,8 @@ def compile_code_objects(
 ) -> list[bytes]:
     """The code object of each op."""
     jobs = {name: compiler for name in sources if name.startswith("hip/ops/") and name.endswith(".hip")}
-    with open_workshop(sources) as workshop:
-        files = workshop.compile(jobs, progress).values()
+    with open_build_dir(sources) as build_dir:
+        files = build_dir.compile(jobs, progress).values()
     # hipRTC gives a bare code object, and clang a bundle.
     return [code for file in files for code in bundled_code_objects(file, arch) or [file.read_bytes()]]
 

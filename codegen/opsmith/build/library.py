@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from opsmith.build.build_dir import open_build_dir
 from opsmith.build.sources import Sources, read_sources
 from opsmith.build.targets import find_toolchain
 from opsmith.build.toolchain import Compiler
-from opsmith.build.workshop import open_workshop
 from opsmith.console import Progress
 from opsmith.output_folder import OutputFolder, read_file
 
@@ -52,9 +52,9 @@ def build_library(
     jobs |= {name: toolchain.kernels for name in sources if name.endswith(".hip")}
     soname = _soname(sources)
     linker = _with_link_options(toolchain.linker, soname)
-    with open_workshop(sources) as workshop:
-        objects = list(workshop.compile(jobs, progress).values())
-        library = workshop.link(linker, objects, toolchain.libraries, LIBRARY_NAME).read_bytes()
+    with open_build_dir(sources) as build_dir:
+        objects = list(build_dir.compile(jobs, progress).values())
+        library = build_dir.link(linker, objects, toolchain.libraries, LIBRARY_NAME).read_bytes()
     out.write({f"lib/{LIBRARY_NAME}": library, f"lib/{soname}": library, **headers})
     return out_dir / "lib" / LIBRARY_NAME
 

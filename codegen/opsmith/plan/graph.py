@@ -8,10 +8,10 @@ from sympy import Expr, Symbol
 from opsmith.plan.model import Direction, Number, Scalar, Source
 from opsmith.plan.numbers import number_of
 from opsmith.spec import expr as nodes
-from opsmith.spec.c_api_passes import pass_tensors
 from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Statement, Tensor, Variant
 from opsmith.spec.pairs import components, unroll_pairs
+from opsmith.spec.passes import pass_tensors
 from opsmith.spec.printing import to_text
 
 

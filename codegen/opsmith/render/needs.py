@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from opsmith.spec.c_api_passes import pass_tensors
 from opsmith.spec.entries import PassName
 from opsmith.spec.expr import names_in
 from opsmith.spec.model import Axis, Variant
+from opsmith.spec.passes import pass_tensors
 from opsmith.verify import kernel_backward
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from opsmith.paths import runtime_files
 from opsmith.plan import plan_op
 from opsmith.plan.tuning import Tuning
-from opsmith.render.api import op_api, render_api
+from opsmith.render.c_api import op_api, render_api
+from opsmith.render.c_api.prefix import Prefix
 from opsmith.render.cmake import render_cmake
 from opsmith.render.kernels import render_kernels
-from opsmith.render.prefix import Prefix
 from opsmith.render.python import render_python
 from opsmith.spec.model import Spec
 

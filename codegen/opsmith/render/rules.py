@@ -7,9 +7,9 @@ from functools import cached_property
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string
 from opsmith.render.needs import params_used, stand_ins
-from opsmith.spec.c_api_passes import is_optional, pass_tensors
 from opsmith.spec.entries import PASSES, PassName
 from opsmith.spec.model import Axis, Bound, Param, Spec, Variant
+from opsmith.spec.passes import is_optional, pass_tensors
 
 _PARAM_TYPES = {"float": "float32", "double": "float64", "bool": "boolean"}
 

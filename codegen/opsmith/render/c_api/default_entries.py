@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from opsmith.render.c_names import camel
 from opsmith.render.needs import lacking_shapes, params_used
 from opsmith.spec.c_api import query_for
-from opsmith.spec.c_api_passes import all_pass_tensors, pass_tensors
-from opsmith.spec.c_api_signature import C_TYPES
+from opsmith.spec.c_api.signature import C_TYPES
 from opsmith.spec.entries import PASSES, Argument, Assign, Entry, PassName, Term
 from opsmith.spec.model import Spec
+from opsmith.spec.passes import all_pass_tensors, pass_tensors
 
 
 def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:

@@ -21,14 +21,14 @@ MAX_MESSAGE_LINES = 60
 
 
 @contextmanager
-def open_workshop(sources: Sources) -> Iterator["Workshop"]:
+def open_build_dir(sources: Sources) -> Iterator["BuildDir"]:
     # Compilers see only relative paths: nvcc and hipcc pass theirs through a shell.
     with TemporaryDirectory(prefix="opsmith-") as folder:
         write_sources(sources, Path(folder))
-        yield Workshop(sources, Path(folder))
+        yield BuildDir(sources, Path(folder))
 
 
-class Workshop:
+class BuildDir:
     def __init__(self, sources: Sources, folder: Path) -> None:
         self._sources = sources
         self._folder = folder

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from opsmith.errors import SpecError
 from opsmith.render.needs import lacking_shapes, params_used, shape_params
-from opsmith.spec.c_api_passes import is_optional, pass_tensors
 from opsmith.spec.entries import Assign, Entry, Require, Step, Term, When
 from opsmith.spec.model import Spec, Variant
+from opsmith.spec.passes import is_optional, pass_tensors
 from opsmith.spec.wording import quoted
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from opsmith.render.c_api.dataflow import flows
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.c_text import LINE_WIDTH, wrapped
-from opsmith.render.entry_flow import flows
-from opsmith.spec.c_api_passes import all_pass_tensors
-from opsmith.spec.c_api_signature import ACTIVATION_TYPE, DESCRIPTOR_SUFFIX
+from opsmith.spec.c_api.signature import ACTIVATION_TYPE, DESCRIPTOR_SUFFIX
 from opsmith.spec.entries import Argument, Entry
 from opsmith.spec.model import Mode, Spec
+from opsmith.spec.passes import all_pass_tensors
 
 _FIXED_NAMES = ("handle", "workspace", "workspaceSizeInBytes", "sizeInBytes", "kRules")
 

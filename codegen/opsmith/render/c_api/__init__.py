@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.errors import Location, SpecError
+from opsmith.render.c_api.bodies import entry_body
+from opsmith.render.c_api.dataflow import check_complete
+from opsmith.render.c_api.default_entries import default_entries
+from opsmith.render.c_api.prefix import STEMS, Prefix, with_stem
+from opsmith.render.c_api.prototypes import ModeEnum, Prototype, mode_enum
 from opsmith.render.c_names import c_identifier
 from opsmith.render.c_text import c_string, wrapped
-from opsmith.render.default_entries import default_entries
-from opsmith.render.entry_bodies import entry_body
-from opsmith.render.entry_flow import check_complete
 from opsmith.render.environment import render_template
-from opsmith.render.prefix import STEMS, Prefix, with_stem
-from opsmith.render.prototypes import ModeEnum, Prototype, mode_enum
 from opsmith.render.rules import OpNames, rule_tables
-from opsmith.spec.c_api_enums import CORE_HEADER
+from opsmith.spec.c_api.enums import CORE_HEADER
 from opsmith.spec.entries import Entry
 from opsmith.spec.model import Spec
 from opsmith.spec.wording import quoted
@@ -57,7 +57,7 @@ def op_api(spec: Spec, forward_needs_workspace: bool, prefix: Prefix | None = No
 
 
 def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
-    """The files before `prefix` renames them. With one, what only Python or MIOpen's users need is left out."""
+    """The files before `prefix` renames them. A prefix drops Python's calls and the small headers."""
     core = CORE_HEADER.read_text("utf-8")
     _check_distinct(apis, core, prefix)
     functions = [prototype.entry.name for api in apis for prototype in api.prototypes]
