@@ -3,7 +3,7 @@
 import pytest
 
 from opsmith.errors import SpecError
-from opsmith.spec import load_spec, load_specs
+from opsmith.spec import load_spec, load_specs, parse_spec
 from support.processes import OPSMITH, run
 from support.spec_text import FIRST_FORWARD_LINE, HEAD, refusal, spec_with
 
@@ -134,6 +134,43 @@ def test_in_a_backward(backward, words):
 def test_the_position_survives_wrapping(style):
     error = refusal(f"{HEAD}forward: {style}\n  t = x\n  y = (t\n\n       + oops)\n")
     assert (error.location.line, error.location.column) == (FIRST_FORWARD_LINE + 3, 10)
+
+
+@pytest.mark.parametrize(
+    ("forward", "words"),
+    [
+        (">\n  y = x * 2  # double\n  + 1", "folded block"),
+        (">-\n  y = x  # once\n  # and more\n  * w", "folded block"),
+        ("\n  - >\n    y = x  # first\n    t = w", "folded block"),
+        ("'y = x * 2  # double\n  + 1'", "quoted or plain"),
+        ('"y = x * 2  # double\n  + 1"', "quoted or plain"),
+        ('"y = x * 2  # double \\\n  + 1"', "quoted or plain"),
+        ("y = x * 2# double\n  + 1", "quoted or plain"),
+        ("y = x * 2  # double\n  + 1", "plain YAML value"),
+        (
+            "y = x\nbackward:\n documented:\n - source: s\n   formula: >\n    dx = dy # d\n    * 2",
+            "folded block",
+        ),
+    ],
+)
+def test_a_comment_may_not_swallow_a_folded_line(forward, words):
+    message = str(refusal(f"{HEAD}forward: {forward}\n"))
+    assert words in message and "comment" in message and "`|`" in message
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        ">\n  y = x * 2\n  + 1  # double,\n  # then add",
+        ">\n  y = x * 2  # double\n\n  + 1",
+        ">\n  y = x * 2  # double\n    + 1",
+        '"y = x * 2  # double\\n + 1"',
+        "|\n  y = x * 2  # double\u2028  + 1",
+    ],
+)
+def test_a_comment_that_swallows_no_code_is_fine(forward):
+    (statement,) = parse_spec(f"{HEAD}forward: {forward}\n").variants[0].forward
+    assert statement.text == "y = x * 2 + 1"
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,14 @@ from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
+KEEP_LINES_HINT = "write it as a literal block (`|`), which keeps its line breaks"
+# Each is tried on the line of the error, with the line before it.
 _HINTS = (
-    (r"^```", "remove the Markdown fence"),
-    (r"^ *\t", "indent with spaces, not tabs"),
-    (r"[{,].*\.shape\[", 'inside braces, quote a run: "x.shape[:-1]"'),
-    (r": .*: ", "quote text that holds a colon"),
+    (r"\n```", "remove the Markdown fence"),
+    (r"\n *\t", "indent with spaces, not tabs"),
+    (r"[{,].*\.shape\[.*\Z", 'inside braces, quote a run: "x.shape[:-1]"'),
+    (r": .*: .*\Z", "quote text that holds a colon"),
+    (r"=.* #.*\n[^:]*$", f"a comment ends a plain YAML value; {KEEP_LINES_HINT}"),
 )
 
 
@@ -65,7 +68,7 @@ def compose(source: Source) -> yaml.Node:
         raise SpecError(cause, source.locate(error.position)) from None
     except yaml.MarkedYAMLError as error:
         where = source.locate(error.problem_mark.index if error.problem_mark else 0)
-        hint = next((hint for pattern, hint in _HINTS if re.search(pattern, _line(source, where.line))), "")
+        hint = next((hint for pattern, hint in _HINTS if re.search(pattern, _lines(source, where.line))), "")
         context = ""
         if error.context and error.context_mark:
             context = f"{error.context} on line {error.context_mark.line + 1}, "
@@ -77,6 +80,6 @@ def compose(source: Source) -> yaml.Node:
     return root
 
 
-def _line(source: Source, number: int) -> str:
-    """The start of a line, tabs and all."""
-    return source.text.split("\n")[number - 1][:200]
+def _lines(source: Source, number: int) -> str:
+    """The start of a line and of the one before it, tabs and all."""
+    return "\n".join(line[:200] for line in ["", *source.text.split("\n")][number - 1 : number + 1])

@@ -15,7 +15,7 @@ import yaml
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
-from opsmith.spec.composer import compose
+from opsmith.spec.composer import KEEP_LINES_HINT, compose
 from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted, suggestion
 
@@ -64,6 +64,20 @@ class Node:
         if not isinstance(self.raw, yaml.ScalarNode):
             raise self._expected("text")
         return str(self.raw.value)
+
+    def code(self) -> str:
+        """Text in which `#` starts a comment. YAML may have folded later lines of code into one."""
+        text, style = self.text(), getattr(self.raw, "style", None)
+        for comment in () if style == "|" else re.finditer(r"#.*", text):
+            start = self.locate(comment.start())
+            line = start.line
+            for word in re.finditer(r"\S+", comment.group()):
+                previous, line = line, self.locate(comment.start() + word.start()).line
+                if line > previous and not word.group().startswith("#"):
+                    kind = "a folded block (`>`)" if style == ">" else "a quoted or plain value"
+                    cause = f"YAML joins the lines of {kind}, so this comment swallows line {line}"
+                    raise SpecError(cause, start, KEEP_LINES_HINT)
+        return text
 
     def line(self) -> str:
         """Prose, as one line of printable characters."""

@@ -84,7 +84,7 @@ def _error(block: Node, token: _Token, cause: str, hint: str = "") -> SpecError:
 
 def _cut(block: Node) -> Iterator[list[_Token]]:
     line: list[_Token] = []
-    for match in _TOKEN.finditer(block.text().translate(_TYPESET) + "\n;"):
+    for match in _TOKEN.finditer(block.code().translate(_TYPESET) + "\n;"):
         token = _Token(str(match.lastgroup), match.group(), match.start())
         if token.text == ";":
             yield from filter(None, [line])

@@ -33,7 +33,7 @@ class Source:
             raise _too_large(file)
         # Text that is pasted from a web page has no-break spaces, which YAML does not take for spaces.
         spaced = re.sub("[\u00a0\u2009\u202f]", " ", text.removeprefix("\ufeff"))
-        return cls(file, re.sub(r"\r\n?", "\n", spaced))
+        return cls(file, re.sub("\r\n?|[\x85\u2028\u2029]", "\n", spaced))
 
     @classmethod
     def read(cls, path: Path, wanted_at: Location | None = None) -> "Source":

@@ -38,7 +38,7 @@ def read_steps(
     node: Node, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
 ) -> tuple[Step, ...]:
     # One byte for each character keeps Python's columns true.
-    text = re.sub(r"[^\t\n -~]", "?", node.text())
+    text = re.sub(r"[^\t\n -~]", "?", node.code())
     if len(re.findall(r"\w+|\S", text)) > limits.LINE_TOKENS:
         raise node.error(f"this block is longer than the limit of {limits.LINE_TOKENS:,} tokens")
     reader = _Reader(node, text, spec, pass_name, arguments)
