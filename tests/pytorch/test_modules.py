@@ -1,6 +1,7 @@
 """The drop-in modules against PyTorch's own, and the example that uses them."""
 
 import copy
+import itertools
 import sys
 
 import pytest
@@ -51,6 +52,32 @@ def test_the_default_epsilon_of_rms_norm_is_pytorchs(dtype):
     x = (Draw().normal(2, 8) * 3e-4).to(dtype)
     options = {"dtype": dtype, "device": DEVICE}
     assert_close(opsmith.torch.RMSNorm(8, **options)(x), nn.RMSNorm(8, **options)(x))
+
+
+@pytest.mark.filterwarnings("ignore:Mismatch dtype")
+@pytest.mark.parametrize("module", [nn.LayerNorm(4), nn.RMSNorm(4), nn.GroupNorm(1, 4), nn.PReLU(4)], ids=str)
+def test_every_mix_of_types_that_pytorch_takes_gives_its_results(module):
+    types = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+    compared = 0
+    for activations, weights in itertools.product(types, repeat=2):
+        theirs = copy.deepcopy(module).to(DEVICE, weights)
+        theirs.load_state_dict({key: Draw(weights, seed=2).normal(4) for key in theirs.state_dict()})
+        x = Draw(activations).normal(3, 4).requires_grad_()
+        try:
+            expected = results(theirs, x)
+        except RuntimeError:
+            continue
+        found = results(opsmith.torch.replace_modules(theirs), x)
+        for ours, wanted in zip(found, expected, strict=True):
+            tolerance = max(8 * torch.finfo(activations).eps, 8 * torch.finfo(wanted.dtype).eps, 1e-6)
+            assert_close(ours, wanted, rtol=tolerance, atol=tolerance)
+        compared += 1
+    assert compared >= (16 if isinstance(module, nn.RMSNorm) else 4)
+
+
+def test_rms_norm_leaves_complex_numbers_to_pytorch():
+    x = torch.complex(*Draw().normal(2, 3, 4))
+    assert_close(opsmith.torch.RMSNorm(4, device=DEVICE)(x), nn.RMSNorm(4, device=DEVICE)(x))
 
 
 def test_a_row_of_another_length_is_refused_even_without_weights():
