@@ -3,10 +3,8 @@
 import dataclasses
 import json
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from opsmith.build import resolve_target
@@ -14,6 +12,7 @@ from opsmith.console import Progress
 from opsmith.errors import Location, SpecError
 from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 from opsmith.run import Builder, Op
+from opsmith.run.bindings import op_class
 from opsmith.run.builder import cached_file, digest, folder_digest
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ def load_specs(
     compiled = {name: text.encode() for name, text in files.items() if name.startswith(("hip/", "include/"))}
     builder = Builder(lambda: compiled, sanitize)
     builder.library(target, progress)
-    return {op: _op_class(files[f"python/opsmith/ops/_{op}.py"])(builder, target) for op in generated["ops"]}
+    return {op: op_class(files[f"python/opsmith/ops/_{op}.py"])(builder, target) for op in generated["ops"]}
 
 
 def _generator_digests() -> list[str]:
@@ -161,14 +160,3 @@ def _generate_from_files(paths: Sequence[Path], key: str, tuning: "Tuning | None
         if now == generated["read"]:
             return generated
         key = digest([key, json.dumps(now)])
-
-
-def _op_class(bindings: str) -> Any:
-    """The class in an op's generated bindings. Their module is registered so that results can be pickled."""
-    name = f"opsmith_bindings_{digest([bindings])[:16]}"
-    if name not in sys.modules:
-        module = ModuleType(name)
-        module.__file__ = f"<{name}>"
-        exec(compile(bindings, module.__file__, "exec"), vars(module))
-        sys.modules.setdefault(name, module)
-    return type(sys.modules[name].OP)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,6 +41,9 @@ class Builder:
         self._read = read
         self._sanitize = sanitize
         self._libraries: dict[str, Library] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Builder, (partial(dict, self._sources), self._sanitize)
 
     @classmethod
     def beside(cls, bindings_file: str, op: str) -> "Builder":

@@ -1,15 +1,17 @@
 """The base of every op's bindings: from named arguments to a call of the library."""
 
-import copy
 import ctypes
+import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
+from opsmith import __version__
 from opsmith.errors import CallError
 from opsmith.run.abi import LaunchChoice
 from opsmith.run.arguments import in_context, sort_arguments, sort_blends, sort_destinations
 from opsmith.run.arrays import SCALAR_TYPES, operand_of, place_for, scalar_arrays
+from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
 from opsmith.run.frame import Frame
 from opsmith.run.layout import View, lay_out
@@ -75,6 +77,20 @@ class Op(Generic[ForwardResults, BackwardResults]):
     def __repr__(self) -> str:
         return f"<opsmith op {self.signature.name}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        module = vars(sys.modules[type(self).__module__])
+        if module.get("OP") is self:
+            return "OP"
+        return unpickled_op, (__version__, module.get("TEXT", type(self)), self.builder, self._target)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     @property
     def library(self) -> Library:
         """The library that NumPy arrays go to."""
@@ -88,7 +104,7 @@ class Op(Generic[ForwardResults, BackwardResults]):
 
     def on(self, library: Library) -> Self:
         """The same op, called through another library that holds it."""
-        other = copy.copy(self)
+        other = self.__copy__()
         other._libraries = {None: library, library.target: library}
         return other
 

@@ -6,6 +6,7 @@ torch.compile traces it, so it closes over plain tuples only.
 import functools
 import inspect
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import torch
@@ -80,10 +81,28 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
             return results
         return results[0] if output_count == 1 else results[:output_count]
 
+    vars(function).update(operator=operator, __signature__=_python_signature(spellings, defaults))
+    return _named(function, label)
+
+
+def as_method(function: Callable[..., Any], owner: object) -> Callable[..., Any]:
+    """The same function as a method of `owner`, and as its attribute."""
+
+    @functools.wraps(function)
+    def method(_owner: object, /, *positional: Any, **named: Any) -> Any:
+        return function(*positional, **named)
+
+    first = inspect.Parameter("_owner", inspect.Parameter.POSITIONAL_ONLY)
+    others = inspect.signature(function).parameters.values()
+    vars(method)["__signature__"] = inspect.Signature([first, *others])
+    bound = vars(owner)[function.__name__] = MethodType(_named(method, function.__name__), owner)
+    return bound
+
+
+def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     # torch.compile keeps a few graphs for each code object, so the ops must not share one.
-    function.__code__ = function.__code__.replace(co_name=label, co_qualname=label)
-    function.__name__ = function.__qualname__ = label
-    vars(function)["__signature__"] = _python_signature(spellings, defaults)
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    function.__name__ = function.__qualname__ = name
     return function
 
 

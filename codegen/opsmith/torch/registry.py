@@ -2,19 +2,20 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from types import MethodType
+from typing import Any, cast
 
 import torch
 
 from opsmith import ops
 from opsmith.run import Op
 from opsmith.torch.autograd import Differentiation
-from opsmith.torch.function import user_function
+from opsmith.torch.function import as_method, user_function
 from opsmith.torch.kernels import Kernel
 from opsmith.torch.schema import Schema
 
 _LIBRARY: Any = torch.library.Library("opsmith", "FRAGMENT")  # type: ignore[no-untyped-call]
-_OPERATORS: dict[str, Any] = {}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _REGISTERING = threading.Lock()
 
 
@@ -26,18 +27,32 @@ def register(op: Op[Any, Any]) -> Callable[..., Any]:
     """
     if not isinstance(op, Op):
         raise TypeError(f"register takes the result of opsmith.load, not a {type(op).__name__}")
-    name = op.signature.name
-    if not any(op is getattr(ops, known) for known in ops.__all__):
-        # Compiled graphs are cached on disk under their operators' names, which must so change with the spec.
-        name = f"{name}_{op.builder.identity[:8]}"
-    forward = Schema(op.signature, "forward")
+    in_catalogue = any(op is getattr(ops, known) for known in ops.__all__)
+    # Compiled graphs are cached on disk under their operators' names, which must so change with the spec.
+    name = op.signature.name if in_catalogue else f"{op.signature.name}_{op.builder.identity[:8]}"
     with _REGISTERING:
-        if name not in _OPERATORS:
-            _OPERATORS[name] = _define_both(name, op, forward)
-    function = user_function(forward, _OPERATORS[name])
-    function.__doc__ = type(op).__doc__
-    vars(function)["operator"] = _OPERATORS[name]
-    return function
+        if name not in _FUNCTIONS:
+            forward = Schema(op.signature, "forward")
+            function = user_function(forward, _define_both(name, op, forward))
+            function.__doc__, function.__module__ = type(op).__doc__, "opsmith.torch"
+            _FUNCTIONS[name] = function if in_catalogue else as_method(function, _Owner(op))
+    return _FUNCTIONS[name]
+
+
+class _Owner:
+    """Pickle stores a function by name, which a fresh process lacks for a user's op. A method it stores as
+    an attribute of its owner, and this owner registers the op again.
+    """
+
+    def __init__(self, op: Op[Any, Any]) -> None:
+        self._op = op
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _owner_of, (self._op,)
+
+
+def _owner_of(op: Op[Any, Any]) -> Any:
+    return cast(MethodType, register(op)).__self__
 
 
 def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> Any:

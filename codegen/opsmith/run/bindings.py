@@ -1,0 +1,29 @@
+"""Generated bindings that exist only as text, as those of `opsmith.load` do."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from opsmith import __version__
+from opsmith.errors import OpsmithError
+from opsmith.run.builder import Builder, digest
+
+
+def op_class(bindings: str) -> Any:
+    """The class in an op's bindings. Their module is registered so that results can be pickled."""
+    name = f"opsmith_bindings_{digest([bindings])[:16]}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        vars(module).update(__file__=f"<{name}>", TEXT=bindings)
+        exec(compile(bindings, f"<{name}>", "exec"), vars(module))
+        sys.modules.setdefault(name, module)
+    return type(sys.modules[name].OP)
+
+
+def unpickled_op(version: str, bindings: str | type, builder: Builder, target: str | None) -> Any:
+    # Bindings and sources fit only the calling convention of the version that generated them.
+    if version != __version__:
+        raise OpsmithError(
+            f"opsmith {version} pickled this op, and this is {__version__}; load its spec again"
+        )
+    return (op_class(bindings) if isinstance(bindings, str) else bindings)(builder, target)
