@@ -5,10 +5,12 @@ import math
 import pytest
 import sympy
 
-from opsmith.spec import limits
+from opsmith.plan.planner import check_limits
+from opsmith.spec import limits, parse_spec
 from opsmith.spec.interop import to_sympy
 from opsmith.spec.printing import to_text
 from support.oversized_specs import OVERSIZED
+from support.processes import OPSMITH, run
 from support.spec_text import expression, refusal, variant_with
 
 
@@ -42,3 +44,20 @@ def test_a_deep_line_is_cut_into_parts_with_the_same_value():
 def test_lines_that_would_double_if_inlined_are_kept_apart():
     chain = "".join(f"t{n + 1} = t{n} * t{n} + t{n}\n" for n in range(200))
     assert to_text(variant_with(f"t0 = x\n{chain}y = t200").forward[-2].expr) == "t199 + t199**2"
+
+
+def product_of(count):
+    names = [f"x{i}" for i in range(count)]
+    inputs = ", ".join(f"{name}: [e]" for name in names)
+    head = 'op: wide\nsummary: A product.\naxes: {e: "x0.shape[:]"}\noutputs: {y: [e]}\n'
+    return f"{head}inputs: {{{inputs}}}\nforward: y = {' * '.join(names)}\n"
+
+
+def test_verify_and_generate_meet_one_limit_on_arrays(tmp_path):
+    (tmp_path / "wide.yaml").write_text(product_of(14))
+    for command in (["verify"], ["generate", "--out", "out"]):
+        refused = run(*OPSMITH, *command, "wide.yaml", status=None, cwd=tmp_path)
+        assert "would touch 29 arrays; the limit is 28" in refused.stderr
+        assert refused.stdout == ""
+    widest = parse_spec(product_of(13))
+    check_limits(widest, widest.variants[0])

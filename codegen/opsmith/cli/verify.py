@@ -8,6 +8,7 @@ import typer
 from opsmith.cli import CHECK_FAILED
 from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignments, spec_paths
 from opsmith.errors import OpsmithError
+from opsmith.plan.planner import check_limits
 from opsmith.spec import load_spec, parse_formula
 from opsmith.verify import TIME_LIMIT, Finding, reports, verify_variant
 from opsmith.verify.api import variants_in
@@ -34,11 +35,12 @@ def command(
         raise OpsmithError("--time-limit must be more than 0 seconds")
     chosen = assignments("--mode", modes)
     # Bad input is refused before the first verdict is printed.
-    jobs = [
-        (variant, [parse_formula(variant, text, "--formula") for text in formulas] if formulas else None)
-        for path in spec_paths(specs)
-        for variant in variants_in(load_spec(path), chosen)
-    ]
+    jobs = []
+    for spec in map(load_spec, spec_paths(specs)):
+        for variant in variants_in(spec, chosen):
+            check_limits(spec, variant)
+            parsed = [parse_formula(variant, text, "--formula") for text in formulas or ()]
+            jobs.append((variant, parsed or None))
     findings: list[Finding] = []
     for variant, given in jobs:
         found = verify_variant(variant, given, time_limit=time_limit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opsmith.derive import derive
+from opsmith.derive import backward_from, derive
 from opsmith.errors import SpecError
 from opsmith.plan.graph import Graph, lower
 from opsmith.plan.kernels import build_kernel, folded_name
@@ -26,6 +26,13 @@ def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
     forward = lower(spec, variant, "forward", derive(variant).forward)
     backward = lower(spec, variant, "backward", kernel_backward(variant))
     return VariantPlan(variant, {"forward": _plan_pass(forward), "backward": _plan_pass(backward)})
+
+
+def check_limits(spec: Spec, variant: Variant) -> None:
+    """Refuses an op whose kernels would not fit. A formula marked `use` counts as it stands, unproved."""
+    used = [backward_from(variant, formula) for formula in variant.documented if formula.use]
+    _plan_pass(lower(spec, variant, "forward", derive(variant).forward))
+    _plan_pass(lower(spec, variant, "backward", used[0] if used else derive(variant).backward))
 
 
 def _plan_pass(graph: Graph) -> PassPlan:
@@ -77,9 +84,11 @@ def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int],
     last_read: dict[int, int] = {}
     for position, kernel in enumerate(kernels):
         for operand in kernel.operands:
-            if operand.source.kind == "tensor" and operand.role < Role.RESULTS:
+            if operand.source.kind != "tensor":
+                continue
+            if operand.role < Role.RESULTS:
                 last_read[operand.source.which] = position
-            elif operand.role is Role.RESULTS:
+            elif operand.role in (Role.RESULTS, Role.SIDE_RESULTS):
                 first_write.setdefault(operand.source.which, position)
     inputs = {stored.source.which: stored.tensor for stored in graph.inputs.values()}
     results = {stored.source.which: stored.tensor for stored in graph.results.values()}
