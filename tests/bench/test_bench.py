@@ -16,7 +16,7 @@ from opsmith.bench.report import Report
 from opsmith.bench.rig import NumPyRig
 from opsmith.bench.runner import Runner, Timing, WrongResults
 from opsmith.bench.suites import SUITES, Case
-from opsmith.bench.twin import twin_of
+from opsmith.bench.torch_reference import reference_forward
 from opsmith.bench.workload import workload_of
 from opsmith.errors import OpsmithError
 from opsmith.paths import SPECS
@@ -129,7 +129,8 @@ def test_the_peer_of_a_users_spec_computes_that_spec(seed):
     options = {name: str(value) for name, value in drawn.params.items()}
     case = Case(spec.name, {name: tuple(t.shape) for name, t in inputs.items()}, options=options)
     reference = drawn.reference(arguments)
-    for name, got in twin_of(workload_of(spec, case), "cpu")(inputs).items():
+    whole = workload_of(spec, case)
+    for name, got in reference_forward(whole.variant, whole.geometry, whole.params, "cpu")(inputs).items():
         torch.testing.assert_close(got.double(), reference[name], rtol=1e-6, atol=1e-6)
 
 

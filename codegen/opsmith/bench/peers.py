@@ -10,7 +10,7 @@ import torch._functorch.config
 from torch.nn import functional
 
 from opsmith.bench.suites import is_catalogue_op
-from opsmith.bench.twin import Forward, has_twin, twin_of
+from opsmith.bench.torch_reference import Forward, has_reference, reference_forward
 from opsmith.bench.workload import Workload
 
 # Each takes the op's inputs and params by name, and returns its outputs in order.
@@ -57,8 +57,8 @@ def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
     is_stock = is_catalogue_op(spec) and not workload.case.options
     if is_stock and spec.name in _PYTORCH:
         eager = _forward(workload, _PYTORCH[spec.name])
-    elif has_twin(workload.variant):
-        eager = twin_of(workload)
+    elif has_reference(workload.variant):
+        eager = reference_forward(workload.variant, workload.geometry, workload.params)
     else:
         return
     yield "eager", eager

@@ -13,7 +13,7 @@ from opsmith.bench.peers import peer_forwards
 from opsmith.bench.rig import COPY_BYTES, REPEATS, WARM_UPS, Tensors, Work, check_small
 from opsmith.bench.suites import BOTH
 from opsmith.bench.teardown import skip_native_destructors
-from opsmith.bench.twin import Forward, has_twin, twin_of
+from opsmith.bench.torch_reference import Forward, has_reference, reference_forward
 from opsmith.bench.workload import Workload
 from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
@@ -43,7 +43,7 @@ class TorchRig:
         self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None
     ) -> list[str]:
         """Compares at full size with the spec in PyTorch's own operations, in a wider type."""
-        if not has_twin(workload.variant):
+        if not has_reference(workload.variant):
             return check_small(op, workload, choice)
         got = dict(tensors)
         for direction in BOTH if "backward" in workload.directions else BOTH[:1]:
@@ -53,7 +53,8 @@ class TorchRig:
         dtype = getattr(torch, workload.case.dtype)
         wide = torch.float32 if dtype.itemsize == 2 else torch.float64
         widened = {name: t.to(wide) if t.is_floating_point() else t for name, t in tensors.items()}
-        passes = dict(_passes(workload, twin_of(workload), widened))
+        reference = reference_forward(workload.variant, workload.geometry, workload.params)
+        passes = dict(_passes(workload, reference, widened))
         limit = _TOLERANCES[workload.case.dtype] * torch.finfo(dtype).eps
         complaints = []
         for work in passes.values():

@@ -1,0 +1,247 @@
+"""A spec's statements in PyTorch's own operations, as a user would write them for torch.compile.
+
+SymPy is walked once, into closures, so that torch.compile traces nothing but tensor operations.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import sympy
+import torch
+from sympy import Expr
+
+from opsmith.check.formats import Shape
+from opsmith.check.geometry import Geometry
+from opsmith.errors import OpsmithError
+from opsmith.spec import expr as nodes
+from opsmith.spec.model import Tensor, Variant
+
+Forward = Callable[[Mapping[str, torch.Tensor]], dict[str, torch.Tensor]]
+Getter = Callable[[Mapping[str, Any]], Any]
+
+
+def _tensor(value: Any) -> torch.Tensor:
+    return value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=torch.float64)
+
+
+def _truth(value: Any) -> torch.Tensor:
+    return _tensor(value).bool()
+
+
+def _number(value: Any) -> Any:
+    """PyTorch adds truth values as `or`, and does not subtract them."""
+    return value.int() if isinstance(value, torch.Tensor) and value.dtype == torch.bool else value
+
+
+def _unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[Any], torch.Tensor]:
+    return lambda value: function(_tensor(_number(value)))
+
+
+def _select(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    if not isinstance(condition, torch.Tensor):
+        return chosen if condition else otherwise
+    return torch.where(_truth(condition), chosen, otherwise)
+
+
+def _extreme(of_tensors: Any, bound: str, a: Any, b: Any) -> Any:
+    a, b = (a, b) if isinstance(a, torch.Tensor) else (_tensor(b), a)
+    return of_tensors(a, b) if isinstance(b, torch.Tensor) else a.clamp(**{bound: b})
+
+
+ELEMENTWISE: dict[type, Callable[..., Any]] = {
+    sympy.exp: _unary(torch.exp),
+    sympy.log: _unary(torch.log),
+    sympy.tanh: _unary(torch.tanh),
+    sympy.erf: _unary(torch.erf),
+    sympy.sin: _unary(torch.sin),
+    sympy.cos: _unary(torch.cos),
+    sympy.Pow: lambda base, exponent: _number(base) ** _number(exponent),
+    nodes.Expm1: _unary(torch.expm1),
+    nodes.Log1p: _unary(torch.log1p),
+    nodes.Sigmoid: _unary(torch.sigmoid),
+    # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
+    nodes.Softplus: _unary(partial(torch.nn.functional.softplus, threshold=40)),
+    nodes.Magnitude: _unary(torch.abs),
+    nodes.Group: lambda value: value,
+    nodes.Less: operator.lt,
+    nodes.LessEqual: operator.le,
+    nodes.Equal: operator.eq,
+    nodes.Both: lambda a, b: _truth(a) & _truth(b),
+    nodes.Either: lambda a, b: _truth(a) | _truth(b),
+    nodes.Negation: lambda a: ~_truth(a),
+    nodes.Select: _select,
+    nodes.Maximum: partial(_extreme, torch.maximum, "min"),
+    nodes.Minimum: partial(_extreme, torch.minimum, "max"),
+}
+# Each takes a value and the dimensions of its node's axes.
+ACROSS_AXES: dict[type, Callable[[torch.Tensor, list[int]], torch.Tensor]] = {
+    nodes.SumOver: partial(torch.sum, keepdim=True),
+    nodes.MaxOver: partial(torch.amax, keepdim=True),
+    nodes.Partner: torch.flip,
+}
+# PyTorch cannot repeat our random draws.
+NO_EQUIVALENT = (nodes.Uniform, nodes.Draw)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """A value is a number, or a tensor with the dimensions of every loop, of length 1 where it is constant.
+
+    `cast` is applied to the value of every node.
+    """
+
+    loops: Mapping[str, Shape]
+    device: str = "cpu"
+    cast: Callable[[Any], Any] = lambda value: value
+
+    def shape(self, along: Collection[str], elsewhere: int = 1) -> list[int]:
+        return [size if loop in along else elsewhere for loop, dims in self.loops.items() for size in dims]
+
+    def getter(self, expr: Expr) -> Getter:
+        """A function from the values of names to that of the expression."""
+        get, cast = self._node(expr), self.cast
+        return lambda values: cast(get(values))
+
+    def _node(self, expr: Expr) -> Getter:
+        if expr.is_Symbol and expr.name not in self.loops:
+            name = expr.name
+            return lambda values: values[name]
+        if isinstance(expr, nodes.Size) or not expr.args:
+            constant = self._constant(expr)
+            return lambda values: constant
+        if expr.is_Add:
+            terms = [(-term, True) if term.as_coeff_Mul()[0] < 0 else (term, False) for term in expr.args]
+            return self._chain(terms, operator.add, operator.sub, 0)
+        if expr.is_Mul or _is_divisor(expr):
+            factors = [(1 / f, True) if _is_divisor(f) else (f, False) for f in sympy.Mul.make_args(expr)]
+            return self._chain(factors, operator.mul, operator.truediv, 1)
+        if expr.func in ACROSS_AXES:
+            return self._gather(expr) or self._across_axes(expr)
+        if expr.func not in ELEMENTWISE:
+            raise OpsmithError(f"the PyTorch reference has no rule for {expr.func.__name__}")
+        function, operands = ELEMENTWISE[expr.func], [self.getter(operand) for operand in expr.args]
+        return lambda values: function(*[operand(values) for operand in operands])
+
+    def _constant(self, expr: Expr) -> Any:
+        if isinstance(expr, nodes.Size):
+            return math.prod(self.shape(expr.axes))
+        if expr.is_Symbol:
+            shape = self.shape([expr.name])
+            return torch.arange(math.prod(shape), device=self.device).reshape(shape)
+        return int(expr) if expr.is_Integer else float(expr)
+
+    def _chain(self, parts: list[tuple[Expr, bool]], direct: Any, inverse: Any, neutral: int) -> Getter:
+        """SymPy has no difference or quotient, and eager PyTorch would pay for each -1 and reciprocal."""
+        parts = sorted(parts, key=lambda part: part[1])
+        first = self.getter(sympy.Integer(neutral) if parts[0][1] else parts.pop(0)[0])
+        steps = [(inverse if inverted else direct, self.getter(part)) for part, inverted in parts]
+
+        def get(values: Mapping[str, Any]) -> Any:
+            total = _number(first(values))
+            for combine, operand in steps:
+                total = combine(total, _number(operand(values)))
+            return total
+
+        return get
+
+    def dims(self, axes: Collection[str]) -> list[int]:
+        owners = [loop for loop, dims in self.loops.items() for _ in dims]
+        return [dim for dim, loop in enumerate(owners) if loop in axes]
+
+    def spread(self, expr: Expr, axes: Collection[str]) -> Getter:
+        """Like `getter`, with the value repeated along the axes that it lacks."""
+        get, ones, shape, device = self.getter(expr), self.shape(()), self.shape(axes, -1), self.device
+
+        def spread(values: Mapping[str, Any]) -> torch.Tensor:
+            value = _tensor(get(values))
+            return (value if value.dim() else value.to(device).reshape(ones)).expand(shape)
+
+        return spread
+
+    def _across_axes(self, expr: Expr) -> Getter:
+        function, body, dims = (
+            ACROSS_AXES[expr.func],
+            self.spread(expr.args[0], expr.axes),
+            self.dims(expr.axes),
+        )
+        return lambda values: function(body(values), dims)
+
+    def _gather(self, expr: Expr) -> Getter | None:
+        """`At` arrives as a sum of `Select(axis == position, body, 0)`."""
+        picked, dims, size = expr.args[0], self.dims(expr.axes), math.prod(self.shape(expr.axes))
+        if not (expr.func is nodes.SumOver and picked.func is nodes.Select and picked.args[2] == 0 and size):
+            return None
+        test = picked.args[0]
+        if test.func is not nodes.Equal or test.args[:1] != expr.args[1:] or len(dims) != 1:
+            return None
+        body, where, (dim,) = self.spread(picked.args[1], expr.axes), self.spread(test.args[1], ()), dims
+        masked_sum = self._across_axes(expr)
+
+        def gather(values: Mapping[str, Any]) -> Any:
+            position = where(values)
+            if position.shape[dim] != 1:
+                return masked_sum(values)
+            index = position.long().clamp(0, size - 1)
+            return torch.where(index == position, torch.take_along_dim(body(values), index, dim), 0)
+
+        return gather
+
+
+def _is_divisor(expr: Expr) -> bool:
+    return bool(expr.is_Pow and expr.exp.is_Integer and expr.exp < 0)
+
+
+def has_reference(variant: Variant) -> bool:
+    return not any(statement.expr.has(*NO_EQUIVALENT) for statement in variant.forward)
+
+
+def reference_forward(
+    variant: Variant, geometry: Geometry, params: Mapping[str, float], device: str = "cuda"
+) -> Forward:
+    """The forward from an op's inputs to its outputs, at the shapes of `geometry`."""
+    sizes, dims = geometry.sizes, geometry.dims
+    # Loops keep their dimensions, since merging them would copy a strided or broadcast input.
+    loops = {n: dims[n] if dims[n] and math.prod(dims[n]) == sizes[n] else (sizes[n],) for n in variant.loops}
+    evaluator, given = Evaluator(loops, device), dict(params)
+    readers = [(tensor.name, _reader(tensor, geometry, evaluator)) for tensor in variant.inputs]
+    statements = [(statement.name, evaluator.getter(statement.expr)) for statement in variant.forward]
+    writers = [(tensor.name, _writer(tensor, geometry, evaluator)) for tensor in variant.outputs]
+
+    def forward(inputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        values: dict[str, Any] = given | {name: read(inputs[name]) for name, read in readers}
+        for name, compute in statements:
+            values[name] = compute(values)
+        return {name: write(values) for name, write in writers}
+
+    return forward
+
+
+def _margins(tensor: Tensor, geometry: Geometry, evaluator: Evaluator) -> list[tuple[int, int, int, int]]:
+    """For each dimension of a tensor's loops: the evaluator's, its length, and what a window cuts off."""
+    margins = []
+    for loop in tensor.loops:
+        window, whole = geometry.windows[loop], math.prod(geometry.dims[loop])
+        for dim, size in zip(evaluator.dims([loop]), evaluator.loops[loop], strict=True):
+            margins.append((dim, size, window.start, whole - window.start - len(window)))
+    return margins
+
+
+def _reader(tensor: Tensor, geometry: Geometry, evaluator: Evaluator) -> Callable[[Any], torch.Tensor]:
+    margins = _margins(tensor, geometry, evaluator)
+    shape, whole = geometry.shape(tensor), [size + before + after for _, size, before, after in margins]
+    window = tuple(slice(before, before + size) for _, size, before, _ in margins)
+    order, spread = sorted(range(len(margins)), key=margins.__getitem__), evaluator.shape(tensor.loops)
+    return lambda value: value.expand(shape).reshape(whole)[window].permute(order).reshape(spread)
+
+
+def _writer(tensor: Tensor, geometry: Geometry, evaluator: Evaluator) -> Getter:
+    margins = _margins(tensor, geometry, evaluator)
+    get, shape = evaluator.spread(sympy.Symbol(tensor.name), tensor.loops), geometry.shape(tensor)
+    sizes, order = [size for _, size, _, _ in sorted(margins)], [sorted(margins).index(m) for m in margins]
+    widths = [width for _, _, before, after in reversed(margins) for width in (before, after)]
+    pad = partial(torch.nn.functional.pad, pad=widths) if any(widths) else _tensor
+    return lambda values: pad(get(values).reshape(sizes).permute(order)).reshape(shape)
