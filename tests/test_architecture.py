@@ -9,6 +9,7 @@ from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 
 # A module may import from its own name and from the groups before its own.
 LAYERS = [
+    ["dtypes"],
     ["errors", "paths", "signature", "console"],
     ["output_folder"],
     ["spec"],

@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "formats.h"
+#include "integers.h"
 
 namespace opsmith {
 
@@ -111,14 +112,15 @@ OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
     return at<signed char>(operand, offset);
 }
 
-// With a beta of 0 the destination is not read: it may hold NaN.
+// With a beta of 0 the destination is not read: it may hold NaN. A result that is not blended keeps its bits.
 template <bool kBlends, class Real>
 OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
-    if (!kBlends) return value;
+    if (!kBlends || (operand.alpha == 1 && operand.beta == 0)) return value;
     value *= Real(operand.alpha);
     return operand.beta == 0 ? value : value + Real(operand.beta) * load_real<Real>(operand, offset);
 }
 
+// For a tensor of integers, `value` is a packed one within the type's range.
 template <bool kBlends, class Real>
 OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value) {
     if (!operand.data) return;
@@ -128,10 +130,9 @@ OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value)
     case DType::float16: at<unsigned short>(operand, offset) = Float16::narrow(float(value)); break;
     case DType::bfloat16: at<unsigned short>(operand, offset) = BFloat16::narrow(float(value)); break;
     case DType::float64: at<double>(operand, offset) = value; break;
-    case DType::int64: at<Index>(operand, offset) = Index(value); break;
-    case DType::int32: at<int>(operand, offset) = int(value); break;
-    case DType::boolean: at<bool>(operand, offset) = value != 0; break;
-    default: at<signed char>(operand, offset) = static_cast<signed char>(value);
+    case DType::int64: at<Index>(operand, offset) = Integers::unpack(value); break;
+    case DType::int32: at<int>(operand, offset) = int(Integers::unpack(value)); break;
+    default: at<signed char>(operand, offset) = static_cast<signed char>(Integers::unpack(value));
     }
 }
 

@@ -94,10 +94,12 @@ template <int kOperands> struct Arguments {
     Operand operands[kOperands];
 };
 
-// One round of reductions along the row. Bit t of `maxima` makes term t a maximum and not a sum.
-template <int number, int terms, unsigned long long maxima = 0> struct Stage {
+// One round of reductions along the row. Bit t of `maxima` makes term t a maximum and not a sum, and
+// bit t of `integers` makes it a packed integer (integers.h).
+template <int number, int terms, unsigned long long maxima = 0, unsigned long long integers = 0>
+struct Stage {
     static constexpr int kNumber = number, kTerms = terms;
-    static constexpr unsigned long long kMaxima = maxima;
+    static constexpr unsigned long long kMaxima = maxima, kIntegers = integers;
 };
 
 template <class... Stage> struct Stages {
@@ -129,6 +131,9 @@ struct Maths {
     static constexpr Shortcut kShortcut = Shortcut::none;
     static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
     using Rounds = Stages<>;
+
+    // Maths that hide this with a member know, after start(), whether all the first sweep's terms are 0.
+    static constexpr bool needs_first_sweep = true;
 };
 
 // Where each kind starts among the operands.

@@ -1,6 +1,7 @@
 // The scalar functions of the spec language. A kernel's maths takes one of the sets below as `Fn`.
 #pragma once
 
+#include "integers.h"
 #include "philox.h"
 
 // The float or the double form of a <math.h> function. The emulator spares itself that header.
@@ -22,6 +23,7 @@ template <class Number> struct Precise {
     using Real = Number;
 
     static OPSMITH_DEVICE Real infinity() { return bit_cast<float>(0x7f800000u); }
+    static OPSMITH_DEVICE Real epsilon(Real x) { return abs(x) * Real(sizeof(Real) == 4 ? 0x1p-23 : 0x1p-52); }
     static OPSMITH_DEVICE Real abs(Real x) { return OPSMITH_LIBM(fabs, x); }
     static OPSMITH_DEVICE Real sqrt(Real x) { return OPSMITH_LIBM(sqrt, x); }
     static OPSMITH_DEVICE Real pow(Real x, Real y) { return OPSMITH_LIBM(pow, x, y); }

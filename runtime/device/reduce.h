@@ -9,9 +9,16 @@ namespace opsmith {
 // Term `t` of a stage.
 template <class Stage, class Real> struct Term {
     static OPSMITH_DEVICE bool is_maximum(int t) { return Stage::kMaxima >> t & 1; }
-    static OPSMITH_DEVICE Real identity(int t) { return is_maximum(t) ? -Precise<Real>::infinity() : 0; }
+    static OPSMITH_DEVICE bool is_integer(int t) { return Stage::kIntegers >> t & 1; }
+    static OPSMITH_DEVICE Real identity(int t) {
+        if (!is_maximum(t)) return 0;
+        return is_integer(t) ? Integers::pack<Real>(Index(1ull << 63)) : -Precise<Real>::infinity();
+    }
     static OPSMITH_DEVICE Real combine(int t, Real a, Real b) {
-        return is_maximum(t) ? Precise<Real>::max(a, b) : a + b;
+        if (!is_integer(t)) return is_maximum(t) ? Precise<Real>::max(a, b) : a + b;
+        const Index i = Integers::unpack(a), j = Integers::unpack(b);
+        // Unsigned, so that a partial sum may wrap round and come back.
+        return Integers::pack<Real>(is_maximum(t) ? Integers::max(i, j) : Index(0ull + i + j));
     }
 };
 
@@ -27,10 +34,11 @@ template <class Stage, class Real> struct LongTotal {
     OPSMITH_DEVICE void add(int t, Real value) {
         const Real before = total;
         total = Rule::combine(t, before, value);
-        if (!Rule::is_maximum(t)) lost += (before - total) + value;
+        if (!Rule::is_maximum(t) && !Rule::is_integer(t)) lost += (before - total) + value;
     }
-    // After an infinity, `lost` is NaN or infinite and has nothing to add.
-    OPSMITH_DEVICE Real result() const { return lost - lost == 0 ? total + lost : total; }
+    // After an infinity, `lost` is NaN or infinite and has nothing to add. Even adding 0 would change the
+    // bits of some integers.
+    OPSMITH_DEVICE Real result() const { return lost != 0 && lost - lost == 0 ? total + lost : total; }
 };
 
 // Combines a thread's totals with those of the thread of its wave that differs from it in the bit `mask`.

@@ -77,7 +77,9 @@ template <class M, class Format, Walk kWalk> class Streamed : SweptRows<M, Forma
                     }
             }
         } else if (live()) {
-            path().template over_piece<Stage, kWrites>(piece, lane, running);
+            bool is_needed = Stage::kNumber > 0;
+            OPSMITH_EACH(r, kRows) is_needed |= maths[r].needs_first_sweep;
+            if (is_needed) path().template over_piece<Stage, kWrites>(piece, lane, running);
         }
 
         refresh();

@@ -112,9 +112,8 @@ class Assembly:
             elif written is not None and expr == written.expr and Symbol(name) not in changes:
                 repeated.append(written)
             else:
-                repeated.append(
-                    Statement(changes.get(Symbol(name), Symbol(name)).name, expr, graph.scope[name])
-                )
+                renamed = changes.get(Symbol(name), Symbol(name)).name
+                repeated.append(Statement(renamed, expr, graph.scope[name], recomputes=name))
         return (*repeated, *(_renamed(line, changes) for line in lines))
 
 

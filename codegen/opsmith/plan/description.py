@@ -24,6 +24,8 @@ def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
         f"{direction}{', in any other layout' if plan.resident else ''}: "
         f"{'one streamed kernel' if count == 1 else f'{count} streamed kernels'}"
     )
+    if plan.steps[0].kernel.is_wide:
+        lines.append("  in float64 arithmetic and one element at a time, whatever the type of the call")
     for step in plan.steps:
         lines += _describe_kernel(step.kernel, sweeps_memory=True)
     return lines
@@ -39,7 +41,8 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     each = f"for each {listed(kernel.rows)}, " if kernel.rows else ""
     lines = [f"  {each}along {listed(kernel.columns) or 'one element'}:"]
     for number, round_ in enumerate(kernel.rounds, 1):
-        lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}")
+        only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
+        lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}{only}")
     if written := kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.ROW_RESULTS):
         lines.append(f"    writes {names(written)}")
     if sums := kernel.having(Role.COLUMN_SUMS):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from sympy import Expr, Symbol
 
+from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Direction, Number, Scalar, Source
-from opsmith.plan.numbers import number_of
+from opsmith.plan.numbers import number_of, stored_as
 from opsmith.spec import expr as nodes
 from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Statement, Tensor, Variant
@@ -60,6 +62,15 @@ class Graph:
     nodes: dict[str, Node] = field(default_factory=dict)
     seeks_maximum: bool = False
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it computes in double in any call: for a float64 tensor, or to carry 64-bit integers."""
+        return (
+            any(tensor.dtype == "float64" for tensor in self.variant.tensors.values())
+            or any(stored.tensor.dtype == "int64" for stored in self.results.values())
+            or any(node.over and self.numbers[node.name] is Number.INTEGER for node in self.nodes.values())
+        )
+
     def fresh(self, stem: str) -> str:
         name, count = stem, 1
         while name in self.scope or name in self.results:
@@ -74,7 +85,8 @@ class Graph:
         node = Node(name, expr, axes, tuple(sorted(nodes.names_in(expr))), formula, over, is_maximum)
         self.nodes[name] = node
         self.scope[name] = axes
-        self.numbers[name] = Number.REAL if over else number_of(expr, self.numbers)
+        number = number_of(expr, self.numbers)
+        self.numbers[name] = Number.INTEGER if over and number is Number.TRUTH else number
         return node
 
     def copy(self) -> "Graph":
@@ -118,12 +130,29 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
     graph.scope.update({statement.name: statement.axes for statement in unrolled})
     hoisted: dict[Expr, Symbol] = {}
     for statement in unrolled:
-        _Hoister(graph, hoisted, statement.name, formulas[statement.name.partition("[")[0]]).add(
-            statement.expr
-        )
+        name = statement.name.partition("[")[0]
+        tensor, expr = variant.tensors.get(statement.recomputes or name), statement.expr
+        if tensor and tensor.dtype and not tensor.is_float:
+            expr = stored_as(expr, ELEMENT_TYPES[tensor.dtype])
+        _Hoister(graph, hoisted, statement.name, formulas[name]).add(expr)
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
+    _relax(graph)
     graph.seeks_maximum = _seeks_maximum(graph)
     return graph
+
+
+def _relax(graph: Graph) -> None:
+    flags = {name for name, stored in graph.inputs.items() if stored.tensor.dtype == "bool"}
+    for node in graph.nodes.values():
+        if not node.over and is_flag(node.expr, flags):
+            flags.add(node.name)
+    relaxer = Relaxer(graph.numbers, flags)
+    relaxed = {
+        name: relaxer.term(name, node.expr, node.is_maximum) if node.over else relaxer.line(name, node.expr)
+        for name, node in reversed(graph.nodes.items())
+    }
+    for name, node in graph.nodes.items():
+        graph.add(name, relaxed[name], node.formula, node.over, node.is_maximum)
 
 
 def _seeks_maximum(graph: Graph) -> bool:
@@ -131,7 +160,8 @@ def _seeks_maximum(graph: Graph) -> bool:
     for node in graph.nodes.values():
         if any(not maxima.isdisjoint(test.args) for test in node.expr.atoms(nodes.Condition)):
             return True
-        if node.expr in maxima or (node.is_maximum and str(node.expr) not in graph.inputs):
+        is_rounded = node.is_maximum and graph.numbers[node.name] is Number.REAL
+        if node.expr in maxima or (is_rounded and str(node.expr) not in graph.inputs):
             maxima.add(Symbol(node.name))
     return False
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from opsmith.errors import SpecError
 from opsmith.plan.graph import Graph, Stored
-from opsmith.plan.model import Kernel, Operand, Role, Source
+from opsmith.plan.model import Kernel, Number, Operand, Role, Source
 from opsmith.plan.partition import Share
 from opsmith.plan.rounds import Rounds
-from opsmith.plan.shortcut import find_shortcut
+from opsmith.plan.shortcut import find_shortcut, first_sweep_condition
 from opsmith.spec.expr import Axes
 from opsmith.spec.model import Tensor
 
@@ -33,26 +33,32 @@ def build_kernel(
             graph.variant.location,
             "split it into two ops",
         )
-    ordered = _in_order(graph, operands)
+    integers = {name for name in (*handed_on, *share.takes) if graph.numbers[name] is Number.INTEGER}
+    integers |= {name for name in share.writes if not graph.results[name].tensor.is_float}
+    ordered = _in_order(graph, [replace(each, holds_integers=each.name in integers) for each in operands])
     elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
     written = {graph.spec.slots[graph.results[name].source.which] for name in share.writes}
     sweeps = rounds.rounds()
     is_early = bool(elements) and rounds.known_in_last_sweep(elements)
+    # A sweep that writes cannot be spared.
+    spare = sweeps[:-1] if is_early else sweeps
+    start_lines, shortcut = rounds.row_lines(after=0), find_shortcut(spare)
     return Kernel(
         graph.variant.loops,
         share.rows,
         share.columns,
         ordered,
         tuple(graph.scalars[name] for name in reads if name in graph.scalars),
-        rounds.row_lines(after=0),
+        start_lines,
         sweeps,
         rounds.element_lines([*elements, *column_sums]),
-        # A sweep that writes cannot be spared.
-        find_shortcut(sweeps[:-1] if is_early else sweeps),
+        shortcut,
         early_results=is_early,
         early_sums=bool(column_sums and sweeps) and rounds.known_in_first_sweep(column_sums),
         blends=not written.isdisjoint(graph.spec.blend),
         repeatable=graph.seeks_maximum,
+        is_wide=graph.is_wide,
+        first_sweep_if=first_sweep_condition(spare[0], start_lines) if spare and not shortcut else None,
     )
 
 

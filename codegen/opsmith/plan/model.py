@@ -45,13 +45,17 @@ class Source:
 
 @dataclass(frozen=True)
 class Operand:
-    """`leads_pair` says that this and the next operand alternate in memory."""
+    """`leads_pair` says that this and the next operand alternate in memory.
+
+    An array that `holds_integers` travels through the schedules in the bits of a `Real`.
+    """
 
     name: str
     role: Role
     source: Source
     axes: Axes
     leads_pair: bool = False
+    holds_integers: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class Term:
     name: str
     body: Expr
     is_maximum: bool
+    number: Number
     formula: str
 
 
@@ -107,6 +112,7 @@ class Kernel:
     """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`.
 
     A `repeatable` kernel rounds an expression alike wherever it stands, and as every other kernel does.
+    A row needs no first sweep where the row value named `first_sweep_if` is false: its terms are all 0 there.
     """
 
     loops: tuple[str, ...]
@@ -122,12 +128,14 @@ class Kernel:
     early_sums: bool
     blends: bool
     repeatable: bool
+    is_wide: bool
+    first_sweep_if: str | None
 
     @property
     def sweeps(self) -> int:
-        """How often it goes along a row, if it takes no shortcut."""
+        """How often it goes along a row, if it takes no shortcut and skips what it can."""
         writes_late = bool(self.having(Role.RESULTS, Role.SIDE_RESULTS)) and not self.early_results
-        return len(self.rounds) + writes_late
+        return len(self.rounds) - bool(self.first_sweep_if) + writes_late
 
     def having(self, *roles: Role) -> tuple[Operand, ...]:
         return tuple(operand for operand in self.operands if operand.role in roles)

@@ -1,14 +1,35 @@
-"""Which expressions are whole numbers or truth values. Indices past 2**24 would not survive a float."""
+"""Which expressions are computed in integers, and the nodes that lead from one kind of number to another."""
 
 from collections.abc import Mapping
 
-from sympy import Add, Expr, Mul
+from sympy import Add, Expr, Function, Mul, S
 
+from opsmith.dtypes import ELEMENT_TYPES, ElementType
 from opsmith.plan.model import Number
 from opsmith.spec import expr as nodes
 
-# A larger literal is taken for a real number, lest a product with it overflow.
-_LARGEST_INTEGER = 2**40
+# Whole numbers up to this are exact in a float.
+FLOAT_INTEGERS = 2**24
+_, _LARGEST_INTEGER = ELEMENT_TYPES["int64"].limits
+
+
+class Saturate(Function):
+    """`Saturate(e, least, largest)`: `e` truncated into that range, and 0 for NaN."""
+
+
+class AsReal(Function):
+    """An integer, from here on in floating point."""
+
+
+class Epsilon(Function):
+    """`Epsilon(e)`: one or two units in the last place of `e`, in the kernel's arithmetic."""
+
+
+def stored_as(expr: Expr, element_type: ElementType) -> Expr:
+    """What a tensor of a type that is no float holds, once `expr` is assigned to it."""
+    if element_type.kind != "bool":
+        return Saturate(expr, *element_type.limits)
+    return expr if isinstance(expr, nodes.Condition) else nodes.Negation(nodes.Equal(expr, S.Zero))
 
 
 def number_of(expr: Expr, numbers: Mapping[str, Number]) -> Number:
@@ -17,10 +38,16 @@ def number_of(expr: Expr, numbers: Mapping[str, Number]) -> Number:
     if isinstance(expr, nodes.Condition):
         return Number.TRUTH
     if expr.is_Integer:
-        return Number.INTEGER if abs(expr) <= _LARGEST_INTEGER else Number.REAL
-    if isinstance(expr, Add | Mul | nodes.Group) and is_whole(*expr.args, numbers=numbers):
-        return Number.INTEGER
-    return Number.REAL
+        is_integer = -_LARGEST_INTEGER - 1 <= expr <= _LARGEST_INTEGER
+    elif expr.is_Pow:
+        is_integer = expr.exp.is_Integer and expr.exp > 0 and is_whole(expr.base, numbers=numbers)
+    elif isinstance(expr, nodes.Select):
+        is_integer = is_whole(*expr.args[1:], numbers=numbers)
+    elif isinstance(expr, Add | Mul | nodes.Group | nodes.Magnitude | nodes.Maximum | nodes.Minimum):
+        is_integer = is_whole(*expr.args, numbers=numbers)
+    else:
+        is_integer = isinstance(expr, Saturate)
+    return Number.INTEGER if is_integer else Number.REAL
 
 
 def is_whole(*exprs: Expr, numbers: Mapping[str, Number]) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from opsmith.plan.graph import Graph, Node
+from opsmith.plan.model import Number
 from opsmith.spec.expr import Axes
 
 
@@ -95,7 +96,8 @@ def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position:
             continue
         seen.add(name)
         node = graph.nodes[name]
-        if 0 <= ready[name] < position and node.axes == shares[ready[name]].rows:
+        can_travel = node.over or graph.numbers[name] is Number.REAL
+        if can_travel and 0 <= ready[name] < position and node.axes == shares[ready[name]].rows:
             share.takes.add(name)
             if name not in shares[ready[name]].hands_on:
                 shares[ready[name]].hands_on.append(name)

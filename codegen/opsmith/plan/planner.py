@@ -6,6 +6,7 @@ from opsmith.derive import backward_from, derive
 from opsmith.errors import SpecError
 from opsmith.plan.graph import Graph, lower
 from opsmith.plan.kernels import build_kernel, folded_name
+from opsmith.plan.logsumexp import with_lost_digits
 from opsmith.plan.model import Kernel, OpPlan, PassPlan, Role, Source, Step, Temporary, VariantPlan, Walk
 from opsmith.plan.partition import Share, partition
 from opsmith.plan.resident import plan_resident
@@ -23,8 +24,9 @@ def plan_op(spec: Spec) -> OpPlan:
 
 
 def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
-    forward = lower(spec, variant, "forward", derive(variant).forward)
-    backward = lower(spec, variant, "backward", kernel_backward(variant))
+    lines = derive(variant).forward
+    forward = lower(spec, variant, "forward", lines)
+    backward = lower(spec, variant, "backward", with_lost_digits(variant, lines, kernel_backward(variant)))
     return VariantPlan(variant, {"forward": _plan_pass(forward), "backward": _plan_pass(backward)})
 
 
@@ -62,7 +64,7 @@ def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]
 def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
     """Axes that come first in a tensor are seldom its dense ones, and get no fast path of their own."""
     full = kernel.having(Role.FULL, Role.RESULTS)
-    if not full:
+    if not full or kernel.is_wide:
         return ("general",)
     loops = (graph.inputs | graph.results)[full[0].name].loops
     walks: list[Walk] = []

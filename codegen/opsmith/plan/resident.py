@@ -56,7 +56,8 @@ def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
     serves = (
         kernel.having(Role.FULL)
         and len(kernel.having(Role.FULL, Role.SIDES, Role.COLUMN_SUMS)) <= _MOST_ARRAYS
-        and (kernel.rounds or kernel.having(Role.SIDES, Role.COLUMN_SUMS))
+        and not kernel.is_wide
+        and (len(kernel.rounds) > bool(kernel.first_sweep_if) or kernel.having(Role.SIDES, Role.COLUMN_SUMS))
         and not kernel.having(Role.INTEGERS, Role.SIDE_RESULTS)
         and not any(operand.leads_pair for operand in kernel.operands)
         and all(side.axes <= columns for side in kernel.having(Role.SIDES))

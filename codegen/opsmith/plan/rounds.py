@@ -10,7 +10,7 @@ from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Line, Round, Term
 from opsmith.spec.expr import Axes, Group, axes_of
 
-# A stage marks its maxima in a 64-bit mask.
+# A stage marks its maxima and its integers in 64-bit masks.
 MAX_TERMS = 64
 # Each sweep repeats the lines that lead up to it, so a kernel grows with the square of this.
 MAX_ROUNDS = 64
@@ -52,7 +52,7 @@ class Rounds:
         return tuple(
             Round(
                 self.element_lines(name for node in terms for name in node.reads),
-                tuple(Term(node.name, node.expr, node.is_maximum, node.formula) for node in terms),
+                tuple(map(self._term, terms)),
                 self.row_lines(after=stage + 1),
             )
             for stage, terms in sorted(self._terms.items())
@@ -73,6 +73,9 @@ class Rounds:
 
     def _line(self, node: Node) -> Line:
         return Line(node.name, node.expr, self._graph.numbers[node.name], node.formula)
+
+    def _term(self, node: Node) -> Term:
+        return Term(node.name, node.expr, node.is_maximum, self._graph.numbers[node.name], node.formula)
 
     def _closure(self, roots: Iterable[str], among: dict[str, Node]) -> list[str]:
         pending, found = list(roots), set()

@@ -1,4 +1,4 @@
-"""Finds a sweep that the one before it can stand in for: a variance's, or a softmax's sum."""
+"""Finds sweeps that can be spared."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -6,13 +6,14 @@ from itertools import pairwise
 import sympy
 from sympy import Expr
 
-from opsmith.plan.model import Round, Shortcut
-from opsmith.spec.expr import Group
+from opsmith.plan.model import Line, Number, Round, Shortcut
+from opsmith.spec.expr import Group, Select
 
 
 def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
+    """A sweep that the one before it can stand in for: a variance's, or a softmax's sum."""
     for number, (first, second) in enumerate(pairwise(rounds)):
-        if len(second.terms) > 1 or second.terms[0].is_maximum:
+        if len(second.terms) > 1 or second.terms[0].is_maximum or second.terms[0].number is not Number.REAL:
             continue
         lines = {line.name: line.expr for line in (*first.element_lines, *second.element_lines)}
         body = _opened(second.terms[0].body, lines)
@@ -27,11 +28,26 @@ def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
             if not (-negated).is_Symbol or (-negated).name not in known:
                 continue
             for position, term in enumerate(first.terms):
-                if _opened(term.body, lines) == _opened(value, lines) and term.is_maximum != is_square:
+                is_of_value = term.number is Number.REAL and _opened(term.body, lines) == _opened(
+                    value, lines
+                )
+                if is_of_value and term.is_maximum != is_square:
                     return Shortcut(
                         "squares" if is_square else "exponentials", number, position, (-negated).name
                     )
     return None
+
+
+def first_sweep_condition(first: Round, start_lines: Sequence[Line]) -> str | None:
+    """The truth value of the row without which every term of the sweep is a sum of zeros."""
+    conditions = {
+        term.body.args[0] if isinstance(term.body, Select) and term.body.args[2] == 0 else None
+        for term in first.terms
+    }
+    if any(term.is_maximum for term in first.terms):
+        return None
+    truths = (line.name for line in start_lines if line.number is Number.TRUTH)
+    return next((name for name in truths if conditions == {sympy.Symbol(name)}), None)
 
 
 def _opened(expr: Expr, lines: Mapping[str, Expr]) -> Expr:

@@ -9,7 +9,7 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.plan.model import Number
-from opsmith.plan.numbers import is_whole, number_of
+from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
 from opsmith.spec import expr as nodes
 
 _FUNCTIONS = {
@@ -26,13 +26,13 @@ _FUNCTIONS = {
     nodes.Magnitude: "abs",
     nodes.Maximum: "max",
     nodes.Minimum: "min",
+    Epsilon: "epsilon",
 }
 _COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
 _CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
 # Higher powers are left to pow().
 _LONGEST_PRODUCT = 16
-# Whole numbers up to this are exact in a float, and read best bare.
-_BARE_INTEGERS = 2**24
+_FUNCTION_SETS = {Number.REAL: "Fn", Number.INTEGER: "Integers"}
 
 
 class _Binding(IntEnum):
@@ -64,15 +64,16 @@ class Printer:
         return (self._truth(expr) if number is Number.TRUTH else self._value(expr, number)).code
 
     def _value(self, expr: Expr, number: Number = Number.REAL) -> _Text:
-        if isinstance(expr, nodes.Group):
+        if isinstance(expr, nodes.Group | AsReal):
             return self._value(expr.args[0], number)
         if not expr.free_symbols and (constant := _constant(expr, number)):
             return constant
         own = number_of(expr, self.numbers)
         if own is Number.TRUTH:
             return _Text(f"{'Real' if number is Number.REAL else 'Index'}({self._truth(expr).code})")
-        # A product of sizes might overflow, and gains nothing from being exact.
-        if own is Number.INTEGER and number is Number.REAL and not expr.is_Mul:
+        # Only a sum gains from being exact before it is rounded, and a product of sizes might overflow.
+        is_exact = expr.is_Symbol or expr.is_Add or isinstance(expr, Saturate)
+        if own is Number.INTEGER and number is Number.REAL and is_exact:
             return _Text(f"Real({self.code(expr, own)})")
         if expr.is_Symbol:
             return _Text(self.identifiers[expr.name])
@@ -80,7 +81,9 @@ class Printer:
             return self._sum(expr, number)
         if expr.is_Mul or (expr.is_Pow and expr.exp.is_Rational and expr.exp < 0):
             return self._product(expr, number)
-        return self._power(expr.base, expr.exp) if expr.is_Pow else self._function(expr)
+        if expr.is_Pow and number is Number.REAL:
+            return self._power(expr.base, expr.exp)
+        return self._function(expr, number)
 
     def _sum(self, expr: Expr, number: Number) -> _Text:
         first, *others = sorted(
@@ -122,21 +125,26 @@ class Printer:
     def _rounded(self, product: _Text, is_random: bool = False) -> _Text:
         return _Text(f"Fn::unfused({product.code})") if self.repeatable or is_random else product
 
-    def _function(self, expr: Expr) -> _Text:
+    def _function(self, expr: Expr, number: Number) -> _Text:
         if isinstance(expr, nodes.Select):
-            condition, chosen, otherwise = expr.args
-            return _Text(
-                f"Fn::select({self._truth(condition).code}, {self.code(chosen)}, {self.code(otherwise)})"
-            )
+            branches = ", ".join(self.code(branch, number) for branch in expr.args[1:])
+            return _Text(f"{_FUNCTION_SETS[number]}::select({self._truth(expr.args[0]).code}, {branches})")
+        if isinstance(expr, Saturate):
+            value, least, largest = expr.args
+            limits = f"{self.code(least, number)}, {self.code(largest, number)}"
+            if is_whole(value, numbers=self.numbers):
+                return _Text(f"Integers::clamp({self.code(value, number)}, {limits})")
+            return _Text(f"Integers::truncate<Real>({self.code(value)}, {limits})")
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
         if isinstance(expr, nodes.Sigmoid) and _is_negative(expr.args[0]):
             # Written so, it shares its exponential with the sigmoid of the opposite argument.
             return _Text(f"Fn::sigmoid(-{self._value(-expr.args[0]).at(_Binding.ATOM)})")
-        return self._call(_FUNCTIONS[expr.func], *expr.args)
+        return self._call("power" if expr.is_Pow else _FUNCTIONS[expr.func], *expr.args, number=number)
 
-    def _call(self, function: str, *operands: Expr) -> _Text:
-        return _Text(f"Fn::{function}({', '.join(map(self.code, operands))})")
+    def _call(self, function: str, *operands: Expr, number: Number = Number.REAL) -> _Text:
+        arguments = ", ".join(self.code(operand, number) for operand in operands)
+        return _Text(f"{_FUNCTION_SETS[number]}::{function}({arguments})")
 
     def _whole(self, expr: Expr) -> str:
         if expr.is_Integer or is_whole(expr, numbers=self.numbers):
@@ -165,8 +173,11 @@ def _is_negative(expr: Expr) -> bool:
 def _constant(expr: Expr, number: Number) -> _Text | None:
     """A literal, unless the expression has nodes of ours, which only the kernel can evaluate."""
     binding = _Binding.PRODUCT if _is_negative(expr) else _Binding.ATOM
-    if expr.is_Integer and (number is Number.INTEGER or abs(expr) <= _BARE_INTEGERS):
-        return _Text(str(expr), binding)
+    if expr.is_Integer and (number is Number.INTEGER or abs(expr) <= FLOAT_INTEGERS):
+        # The least int64 has no literal.
+        return _Text(f"({expr + 1} - 1)") if expr == -(2**63) else _Text(str(expr), binding)
+    if number is Number.INTEGER:
+        return None
     value = expr.evalf(30)
     if not value.is_Number:
         return None

@@ -48,11 +48,14 @@ class _Compiled:
     def maths(self) -> MathsText:
         return MathsWriter(self.kernel, self.struct).text()
 
+    def has(self, walk: Walk, suffix: str) -> bool:
+        return walk in self.walks and suffix in _WALKS[walk] and (suffix == "f64" or not self.kernel.is_wide)
+
     def definitions(self) -> list[str]:
         lines = []
-        for walk, suffixes in _WALKS.items():
+        for walk in _WALKS:
             for suffix, storage, functions in _TYPES:
-                if walk not in self.walks or suffix not in suffixes:
+                if not self.has(walk, suffix):
                     continue
                 if self.kernel.repeatable and functions == "Quick":
                     functions = "Precise<float>"
@@ -64,11 +67,11 @@ class _Compiled:
     def addresses(self) -> dict[Walk, list[str]]:
         return {
             walk: [
-                f"kernel({self.name}_{walk}_{suffix})" if suffix in suffixes else "nullptr"
+                f"kernel({self.name}_{walk}_{suffix})" if self.has(walk, suffix) else "nullptr"
                 for suffix, _, _ in _TYPES
                 if walk in self.walks
             ]
-            for walk, suffixes in _WALKS.items()
+            for walk in _WALKS
         }
 
 

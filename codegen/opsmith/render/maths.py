@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sympy import Symbol
+from sympy import Expr, Symbol
 
 from opsmith.plan.model import Kernel, Line, Number, Operand, Role
 from opsmith.render.arithmetic import Printer
@@ -15,8 +15,8 @@ from opsmith.spec.expr import names_in
 
 _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
-    Fn Functions Index Maths Real Rounds Scalar Shortcut Stage Stages at finish in out real_of results
-    row_results scalars shortcut_centre start terms totals
+    Fn Functions Index Integers Maths Real Rounds Scalar Shortcut Stage Stages at finish in
+    needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
 """
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
 _WIDTH = 110
@@ -55,7 +55,7 @@ class MathsWriter:
             | {line.name: line.number for line in kernel.start_lines}
         )
         for round_ in kernel.rounds:
-            self._members |= {term.name: Number.REAL for term in round_.terms}
+            self._members |= {term.name: term.number for term in round_.terms}
             self._members |= {line.name: line.number for line in round_.row_lines}
         numbers = (
             self._members
@@ -115,7 +115,7 @@ class MathsWriter:
         for number, type_name in _TYPES.items():
             if names := [self._identifiers[name] for name in members if self._members[name] is number]:
                 lines += _wrapped(f"{type_name} {', '.join(names)};")
-        return lines
+        return lines + (["bool needs_first_sweep;"] if self._kernel.first_sweep_if else [])
 
     def _start(self) -> list[str]:
         kernel, lines = self._kernel, []
@@ -124,23 +124,29 @@ class MathsWriter:
             lines.append(f"{self._identifiers[scalar.name]} = {value};")
         for array, role in (("in", Role.ROW_REALS), ("at", Role.ROW_INTEGERS)):
             lines += [
-                f"{self._identifiers[o.name]} = {array}[{i}];" for i, o in enumerate(kernel.having(role))
+                f"{self._identifiers[o.name]} = {_unpacked(f'{array}[{i}]', o.holds_integers)};"
+                for i, o in enumerate(kernel.having(role))
             ]
-        return lines + _commented((line.formula, self._assignment(line)) for line in kernel.start_lines)
+        lines += _commented((line.formula, self._assignment(line)) for line in kernel.start_lines)
+        if kernel.first_sweep_if:
+            lines.append(f"needs_first_sweep = {self._identifiers[kernel.first_sweep_if]};")
+        return lines
 
     def _stage(self, number: int) -> StageText:
         round_ = self._kernel.rounds[number]
         maxima = sum(term.is_maximum << i for i, term in enumerate(round_.terms))
-        terms = [
-            (t.formula, f"terms[{i}] = {self._printer.code(t.body)};") for i, t in enumerate(round_.terms)
-        ]
-        finish = [
-            (t.formula, f"{self._identifiers[t.name]} = totals[{i}];") for i, t in enumerate(round_.terms)
-        ]
+        integers, terms, finish = 0, [], []
+        for i, term in enumerate(round_.terms):
+            is_integer = term.number is Number.INTEGER
+            integers |= is_integer << i
+            terms.append((term.formula, f"terms[{i}] = {self._packed(term.body, is_integer)};"))
+            total = _unpacked(f"totals[{i}]", is_integer)
+            finish.append((term.formula, f"{self._identifiers[term.name]} = {total};"))
+        masks = (maxima, integers) if integers else (maxima,) if maxima else ()
         finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
         wanted = {name for term in round_.terms for name in names_in(term.body)}
         return StageText(
-            f"{number}, {len(terms)}" + (f", {maxima:#b}" if maxima else ""),
+            f"{number}, {len(terms)}" + "".join(f", {mask:#b}" for mask in masks),
             self._sweep(round_.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )
@@ -154,26 +160,40 @@ class MathsWriter:
             ("Index", "at", (Role.INDICES, Role.INTEGERS)),
         ):
             operands = enumerate(self._kernel.having(*roles))
-            if loads := [
-                f"{self._identifiers[o.name]} = {array}[{i}]" for i, o in operands if o.name in wanted
-            ]:
-                body += _wrapped(f"const {type_name} {', '.join(loads)};")
+            loads = [(o, self._identifiers[o.name], f"{array}[{i}]") for i, o in operands if o.name in wanted]
+            if plain := [f"{name} = {load}" for o, name, load in loads if not o.holds_integers]:
+                body += _wrapped(f"const {type_name} {', '.join(plain)};")
+            body += [
+                f"const Index {name} = {_unpacked(load)};" for o, name, load in loads if o.holds_integers
+            ]
         declared = ((line.formula, f"const {_TYPES[line.number]} {self._assignment(line)}") for line in lines)
         return body + _commented(declared) + ending
 
     def _assignment(self, line: Line) -> str:
         return f"{self._identifiers[line.name]} = {self._printer.code(line.expr, line.number)};"
 
+    def _packed(self, expr: Expr, is_integer: bool) -> str:
+        if is_integer:
+            return f"Integers::pack<Real>({self._printer.code(expr, Number.INTEGER)})"
+        return self._printer.code(expr)
+
     def _outputs(self, operands: Sequence[Operand]) -> list[str]:
         return [
-            f"out[{i}] = {self._printer.code(Symbol(operand.name))};"
+            f"out[{i}] = {self._packed(Symbol(operand.name), operand.holds_integers)};"
             + (" // this element's part of the sum" if operand.role is Role.COLUMN_SUMS else "")
             for i, operand in enumerate(operands)
         ]
 
 
+def _unpacked(code: str, is_integer: bool = True) -> str:
+    return f"Integers::unpack({code})" if is_integer else code
+
+
 def _numbers(operands: Iterable[Operand]) -> dict[str, Number]:
-    return {o.name: Number.INTEGER if o.role in _INTEGER_ROLES else Number.REAL for o in operands}
+    return {
+        o.name: Number.INTEGER if o.role in _INTEGER_ROLES or o.holds_integers else Number.REAL
+        for o in operands
+    }
 
 
 def _wrapped(code: str, later: str = "    ") -> list[str]:

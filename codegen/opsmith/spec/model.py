@@ -130,7 +130,8 @@ class Mode:
 class Statement:
     """`name = expr`. A tensor's or gradient's `axes` are its loops, and `expr` broadcasts to them.
 
-    `text` is the line as its author wrote it, and is empty for a derived statement.
+    `text` is the line as its author wrote it, and is empty for a derived statement. A backward's copy of a
+    line of the forward `recomputes` the name that it had there.
     """
 
     name: str
@@ -138,6 +139,7 @@ class Statement:
     axes: Axes
     text: str = field(default="", compare=False)
     location: Location | None = field(default=None, compare=False)
+    recomputes: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,15 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     using Sweep2 = Stage<1, 1>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
-    Real top, loss_sum, spread_sum, spread, lse, loss;
-    Index ignore_index, target;
+    Real one_or_nan, top, surprise_sum, spread_sum, spread, lse, surprise, loss;
+    Index cls_size, ignore_index, target;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        ignore_index = scalars[0].integer;
+        cls_size = scalars[0].integer;
+        ignore_index = scalars[1].integer;
         target = at[0];
+        // one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
+        one_or_nan = Fn::sqrt(Fn::select(0 <= target && target < cls_size, 1, -1));
     }
 
     OPSMITH_DEVICE void terms(Sweep1, const Real* in, const Index* at, Real* terms) const {
@@ -40,15 +43,15 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
         const Index cls = at[0];
         // top = MaxOver(logits, cls)
         terms[0] = logits;
-        // loss = Piecewise((0, target == ignore_index), (top - At(logits, cls, target) + spread, True))
+        // surprise = top - At(logits, cls, target) + spread
         terms[1] = Fn::select(cls == target, logits, 0);
     }
 
     OPSMITH_DEVICE void finish(Sweep1, const Real* totals) {
         // top = MaxOver(logits, cls)
         top = totals[0];
-        // loss = Piecewise((0, target == ignore_index), (top - At(logits, cls, target) + spread, True))
-        loss_sum = totals[1];
+        // surprise = top - At(logits, cls, target) + spread
+        surprise_sum = totals[1];
     }
 
     OPSMITH_DEVICE void terms(Sweep2, const Real* in, const Index* at, Real* terms) const {
@@ -63,8 +66,10 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
         spread = Fn::log(spread_sum);
         // lse = top + spread
         lse = spread + top;
-        // loss = Piecewise((0, target == ignore_index), (top - At(logits, cls, target) + spread, True))
-        loss = Fn::select(target == ignore_index, 0, top - loss_sum + spread);
+        // surprise = top - At(logits, cls, target) + spread
+        surprise = top - surprise_sum + spread;
+        // loss = Piecewise((0, target == ignore_index), (surprise * one_or_nan, True))
+        loss = Fn::select(target == ignore_index, 0, one_or_nan * surprise);
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return top; }
@@ -99,26 +104,52 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
     static constexpr int kRowReals = 2; // lse, dloss
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dlogits
+    using Sweep1 = Stage<0, 1>;
+    using Rounds = Stages<Sweep1>;
 
-    Real lse, dloss;
-    Index target, ignore_index;
-    bool dlogits_part;
+    Real lse, dlogits_scale, lse_lost, dloss, one_or_nan, lse_spread_sum, lse_spread, lse_excess;
+    Index target, cls_size, ignore_index;
+    bool dlogits_part, lse_is_large;
+    bool needs_first_sweep;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        ignore_index = scalars[0].integer;
+        cls_size = scalars[0].integer;
+        ignore_index = scalars[1].integer;
         lse = in[0];
         dloss = in[1];
         target = at[0];
+        // lse_is_large = Abs(lse) > 128
+        lse_is_large = 128 < Fn::abs(lse);
+        // one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
+        one_or_nan = Fn::sqrt(Fn::select(0 <= target && target < cls_size, 1, -1));
         dlogits_part = target == ignore_index;
+        dlogits_scale = dloss * one_or_nan;
+        needs_first_sweep = lse_is_large;
+    }
+
+    OPSMITH_DEVICE void terms(Sweep1, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // lse_spread = log(Sum(Piecewise((exp(logits - lse), lse_is_large), (0, True)), cls))
+        terms[0] = Fn::select(lse_is_large, Fn::exp(logits - lse), 0);
+    }
+
+    OPSMITH_DEVICE void finish(Sweep1, const Real* totals) {
+        // lse_spread = log(Sum(Piecewise((exp(logits - lse), lse_is_large), (0, True)), cls))
+        lse_spread_sum = totals[0];
+        lse_spread = Fn::log(lse_spread_sum);
+        // lse_excess = lse_spread
+        lse_excess = lse_spread;
+        // lse_lost = Piecewise((lse_excess, lse_is_large & (Abs(lse_excess) <= Epsilon(lse))), (0, True))
+        lse_lost = Fn::select(lse_is_large && Fn::abs(lse_excess) <= Fn::epsilon(lse), lse_excess, 0);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real logits = in[0];
         const Index cls = at[0];
-        // dlogits = Piecewise((0, target == ignore_index), (dloss * (Piecewise((-1, cls == target), (0, True)) +
-        // exp(logits - lse)), True))
-        const Real dlogits = Fn::select(dlogits_part, 0, dloss * (Fn::select(cls == target, -1, 0) +
-            Fn::exp(logits - lse)));
+        // dlogits = Piecewise((0, target == ignore_index), ((dloss * one_or_nan) * (Piecewise((-1, cls ==
+        // target), (0, True)) + exp(logits - lse - lse_lost)), True))
+        const Real dlogits = Fn::select(dlogits_part, 0, dlogits_scale * (Fn::select(cls == target, -1, 0) +
+            Fn::exp(logits - lse - lse_lost)));
         out[0] = dlogits;
     }
 };
@@ -145,6 +176,7 @@ const Source cross_entropy_forward_operands[] = {
     {Source::tensor, 3}, // lse
 };
 const ScalarSource cross_entropy_forward_scalars[] = {
+    {ScalarSource::size, 1}, // cls.size
     {ScalarSource::integer_param, 0}, // ignore_index
 };
 const KernelPlan cross_entropy_forward_plan = {
@@ -178,6 +210,7 @@ const Source cross_entropy_backward_operands[] = {
     {Source::tensor, 5}, // dlogits
 };
 const ScalarSource cross_entropy_backward_scalars[] = {
+    {ScalarSource::size, 1}, // cls.size
     {ScalarSource::integer_param, 0}, // ignore_index
 };
 const KernelPlan cross_entropy_backward_plan = {

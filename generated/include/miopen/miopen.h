@@ -494,7 +494,7 @@ MIOPEN_EXPORT miopenStatus_t opsmithAddRmsNormBackward(
  * @param logitsDesc Describes logits.
  * @param logits Input, [row, cls].
  * @param targetDesc Describes target.
- * @param target Input, int64, [row]. A class, or ignore_index.
+ * @param target Input, int64, [row]. A class, or ignore_index. Any other gives the row NaN.
  * @param ignore_index The target of rows that do not count.
  * @param lossDesc Describes loss.
  * @param loss Result, [row].
@@ -535,7 +535,7 @@ MIOPEN_EXPORT miopenStatus_t opsmithGetCrossEntropyBackwardWorkspaceSize(
  * @param logitsDesc Describes logits.
  * @param logits Input, [row, cls].
  * @param targetDesc Describes target.
- * @param target Input, int64, [row]. A class, or ignore_index.
+ * @param target Input, int64, [row]. A class, or ignore_index. Any other gives the row NaN.
  * @param lseDesc Describes lse.
  * @param lse Input, [row]. The logarithm of the sum of the row's exponentials.
  * @param ignore_index The target of rows that do not count.

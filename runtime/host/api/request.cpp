@@ -2,6 +2,7 @@
 
 #include "handle.h"
 #include "host/launch/launch.h"
+#include "host/launch/plan.h"
 #include "host/validate/check.h"
 #include "status.h"
 
@@ -53,6 +54,10 @@ size_t checked_workspace(const Request& request, const PassPlan& plan, const Pro
                          size_t wanted) {
     const Call& call = request.call;
     if (wanted == 0) return 0;
+    // Where only a sweep that rows seldom take would use it, the caller need not bring any.
+    const bool is_optional = plan.steps.count == 1 && plan.steps[0]->facts.sweeps_seldom;
+    if (is_optional && !needs_workspace(plan, problem) && (!call.workspace || call.workspace_bytes < wanted))
+        return 0;
     if (!call.workspace || call.workspace_bytes == 0) {
         if (!request.takes_workspace && !needs_workspace(plan, problem)) return 0;
         refuse("the call needs a workspace of %zu bytes, but has none", wanted);
@@ -96,6 +101,7 @@ void serve(miopenHandle_t handle, const Request& request) {
     Problem whole;
     Shapes shapes(request, whole);
     set_views(request, shapes, whole);
+    if (request.op.plan(request.call.variant, request.call.pass).is_wide()) whole.dtype = DType::float64;
     if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole);
 
     Problem seen;

@@ -1,6 +1,8 @@
 // The tables in which a generated file describes its kernels to the launcher.
 #pragma once
 
+#include <type_traits>
+
 #include "device/arguments.h"
 #include "host/api/call.h"
 #include "host/targets/target.h"
@@ -43,6 +45,7 @@ struct Facts {
     int staged_chunks, row_state_bytes;
     unsigned paired;
     bool early_results, early_sums;
+    bool sweeps_seldom; // its one stage is skipped in rows that do not need it
 };
 
 template <class M, class At = Order<M>>
@@ -69,6 +72,7 @@ constexpr Facts facts_of = {
     M::kPaired,
     M::kEarlyResults,
     M::kEarlySums,
+    M::Rounds::kCount == 1 && std::is_member_pointer_v<decltype(&M::needs_first_sweep)>,
 };
 
 // One compiled kernel for each type; null where there is none.
@@ -118,6 +122,9 @@ struct PassPlan {
     List<Fold> folds;
     List<InPlace> in_place;
     List<Tuned> tuned;
+
+    // Whether it computes in double in any call: for a float64 tensor, or to carry 64-bit integers.
+    bool is_wide() const { return steps.count > 0 && !steps[0]->general.float32; }
 };
 
 // The static kernels that add up one or two arrays of partial sums: any, and dense floats in few turns.

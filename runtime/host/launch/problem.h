@@ -43,7 +43,7 @@ struct View {
 };
 
 struct Problem {
-    DType dtype; // the call's floating-point type
+    DType dtype; // the call's floating-point type; float64 for a wide pass, whatever its tensors have
     int rank;
     Dim dims[kMaxProblemDims]; // the dimensions of one loop stand together, the outermost first
     View views[kMaxSlots];     // by slot; only those that the pass reads or writes are set

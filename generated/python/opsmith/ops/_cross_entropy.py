@@ -51,12 +51,13 @@ class CrossEntropyOp(Op[CrossEntropyForward, CrossEntropyBackward]):
             top = MaxOver(logits, cls)
             spread = log(Sum(exp(logits - top), cls))
             lse = top + spread
-            loss = Piecewise((0, target == ignore_index), (top - At(logits, cls, target) + spread,
-                True))
+            one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
+            surprise = top - At(logits, cls, target) + spread
+            loss = Piecewise((0, target == ignore_index), (surprise * one_or_nan, True))
 
         Args:
             logits: [row, cls].
-            target: [row], int64. A class, or ignore_index.
+            target: [row], int64. A class, or ignore_index. Any other gives the row NaN.
             ignore_index: int64. The target of rows that do not count.
             out: Arrays to write the results to, by name. The others are allocated.
 
@@ -83,7 +84,7 @@ class CrossEntropyOp(Op[CrossEntropyForward, CrossEntropyBackward]):
         Args:
             dloss: [row]. The gradient of loss.
             logits: [row, cls].
-            target: [row], int64. A class, or ignore_index.
+            target: [row], int64. A class, or ignore_index. Any other gives the row NaN.
             lse: [row]. The logarithm of the sum of the row's exponentials.
             ignore_index: int64. The target of rows that do not count.
             out: Arrays to write the results to, by name. The others are allocated.

@@ -1,0 +1,48 @@
+"""The one table of element types. Every other list of them, in Python or C++, follows from it."""
+
+from typing import Literal, NamedTuple
+
+
+class ElementType(NamedTuple):
+    """`name` is NumPy's, ml_dtypes' and PyTorch's too.
+
+    `code` is the value of miopenDataType_t, or from 64 up where MIOpen lacks the type; `dlpack` is the
+    DLDataTypeCode. `storage` is the C++ type of an integer, or a float's struct in runtime/device/formats.h.
+    """
+
+    name: str
+    kind: Literal["float", "signed", "unsigned", "bool"]
+    bytes: int
+    code: int
+    dlpack: int
+    storage: str
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the largest value of a type that is no float."""
+        count = 256**self.bytes
+        return {"signed": (-count // 2, count // 2 - 1), "unsigned": (0, count - 1), "bool": (0, 1)}[
+            self.kind
+        ]
+
+
+ELEMENT_TYPES = {
+    row.name: row
+    for row in (
+        ElementType("float16", "float", 2, code=0, dlpack=2, storage="Float16"),
+        ElementType("bfloat16", "float", 2, code=5, dlpack=4, storage="BFloat16"),
+        ElementType("float32", "float", 4, code=1, dlpack=2, storage="Float32"),
+        ElementType("float64", "float", 8, code=6, dlpack=2, storage="Float64"),
+        ElementType("bool", "bool", 1, code=64, dlpack=6, storage="unsigned char"),
+        ElementType("int8", "signed", 1, code=3, dlpack=0, storage="signed char"),
+        ElementType("int32", "signed", 4, code=2, dlpack=0, storage="int"),
+        ElementType("int64", "signed", 8, code=9, dlpack=0, storage="long long"),
+    )
+}
+
+# Kernels are compiled for these. A narrower float can only be a tensor's declared type.
+CALL_TYPES = tuple(name for name, row in ELEMENT_TYPES.items() if row.is_float and row.bytes > 1)

@@ -1,0 +1,44 @@
+// Integer arithmetic, and the way that integers take through schedules that know only `Real`.
+#pragma once
+
+#include "platform.h"
+
+namespace opsmith {
+
+struct Integers {
+    static OPSMITH_DEVICE Index select(bool condition, Index chosen, Index otherwise) {
+        return condition ? chosen : otherwise;
+    }
+    static OPSMITH_DEVICE Index abs(Index x) { return x < 0 ? -x : x; }
+    static OPSMITH_DEVICE Index max(Index a, Index b) { return a > b ? a : b; }
+    static OPSMITH_DEVICE Index min(Index a, Index b) { return a < b ? a : b; }
+    static OPSMITH_DEVICE Index clamp(Index x, Index least, Index largest) {
+        return min(max(x, least), largest);
+    }
+
+    static OPSMITH_DEVICE Index power(Index x, int exponent) {
+        Index product = x;
+        OPSMITH_EACH(i, exponent - 1) product *= x;
+        return product;
+    }
+
+    // Towards 0 and into the range. NaN gives 0.
+    template <class Real> static OPSMITH_DEVICE Index truncate(Real x, Index least, Index largest) {
+        if (x >= Real(largest)) return largest;
+        if (x <= Real(least)) return least;
+        // A card converts to 32 bits much faster than to 64.
+        return x != x ? 0 : largest >> 31 ? Index(x) : int(x);
+    }
+
+    // The bits of a float hold an integer of up to 32 bits, and those of a double any.
+    template <class Real> static OPSMITH_DEVICE Real pack(Index x) {
+        if constexpr (sizeof(Real) == 4)
+            return bit_cast<float>(int(x));
+        else
+            return bit_cast<double>(x);
+    }
+    static OPSMITH_DEVICE Index unpack(float bits) { return bit_cast<int>(bits); }
+    static OPSMITH_DEVICE Index unpack(double bits) { return bit_cast<Index>(bits); }
+};
+
+} // namespace opsmith
