@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include <algorithm>
+
 #include "host/launch/problem.h"
 #include "status.h"
 
@@ -86,17 +88,10 @@ void require_ints(const std::vector<int64_t>& values) {
         if (value > INT_MAX) refuse("the length or stride %lld does not fit an int", Index(value));
 }
 
-void copy_as_ints(const std::vector<int64_t>& values, int* out) {
-    for (int64_t value : values) *out++ = static_cast<int>(value);
-}
-
 } // namespace
 
 miopenStatus_t miopenCreateTensorDescriptor(miopenTensorDescriptor_t* tensorDesc) {
-    return guarded(__func__, [&] {
-        miopenTensorDescriptor_t& made = deref(tensorDesc, "tensorDesc");
-        made = new miopenTensorDescriptor;
-    });
+    return guarded(__func__, [&] { create(tensorDesc, "tensorDesc"); });
 }
 
 miopenStatus_t miopenDestroyTensorDescriptor(miopenTensorDescriptor_t tensorDesc) {
@@ -169,8 +164,8 @@ miopenStatus_t miopenGetTensorDescriptor(miopenTensorDescriptor_t tensorDesc, mi
         if (dimsA) require_ints(tensor.dims);
         if (stridesA) require_ints(tensor.strides);
         if (dataType) *dataType = static_cast<miopenDataType_t>(tensor.dtype);
-        if (dimsA) copy_as_ints(tensor.dims, dimsA);
-        if (stridesA) copy_as_ints(tensor.strides, stridesA);
+        if (dimsA) std::copy(tensor.dims.begin(), tensor.dims.end(), dimsA);
+        if (stridesA) std::copy(tensor.strides.begin(), tensor.strides.end(), stridesA);
     });
 }
 
@@ -200,10 +195,7 @@ miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size
 }
 
 miopenStatus_t miopenCreateActivationDescriptor(miopenActivationDescriptor_t* activDesc) {
-    return guarded(__func__, [&] {
-        miopenActivationDescriptor_t& made = deref(activDesc, "activDesc");
-        made = new miopenActivationDescriptor;
-    });
+    return guarded(__func__, [&] { create(activDesc, "activDesc"); });
 }
 
 miopenStatus_t miopenSetActivationDescriptor(const miopenActivationDescriptor_t activDesc,

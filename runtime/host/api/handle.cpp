@@ -30,21 +30,12 @@ void miopenHandle::stop_timing() {
 
 float miopenHandle::latest_milliseconds() const { return timed_ ? elapsed_milliseconds(start_, stop_) : 0; }
 
-namespace {
-
-void create(miopenHandle_t* handle, void* stream) {
-    miopenHandle_t& made = deref(handle, "handle");
-    made = new miopenHandle(stream);
-}
-
-} // namespace
-
 miopenStatus_t miopenCreate(miopenHandle_t* handle) {
-    return guarded(__func__, [&] { create(handle, nullptr); });
+    return guarded(__func__, [&] { create(handle, "handle", nullptr); });
 }
 
 miopenStatus_t miopenCreateWithStream(miopenHandle_t* handle, miopenAcceleratorQueue_t stream) {
-    return guarded(__func__, [&] { create(handle, stream); });
+    return guarded(__func__, [&] { create(handle, "handle", stream); });
 }
 
 miopenStatus_t miopenDestroy(miopenHandle_t handle) {

@@ -29,6 +29,11 @@ template <class T> T& deref(T* pointer, const char* name) {
     return *pointer;
 }
 
+template <class T, class... Arguments> void create(T** result, const char* name, Arguments... arguments) {
+    T*& made = deref(result, name); // first, so that a refusal leaks nothing
+    made = new T(arguments...);
+}
+
 // A C caller may pass any int as an enum, and C++ may not load such a value as one.
 template <class Enum> int number_of(const Enum& value) {
     static_assert(sizeof(Enum) == sizeof(int));

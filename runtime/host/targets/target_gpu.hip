@@ -2,10 +2,14 @@
 // so they are legal while a stream is being captured.
 #ifndef OPSMITH_EMULATOR
 
+#include <stdint.h>
+
+#include <map>
+#include <mutex>
 #include <string>
+#include <tuple>
 
 #include "target_limits.h"
-#include "target_memo.h"
 #include "target_runtime.h"
 
 namespace opsmith {
@@ -51,6 +55,23 @@ public:
 private:
     int before_;
     bool switched_;
+};
+
+// Remembers what the runtime has said about a kernel.
+class KernelMemo {
+public:
+    // Calls `ask` once for each device, kernel and block shape; again only if it threw.
+    template <class Ask> int get(int ordinal, KernelAddress kernel, const Grid& grid, Ask ask) {
+        const Key key{uintptr_t(kernel), ordinal, grid.threads, grid.shared_bytes, grid.cluster};
+        const std::lock_guard<std::mutex> lock(mutex_);
+        const auto found = answers_.find(key);
+        return found != answers_.end() ? found->second : answers_.emplace(key, ask()).first->second;
+    }
+
+private:
+    using Key = std::tuple<uintptr_t, int, unsigned, unsigned, unsigned>;
+    std::mutex mutex_;
+    std::map<Key, int> answers_;
 };
 
 #ifdef __CUDACC__
