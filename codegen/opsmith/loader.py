@@ -3,17 +3,18 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from opsmith.build import resolve_target
+from opsmith.build.cache import cached_file, digest, folder_digest
 from opsmith.console import Progress
 from opsmith.errors import Location, SpecError
 from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 from opsmith.run import Builder, Op
 from opsmith.run.bindings import op_class
-from opsmith.run.builder import cached_file, digest, folder_digest
 
 if TYPE_CHECKING:
     from opsmith.plan.tuning import Tuning
@@ -60,7 +61,8 @@ def load_specs(
     if len(paths) == len(sources):
         generated = _generate_from_files(paths, key, tuning)
     else:
-        generated = _generate_from_specs([_parsed(source) for source in sources], key, tuning)
+        parsed = [_parsed(source) for source in sources]
+        generated = _cached(digest(["specs", key, *_describe(parsed)]), lambda: _render(parsed, tuning, []))
 
     files = generated["files"]
     compiled = {name: text.encode() for name, text in files.items() if name.startswith(("hip/", "include/"))}
@@ -76,12 +78,10 @@ def _generator_digests() -> list[str]:
 
 
 def _file_digest(path: Path) -> str:
-    try:
+    with suppress(OSError):  # the parser words the error
         if path.is_file():
             with path.open("rb") as file:
                 return digest([file.read(_MOST_BYTES_HASHED)])
-    except OSError:
-        pass  # the parser words the error
     return ""
 
 
@@ -114,21 +114,15 @@ def _parsed(source: SpecSource) -> "Spec":
     return source
 
 
-def _render(specs: Sequence["Spec"], tuning: "Tuning | None", read: list[dict[str, str]], into: Path) -> Path:
+def _render(specs: Sequence["Spec"], tuning: "Tuning | None", read: list[dict[str, str]]) -> bytes:
     from opsmith.render import render_project
 
     files = render_project(specs, tuning=tuning)
-    entry = into / "generated.json"
-    entry.write_text(json.dumps(_Generated(ops=[spec.name for spec in specs], files=files, read=read)))
-    return entry
+    return json.dumps(_Generated(ops=[spec.name for spec in specs], files=files, read=read)).encode()
 
 
-def _generate_from_specs(specs: Sequence["Spec"], key: str, tuning: "Tuning | None") -> _Generated:
-    key = digest(["specs", key, *_describe(specs)])
-    generated: _Generated = json.loads(
-        cached_file(key, lambda into: _render(specs, tuning, [], into)).read_text()
-    )
-    return generated
+def _cached(key: str, make: Callable[[], bytes]) -> _Generated:
+    return cast(_Generated, json.loads(cached_file(key, make).read_bytes()))
 
 
 def _generate_from_files(paths: Sequence[Path], key: str, tuning: "Tuning | None") -> _Generated:
@@ -139,7 +133,7 @@ def _generate_from_files(paths: Sequence[Path], key: str, tuning: "Tuning | None
             {n: _file_digest(folder / n) for n in own} for folder, own in zip(folders, names, strict=True)
         ]
 
-    def make(into: Path) -> Path:
+    def make() -> bytes:
         from opsmith.spec import load_specs as parse
 
         # Until the files are the same after parsing as before: the digests must be of what was parsed.
@@ -149,13 +143,13 @@ def _generate_from_files(paths: Sequence[Path], key: str, tuning: "Tuning | None
             pairs = zip(specs, folders, strict=True)
             read = digests([[os.path.relpath(f.resolve(), folder) for f in s.files] for s, folder in pairs])
             if read == before:
-                return _render(specs, tuning, read, into)
+                return _render(specs, tuning, read)
 
     # Which files a spec includes is known only from an entry. If they have changed since it was made,
     # their new digests lead to the next.
     key = digest(["files", key, *(part for path in paths for part in (path.name, _file_digest(path)))])
     while True:
-        generated: _Generated = json.loads(cached_file(key, make).read_text())
+        generated = _cached(key, make)
         now = digests(generated["read"])
         if now == generated["read"]:
             return generated

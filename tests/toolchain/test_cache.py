@@ -6,7 +6,7 @@ import re
 import pytest
 
 from opsmith import OpsmithError
-from opsmith.run.builder import cached_file
+from opsmith.build.cache import cached_file
 
 CONTENT = bytes(range(256)) * 40
 
@@ -31,10 +31,9 @@ DAMAGE = {
 def fetch(tmp_path, monkeypatch):
     monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path / "cache"))
 
-    def make(folder):
+    def make():
         fetch.made += 1
-        (folder / "made").write_bytes(CONTENT)
-        return folder / "made"
+        return CONTENT
 
     def fetch():
         return cached_file("key", make)
@@ -63,7 +62,7 @@ def test_a_cache_that_cannot_be_written_names_the_cure(fetch, tmp_path, file):
 
 def test_a_full_disk_names_the_cure_and_leaves_no_entry(fetch, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("shutil.copyfile", lambda *_: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
+        patch.setattr("pathlib.Path.write_bytes", lambda *_: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
         with pytest.raises(OpsmithError, match=r"No space left.*OPSMITH_CACHE_DIR"):
             fetch()
     assert fetch().read_bytes() == CONTENT

@@ -1,6 +1,5 @@
 """Runs compilers, in parallel and through the cache, on a private copy of a generated tree."""
 
-import hashlib
 import os
 import signal
 import subprocess
@@ -44,7 +43,7 @@ class BuildDir:
         missing = sorted(jobs.keys() - compiled.keys(), key=self._size, reverse=True)
 
         def obtain(source: str) -> Path:
-            return cache.fetch_or_make(keys[source], lambda: self.run(jobs[source], [source], f"{source}.o"))
+            return cache.cached_file(keys[source], lambda: self.run(jobs[source], [source], f"{source}.o"))
 
         with ThreadPoolExecutor(_job_count()) as pool:
             try:
@@ -61,12 +60,12 @@ class BuildDir:
             cache.prune()
         return {source: compiled[source] for source in jobs}
 
-    def link(self, linker: Compiler, objects: Sequence[Path], libraries: Sequence[str], output: str) -> Path:
+    def link(self, linker: Compiler, objects: Sequence[Path], libraries: Sequence[str], output: str) -> bytes:
         for file in objects:
             (self._folder / file.name).symlink_to(file)
         return self.run(linker, [*(file.name for file in objects), *libraries], output)
 
-    def run(self, compiler: Compiler, inputs: Sequence[str], output: str) -> Path:
+    def run(self, compiler: Compiler, inputs: Sequence[str], output: str) -> bytes:
         with self._lock:
             if self._stopped:
                 raise BuildError("the build was stopped")
@@ -87,7 +86,7 @@ class BuildDir:
             self._running.remove(process.pid)
         if process.returncode or not (self._folder / output).is_file():
             raise BuildError(_failure(compiler, output.removesuffix(".o"), process.returncode, messages))
-        return self._folder / output
+        return (self._folder / output).read_bytes()
 
     def _stop(self) -> None:
         with self._lock:
@@ -101,10 +100,9 @@ class BuildDir:
 
     def _key(self, source: str, compiler: Compiler) -> str:
         forced = [flag for flag in compiler.flags if flag in self._sources]
-        digest = hashlib.sha256(compiler.identity().encode())
-        for file in (source, *included_files(self._sources, [source, *forced])):
-            digest.update(f"{file}\0{len(self._sources[file])}\0".encode() + self._sources[file])
-        return f"{digest.hexdigest()[:32]}.o"
+        files = (source, *included_files(self._sources, [source, *forced]))
+        parts = (part for file in files for part in (file, self._sources[file]))
+        return f"{cache.digest([compiler.identity(), *parts])[:32]}.o"
 
 
 def _job_count() -> int:

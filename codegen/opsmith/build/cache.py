@@ -5,11 +5,13 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from opsmith.errors import BuildError
+from opsmith.output_folder import read_file
 
 KEEP_SECONDS = 30 * 24 * 3600
 
@@ -21,6 +23,16 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "opsmith"
 
 
+def digest(parts: Iterable[str | bytes]) -> str:
+    hashes = (hashlib.sha256(part.encode() if isinstance(part, str) else part).digest() for part in parts)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+@cache
+def folder_digest(folder: Path, pattern: str = "*.py") -> str:
+    return digest(file.read_bytes() for file in sorted(folder.rglob(pattern)) if file.is_file())
+
+
 def lookup(key: str) -> Path | None:
     """The file kept under a key, unless it is absent or damaged. Looking at it puts off its pruning."""
     entry, checksum = _folder() / key, _folder() / f"{key}.sha256"
@@ -28,32 +40,31 @@ def lookup(key: str) -> Path | None:
         os.utime(entry)
         os.utime(checksum)
     with suppress(OSError):
-        if entry.is_file() and checksum.is_file() and checksum.read_bytes() == _checksum(entry):
+        if (content := read_file(entry)) and read_file(checksum) == _checksum(content):
             return entry
     return None
 
 
-def fetch_or_make(key: str, make: Callable[[], Path]) -> Path:
+def cached_file(key: str, make: Callable[[], bytes]) -> Path:
     """The file kept under a key. Of the processes that miss it, one calls `make` and the rest wait."""
+    if found := lookup(key):
+        return found
     files = [_folder() / f"{key}{suffix}" for suffix in ("", ".sha256", ".partial", ".lock")]
     entry, checksum, partial, lock_file = files
     with writing():
         for file in files:
             if file.is_symlink() or file.is_fifo():
                 file.unlink(missing_ok=True)
-            elif file.is_dir():
-                shutil.rmtree(file, ignore_errors=True)
+            shutil.rmtree(file, ignore_errors=True)
         lock = lock_file.open("w")
-    with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+    with lock:
         if not lookup(key):
             made = make()
             with writing():
-                partial.unlink(missing_ok=True)
-                shutil.copyfile(made, partial)
-                partial.replace(entry)
-                partial.write_bytes(_checksum(entry))
-                partial.replace(checksum)
+                for file, content in ((entry, made), (checksum, _checksum(made))):
+                    partial.write_bytes(content)
+                    partial.replace(file)
     return entry
 
 
@@ -79,9 +90,8 @@ def prune() -> None:
                 file.unlink()
 
 
-def _checksum(entry: Path) -> bytes:
-    with entry.open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {entry.name}\n".encode()
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _folder() -> Path:

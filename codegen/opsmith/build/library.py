@@ -7,7 +7,6 @@ from pathlib import Path
 from opsmith.build.build_dir import open_build_dir
 from opsmith.build.sources import Sources, read_sources
 from opsmith.build.targets import find_toolchain
-from opsmith.build.toolchain import Compiler
 from opsmith.console import Progress
 from opsmith.output_folder import OutputFolder, read_file
 
@@ -16,7 +15,7 @@ RUNTIME = "hip/runtime.cpp"
 MANIFEST = "lib/libopsmith.files"
 
 
-class _Installation(OutputFolder):
+class _InstallPrefix(OutputFolder):
     def own_files(self) -> list[str]:
         return [name for name in super().own_files() if self._may_be_ours(name)]
 
@@ -28,7 +27,7 @@ class _Installation(OutputFolder):
 
 
 def build_library(
-    source_dir: Path,
+    tree: Path | Sources,
     out_dir: Path,
     target: str,
     archs: Sequence[str] = (),
@@ -36,13 +35,21 @@ def build_library(
     progress: Progress | None = None,
 ) -> Path:
     """Write `out_dir/lib/libopsmith.so` and `out_dir/include/`, and return the library's path."""
-    toolchain = find_toolchain(target, archs, sanitize)
-    sources = read_sources(source_dir)
+    sources = read_sources(tree) if isinstance(tree, Path) else tree
     headers = {name: content for name, content in sources.items() if name.startswith("include/")}
-    out = _Installation(out_dir, MANIFEST)
+    out = _InstallPrefix(out_dir, MANIFEST)
     if out_dir.exists():
         with out.locked():
             out.changes(headers)  # so that a refusal does not wait for the compilers
+    library = compile_library(sources, target, archs, sanitize, progress)
+    out.write({f"lib/{LIBRARY_NAME}": library, f"lib/{_soname(sources)}": library, **headers})
+    return out_dir / "lib" / LIBRARY_NAME
+
+
+def compile_library(
+    sources: Sources, target: str, archs: Sequence[str], sanitize: bool, progress: Progress | None
+) -> bytes:
+    toolchain = find_toolchain(target, archs, sanitize)
     # Each small file of the runtime would spend most of its time on the standard headers, so they go as one.
     apart = ("hip/ops/",) if target == "emulator" else ("hip/ops/", "hip/emulator/")
     runtime = [name for name in sources if name.endswith(".cpp") and not name.startswith(apart)]
@@ -50,22 +57,15 @@ def build_library(
     entry_points = [name for name in sources if name.startswith("hip/ops/") and name.endswith(".cpp")]
     jobs = dict.fromkeys([RUNTIME, *entry_points], toolchain.host)
     jobs |= {name: toolchain.kernels for name in sources if name.endswith(".hip")}
-    soname = _soname(sources)
-    linker = _with_link_options(toolchain.linker, soname)
+    # -Bsymbolic binds our calls of our own miopen* functions to us, even if a real MIOpen is loaded.
+    options = (f"-soname={_soname(sources)}", "--version-script=hip/exports.map", "-Bsymbolic")
+    linker = toolchain.linker.with_flags(*(word for option in options for word in ("-Xlinker", option)))
     with open_build_dir(sources) as build_dir:
         objects = list(build_dir.compile(jobs, progress).values())
-        library = build_dir.link(linker, objects, toolchain.libraries, LIBRARY_NAME).read_bytes()
-    out.write({f"lib/{LIBRARY_NAME}": library, f"lib/{soname}": library, **headers})
-    return out_dir / "lib" / LIBRARY_NAME
+        return build_dir.link(linker, objects, toolchain.libraries, LIBRARY_NAME)
 
 
 def _soname(sources: Sources) -> str:
     """A prefixed library needs a name of its own, or a program could not link it beside another."""
     main_headers = (re.fullmatch(r"include/(?!miopen/)(\w+)/\1\.h", name) for name in sources)
     return next((f"libopsmith_{match[1]}.so" for match in main_headers if match), LIBRARY_NAME)
-
-
-def _with_link_options(linker: Compiler, soname: str) -> Compiler:
-    # -Bsymbolic binds our calls of our own miopen* functions to us, even if a real MIOpen is loaded.
-    options = (f"-soname={soname}", "--version-script=hip/exports.map", "-Bsymbolic")
-    return linker.with_flags(*(word for option in options for word in ("-Xlinker", option)))

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -20,6 +20,7 @@ COMMANDS = ("new", "verify", "explain", "generate", "build", "test", "inspect", 
 INTERNAL_COMMANDS = ("generate-for-cmake",)
 CHECK_FAILED = 1
 BAD_INPUT = 2
+_CMAKE_DIR = PACKAGE / "cmake"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -64,27 +65,19 @@ def _needed_commands(first_argument: str) -> Sequence[str]:
     return [] if first_argument in ("--version", "--cmake-dir") else COMMANDS
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"opsmith {__version__}")
-        raise typer.Exit
+def _prints(flag: str, text: object, doc: str) -> Any:
+    """An option that prints a text and exits."""
 
+    def show(wanted: bool) -> None:
+        if wanted:
+            print(text)
+            raise typer.Exit
 
-def _print_cmake_dir(wanted: bool) -> None:
-    if wanted:
-        print(PACKAGE / "cmake")
-        raise typer.Exit
+    return typer.Option(flag, callback=show, is_eager=True, help=doc)
 
 
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-    cmake_dir: Annotated[
-        bool,
-        typer.Option(
-            "--cmake-dir", callback=_print_cmake_dir, is_eager=True, help="Print CMake's opsmith_DIR."
-        ),
-    ] = False,
+    version: Annotated[bool, _prints("--version", f"opsmith {__version__}", "Print the version.")] = False,
+    cmake_dir: Annotated[bool, _prints("--cmake-dir", _CMAKE_DIR, "Print CMake's opsmith_DIR.")] = False,
 ) -> None:
     """Declare a GPU op once; get a proved backward, HIP kernels, C headers and Python bindings."""

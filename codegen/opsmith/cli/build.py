@@ -1,13 +1,11 @@
 """`opsmith build`."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
 from opsmith.build import build_library, resolve_target
-from opsmith.build.sources import write_sources
 from opsmith.build.targets import find_toolchain
 from opsmith.cli.arguments import PrefixOption, SpecArguments, TargetOption, TuningOption
 from opsmith.cli.rendering import render_sources
@@ -35,8 +33,7 @@ def command(
     if not (nearest := next(path for path in (out, *out.absolute().parents) if path.exists())).is_dir():
         raise OpsmithError(f"--out needs a folder, and {nearest} is a file")
 
-    with TemporaryDirectory(prefix="opsmith-") as tree:
-        write_sources(render_sources(specs, prefix, tuning), Path(tree))
-        with progress(f"compiling for {target}") as report:
-            library = build_library(Path(tree), out, target, arch or (), progress=report)
+    sources = render_sources(specs, prefix, tuning)
+    with progress(f"compiling for {target}") as report:
+        library = build_library(sources, out, target, arch or (), progress=report)
     print(f"built {library} for {target}; its headers are in {out / 'include'}")

@@ -5,8 +5,9 @@ from types import ModuleType
 from typing import Any
 
 from opsmith import __version__
+from opsmith.build.cache import digest
 from opsmith.errors import OpsmithError
-from opsmith.run.builder import Builder, digest
+from opsmith.run.builder import Builder
 
 
 def op_class(bindings: str) -> Any:

@@ -1,37 +1,16 @@
 """Builds the library behind some bindings when it is first wanted, and keeps it in the cache."""
 
-import hashlib
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property, partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from opsmith import build
-from opsmith.build.cache import fetch_or_make, lookup
-from opsmith.build.sources import Sources, read_sources, write_sources
+from opsmith.build.cache import cached_file, digest, folder_digest
+from opsmith.build.library import compile_library
+from opsmith.build.sources import Sources, read_sources
 from opsmith.console import Progress
 from opsmith.paths import GENERATED, PACKAGE
 from opsmith.run.library import Library
-
-
-def digest(parts: Iterable[str | bytes]) -> str:
-    state = hashlib.sha256()
-    for part in parts:
-        state.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-    return state.hexdigest()
-
-
-@cache
-def folder_digest(folder: Path, pattern: str = "*.py") -> str:
-    return digest(file.read_bytes() for file in sorted(folder.rglob(pattern)) if file.is_file())
-
-
-def cached_file(key: str, make: Callable[[Path], Path]) -> Path:
-    """The file kept under a key. If there is none, `make` writes it somewhere in the folder it is given."""
-    if found := lookup(key):
-        return found
-    with TemporaryDirectory(prefix="opsmith-") as scratch:
-        return fetch_or_make(key, lambda: make(Path(scratch)))
 
 
 class Builder:
@@ -69,13 +48,9 @@ class Builder:
 
     def library(self, target: str | None, progress: Progress | None = None) -> Library:
         chosen = build.resolve_target(target)
-
-        def make(scratch: Path) -> Path:
-            write_sources(self._sources, scratch)
-            return build.build_library(scratch, scratch / "out", chosen, (), self._sanitize, progress)
-
         if chosen not in self._libraries:
             tools = (folder_digest(PACKAGE / "build"), build.compiler_identity(chosen), str(self._sanitize))
             key = digest(["library", self.identity, chosen, *tools])
+            make = partial(compile_library, self._sources, chosen, (), self._sanitize, progress)
             self._libraries[chosen] = Library(cached_file(key, make), chosen)
         return self._libraries[chosen]

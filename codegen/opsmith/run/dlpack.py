@@ -1,18 +1,7 @@
 """DLPack in both directions. NumPy's own importer knows neither bfloat16 nor GPU memory."""
 
 import ctypes
-from ctypes import (
-    POINTER,
-    Structure,
-    c_char_p,
-    c_int32,
-    c_int64,
-    c_uint8,
-    c_uint16,
-    c_uint32,
-    c_uint64,
-    c_void_p,
-)
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from opsmith.errors import CallError
@@ -47,7 +36,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
 )
 
 
-class _Tensor(Structure):
+class _Tensor(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
         ("device_type", c_int32),
@@ -62,7 +51,7 @@ class _Tensor(Structure):
     )
 
 
-class _VersionedTensor(Structure):
+class _VersionedTensor(ctypes.Structure):
     _fields_ = (
         ("major", c_uint32),
         ("minor", c_uint32),

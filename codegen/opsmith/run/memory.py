@@ -4,23 +4,10 @@ import ctypes
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from opsmith.errors import OpsmithError
 from opsmith.run.library import Library
-
-
-class Memory(Protocol):
-    def allocate(self, size: int) -> int: ...
-
-    def free(self, address: int) -> None: ...
-
-    def copy(self, destination: int, source: int, size: int) -> None:
-        """Either may be on the host. It follows the work on the null stream, and waits."""
-
-    def current_device(self) -> int: ...
-
-    def select_device(self, ordinal: int) -> None: ...
 
 
 class HipPythonMemory:
@@ -40,6 +27,7 @@ class HipPythonMemory:
         self._call("hipFree", address)
 
     def copy(self, destination: int, source: int, size: int) -> None:
+        """Either may be on the host. It follows the work on the null stream, and waits."""
         self._call("hipMemcpy", destination, source, size, self._hip.hipMemcpyKind.hipMemcpyDefault)
 
     def current_device(self) -> int:
@@ -78,6 +66,9 @@ class LibraryMemory:
 
     def select_device(self, ordinal: int) -> None:
         self._call("opsmithDeviceSet", ordinal)
+
+
+Memory = HipPythonMemory | LibraryMemory
 
 
 def memory_of(library: Library) -> Memory:

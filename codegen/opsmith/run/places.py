@@ -12,7 +12,7 @@ from opsmith.run.layout import View
 from opsmith.run.library import Library
 from opsmith.run.memory import Allocation, memory_of, on_device
 from opsmith.run.operand import HOST, Device, Operand, byte_view, empty_array, extent, numpy_operand
-from opsmith.run.staging import Stage
+from opsmith.run.staging import DeviceMirror
 
 
 class Place:
@@ -73,11 +73,11 @@ class StagedPlace(_OwnMemoryPlace):
     def locate(
         self, read: Sequence[Operand], written: Sequence[Operand], fresh: Sequence[Operand]
     ) -> Callable[[Operand], int]:
-        self._stage = Stage(self.memory, read, written, fresh)
-        return self._stage.address
+        self._mirror = DeviceMirror(self.memory, read, written, fresh)
+        return self._mirror.address
 
     def finish(self, written: Sequence[Operand]) -> None:
-        self._stage.bring_back()
+        self._mirror.bring_back()
 
 
 class DlpackPlace(_OwnMemoryPlace):

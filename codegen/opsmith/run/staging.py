@@ -28,7 +28,7 @@ class _Region:
         return self.allocation.address + self.host.start % _ALIGNMENT + (address - self.host.start)
 
 
-class Stage:
+class DeviceMirror:
     """`fresh` arrays hold nothing yet, so they are only brought back."""
 
     def __init__(

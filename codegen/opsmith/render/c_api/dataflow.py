@@ -13,12 +13,12 @@ from opsmith.spec.wording import quoted
 
 @dataclass(frozen=True)
 class Flow:
-    """`target` takes its value from the arguments `sources`, where the arguments `deciders` say so."""
+    """`target` takes its value from the arguments `sources`, under tests of the arguments `conditions`."""
 
     target: str
     factor: str | None
     sources: frozenset[str]
-    deciders: frozenset[str]
+    conditions: frozenset[str]
 
 
 def arguments_in(term: Term | str | None) -> frozenset[str]:
@@ -38,12 +38,12 @@ def arguments_read(steps: tuple[Step, ...]) -> frozenset[str]:
 
 
 def flows(entry: Entry) -> Iterator[Flow]:
-    def within(steps: tuple[Step, ...], deciders: frozenset[str]) -> Iterator[Flow]:
+    def within(steps: tuple[Step, ...], conditions: frozenset[str]) -> Iterator[Flow]:
         for step in steps:
             if isinstance(step, When):
-                yield from within(step.steps + step.otherwise, deciders | arguments_in(step.condition))
+                yield from within(step.steps + step.otherwise, conditions | arguments_in(step.condition))
             elif isinstance(step, Assign):
-                yield Flow(step.target, step.factor, arguments_in(step.value), deciders)
+                yield Flow(step.target, step.factor, arguments_in(step.value), conditions)
 
     yield from (Flow(a.target, None, frozenset([a.name]), frozenset()) for a in entry.arguments if a.target)
     yield from within(entry.steps, frozenset())

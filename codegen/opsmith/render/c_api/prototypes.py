@@ -137,7 +137,7 @@ class Prototype:
             reached = [
                 f"the {flow.factor} of {flow.target}" if flow.factor else flow.target
                 for flow in flows(self.entry)
-                if argument.name in flow.sources | flow.deciders
+                if argument.name in flow.sources | flow.conditions
             ]
             sentences.append(f"Decides {', '.join(dict.fromkeys(reached))}." if reached else "Only checked.")
         return " ".join(filter(None, sentences))

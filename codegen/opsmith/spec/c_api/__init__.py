@@ -27,15 +27,15 @@ def parse_entries(node: Node | None, spec: Spec) -> tuple[Entry, ...]:
 
 
 def query_for(entry: Entry, name: str, arguments: tuple[Argument, ...] | None = None) -> Entry:
-    """The workspace query of an entry point. By default it takes all that can bear on a size."""
+    """The workspace query of an entry point. By default it takes all that can affect the size."""
     if arguments is None:
-        arguments = tuple(argument for argument in entry.arguments if _bears_on_size(argument))
+        arguments = tuple(argument for argument in entry.arguments if _affects_size(argument))
     described = tuple(replace(a, kind="descriptor") if a.kind == "tensor" else a for a in arguments)
     steps = _steps_within(entry.steps, {argument.name for argument in arguments})
     return replace(entry, name=name, arguments=described, steps=steps, doc="", query_of=entry.name)
 
 
-def _bears_on_size(argument: Argument) -> bool:
+def _affects_size(argument: Argument) -> bool:
     return argument.kind not in ("workspace", "host_float") and argument.c_type not in REAL_TYPES
 
 
@@ -78,9 +78,9 @@ def _read_query(node: Node, entry: Entry) -> Entry:
         for argument in entry.arguments
         if argument.kind != "workspace"
     }
-    for text, complain in items_of(node, *match.span(2)) if match[2] else ():
+    for text, error in items_of(node, *match.span(2)) if match[2] else ():
         if text not in offered:
-            raise complain(f"{quoted(entry.name)} has no parameter {quoted(text)}", suggestion(text, offered))
+            raise error(f"{quoted(entry.name)} has no parameter {quoted(text)}", suggestion(text, offered))
         chosen[text] = offered[text]
     query = query_for(entry, match[1], tuple(chosen.values()) if match[2] else None)
     return replace(query, location=node.location)

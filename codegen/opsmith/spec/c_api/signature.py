@@ -13,7 +13,7 @@ from opsmith.spec.model import Mode, ParamType, Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
 
-Complaint = Callable[[str, str], SpecError]
+ErrorAt = Callable[[str, str], SpecError]
 
 C_TYPES: dict[ParamType, str] = {
     "float": "float",
@@ -37,44 +37,44 @@ _HOST_FLOAT = re.compile(rf"({_NAME}) ?\*", re.ASCII)
 _FORMS = "write `[tensor]`, `tensorDesc`, `param`, `TYPE name`, `alpha*` or `workspace`"
 
 
-def items_of(node: Node, start: int = 0, stop: int | None = None) -> Iterator[tuple[str, Complaint]]:
+def items_of(node: Node, start: int = 0, stop: int | None = None) -> Iterator[tuple[str, ErrorAt]]:
     """The comma-separated items of a text, each with a way to make an error that points at it."""
 
-    def complain(offset: int, cause: str, hint: str) -> SpecError:
+    def error(offset: int, cause: str, hint: str) -> SpecError:
         return SpecError(cause, node.locate(offset), hint)
 
     for count, match in enumerate(re.finditer(r"[^,\s][^,]*", node.text()[start:stop])):
         if count == _MOST_ITEMS:
             raise node.error(f"there are more parameters than the limit of {_MOST_ITEMS}")
-        yield " ".join(match.group().split()), partial(complain, start + match.start())
+        yield " ".join(match.group().split()), partial(error, start + match.start())
 
 
-def check_enum(mode: Mode, enum: str, complain: Complaint) -> None:
+def check_enum(mode: Mode, enum: str, error: ErrorAt) -> None:
     if not any(enumerators_for(mode, enum)):
         cause = f"no enumerator of {quoted(enum)} is named like a value of the mode {quoted(mode.name)}"
-        raise complain(cause, "choose the value in `with` instead")
+        raise error(cause, "choose the value in `with` instead")
 
 
 def read_signature(node: Node, spec: Spec, pass_name: PassName, used: set[str]) -> tuple[Argument, ...]:
     """`used` holds the words of the entry's `with`: a name that is neither there nor in the op is a slip."""
     arguments: dict[str, Argument] = {}
-    for position, (text, complain) in enumerate(items_of(node)):
+    for position, (text, error) in enumerate(items_of(node)):
         if text == "handle" and position == 0:
             continue
-        argument = _Item(spec, pass_name, used, complain).read(text)
+        argument = _ParameterReader(spec, pass_name, used, error).read(text)
         if argument.name in arguments:
-            raise complain(f"there are two parameters named {quoted(argument.name)}", "")
+            raise error(f"there are two parameters named {quoted(argument.name)}", "")
         if argument.target and any(other.target == argument.target for other in arguments.values()):
-            raise complain(f"two parameters give {quoted(argument.target)}", "")
+            raise error(f"two parameters give {quoted(argument.target)}", "")
         arguments[argument.name] = argument
     return tuple(arguments.values())
 
 
-class _Item:
-    def __init__(self, spec: Spec, pass_name: PassName, used: set[str], complain: Complaint) -> None:
+class _ParameterReader:
+    def __init__(self, spec: Spec, pass_name: PassName, used: set[str], error: ErrorAt) -> None:
         self.pass_name = pass_name
         self.used = used
-        self.complain = complain
+        self.error = error
         self.spec = spec
         self.tensors = list(all_pass_tensors(spec, pass_name).names)
         self.params = {param.name: param for param in spec.params}
@@ -85,14 +85,14 @@ class _Item:
             return Argument(text, "workspace")
         if match := _HOST_FLOAT.fullmatch(text):
             if match[1] not in self.used:
-                raise self.complain(
+                raise self.error(
                     f"nothing uses {quoted(match[1])}", f"in `with`, write `y.alpha = {match[1]}`"
                 )
             return Argument(match[1], "host_float")
         if match := _TENSOR.fullmatch(text):
             return self._tensor(match["name"], match["target"], bool(match["nullable"]))
         if not (match := _SCALAR.fullmatch(text)):
-            raise self.complain(f"{quoted(text)} is not a parameter", _FORMS)
+            raise self.error(f"{quoted(text)} is not a parameter", _FORMS)
         name, target, c_type = match["name"], match["target"], match["type"]
         if c_type is None and name.endswith(DESCRIPTOR_SUFFIX) and (target or name) not in self.params:
             name = name.removesuffix(DESCRIPTOR_SUFFIX)
@@ -107,34 +107,32 @@ class _Item:
         if target is None and name in self.used:
             return None
         cause = f"the {self.pass_name} has no {what} {quoted(target or name)}"
-        raise self.complain(cause, suggestion(target or name, known))
+        raise self.error(cause, suggestion(target or name, known))
 
     def _tensor(self, name: str, target: str | None, nullable: bool) -> Argument:
         target = self._target(name, target, self.tensors, "tensor")
         if nullable and target and not may_be_left_out(self.spec, self.pass_name, target):
-            raise self.complain(
-                f"{quoted(name)} cannot be null", f"give the input {quoted(target)} a `default`"
-            )
+            raise self.error(f"{quoted(name)} cannot be null", f"give the input {quoted(target)} a `default`")
         return Argument(name, "tensor", target, nullable=nullable)
 
     def _scalar(self, name: str, target: str | None, c_type: str | None) -> Argument:
         if c_type is None and (target or name) in self.spec.slots:
-            raise self.complain(f"{quoted(target or name)} is a tensor", "write it in square brackets")
+            raise self.error(f"{quoted(target or name)} is a tensor", "write it in square brackets")
         target = self._target(name, target, [*self.params, *self.modes], "param or mode")
         if c_type is None:
             if target is None:
-                raise self.complain(f"{quoted(name)} needs a C type", f"write it as in `double {name}`")
+                raise self.error(f"{quoted(name)} needs a C type", f"write it as in `double {name}`")
             if target in self.modes:
                 return Argument(name, "enum", target)
             return Argument(name, "scalar", target, C_TYPES[self.params[target].type])
 
         types = [*_SCALAR_TYPES, *enums(), ACTIVATION_TYPE]
         if c_type not in types:
-            raise self.complain(f"unknown type {quoted(c_type)}", suggestion(c_type, types))
+            raise self.error(f"unknown type {quoted(c_type)}", suggestion(c_type, types))
         if target in self.modes and c_type in enums():
-            check_enum(self.modes[target], c_type, self.complain)
+            check_enum(self.modes[target], c_type, self.error)
         elif target and not self._fits(c_type, target):
-            raise self.complain(f"a {quoted(c_type)} cannot give {quoted(target)}", "convert it in `with`")
+            raise self.error(f"a {quoted(c_type)} cannot give {quoted(target)}", "convert it in `with`")
         if c_type == ACTIVATION_TYPE:
             return Argument(name, "activation_descriptor")
         return Argument(name, "enum" if c_type in enums() else "scalar", target, c_type)
