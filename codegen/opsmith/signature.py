@@ -22,37 +22,12 @@ def python_name(name: str, names: Collection[str]) -> str:
     return unused_name(name, names) if keyword.iskeyword(name) else name
 
 
-class Bound(NamedTuple):
-    """An integer param plus an offset."""
-
-    param: str
-    offset: int = 0
-
-
-class Split(NamedTuple):
-    """An axis as two parts, of which `sized` has the given size."""
-
-    outer: str
-    inner: str
-    sized: str
-    size: int | Bound
-
-
 class Axis(NamedTuple):
-    """`tensor.shape[start:stop]`. No value passes along an `independent` axis, so it can be sharded."""
+    """`tensor` defines it. No value passes along an `independent` axis, so it can be sharded."""
 
     name: str
     tensor: str
-    start: int | Bound | None = None
-    stop: int | Bound | None = None
-    split: Split | None = None
-    clip: tuple[int | Bound, int | Bound] | None = None
     independent: bool = False
-
-    @property
-    def params(self) -> list[str]:
-        bounds = (self.start, self.stop, self.split and self.split.size, *(self.clip or ()))
-        return [bound.param for bound in bounds if isinstance(bound, Bound)]
 
 
 class Tensor(NamedTuple):
@@ -129,7 +104,10 @@ class Variant:
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """`variants` has one entry for each combination of the modes' values, the last mode fastest."""
+    """`variants` has one entry for each combination of the modes' values, the last mode fastest.
+
+    Shapes, and with them the size of the workspace, depend on the `shape_params`.
+    """
 
     name: str
     slots: tuple[str, ...]
@@ -137,6 +115,7 @@ class Signature:
     params: tuple[Param, ...] = ()
     modes: tuple[Mode, ...] = ()
     blend: tuple[str, ...] = ()
+    shape_params: tuple[str, ...] = ()
 
     @cached_property
     def results(self) -> dict[Direction, tuple[str, ...]]:
@@ -172,9 +151,3 @@ class Signature:
     def aliases(self) -> dict[str, str]:
         """The name that each spelling stands for, where the two differ."""
         return {spelling: name for name, spelling in self.spellings.items() if spelling != name}
-
-    @cached_property
-    def shape_params(self) -> tuple[str, ...]:
-        """The params on which shapes, and with them the size of the workspace, depend."""
-        axes = [axis for variant in self.variants for axis in variant.axes]
-        return tuple(dict.fromkeys(name for axis in axes for name in axis.params))

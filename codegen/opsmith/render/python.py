@@ -15,7 +15,7 @@ from opsmith.signature import Direction, Signature, python_name, unused_name
 from opsmith.spec.model import Spec, Tensor
 
 _PARAM_TYPES = {"float": "float", "double": "float", "int32": "int", "int64": "int", "bool": "bool"}
-_TABLE_TYPES = ("Axis", "Bound", "Mode", "Param", "Signature", "Split", "Tensor", "Variant")
+_TABLE_TYPES = ("Axis", "Mode", "Param", "Signature", "Tensor", "Variant")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from opsmith import signature as table
+from opsmith.render.needs import params_used, shape_params
+from opsmith.spec.entries import PassName
 from opsmith.spec.expr import AxisNode, names_in
-from opsmith.spec.model import Axis, Bound, Spec, Statement, Tensor, Variant
-from opsmith.verify import kernel_backward
+from opsmith.spec.model import Spec, Tensor, Variant
 
 
 def signature_of(spec: Spec) -> table.Signature:
@@ -16,38 +17,21 @@ def signature_of(spec: Spec) -> table.Signature:
         params=tuple(table.Param(param.name, param.type, param.default) for param in spec.params),
         modes=tuple(table.Mode(mode.name, mode.values, mode.default) for mode in spec.modes),
         blend=spec.blend,
+        shape_params=tuple(sorted(set().union(*map(shape_params, spec.variants)))),
     )
 
 
 def _variant(variant: Variant) -> table.Variant:
     coupled = _coupled_axes(variant)
-    axes = tuple(_axis(axis, axis.name not in coupled) for axis in variant.axes)
     return table.Variant(
-        axes=axes,
+        axes=tuple(table.Axis(axis.name, axis.run.tensor, axis.name not in coupled) for axis in variant.axes),
         inputs=_tensors(variant, variant.inputs),
         outputs=_tensors(variant, variant.outputs),
         saved=_tensors(variant, variant.saved),
         wrt=variant.wrt,
         reads=variant.reads,
-        forward_params=_required_params(variant, axes, variant.forward),
-        backward_params=_required_params(variant, axes, kernel_backward(variant) if variant.wrt else ()),
-    )
-
-
-def _bound(bound: Bound) -> int | table.Bound:
-    return table.Bound(bound.param, bound.offset) if bound.param else bound.offset
-
-
-def _axis(axis: Axis, independent: bool) -> table.Axis:
-    run, split = axis.run, axis.split
-    return table.Axis(
-        axis.name,
-        run.tensor,
-        start=_bound(run.start) if run.start else None,
-        stop=_bound(run.stop) if run.stop else None,
-        split=table.Split(split.outer, split.inner, split.sized, _bound(split.size)) if split else None,
-        clip=(_bound(axis.clip.start), _bound(axis.clip.length)) if axis.clip else None,
-        independent=independent,
+        forward_params=_required_params(variant, "forward"),
+        backward_params=_required_params(variant, "backward"),
     )
 
 
@@ -76,9 +60,6 @@ def _coupled_axes(variant: Variant) -> set[str]:
     return coupled
 
 
-def _required_params(
-    variant: Variant, axes: Iterable[table.Axis], statements: Iterable[Statement]
-) -> tuple[str, ...]:
-    used = {name for statement in statements for name in names_in(statement.expr)}
-    used.update(name for axis in axes for name in axis.params)
+def _required_params(variant: Variant, pass_name: PassName) -> tuple[str, ...]:
+    used = params_used(variant, pass_name)
     return tuple(param.name for param in variant.params if param.name in used and param.default is None)

@@ -91,7 +91,8 @@ def _axis_row(names: OpNames, variant: Variant, axis: Axis) -> str:
             parts.append(f"{method}({_braced(map(names.slot, slots))})")
     if axis.split:
         part = "outer" if axis.split.sized == axis.split.outer else "inner"
-        parts.append(f"split(Part::{part}, {_bound(names, axis.split.size)})")
+        parts_named = f"{c_string(axis.split.outer)}, {c_string(axis.split.inner)}"
+        parts.append(f"split({parts_named}, Part::{part}, {_bound(names, axis.split.size)})")
     if axis.clip:
         parts.append(f"clip({_bound(names, axis.clip.start)}, {_bound(names, axis.clip.length)})")
     return "\n        .".join(parts)
@@ -114,6 +115,7 @@ def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Itera
             "kOrFloat32": tensor.dtype is None and is_partial,
             "kBroadcast": tensor.broadcast,
             "kBlended": is_result and name in names.spec.blend,
+            "kSaved": is_result and tensor in variant.saved,
         }
         shape = _braced(pieces[axis] for axis in tensor.axes)
         row = f"tensor({names.slot(name)}, {shape}, {' | '.join(t for t, holds in traits.items() if holds)})"
@@ -121,6 +123,6 @@ def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Itera
             row += f".of_type(DType::{'boolean' if tensor.dtype == 'bool' else tensor.dtype})"
         if tensor.default and not is_result:
             row += f".filled_with({c_number(float(tensor.default))})"
-        if tensor.broadcast and is_result:
-            row += f".like({names.slot(tensor.name)})"
+        if tensor.name != name:
+            row += f".gradient_of({names.slot(tensor.name)})"
         yield row

@@ -1,4 +1,4 @@
-"""Calls a built library from Python. Shapes and memory are handled here, and launches in the library."""
+"""Calls a built library from Python. Memory is handled here, and shapes and launches in the library."""
 
 from opsmith.run.abi import LaunchChoice
 from opsmith.run.builder import Builder

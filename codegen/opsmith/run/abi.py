@@ -1,6 +1,6 @@
 """The structs of runtime/host/api/call.h."""
 
-from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 DTYPE_CODES = {
     "float16": 0,
@@ -43,6 +43,21 @@ class LaunchChoice(Structure):
     )
 
 
+class Dimension(Structure):
+    _fields_ = (
+        *((name, c_int64) for name in ("length", "stride", "times", "over")),
+        *((name, c_int32) for name in ("axis", "slot", "dim")),
+    )
+
+
+class Description(Structure):
+    _fields_ = (("dtype", c_int32), ("rank", c_int32), ("dims", Dimension * 64))
+
+
+class ShapeQuery(Structure):
+    _fields_ = (("unwanted", c_uint64), ("wide_outputs", c_int32), ("tensors", POINTER(Description)))
+
+
 class Call(Structure):
     _fields_ = (
         ("direction", c_int32),
@@ -53,4 +68,5 @@ class Call(Structure):
         ("workspace_bytes", c_size_t),
         ("workspace_wanted", POINTER(c_size_t)),
         ("choice", POINTER(LaunchChoice)),
+        ("shape_query", POINTER(ShapeQuery)),
     )

@@ -24,7 +24,8 @@ def _listed(names: Collection[str]) -> str:
 
 
 def in_context(error: CallError, signature: Signature, direction: Direction) -> CallError:
-    return CallError(f"{signature.name}.{direction}: {error}")
+    cause = str(error).removeprefix(f"{signature.name}: ")
+    return CallError(f"{signature.name}.{direction}: {cause}")
 
 
 def by_spec_name(signature: Signature, named: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -78,6 +79,12 @@ def param_value(param: Param, value: Any) -> Number:
     if not -limit <= integer < limit:
         raise CallError(f"`{param.name}` is {integer}, which is outside the range of {param.type}")
     return integer
+
+
+def shape_params(signature: Signature, params: Sequence[Number]) -> tuple[int, ...]:
+    """The params' values, with 0 for those on which no shape depends."""
+    named = zip(signature.params, params, strict=True)
+    return tuple([int(value) if param.name in signature.shape_params else 0 for param, value in named])
 
 
 def sort_arguments(signature: Signature, direction: Direction, given: Mapping[str, Any]) -> Arguments:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from opsmith.errors import CallError
 from opsmith.run.dlpack import dlpack_operand
-from opsmith.run.layout import HALF_TYPES, View, deciding_tensor
+from opsmith.run.layout import View
 from opsmith.run.library import Library
 from opsmith.run.operand import HOST, ITEM_BYTES, Operand, common_device, numpy_operand, numpy_type
 from opsmith.run.places import DlpackPlace, Place, StagedPlace
@@ -40,15 +40,21 @@ def scalar_arrays(
     variant: Variant, scalars: Mapping[str, Any], views: Mapping[str, View]
 ) -> dict[str, NDArray[Any]]:
     """Scalars as 0-d arrays. They follow the type of the call, and set it only where nothing else does."""
-    if decider := deciding_tensor(variant, views):
-        call_type = views[decider].dtype
+    # A weight may be float32 in a call of any type.
+    types = sorted(
+        (tensor.partial, view.dtype == "float32" and tensor.partial, view.dtype)
+        for name, view in views.items()
+        if (tensor := variant.tensors[name]).dtype is None
+    )
+    if types:
+        call_type = types[0][-1]
     else:
         own_types = [value.dtype.name for value in scalars.values() if isinstance(value, np.generic)]
         call_type = next((name for name in own_types if "float" in name and name in ITEM_BYTES), "float64")
     arrays = {}
     for name, value in scalars.items():
         tensor = variant.tensors[name]
-        wide = tensor.partial and decider and call_type in HALF_TYPES
+        wide = tensor.partial and types and ITEM_BYTES[call_type] < 4
         dtype = tensor.dtype or ("float32" if wide else call_type)
         try:
             arrays[name] = np.array(value, numpy_type(dtype))

@@ -2,40 +2,70 @@
 
 import ctypes
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from opsmith.run import abi
 from opsmith.run.layout import View
-from opsmith.run.library import Handle
+from opsmith.run.library import Handle, Library
+from opsmith.run.operand import unsupported_type
 from opsmith.signature import Direction, Number, Signature
 
 # An empty array may have no address, but a null pointer would mean that the tensor was left out.
 _EMPTY_ADDRESS = 256
 # `data` is a tensor's first word. Setting it as one is several times quicker than through ctypes.
 _WORDS_PER_TENSOR = ctypes.sizeof(abi.TensorArgument) // 8
+_TYPE_NAMES = {code: name for name, code in abi.DTYPE_CODES.items()}
 
 
 class Frame:
-    """`present` lists the tensors that have memory, in the order in which `fill` takes their addresses."""
+    """The library checks the `known` tensors, which are inputs and destinations, and describes the others.
+
+    `fill` takes the addresses of the tensors in `read` and then of those in `written`.
+    """
 
     def __init__(
         self,
+        library: Library,
         signature: Signature,
         direction: Direction,
-        variant: int,
-        views: Mapping[str, View],
-        present: Sequence[str],
+        position: int,
+        params: Sequence[Number],
+        known: Mapping[str, View],
+        unwanted: Collection[str],
+        wide_outputs: bool = False,
     ) -> None:
-        self.views = views
-        self.present = present
+        slots, variant = signature.slots, signature.variants[position]
         self.op = signature.name
-        self._head = (abi.PASS_CODES[direction], variant)
-        self._data_words = [signature.slots.index(name) * _WORDS_PER_TENSOR for name in present]
-        self._tensors_type = abi.TensorArgument * len(signature.slots)
-        self._tensors = self._tensors_type(*(_describe(views.get(name)) for name in signature.slots))
+        self.read = [name for name in variant.operands[direction] if name in known]
+        self.written = [name for name in variant.results[direction] if name not in unwanted]
+        self._head = (abi.PASS_CODES[direction], position)
+        self._data_words = [slots.index(name) * _WORDS_PER_TENSOR for name in (*self.read, *self.written)]
+        self._tensors_type = abi.TensorArgument * len(slots)
         self._params_type = abi.ParamValue * len(signature.params)
         self._pack = struct.Struct("".join("d" if p.is_float else "q" for p in signature.params)).pack
         self._workspace_bytes: dict[Handle, int] = {}
+
+        answers = (abi.Description * len(slots))(*[(abi.UNDESCRIBED,)] * len(slots))
+        skipped = sum(1 << slot for slot, name in enumerate(slots) if name in unwanted)
+        self._tensors = self._tensors_type(*(_argument(name, known.get(name)) for name in slots))
+        call = abi.Call(*self._head, self._tensors, self._params_type.from_buffer_copy(self._pack(*params)))
+        call.shape_query = ctypes.pointer(abi.ShapeQuery(skipped, wide_outputs, answers))
+        library.check(library.entry(self.op)(ctypes.c_void_p(), call))
+
+        described = {n: a for n, a in zip(slots, answers, strict=True) if a.dtype != abi.UNDESCRIBED}
+        self.dimensions: dict[str, list[abi.Dimension]] = {
+            name: list(map(abi.Dimension.from_buffer_copy, answer.dims[: answer.rank]))
+            for name, answer in described.items()
+        }
+        self.views = {
+            name: View(
+                tuple(dim.length for dim in dims),
+                tuple(dim.stride for dim in dims),
+                _TYPE_NAMES[described[name].dtype],
+            )
+            for name, dims in self.dimensions.items()
+        }
+        self._tensors = self._tensors_type(*(_argument(name, self.views.get(name)) for name in slots))
 
     def fill(self, addresses: Iterable[int], params: Sequence[Number]) -> abi.Call:
         """A call of its own, valid while this frame lives."""
@@ -55,9 +85,11 @@ class Frame:
         return self._workspace_bytes[handle]
 
 
-def _describe(view: View | None) -> abi.TensorArgument:
+def _argument(name: str, view: View | None) -> abi.TensorArgument:
     if view is None:
         return abi.TensorArgument(dtype=abi.UNDESCRIBED, alpha=1)
+    if view.dtype not in abi.DTYPE_CODES:
+        raise unsupported_type(name, view.dtype)
     integers = ctypes.c_int64 * len(view.shape)
     dims, strides = integers(*view.shape), integers(*view.strides)
     return abi.TensorArgument(None, abi.DTYPE_CODES[view.dtype], len(view.shape), dims, strides, 1, 0)

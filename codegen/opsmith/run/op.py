@@ -9,16 +9,16 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 from opsmith import __version__
 from opsmith.errors import CallError
 from opsmith.run.abi import LaunchChoice
-from opsmith.run.arguments import in_context, sort_arguments, sort_blends, sort_destinations
+from opsmith.run.arguments import in_context, shape_params, sort_arguments, sort_blends, sort_destinations
 from opsmith.run.arrays import SCALAR_TYPES, operand_of, place_for, scalar_arrays
 from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
 from opsmith.run.frame import Frame
-from opsmith.run.layout import View, lay_out
+from opsmith.run.layout import View
 from opsmith.run.library import Library
 from opsmith.run.operand import Operand, byte_view
 from opsmith.run.prepared import PreparedCall
-from opsmith.signature import Direction, Number, Signature
+from opsmith.signature import Direction, Signature
 
 Array: TypeAlias = Any
 """A NumPy array, a PyTorch tensor or anything with `__dlpack__`. One element may be given as a number."""
@@ -34,27 +34,17 @@ BackwardResults = TypeVar("BackwardResults")
 NamedViews = tuple[tuple[str, View], ...]
 
 
-def shape_values(signature: Signature, params: Sequence[Number]) -> dict[str, int]:
-    """Of the params' values in their order, those on which shapes depend."""
-    named = zip(signature.params, params, strict=True)
-    return {param.name: int(value) for param, value in named if param.name in signature.shape_params}
-
-
 @lru_cache(maxsize=4096)
 def _frame(
+    library: Library,
     signature: Signature,
     direction: Direction,
     position: int,
-    params: tuple[tuple[str, int], ...],
-    given: NamedViews,
-    out: NamedViews,
-    skipped: tuple[str, ...],
+    params: tuple[int, ...],
+    known: NamedViews,
+    unwanted: tuple[str, ...],
 ) -> Frame:
-    variant = signature.variants[position]
-    views = lay_out(variant, direction, dict(params), dict(given), dict(out), skipped)
-    read = [name for name, _ in given if name in variant.operands[direction]]
-    written = [name for name in variant.results[direction] if name not in skipped]
-    return Frame(signature, direction, position, views, [*read, *written])
+    return Frame(library, signature, direction, position, params, dict(known), unwanted)
 
 
 def _views(operands: Mapping[str, Operand]) -> NamedViews:
@@ -161,16 +151,15 @@ class Op(Generic[ForwardResults, BackwardResults]):
                 arrays = scalar_arrays(variant, scalars, dict(_views(given | taken)))
                 given |= {name: place.scalar(array) for name, array in arrays.items()}
             skipped = tuple([name for name in destinations if name not in taken])
-            sizes = tuple(shape_values(signature, params).items())
-            frame = _frame(signature, direction, position, sizes, _views(given), _views(taken), skipped)
+            sizes, known = shape_params(signature, params), _views(given | taken)
+            frame = _frame(place.library, signature, direction, position, sizes, known, skipped)
 
-            read = [given[name] for name in frame.present if name in given]
-            missing = [name for name in frame.present if name not in given and name not in taken]
-            fresh = {name: place.empty(frame.views[name]) for name in missing}
+            read = [given[name] for name in frame.read]
+            fresh = {name: place.empty(frame.views[name]) for name in frame.written if name not in taken}
             written = [*taken.values(), *lent.values()]
             locate = place.locate(read, written, list(fresh.values()))
             operands = given | taken | fresh
-            call = frame.fill([locate(operands[name]) for name in frame.present], params)
+            call = frame.fill([locate(operands[name]) for name in frame.read + frame.written], params)
             for name, (alpha, beta) in blends.items():
                 argument = call.tensors[signature.slots.index(name)]
                 argument.alpha, argument.beta = alpha, beta

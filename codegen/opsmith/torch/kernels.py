@@ -1,6 +1,6 @@
-"""What the dispatcher calls: the library for real tensors, and shapes alone for fake ones."""
+"""What the dispatcher calls: the library's kernels for real tensors, and its shape rules for fake ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,15 +8,26 @@ import torch
 
 from opsmith.errors import CallError
 from opsmith.run import Library, Op
-from opsmith.run.arguments import in_context
+from opsmith.run.arguments import given_tensors, in_context, shape_params, variant_position
 from opsmith.run.frame import Frame
 from opsmith.run.layout import View
-from opsmith.run.operand import Device
-from opsmith.run.torch_place import TORCH_TYPES, current_stream, device_of, made_current
-from opsmith.torch.schema import Request, Schema
+from opsmith.run.operand import Device, common_device
+from opsmith.run.torch_place import TORCH_TYPES, current_stream, device_of, made_current, view_of
+from opsmith.torch.schema import Schema
+from opsmith.torch.symbolic import example_view, symbolic_views
 
 _MOST_PLANS = 1024
 _NOTHING = View((0,), (1,), "float32")
+
+
+class Request(NamedTuple):
+    """The arguments of one call, checked by the library. `position` is that of the variant."""
+
+    position: int
+    given: dict[str, View]
+    device: torch.device
+    library: Library
+    frame: Frame
 
 
 class _Plan(NamedTuple):
@@ -33,13 +44,13 @@ class _Plan(NamedTuple):
 class Kernel:
     def __init__(self, op: Op[Any, Any], schema: Schema) -> None:
         self._op = op
-        self._schema = schema
+        self.schema = schema
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         params = enumerate(op.signature.params, schema.params.start)
         self._sizes = [position for position, param in params if param.name in op.signature.shape_params]
 
     def run(self, *arguments: Any) -> Any:
-        params = self._schema.params
+        params = self.schema.params
         key = arguments[params.stop :]
         for position in self._sizes:
             key += (arguments[position],)
@@ -60,41 +71,55 @@ class Kernel:
                     call.workspace, call.workspace_bytes = workspace.data_ptr(), size
                 handle.run(frame.op, call, current_stream(device))
         except CallError as error:
-            raise in_context(error, self._schema.signature, self._schema.direction) from None
+            raise in_context(error, self.schema.signature, self.schema.direction) from None
         return tuple(results) if len(results) > 1 else results[0]
 
     def fake(self, *arguments: Any) -> Any:
-        schema = self._schema
         try:
-            request = schema.read(arguments)
-            results = [allocate() for allocate in self._allocators(request, schema.views(request))]
+            request = self.request(arguments)
         except CallError as error:
-            raise in_context(error, schema.signature, schema.direction) from None
+            raise in_context(error, self.schema.signature, self.schema.direction) from None
+        views = symbolic_views(request.frame, self.schema.signature.slots, request.given)
+        results = [allocate() for allocate in self._allocators(request, views)]
         return tuple(results) if len(results) > 1 else results[0]
 
-    def _allocators(self, request: Request, views: dict[str, View]) -> list[Callable[[], torch.Tensor]]:
-        chosen = [views[name] if name in request.wanted else _NOTHING for name in self._schema.results]
+    def request(self, arguments: Sequence[Any]) -> Request:
+        schema, signature, direction = self.schema, self.schema.signature, self.schema.direction
+        position = variant_position(signature, arguments[schema.modes])
+        named = dict(zip(schema.tensors, arguments, strict=False))
+        tensors = given_tensors(signature.variants[position], direction, named)
+        given = {name: view_of(name, tensor) for name, tensor in tensors.items()}
+        device = common_device({name: tensor.device for name, tensor in tensors.items()})
+        # Every target has the same shape rules, so a fake tensor needs no card.
+        gpu = device_of(device).gpu if device.type == "cuda" and torch.cuda.is_available() else None
+        library = self._op.library_for(gpu or "emulator")
+
+        option = arguments[-1] if len(arguments) > schema.modes.stop else False
+        is_forward = direction == "forward"
+        unwanted = [name for bit, name in enumerate(schema.results) if not (is_forward or option >> bit & 1)]
+        params = shape_params(signature, arguments[schema.params])
+        known = {name: example_view(view) for name, view in given.items()}
+        frame = Frame(library, signature, direction, position, params, known, unwanted, is_forward and option)
+        return Request(position, given, device, library, frame)
+
+    def _allocators(self, request: Request, views: Mapping[str, View]) -> list[Callable[[], torch.Tensor]]:
+        chosen = [views[name] if name in request.frame.written else _NOTHING for name in self.schema.results]
         return [
             partial(torch.empty_strided, shape, strides, dtype=TORCH_TYPES[dtype], device=request.device)
             for shape, strides, dtype in chosen
         ]
 
     def _plan(self, key: tuple[Any, ...], arguments: Sequence[Any]) -> _Plan:
-        schema = self._schema
-        request = schema.read(arguments)
-        views = schema.views(request)
-        operands = schema.signature.variants[request.position].operands[schema.direction]
-        read = [name for name in operands if name in request.tensors]
-        device = device_of(request.device)
-        plan = _Plan(
-            Frame(schema.signature, schema.direction, request.position, views, [*read, *request.wanted]),
-            self._op.library_for(device.gpu or "emulator"),
-            device,
-            self._allocators(request, views),
-            [schema.tensors.index(name) for name in read],
-            [schema.results.index(name) for name in request.wanted],
-        )
+        request = self.request(arguments)
+        frame = request.frame
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-        self._plans[key] = plan
+        plan = self._plans[key] = _Plan(
+            frame,
+            request.library,
+            device_of(request.device),
+            self._allocators(request, frame.views),
+            [self.schema.tensors.index(name) for name in frame.read],
+            [self.schema.results.index(name) for name in frame.written],
+        )
         return plan

@@ -59,21 +59,21 @@ def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> Any:
     backward = Schema(op.signature, "backward")
     kernel = Kernel(op, forward)
     operators = (
-        _define(name, forward, kernel),
-        _define(f"{name}_backward", backward, Kernel(op, backward)) if backward.results else None,
+        _define(name, kernel),
+        _define(f"{name}_backward", Kernel(op, backward)) if backward.results else None,
     )
     differentiation = Differentiation(forward, backward, kernel.run, operators)
     _LIBRARY.impl(name, differentiation.dispatch, "Autograd", with_keyset=True)
     return operators[0]
 
 
-def _define(name: str, schema: Schema, kernel: Kernel) -> Any:
-    _LIBRARY.define(name + schema.text(), tags=(torch.Tag.pt2_compliant_tag,))
+def _define(name: str, kernel: Kernel) -> Any:
+    _LIBRARY.define(name + kernel.schema.text(), tags=(torch.Tag.pt2_compliant_tag,))
     _LIBRARY.impl(name, kernel.run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"opsmith::{name}", kernel.fake, lib=_LIBRARY)
     operator = getattr(torch.ops.opsmith, name).default
     if torch.distributed.is_available():
         from opsmith.torch.sharding import register_rules
 
-        register_rules(operator, schema)
+        register_rules(operator, kernel)
     return operator

@@ -1,33 +1,9 @@
 """One pass of an op as PyTorch's dispatcher sees it: a flat list of arguments, and tensors in return."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
-import torch
-
-from opsmith.run.arguments import given_tensors, variant_position
-from opsmith.run.layout import View, lay_out
-from opsmith.run.op import shape_values
-from opsmith.run.operand import common_device
-from opsmith.run.torch_place import view_of
 from opsmith.signature import Direction, Param, Signature
-
-
-class Request(NamedTuple):
-    """What the arguments of one call ask for. `wanted` names the results to compute."""
-
-    position: int
-    sizes: dict[str, int]
-    tensors: dict[str, Any]
-    wanted: list[str]
-    wide_outputs: bool
-
-    @property
-    def device(self) -> torch.device:
-        device: torch.device = next(iter(self.tensors.values())).device
-        return device
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,24 +63,3 @@ class Schema:
             return "float" if param.is_float else "bool"
         # A compiled graph serves any seed or index, but only one value of a param that shapes depend on.
         return "int" if param.name in self.signature.shape_params else "SymInt"
-
-    def read(self, arguments: Sequence[Any]) -> Request:
-        position = variant_position(self.signature, arguments[self.modes])
-        variant = self.signature.variants[position]
-        named = dict(zip(self.tensors, arguments, strict=False))
-        tensors = given_tensors(variant, self.direction, named)
-        option = arguments[-1] if len(arguments) > self.modes.stop else False
-        wanted = [
-            name
-            for bit, name in enumerate(self.results)
-            if name in variant.results[self.direction] and (self.direction == "forward" or option >> bit & 1)
-        ]
-        sizes = shape_values(self.signature, arguments[self.params])
-        return Request(position, sizes, tensors, wanted, self.direction == "forward" and option)
-
-    def views(self, request: Request) -> dict[str, View]:
-        given = {name: view_of(name, tensor) for name, tensor in request.tensors.items()}
-        common_device({name: tensor.device for name, tensor in request.tensors.items()})
-        variant = self.signature.variants[request.position]
-        skipped = [name for name in self.results if name not in request.wanted]
-        return lay_out(variant, self.direction, request.sizes, given, {}, skipped, request.wide_outputs)

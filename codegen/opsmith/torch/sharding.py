@@ -3,57 +3,45 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
 
-from opsmith.run.shapes import Dims, axis_dims, shape_of
-from opsmith.signature import Tensor
-from opsmith.torch.schema import Schema
+from opsmith.torch.kernels import Kernel
 
 Rule = tuple[list[Placement | None], list[Placement | None]]
 
 
-def _dimension(tensor: Tensor, shape: tuple[int, ...], dims: Dims, axis: str, offset: int) -> int | None:
-    """Where a tensor has a dimension of an axis, unless it lacks the axis or is broadcast along it."""
-    if axis not in tensor.axes:
-        return None
-    before = sum(len(dims[other]) for other in tensor.axes[: tensor.axes.index(axis)])
-    dimension = before + offset - (len(shape_of(tensor, dims)) - len(shape))
-    return dimension if dimension >= 0 and shape[dimension] == dims[axis][offset] else None
-
-
-def _rules(schema: Schema, arguments: tuple[Any, ...]) -> Iterator[Rule]:
-    request = schema.read(arguments)
-    variant = schema.signature.variants[request.position]
-    shapes = {name: tuple(spec.shape) for name, spec in request.tensors.items()}
-    dims = axis_dims(variant, shapes, request.sizes)
-    for name in request.wanted:
-        tensor = variant.tensors[name]
-        shapes[name] = shapes.get(tensor.name, shape_of(tensor, dims))
+def _rules(kernel: Kernel, arguments: tuple[Any, ...]) -> Iterator[Rule]:
+    schema = kernel.schema
+    specs, scalars = arguments[: schema.params.start], arguments[schema.params.start :]
+    request = kernel.request([*(None if spec is None else _outline(spec) for spec in specs), *scalars])
+    axes, frame = schema.signature.variants[request.position].axes, request.frame
 
     def rule(placements: dict[str, Placement]) -> Rule:
-        given = zip(schema.tensors, arguments, strict=False)
+        given = zip(schema.tensors, specs, strict=True)
         inputs = [None if spec is None else placements.get(name, Replicate()) for name, spec in given]
-        scalars = [None] * (len(arguments) - len(inputs))
-        return [placements.get(name, Replicate()) for name in schema.results], [*inputs, *scalars]
+        return [placements.get(name, Replicate()) for name in schema.results], inputs + [None] * len(scalars)
 
+    shards: dict[tuple[int, int, int], dict[str, Placement]] = {}
+    for name in (*request.given, *frame.written):
+        for position, dim in enumerate(frame.dimensions[name]):
+            if dim.length > 1 and dim.axis >= 0 and axes[dim.axis].independent:
+                shards.setdefault((dim.axis, dim.slot, dim.dim), {})[name] = Shard(position)
     yield rule({})
-    for axis in (axis.name for axis in variant.axes if axis.independent):
-        for offset in (offset for offset, size in enumerate(dims[axis]) if size > 1):
-            placements: dict[str, Placement] = {}
-            for name, shape in shapes.items():
-                dimension = _dimension(variant.tensors[name], shape, dims, axis, offset)
-                if dimension is not None:
-                    placements[name] = Shard(dimension)
-                elif name in request.wanted:
-                    # Every output has the axis, so this is a gradient, to which each shard adds its share.
-                    placements[name] = Partial()
-            yield rule(placements)
+    for origin in sorted(shards):
+        # Every output has the axis, so a result without it is a gradient, to which each shard adds its share.
+        yield rule({name: Partial() for name in frame.written} | shards[origin])
 
 
-def register_rules(operator: Any, schema: Schema) -> None:
-    register_sharding(operator)(lambda *arguments: list(_rules(schema, arguments)))
+def _outline(spec: Any) -> torch.Tensor:
+    """A tensor of the whole shape, on the mesh's device, with the memory of one element."""
+    return torch.empty((), dtype=spec.tensor_meta.dtype, device=spec.mesh.device_type).expand(spec.shape)
+
+
+def register_rules(operator: Any, kernel: Kernel) -> None:
+    register_sharding(operator)(lambda *arguments: list(_rules(kernel, arguments)))
     # DTensor caches rules by the arguments from the first integer on. Modes and absent tensors matter too.
     propagator = DTensor._op_dispatcher.sharding_propagator
     propagator.op_to_schema_info[operator] = RuntimeSchemaInfo(static_argnum=0)

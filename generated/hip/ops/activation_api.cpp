@@ -39,15 +39,15 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::x, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
 };
 
 constexpr TensorRule kBackward2[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::y, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

@@ -42,18 +42,18 @@ constexpr TensorRule kForward[] = {
     tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
     tensor(slot::y, {0, 1}, kResult),
     tensor(slot::h, {0, 1}, kResult),
-    tensor(slot::rstd, {0}, kResult | kOrFloat32),
+    tensor(slot::rstd, {0}, kResult | kOrFloat32 | kSaved),
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1}, kInput | kOptional),
-    tensor(slot::dh, {0, 1}, kInput | kOptional),
+    tensor(slot::dy, {0, 1}, kInput | kOptional).gradient_of(slot::y),
+    tensor(slot::dh, {0, 1}, kInput | kOptional).gradient_of(slot::h),
     tensor(slot::h, {0, 1}, kInput),
     tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
     tensor(slot::rstd, {0}, kInput | kOrFloat32),
-    tensor(slot::dx, {0, 1}, kResult),
-    tensor(slot::dresidual, {0, 1}, kResult),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32),
+    tensor(slot::dx, {0, 1}, kResult).gradient_of(slot::x),
+    tensor(slot::dresidual, {0, 1}, kResult).gradient_of(slot::residual),
+    tensor(slot::dweight, {1}, kResult | kOrFloat32).gradient_of(slot::weight),
 };
 
 constexpr PassRules kPasses[] = {

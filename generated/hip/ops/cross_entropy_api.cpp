@@ -38,15 +38,15 @@ constexpr TensorRule kForward[] = {
     tensor(slot::logits, {0, 1}, kInput),
     tensor(slot::target, {0}, kInput).of_type(DType::int64),
     tensor(slot::loss, {0}, kResult | kOrFloat32),
-    tensor(slot::lse, {0}, kResult | kOrFloat32),
+    tensor(slot::lse, {0}, kResult | kOrFloat32 | kSaved),
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dloss, {0}, kInput | kOptional | kOrFloat32),
+    tensor(slot::dloss, {0}, kInput | kOptional | kOrFloat32).gradient_of(slot::loss),
     tensor(slot::logits, {0, 1}, kInput),
     tensor(slot::target, {0}, kInput).of_type(DType::int64),
     tensor(slot::lse, {0}, kInput | kOrFloat32),
-    tensor(slot::dlogits, {0, 1}, kResult),
+    tensor(slot::dlogits, {0, 1}, kResult).gradient_of(slot::logits),
 };
 
 constexpr PassRules kPasses[] = {

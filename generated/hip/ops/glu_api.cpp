@@ -31,7 +31,7 @@ constexpr AxisRule kAxes[] = {
         .or_from({slot::dx}),
     run("halved", slot::x, at_param(param::dim), at_param(param::dim, 1))
         .or_from({slot::dx})
-        .split(Part::outer, at(2)),
+        .split("half", "lane", Part::outer, at(2)),
     run("inner", slot::x, at_param(param::dim, 1), kEnd)
         .or_from({slot::dx}),
 };
@@ -42,9 +42,9 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, inner(1), 2}, kInput | kOptional | kOrFloat32),
+    tensor(slot::dy, {0, inner(1), 2}, kInput | kOptional | kOrFloat32).gradient_of(slot::y),
     tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult),
+    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

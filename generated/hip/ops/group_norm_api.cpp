@@ -33,7 +33,7 @@ constexpr AxisRule kAxes[] = {
     run("channel", slot::x, at(1), at(2))
         .or_from({slot::y, slot::dy, slot::dx})
         .or_all_of({slot::weight, slot::bias, slot::dweight, slot::dbias})
-        .split(Part::outer, at_param(param::num_groups)),
+        .split("group", "member", Part::outer, at_param(param::num_groups)),
     run("pixel", slot::x, at(2), kEnd)
         .or_from({slot::y, slot::dy, slot::dx}),
 };
@@ -43,19 +43,19 @@ constexpr TensorRule kForward[] = {
     tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
     tensor(slot::bias, {1}, kInput | kOptional | kOrFloat32),
     tensor(slot::y, {0, 1, 2}, kResult),
-    tensor(slot::mean, {0, outer(1)}, kResult | kOrFloat32),
-    tensor(slot::rstd, {0, outer(1)}, kResult | kOrFloat32),
+    tensor(slot::mean, {0, outer(1)}, kResult | kOrFloat32 | kSaved),
+    tensor(slot::rstd, {0, outer(1)}, kResult | kOrFloat32 | kSaved),
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional),
+    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::x, {0, 1, 2}, kInput),
     tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
     tensor(slot::mean, {0, outer(1)}, kInput | kOrFloat32),
     tensor(slot::rstd, {0, outer(1)}, kInput | kOrFloat32),
-    tensor(slot::dx, {0, 1, 2}, kResult),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32),
-    tensor(slot::dbias, {1}, kResult | kOrFloat32),
+    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
+    tensor(slot::dweight, {1}, kResult | kOrFloat32).gradient_of(slot::weight),
+    tensor(slot::dbias, {1}, kResult | kOrFloat32).gradient_of(slot::bias),
 };
 
 constexpr PassRules kPasses[] = {

@@ -41,9 +41,9 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional),
+    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::y, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult),
+    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

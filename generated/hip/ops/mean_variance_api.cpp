@@ -50,10 +50,10 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dmean, {0, 1}, kInput | kOptional | kOrFloat32),
-    tensor(slot::dvariance, {0, 1}, kInput | kOptional | kOrFloat32),
+    tensor(slot::dmean, {0, 1}, kInput | kOptional | kOrFloat32).gradient_of(slot::mean),
+    tensor(slot::dvariance, {0, 1}, kInput | kOptional | kOrFloat32).gradient_of(slot::variance),
     tensor(slot::x, {0, 1, 2, 3}, kInput),
-    tensor(slot::dx, {0, 1, 2, 3}, kResult),
+    tensor(slot::dx, {0, 1, 2, 3}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

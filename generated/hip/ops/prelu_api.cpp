@@ -42,11 +42,11 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional),
+    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::x, {0, 1, 2}, kInput),
     tensor(slot::weight, {1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::dx, {0, 1, 2}, kResult),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32 | kBroadcast | kBlended).like(slot::weight),
+    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
+    tensor(slot::dweight, {1}, kResult | kOrFloat32 | kBroadcast | kBlended).gradient_of(slot::weight),
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,7 +23,7 @@ constexpr AxisRule kAxes[] = {
         .or_from({slot::y, slot::dy, slot::dx}),
     run("feature", slot::x, at(-1), kEnd)
         .or_from({slot::y, slot::dy, slot::dx})
-        .split(Part::outer, at(2)),
+        .split("side", "pair", Part::outer, at(2)),
 };
 
 constexpr TensorRule kForward[] = {
@@ -34,10 +34,10 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1}, kInput | kOptional),
+    tensor(slot::dy, {0, 1}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::cos, {0, 1}, kInput | kOrFloat32 | kBroadcast),
     tensor(slot::sin, {0, 1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::dx, {0, 1}, kResult),
+    tensor(slot::dx, {0, 1}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

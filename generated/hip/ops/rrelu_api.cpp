@@ -37,13 +37,13 @@ constexpr AxisRule kAxes[] = {
 constexpr TensorRule kForward[] = {
     tensor(slot::x, {0}, kInput),
     tensor(slot::y, {0}, kResult),
-    tensor(slot::noise, {0}, kResult),
+    tensor(slot::noise, {0}, kResult | kSaved),
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::noise, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
 };
 
 constexpr AxisRule kAxes2[] = {
@@ -57,9 +57,9 @@ constexpr TensorRule kForward2[] = {
 };
 
 constexpr TensorRule kBackward2[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::x, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

@@ -30,10 +30,10 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dloss, {0}, kInput | kOptional),
+    tensor(slot::dloss, {0}, kInput | kOptional).gradient_of(slot::loss),
     tensor(slot::x, {0}, kInput),
     tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult | kBlended),
+    tensor(slot::dx, {0}, kResult | kBlended).gradient_of(slot::x),
 };
 
 constexpr AxisRule kAxes2[] = {
@@ -48,10 +48,10 @@ constexpr TensorRule kForward2[] = {
 };
 
 constexpr TensorRule kBackward2[] = {
-    tensor(slot::dloss, {}, kInput | kOptional | kOrFloat32),
+    tensor(slot::dloss, {}, kInput | kOptional | kOrFloat32).gradient_of(slot::loss),
     tensor(slot::x, {0}, kInput),
     tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult | kBlended),
+    tensor(slot::dx, {0}, kResult | kBlended).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

@@ -33,9 +33,9 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional),
+    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::y, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult | kBlended),
+    tensor(slot::dx, {0, 1, 2}, kResult | kBlended).gradient_of(slot::x),
 };
 
 constexpr AxisRule kAxes2[] = {

@@ -30,11 +30,11 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::gate, {0}, kInput),
     tensor(slot::up, {0}, kInput),
-    tensor(slot::dgate, {0}, kResult),
-    tensor(slot::dup, {0}, kResult),
+    tensor(slot::dgate, {0}, kResult).gradient_of(slot::gate),
+    tensor(slot::dup, {0}, kResult).gradient_of(slot::up),
 };
 
 constexpr PassRules kPasses[] = {

@@ -38,9 +38,9 @@ constexpr TensorRule kForward[] = {
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional),
+    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
     tensor(slot::x, {0}, kInput),
-    tensor(slot::dx, {0}, kResult),
+    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
 };
 
 constexpr PassRules kPasses[] = {

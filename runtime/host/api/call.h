@@ -33,6 +33,29 @@ struct LaunchChoice {
     int32_t row_lanes;
 };
 
+constexpr int kMaxRank = 64;
+
+/* `length` is tensors[slot].dims[dim] * times / over, or just `times` where slot is -1. With that origin, a
+   caller whose sizes are symbolic can ask with example values. */
+struct Dimension {
+    int64_t length, stride;
+    int64_t times, over;
+    int32_t axis; /* position in Variant.axes; -1 for a constant length */
+    int32_t slot, dim;
+};
+
+struct Description {
+    DType dtype;
+    int32_t rank;
+    Dimension dims[kMaxRank];
+};
+
+struct ShapeQuery {
+    uint64_t unwanted;    /* a bit for each slot whose result will be left out */
+    int32_t wide_outputs; /* makes the reduced outputs of a 16-bit call float32, as its statistics are */
+    Description* tensors; /* one for each slot; those that the variant lacks are left alone */
+};
+
 enum class Pass : int32_t { forward, backward };
 
 struct Call {
@@ -44,6 +67,7 @@ struct Call {
     size_t workspace_bytes;
     size_t* workspace_wanted;   /* if set, the call only reports its workspace size here */
     const LaunchChoice* choice; /* null but for tuning */
+    const ShapeQuery* shape_query; /* if set, the call only describes its tensors, and needs no handle */
 };
 
 } // namespace opsmith

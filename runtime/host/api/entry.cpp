@@ -2,6 +2,7 @@
 
 #include "descriptors.h"
 #include "host/launch/problem.h"
+#include "host/validate/describe.h"
 
 namespace opsmith {
 
@@ -34,7 +35,7 @@ int64_t count(const GivenTensor& tensor) {
 }
 
 CallBuilder::CallBuilder(const OpRules& op, Pass pass)
-    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr} {
+    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr, nullptr} {
     static_assert(kSlots == kMaxSlots);
     for (int slot = 0; slot < op.slots.count; ++slot) {
         tensors_[slot] = {nullptr, DType::none, 0, nullptr, nullptr, 1, 0};
@@ -102,7 +103,10 @@ int choose(const char* name, int number, std::initializer_list<int> numbers) {
 }
 
 miopenStatus_t serve_call(const char* name, const OpRules& op, miopenHandle_t handle, const Call* call) {
-    return guarded(name, [&] { serve(handle, {op, deref(call, "call"), op.slots.items, ~Set{0}, false}); });
+    return guarded(name, [&] {
+        const Request request = {op, deref(call, "call"), op.slots.items, ~Set{0}, false};
+        call->shape_query ? describe(request) : serve(handle, request);
+    });
 }
 
 } // namespace opsmith

@@ -18,11 +18,16 @@ struct Request {
     bool is_query() const { return call.workspace_wanted != nullptr; }
     bool described(int slot) const { return tensor(slot).dtype != DType::none; }
 
+    // Each interface words its refusals in its own way.
+    const char* wording(const char* for_c, const char* for_bindings) const {
+        return call.shape_query ? for_bindings : for_c;
+    }
+
     // The descriptor of a tensor that is left out is not looked at. An empty tensor needs no data.
     bool present(int slot) const {
         if (!described(slot)) return false;
         const TensorArgument& argument = tensor(slot);
-        if (argument.data || is_query()) return true;
+        if (argument.data || is_query() || call.shape_query) return true;
         for (int i = 0; i < argument.rank; ++i)
             if (argument.dims[i] == 0) return true;
         return false;

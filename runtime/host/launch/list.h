@@ -8,6 +8,7 @@ template <class T> struct List {
     int count = 0;
 
     constexpr List() = default;
+    constexpr List(const T* items, int count) : items(items), count(count) {}
     template <int N> constexpr List(const T (&array)[N]) : items(array), count(N) {}
     constexpr const T* begin() const { return items; }
     constexpr const T* end() const { return items + count; }

@@ -38,29 +38,9 @@ void check_param(const ParamRule& rule, ParamValue param) {
         refuse("%s is %g, but must be nonnegative", rule.name, value);
 }
 
-// The tensor whose type is that of the call, or -1. A float32 weight or statistic does not tell.
-int type_source(const Request& request) {
-    for (auto usable : {&Request::present, &Request::described})
-        for (bool flexible : {false, true})
-            for (const TensorRule& rule : request.rules().tensors) {
-                if (rule.dtype != DType::none || rule.is(kOrFloat32) != flexible) continue;
-                if (!(request.*usable)(rule.slot)) continue;
-                if (!flexible || request.tensor(rule.slot).dtype != DType::float32) return rule.slot;
-            }
-    return -1;
-}
-
-DType checked_type(const Request& request, const TensorRule& rule, DType call_type, int source) {
-    DType given = request.tensor(rule.slot).dtype;
-    const char* name = request.names[rule.slot];
-    if (rule.dtype != DType::none) {
-        if (given == rule.dtype || (given == DType::int8 && rule.dtype == DType::boolean)) return rule.dtype;
-        refuse("%s is %s, but must be %s", name, type_name(given), type_name(rule.dtype));
-    }
-    bool or_float32 = rule.is(kOrFloat32) && call_type != DType::float32;
-    if (given == call_type || (or_float32 && given == DType::float32)) return given;
-    refuse("%s is %s, but must be %s like %s%s", name, type_name(given), type_name(call_type),
-           request.names[source], or_float32 ? ", or float32" : "");
+[[noreturn]] void refuse_type(const Request& request, int slot, miopenStatus_t status, std::string demand) {
+    fail(status, request.wording("%s is %s, but must be %s", "`%s` is %s but must be %s"),
+         request.names[slot], type_name(request.tensor(slot).dtype), demand.c_str());
 }
 
 bool same_view(const Problem& problem, const View& a, const View& b) {
@@ -71,6 +51,39 @@ bool same_view(const Problem& problem, const View& a, const View& b) {
 }
 
 } // namespace
+
+int type_source(const Request& request, List<TensorRule> rules) {
+    for (auto usable : {&Request::present, &Request::described})
+        for (bool flexible : {false, true})
+            for (const TensorRule& rule : rules) {
+                if (rule.dtype != DType::none || rule.is(kOrFloat32) != flexible) continue;
+                if (!(request.*usable)(rule.slot)) continue;
+                if (!flexible || request.tensor(rule.slot).dtype != DType::float32) return rule.slot;
+            }
+    return -1;
+}
+
+DType call_type(const Request& request, int source) {
+    DType dtype = source < 0 ? DType::float32 : request.tensor(source).dtype;
+    if (is_float(dtype)) return dtype;
+    refuse_type(request, source, miopenStatusNotImplemented, "float16, bfloat16, float32 or float64");
+}
+
+DType checked_type(const Request& request, const TensorRule& rule, DType call_type, int source) {
+    DType given = request.tensor(rule.slot).dtype;
+    if (rule.dtype != DType::none) {
+        // MIOpen's descriptors have no bool.
+        bool stands_for_bool = given == DType::int8 && !request.call.shape_query;
+        if (given == rule.dtype || (stands_for_bool && rule.dtype == DType::boolean)) return rule.dtype;
+        refuse_type(request, rule.slot, miopenStatusBadParm, type_name(rule.dtype));
+    }
+    bool or_float32 = rule.is(kOrFloat32) && call_type != DType::float32;
+    if (given == call_type || (or_float32 && given == DType::float32)) return given;
+    const std::string quote = request.wording("", "`"), like = request.names[source < 0 ? rule.slot : source];
+    refuse_type(request, rule.slot, miopenStatusBadParm,
+                type_name(call_type) + (" like " + quote + like + quote) +
+                    (or_float32 ? ", or float32" : ""));
+}
 
 void check_arguments(const Request& request) {
     const Call& call = request.call;
@@ -101,12 +114,9 @@ void check_arguments(const Request& request) {
 }
 
 void set_views(const Request& request, const Shapes& shapes, Problem& problem) {
-    int source = type_source(request);
-    problem.dtype = source < 0 ? DType::float32 : request.tensor(source).dtype;
+    int source = type_source(request, request.rules().tensors);
+    problem.dtype = call_type(request, source);
     problem.params = request.call.params;
-    if (!is_float(problem.dtype))
-        fail(miopenStatusNotImplemented, "%s is %s, but must be float16, bfloat16, float32 or float64",
-             request.names[source], type_name(problem.dtype));
 
     Set laid_out = 0, dims[kMaxSlots];
     for (const TensorRule& rule : request.rules().tensors) {
@@ -122,11 +132,11 @@ void set_views(const Request& request, const Shapes& shapes, Problem& problem) {
             continue;
         }
         view.data = static_cast<char*>(tensor.data);
-        view.dtype = checked_type(request, rule, problem.dtype, source < 0 ? rule.slot : source);
+        view.dtype = checked_type(request, rule, problem.dtype, source);
         dims[rule.slot] = shapes.lay_out(rule, view);
         laid_out |= Set{1} << rule.slot;
-        int input = rule.shaped_like;
-        if (input >= 0 && contains(laid_out, input) && dims[input] != dims[rule.slot])
+        int input = rule.primal;
+        if (rule.is(kBroadcast) && input >= 0 && contains(laid_out, input) && dims[input] != dims[rule.slot])
             refuse("%s must have the shape of %s", request.names[rule.slot], request.names[input]);
     }
 }

@@ -45,9 +45,13 @@ struct AxisRule {
     Set spans = 0;            // tensors with this axis alone, which stand in after those
     Part sized = Part::whole; // of a split axis, the part whose size is given
     Bound size = {};
+    const char *outer_name = nullptr, *inner_name = nullptr;
     bool clipped = false;
     Bound clip_start = {}, clip_length = {};
 
+    constexpr const char* name_of(Part part) const {
+        return part == Part::whole ? name : part == Part::outer ? outer_name : inner_name;
+    }
     constexpr AxisRule or_from(std::initializer_list<int> slots) const {
         AxisRule rule = *this;
         rule.twins = set_of(slots);
@@ -58,8 +62,10 @@ struct AxisRule {
         rule.spans = set_of(slots);
         return rule;
     }
-    constexpr AxisRule split(Part part, Bound part_size) const {
+    constexpr AxisRule split(const char* outer, const char* inner, Part part, Bound part_size) const {
         AxisRule rule = *this;
+        rule.outer_name = outer;
+        rule.inner_name = inner;
         rule.sized = part;
         rule.size = part_size;
         return rule;
@@ -95,6 +101,7 @@ enum Trait : unsigned {
     kOrFloat32 = 4,  // it may be float32 in a call of any type
     kBroadcast = 8,  // it may lack dimensions
     kBlended = 16,   // its alpha and beta count
+    kSaved = 32,     // a result that is kept for the backward
 };
 
 struct TensorRule {
@@ -104,7 +111,7 @@ struct TensorRule {
     int pieces = 0;
     DType dtype = DType::none; // none for the type of the call
     double fill = 0;
-    int shaped_like = -1; // for the gradient of a broadcast input, that input's slot
+    int primal = -1; // for a gradient, the slot of its tensor
 
     constexpr bool is(Trait trait) const { return traits & trait; }
 
@@ -118,9 +125,9 @@ struct TensorRule {
         rule.fill = value;
         return rule;
     }
-    constexpr TensorRule like(int input) const {
+    constexpr TensorRule gradient_of(int slot) const {
         TensorRule rule = *this;
-        rule.shaped_like = input;
+        rule.primal = slot;
         return rule;
     }
 };

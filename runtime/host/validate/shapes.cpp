@@ -36,20 +36,20 @@ Wide value_of(const Request& request, Bound bound) {
     return Wide{bound.offset} + (bound.param < 0 ? 0 : request.call.params[bound.param].integer);
 }
 
-int position_in(const Request& request, int slot, Bound bound) {
-    int rank = request.tensor(slot).rank;
+int position_in(const Request& request, int slot, int rank, Bound bound) {
     if (bound.param < 0) return clamped(bound.offset < 0 ? bound.offset + rank : bound.offset, 0, rank);
     Index value = request.call.params[bound.param].integer;
     Wide position = Wide{value} + (value < 0 ? rank : 0) + bound.offset;
     if (value < -rank || value > rank || position < 0 || position > rank)
-        refuse("%s is %lld, which is out of range for %s, of rank %d", request.op.params[bound.param].name,
-               value, request.names[slot], rank);
+        refuse(request.wording("%s is %lld, which is out of range for %s, of rank %d",
+                               "%s=%lld is out of range, as `%s` has rank %d"),
+               request.op.params[bound.param].name, value, request.names[slot], rank);
     return static_cast<int>(position);
 }
 
 Run run_in(const Request& request, int slot, const AxisRule& rule) {
-    int start = position_in(request, slot, rule.start), stop = position_in(request, slot, rule.stop);
-    return {request.tensor(slot).dims + start, stop > start ? stop - start : 0};
+    const auto [start, stop] = run_of(request, rule, slot, request.tensor(slot).rank);
+    return {request.tensor(slot).dims + start, stop - start};
 }
 
 // A tensor that the pass leaves out or does not use is asked last, since its descriptor may hold anything.
@@ -80,6 +80,23 @@ Index contiguous_count(const TensorArgument& tensor) {
 
 } // namespace
 
+Positions run_of(const Request& request, const AxisRule& rule, int slot, int rank) {
+    int start = position_in(request, slot, rank, rule.start),
+        stop = position_in(request, slot, rank, rule.stop);
+    return {start, stop > start ? stop : start};
+}
+
+Index part_size(const Request& request, const AxisRule& rule, Index length) {
+    Index size = clamped(value_of(request, rule.size), INT64_MIN, INT64_MAX);
+    if (size > 0 && length % size == 0) return size;
+    const std::string param = rule.size.param < 0 ? "" : request.op.params[rule.size.param].name;
+    if (request.call.shape_query)
+        refuse("axis `%s` of `%s` has length %lld, which %lld%s does not divide", rule.name,
+               request.names[rule.tensor], length, size, param.empty() ? "" : (" (" + param + ")").c_str());
+    refuse("the axis %s has length %lld, which is not a multiple of %s%s%lld", rule.name, length,
+           param.c_str(), param.empty() ? "" : ", ", size);
+}
+
 Shapes::Shapes(const Request& request, Problem& problem) : request_(request), problem_(problem) {
     for (const TensorRule& rule : request.rules().tensors)
         in_use_ |= Set{request.present(rule.slot)} << rule.slot;
@@ -109,11 +126,7 @@ void Shapes::add_axis(const AxisRule& rule, Axis& axis, int& loop) {
     static constexpr int64_t kOne = 1;
     if (run.count == 0) run = {&kOne, 1};
     int divided = rule.sized == Part::outer ? 0 : run.count - 1;
-    Index size = clamped(value_of(request_, rule.size), INT64_MIN, INT64_MAX), length = run.dims[divided];
-    if (size <= 0 || length % size)
-        refuse("the axis %s has length %lld, which is not a multiple of %s%s%lld", rule.name, length,
-               rule.size.param < 0 ? "" : request_.op.params[rule.size.param].name,
-               rule.size.param < 0 ? "" : ", ", size);
+    Index length = run.dims[divided], size = part_size(request_, rule, length);
     bool sized_outer = rule.sized == Part::outer;
     if (sized_outer) add_factor(size, loop);
     for (int i = 0; i < run.count; ++i)

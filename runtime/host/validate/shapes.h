@@ -13,6 +13,15 @@ struct Window {
     Index start, length;
 };
 
+// The positions [start, stop) of an axis's dimensions in a tensor of that rank.
+struct Positions {
+    int start, stop;
+};
+Positions run_of(const Request& request, const AxisRule& rule, int slot, int rank);
+
+// The given size of a split axis's part, which must divide the length that is split.
+Index part_size(const Request& request, const AxisRule& rule, Index length);
+
 class Shapes {
 public:
     // Sets problem.rank and problem.dims, with clipped axes at their whole length.

@@ -7,7 +7,7 @@ from opsmith.run import Array, Builder, Op, Out
 from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(Axis("row", "logits", stop=-1, independent=True), Axis("cls", "logits", start=-1)),
+    axes=(Axis("row", "logits", independent=True), Axis("cls", "logits")),
     inputs=(Tensor("logits", ("row", "cls")), Tensor("target", ("row",), dtype="int64", partial=True)),
     outputs=(Tensor("loss", ("row",), partial=True),),
     saved=(Tensor("lse", ("row",), partial=True),),

@@ -4,20 +4,10 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Split, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(
-        Axis("outer", "x", stop=Bound("dim"), independent=True),
-        Axis(
-            "halved",
-            "x",
-            start=Bound("dim"),
-            stop=Bound("dim", offset=1),
-            split=Split("half", "lane", "half", 2),
-        ),
-        Axis("inner", "x", start=Bound("dim", offset=1), independent=True),
-    ),
+    axes=(Axis("outer", "x", independent=True), Axis("halved", "x"), Axis("inner", "x", independent=True)),
     inputs=(Tensor("x", ("outer", "halved", "inner")),),
     outputs=(Tensor("y", ("outer", "lane", "inner"), partial=True),),
     wrt=("x",),
@@ -41,6 +31,7 @@ class GluOp(Op[GluForward, GluBackward]):
         slots=("x", "y", "dy", "dx"),
         variants=(_VARIANT,),
         params=(Param("dim", "int32", default=-1),),
+        shape_params=("dim",),
     )
     result_types = (GluForward, GluBackward)
 

@@ -4,14 +4,10 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Split, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(
-        Axis("batch", "x", stop=1, independent=True),
-        Axis("channel", "x", start=1, stop=2, split=Split("group", "member", "group", Bound("num_groups"))),
-        Axis("pixel", "x", start=2),
-    ),
+    axes=(Axis("batch", "x", independent=True), Axis("channel", "x"), Axis("pixel", "x")),
     inputs=(
         Tensor("x", ("batch", "channel", "pixel")),
         Tensor("weight", ("channel",), partial=True, optional=True),
@@ -49,6 +45,7 @@ class GroupNormOp(Op[GroupNormForward, GroupNormBackward]):
         slots=("x", "weight", "bias", "y", "mean", "rstd", "dy", "dx", "dweight", "dbias"),
         variants=(_VARIANT,),
         params=(Param("num_groups", "int32"), Param("epsilon", "float", default=1e-05)),
+        shape_params=("num_groups",),
     )
     result_types = (GroupNormForward, GroupNormBackward)
 

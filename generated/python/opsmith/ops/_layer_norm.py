@@ -4,13 +4,10 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(
-        Axis("row", "x", stop=Bound("normalized_dim"), independent=True),
-        Axis("col", "x", start=Bound("normalized_dim")),
-    ),
+    axes=(Axis("row", "x", independent=True), Axis("col", "x")),
     inputs=(
         Tensor("x", ("row", "col")),
         Tensor("weight", ("col",), partial=True, optional=True),
@@ -43,6 +40,7 @@ class LayerNormOp(Op[LayerNormForward, LayerNormBackward]):
         slots=("x", "weight", "bias", "y", "mean", "rstd", "dy", "dx", "dweight", "dbias"),
         variants=(_VARIANT,),
         params=(Param("epsilon", "float", default=1e-05), Param("normalized_dim", "int32", default=-1)),
+        shape_params=("normalized_dim",),
     )
     result_types = (LayerNormForward, LayerNormBackward)
 

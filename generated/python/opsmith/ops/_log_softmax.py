@@ -4,14 +4,10 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(
-        Axis("batch", "x", stop=Bound("dim"), independent=True),
-        Axis("channel", "x", start=Bound("dim"), stop=Bound("dim", offset=1)),
-        Axis("pixel", "x", start=Bound("dim", offset=1), independent=True),
-    ),
+    axes=(Axis("batch", "x", independent=True), Axis("channel", "x"), Axis("pixel", "x", independent=True)),
     inputs=(Tensor("x", ("batch", "channel", "pixel")),),
     outputs=(Tensor("y", ("batch", "channel", "pixel")),),
     wrt=("x",),
@@ -35,6 +31,7 @@ class LogSoftmaxOp(Op[LogSoftmaxForward, LogSoftmaxBackward]):
         slots=("x", "y", "dy", "dx"),
         variants=(_VARIANT,),
         params=(Param("dim", "int32", default=1),),
+        shape_params=("dim",),
     )
     result_types = (LogSoftmaxForward, LogSoftmaxBackward)
 

@@ -4,14 +4,14 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
     axes=(
-        Axis("batch", "x", stop=1, independent=True),
-        Axis("channel", "x", start=1, stop=2, independent=True),
-        Axis("row", "x", start=2, stop=3, clip=(Bound("top"), Bound("height"))),
-        Axis("col", "x", start=3, clip=(Bound("left"), Bound("width"))),
+        Axis("batch", "x", independent=True),
+        Axis("channel", "x", independent=True),
+        Axis("row", "x"),
+        Axis("col", "x"),
     ),
     inputs=(Tensor("x", ("batch", "channel", "row", "col")),),
     outputs=(
@@ -46,6 +46,7 @@ class MeanVarianceOp(Op[MeanVarianceForward, MeanVarianceBackward]):
             Param("width", "int32", default=2147483647),
             Param("correction", "int32", default=0),
         ),
+        shape_params=("height", "left", "top", "width"),
     )
     result_types = (MeanVarianceForward, MeanVarianceBackward)
 

@@ -4,19 +4,13 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Blend, Builder, Op, Out
-from opsmith.signature import Axis, Bound, Param, Signature, Tensor, Variant
+from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
     axes=(
-        Axis("batch", "x", stop=Bound("channel_dim"), independent=True),
-        Axis(
-            "channel",
-            "x",
-            start=Bound("channel_dim"),
-            stop=Bound("channel_dim", offset=1),
-            independent=True,
-        ),
-        Axis("pixel", "x", start=Bound("channel_dim", offset=1), independent=True),
+        Axis("batch", "x", independent=True),
+        Axis("channel", "x", independent=True),
+        Axis("pixel", "x", independent=True),
     ),
     inputs=(
         Tensor("x", ("batch", "channel", "pixel")),
@@ -46,6 +40,7 @@ class PreluOp(Op[PreluForward, PreluBackward]):
         variants=(_VARIANT,),
         params=(Param("channel_dim", "int32", default=1),),
         blend=("dweight",),
+        shape_params=("channel_dim",),
     )
     result_types = (PreluForward, PreluBackward)
 

@@ -4,13 +4,10 @@
 from typing import NamedTuple
 
 from opsmith.run import Array, Builder, Op, Out
-from opsmith.signature import Axis, Signature, Split, Tensor, Variant
+from opsmith.signature import Axis, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(
-        Axis("token", "x", stop=-1, independent=True),
-        Axis("feature", "x", start=-1, split=Split("pair", "side", "side", 2)),
-    ),
+    axes=(Axis("token", "x", independent=True), Axis("feature", "x")),
     inputs=(
         Tensor("x", ("token", "feature")),
         Tensor("cos", ("token", "feature"), partial=True, broadcast=True),

@@ -6,23 +6,8 @@ from typing import Literal, NamedTuple
 from opsmith.run import Array, Blend, Builder, Op, Out
 from opsmith.signature import Axis, Mode, Signature, Tensor, Variant
 
-_VARIANT_0 = Variant(
-    axes=(
-        Axis("batch", "x", stop=1, independent=True),
-        Axis("channel", "x", start=1),
-        Axis("pixel", "x", stop=0, independent=True),
-    ),
-    inputs=(Tensor("x", ("batch", "channel", "pixel")),),
-    outputs=(Tensor("y", ("batch", "channel", "pixel")),),
-    wrt=("x",),
-    reads=("y",),
-)
-_VARIANT_1 = Variant(
-    axes=(
-        Axis("batch", "x", stop=1, independent=True),
-        Axis("channel", "x", start=1, stop=2),
-        Axis("pixel", "x", start=2, independent=True),
-    ),
+_VARIANT = Variant(
+    axes=(Axis("batch", "x", independent=True), Axis("channel", "x"), Axis("pixel", "x", independent=True)),
     inputs=(Tensor("x", ("batch", "channel", "pixel")),),
     outputs=(Tensor("y", ("batch", "channel", "pixel")),),
     wrt=("x",),
@@ -44,7 +29,7 @@ class SoftmaxOp(Op[SoftmaxForward, SoftmaxBackward]):
     signature = Signature(
         name="softmax",
         slots=("x", "y", "dy", "dx"),
-        variants=(_VARIANT_0, _VARIANT_1, _VARIANT_0, _VARIANT_1, _VARIANT_0, _VARIANT_1),
+        variants=(_VARIANT, _VARIANT, _VARIANT, _VARIANT, _VARIANT, _VARIANT),
         modes=(
             Mode("algorithm", ("fast", "accurate", "log"), default="accurate"),
             Mode("mode", ("instance", "channel"), default="channel"),

@@ -7,7 +7,7 @@ from opsmith.run import Array, Builder, Op, Out
 from opsmith.signature import Axis, Param, Signature, Tensor, Variant
 
 _VARIANT = Variant(
-    axes=(Axis("row", "x", stop=-1, independent=True), Axis("col", "x", start=-1)),
+    axes=(Axis("row", "x", independent=True), Axis("col", "x")),
     inputs=(Tensor("x", ("row", "col")), Tensor("weight", ("col",), partial=True, optional=True)),
     outputs=(Tensor("y", ("row", "col")),),
     saved=(Tensor("rstd", ("row",), partial=True),),

@@ -1,0 +1,45 @@
+"""Symbolic sizes. The library sees example values, and says where each length of a result comes from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from opsmith.run.abi import Dimension
+from opsmith.run.frame import Frame
+from opsmith.run.layout import View, dense_view
+
+# For a size that depends on data, and so has no example. Most sizes of a split axis's part divide it.
+_STAND_IN = 40320
+
+
+def _example(size: Any) -> int:
+    if not isinstance(size, torch.SymInt):
+        return int(size)
+    expr, hint = size.node.expr, size.node.hint
+    return int(expr.xreplace(dict.fromkeys(expr.free_symbols, _STAND_IN)) if hint is None else hint)
+
+
+def example_view(view: View) -> View:
+    return View(tuple(map(_example, view.shape)), tuple(map(_example, view.strides)), view.dtype)
+
+
+def symbolic_views(frame: Frame, slots: Sequence[str], given: Mapping[str, View]) -> dict[str, View]:
+    """The results, in terms of the given sizes. What held of the examples becomes the graph's guards."""
+
+    def length(dim: Dimension) -> Any:
+        size = 1 if dim.slot < 0 else given[slots[dim.slot]].shape[dim.dim]
+        return size * dim.times // dim.over
+
+    for name, view in given.items():
+        for size, dim in zip(view.shape, frame.dimensions[name], strict=True):
+            torch._check(size == length(dim))
+        # Results take over the order of an input's strides, which comparing them makes a guard.
+        sorted(stride for size, stride in zip(*view[:2], strict=True) if _example(size) > 1)
+
+    views = {}
+    for name in frame.written:
+        dims = frame.dimensions[name]
+        inner_first = sorted(range(len(dims)), key=lambda i: (dims[i].stride, dims[i].length > 1))
+        views[name] = dense_view(tuple(map(length, dims)), frame.views[name].dtype, inner_first)
+    return views
