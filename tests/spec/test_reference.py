@@ -2,8 +2,9 @@
 
 import re
 
-from opsmith.spec import declarations, layers, limits, parse_spec
+from opsmith.spec import limits, parse_spec
 from opsmith.spec.translate import FUNCTIONS
+from opsmith.spec.yaml import declarations, layers
 from support.processes import CHECKOUT
 from support.spec_text import refusal
 

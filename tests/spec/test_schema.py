@@ -7,8 +7,9 @@ import pytest
 import yaml
 
 from opsmith.paths import SPECS, catalogue_paths
-from opsmith.spec import c_api, declarations, layers, parser
+from opsmith.spec import c_api
 from opsmith.spec.model import ParamType
+from opsmith.spec.yaml import declarations, layers, parser
 from support.spec_text import refusal, spec_with
 
 jsonschema = pytest.importorskip("jsonschema")

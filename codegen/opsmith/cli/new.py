@@ -9,7 +9,7 @@ import typer
 from opsmith.errors import OpsmithError
 from opsmith.paths import SPECS
 from opsmith.render.environment import render_template
-from opsmith.spec.document import text_node
+from opsmith.spec.yaml.document import text_node
 
 
 def command(

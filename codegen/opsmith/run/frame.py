@@ -45,7 +45,7 @@ class Frame:
         self._pack = struct.Struct("".join("d" if p.is_float else "q" for p in signature.params)).pack
         self._workspace_bytes: dict[Handle, int] = {}
 
-        answers = (abi.Description * len(slots))(*[(abi.UNDESCRIBED,)] * len(slots))
+        answers = (abi.Description * len(slots))(*[abi.Description(abi.UNDESCRIBED)] * len(slots))
         skipped = sum(1 << slot for slot, name in enumerate(slots) if name in unwanted)
         self._tensors = self._tensors_type(*(_argument(name, known.get(name)) for name in slots))
         call = abi.Call(*self._head, self._tensors, self._params_type.from_buffer_copy(self._pack(*params)))

@@ -12,9 +12,9 @@ from itertools import pairwise
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
-from opsmith.spec.document import Node
 from opsmith.spec.refusals import INDEXING_HINT, PRODUCT_HINT, REFUSED_TOKENS, TOO_DEEP, TOO_MANY_TOKENS
 from opsmith.spec.wording import quoted
+from opsmith.spec.yaml.document import Node
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|\#[^\n]*|\\(?=\s))

@@ -5,10 +5,10 @@ from itertools import count
 
 from sympy import Expr, Symbol
 
-from opsmith.spec.declarations import loops_by_axis
 from opsmith.spec.expr import Axes, Condition, Size
 from opsmith.spec.measure import Measurer
 from opsmith.spec.model import Statement, Variant
+from opsmith.spec.yaml.declarations import loops_by_axis
 
 
 @dataclass(frozen=True)

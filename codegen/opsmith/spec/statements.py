@@ -6,13 +6,13 @@ from sympy import Symbol
 
 from opsmith.errors import SpecError
 from opsmith.spec.expr import Axes, axes_of
-from opsmith.spec.layers import Formula
 from opsmith.spec.lines import Line
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.shallow import in_parts
 from opsmith.spec.translate import translate
 from opsmith.spec.wording import listed, nearest, quoted, suggestion
+from opsmith.spec.yaml.layers import Formula
 
 
 def bind_forward(variant: Variant, blocks: Sequence[Sequence[Line]]) -> tuple[Statement, ...]:

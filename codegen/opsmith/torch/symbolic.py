@@ -33,7 +33,7 @@ def symbolic_views(frame: Frame, slots: Sequence[str], given: Mapping[str, View]
 
     for name, view in given.items():
         for size, dim in zip(view.shape, frame.dimensions[name], strict=True):
-            torch._check(size == length(dim))
+            torch._check(size == length(dim))  # type: ignore[no-untyped-call]
         # Results take over the order of an input's strides, which comparing them makes a guard.
         sorted(stride for size, stride in zip(*view[:2], strict=True) if _example(size) > 1)
 

@@ -10,10 +10,10 @@ from opsmith.render.c_api.dataflow import check_complete
 from opsmith.render.c_api.default_entries import default_entries
 from opsmith.render.c_api.prefix import STEMS, Prefix, with_stem
 from opsmith.render.c_api.prototypes import ModeEnum, Prototype, mode_enum
+from opsmith.render.c_api.rules import OpNames, rule_tables
 from opsmith.render.c_names import c_identifier
 from opsmith.render.c_text import c_string, wrapped
 from opsmith.render.environment import render_template
-from opsmith.render.rules import OpNames, rule_tables
 from opsmith.spec.c_api.enums import CORE_HEADER
 from opsmith.spec.entries import Entry
 from opsmith.spec.model import Spec

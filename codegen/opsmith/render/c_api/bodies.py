@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from opsmith.render.c_api.dataflow import arguments_read
 from opsmith.render.c_api.prototypes import Prototype, mode_enum
+from opsmith.render.c_api.rules import OpNames
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used
-from opsmith.render.rules import OpNames
 from opsmith.spec.c_api.enums import enumerators_for
 from opsmith.spec.c_api.signature import REAL_TYPES
 from opsmith.spec.entries import Argument, Assign, Require, Step, Term, When

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from opsmith.spec.c_api.signature import DESCRIPTOR_SUFFIX, REAL_TYPES, items_of, read_signature
 from opsmith.spec.c_api.steps import read_steps
-from opsmith.spec.document import Node
 from opsmith.spec.entries import PASSES, Argument, Assign, Entry, Require, Step, Term, When
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors
 from opsmith.spec.wording import quoted, suggestion
+from opsmith.spec.yaml.document import Node
 
 ENTRY_KEYS = (*PASSES, "query", "with", "doc", "const_descriptors")
 

@@ -7,11 +7,11 @@ from functools import partial
 from opsmith.errors import SpecError
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enumerators_for, enums
-from opsmith.spec.document import Node
 from opsmith.spec.entries import Argument, PassName
 from opsmith.spec.model import Mode, ParamType, Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
+from opsmith.spec.yaml.document import Node
 
 ErrorAt = Callable[[str, str], SpecError]
 

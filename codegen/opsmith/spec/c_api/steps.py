@@ -14,11 +14,11 @@ from opsmith.errors import SpecError
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enums, short_names
 from opsmith.spec.c_api.signature import REAL_TYPES, check_enum
-from opsmith.spec.document import Node
 from opsmith.spec.entries import Argument, Assign, PassName, Require, Step, Term, When
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
+from opsmith.spec.yaml.document import Node
 
 _Syntax = ast.expr | ast.stmt
 

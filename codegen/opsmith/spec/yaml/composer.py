@@ -7,8 +7,8 @@ import yaml
 
 from opsmith.errors import SpecError
 from opsmith.spec import limits
-from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted
+from opsmith.spec.yaml.source import Source
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 KEEP_LINES_HINT = "write it as a literal block (`|`), which keeps its line breaks"

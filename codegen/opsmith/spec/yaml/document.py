@@ -15,9 +15,9 @@ import yaml
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
-from opsmith.spec.composer import KEEP_LINES_HINT, compose
-from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted, suggestion
+from opsmith.spec.yaml.composer import KEEP_LINES_HINT, compose
+from opsmith.spec.yaml.source import Source
 
 Choice = TypeVar("Choice", bound=str)
 

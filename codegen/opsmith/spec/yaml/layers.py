@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from opsmith.spec import limits
-from opsmith.spec.document import Node, read_document
 from opsmith.spec.lines import Line, read_lines
 from opsmith.spec.refusals import TOO_MANY_TOKENS
-from opsmith.spec.source import Source
 from opsmith.spec.wording import quoted
+from opsmith.spec.yaml.document import Node, read_document
+from opsmith.spec.yaml.source import Source
 
 FORMAT = 1
 MODE_VALUE_KEYS = ("include", "axes", "inputs", "outputs", "saved", "forward", "backward")

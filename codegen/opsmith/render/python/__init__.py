@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from opsmith.render.c_names import camel
 from opsmith.render.environment import render_template
-from opsmith.render.python_table import signature_of
-from opsmith.render.python_text import WIDTH, Code, bracketed, docstring, literal
+from opsmith.render.python.table import signature_of
+from opsmith.render.python.text import WIDTH, Code, bracketed, docstring, literal
 from opsmith.signature import Direction, Signature, python_name, unused_name
 from opsmith.spec.model import Spec, Tensor
 

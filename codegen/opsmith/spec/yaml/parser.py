@@ -11,16 +11,16 @@ from opsmith.errors import SpecError
 from opsmith.paths import catalogue_paths
 from opsmith.spec import limits
 from opsmith.spec.c_api import parse_entries
-from opsmith.spec.declarations import read_param
-from opsmith.spec.document import Node, read_document, text_node
-from opsmith.spec.layers import MODE_VALUE_KEYS, SPEC_KEYS, Formula, Includer, Layer, merged, read_fields
 from opsmith.spec.lines import read_lines
 from opsmith.spec.model import Documented, Mode, Param, Spec, Variant, gradient_name
 from opsmith.spec.refusals import TOO_MANY_TOKENS
-from opsmith.spec.source import Source
 from opsmith.spec.statements import bind_formulas
-from opsmith.spec.variants import build_variant
 from opsmith.spec.wording import quoted
+from opsmith.spec.yaml.declarations import read_param
+from opsmith.spec.yaml.document import Node, read_document, text_node
+from opsmith.spec.yaml.layers import MODE_VALUE_KEYS, SPEC_KEYS, Formula, Includer, Layer, merged, read_fields
+from opsmith.spec.yaml.source import Source
+from opsmith.spec.yaml.variants import build_variant
 
 MODE_KEYS = ("values", "default")
 

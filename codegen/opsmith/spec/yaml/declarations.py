@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Literal, get_args
 
 from opsmith.errors import SpecError
-from opsmith.spec.document import Node
 from opsmith.spec.model import Axis, Bound, Clip, DType, Param, ParamType, Run, Split, Tensor
 from opsmith.spec.wording import listed, quoted, suggestion
+from opsmith.spec.yaml.document import Node
 
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 _RUN = re.compile(rf"({_NAME})\.shape(?:\[([^:]*)(:?)([^:]*)\])?")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
-from opsmith.spec.declarations import check_runs, loops_by_axis, read_axis, read_tensor
-from opsmith.spec.document import Node
-from opsmith.spec.layers import Layer, merged
 from opsmith.spec.model import Documented, Param, Variant, gradient_name
 from opsmith.spec.statements import bind_formulas, bind_forward
 from opsmith.spec.wording import quoted, suggestion
+from opsmith.spec.yaml.declarations import check_runs, loops_by_axis, read_axis, read_tensor
+from opsmith.spec.yaml.document import Node
+from opsmith.spec.yaml.layers import Layer, merged
 
 
 def build_variant(

@@ -1,0 +1,1 @@
+"""Reads the YAML of a spec: its files, keys, declarations and modes."""
