@@ -39,6 +39,10 @@ class SpecError(OpsmithError):
         return "\n".join(lines)
 
 
+class SpecWarning(UserWarning):
+    """Something in a spec that is accepted, but that its author should know of."""
+
+
 class BuildError(OpsmithError):
     """A toolchain is missing, or its compiler failed."""
 

@@ -11,6 +11,7 @@ INPUTS = {
     "v": "[row]",
     "target": "{axes: [row], dtype: int64}",
     "mask": "{axes: [row, col], dtype: bool}",
+    "byte": "{axes: [row, col], dtype: int8}",
 }
 PARAMS = {
     "a": "{type: float}",

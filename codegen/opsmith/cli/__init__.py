@@ -6,6 +6,7 @@ Exit status: 0 fine, 1 a check failed, 2 bad input.
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated, Any, NoReturn
@@ -28,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     # Unwinding, unlike the default action, stops the compilers and removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    # A traceback's file and line would be opsmith's own, and mean nothing to the user.
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         _application(arguments)(arguments, prog_name="opsmith")
     except SpecError as error:

@@ -1,7 +1,8 @@
 """Derives an op's backward from its forward.
 
-`stable` rewrites the forward, `sweep` differentiates it in reverse with the rules of `pullback`, `rewrite`
-puts the result in terms of what the backward may read, and `assemble` gives the final statements.
+`stable` rewrites the forward, `sweep` differentiates it in reverse with the rules of `pullback` and
+`guards`, `rewrite` puts the result in terms of what the backward may read, and `assemble` gives the final
+statements.
 """
 
 from dataclasses import dataclass

@@ -102,9 +102,9 @@ class Graph:
 
     def _is_exact(self, line: Statement) -> bool:
         """Whether the name holds its expression as it is, neither broadcast nor cut to an integer."""
-        return line.axes == self.axes(line.expr) and self._is_float(line.name)
+        return line.axes == self.axes(line.expr) and self.is_float(line.name)
 
-    def _is_float(self, name: str) -> bool:
+    def is_float(self, name: str) -> bool:
         return name not in self.variant.tensors or self.variant.tensors[name].is_float
 
     def _add(self, statement: Statement) -> None:
@@ -114,5 +114,5 @@ class Graph:
             self.reductions[statement.expr] = Symbol(statement.name)
         for name in dict.fromkeys(names_read(statement.expr)):
             self.users[name].append(statement.name)
-        if self.is_active(statement.expr) and self._is_float(statement.name):
+        if self.is_active(statement.expr) and self.is_float(statement.name):
             self.active.add(statement.name)

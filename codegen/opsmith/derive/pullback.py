@@ -8,6 +8,7 @@ from sympy import Expr, Mul, S, Symbol, exp, log, tanh
 from opsmith.derive.algebra import product, quotient, ungroup
 from opsmith.derive.axis_rules import pair_guard, partnered, summed
 from opsmith.derive.graph import Graph
+from opsmith.derive.guards import Corrections
 from opsmith.derive.signs import is_nonzero
 from opsmith.derive.terms import Term, restricted, scaled
 from opsmith.spec import expr as node
@@ -33,6 +34,7 @@ def pull_back(
     statement: Statement,
     adjoint: list[Term],
     graph: Graph,
+    corrections: Corrections,
     keep_small: Callable[[list[Term]], list[Term]] = list,
 ) -> Iterator[Contribution]:
     """`keep_small` may shorten the adjoint of each inner node, such as by naming it."""
@@ -51,8 +53,20 @@ def pull_back(
         value = Symbol(statement.name) if is_intermediate else expr
         for operand, share in _shares(expr, value, terms, graph):
             yield from visit(operand, share, axes)
+        for boundary, slope in corrections.get(expr, ()):
+            yield from visit(boundary.margin, _across(terms, boundary.test, Term.of(slope)), axes)
 
     return visit(statement.expr, adjoint, statement.axes)
+
+
+def _across(terms: list[Term], boundary: Expr, slope: Term) -> list[Term]:
+    """A guard often keeps a pole out, as that of log(t) at t = 0, so only what is finite passes."""
+    for own in ((boundary, True), *slope.guards):
+        terms = restricted(terms, own)
+    return [
+        Term(term.value, (*term.guards, (Less(node.Magnitude(ungroup(term.value)), S.Infinity), True)))
+        for term in scaled(terms, slope.value)
+    ]
 
 
 def _shares(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:

@@ -8,6 +8,7 @@ from sympy import Symbol
 from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
+from opsmith.derive.guards import corrections_of
 from opsmith.derive.pullback import pull_back
 from opsmith.derive.terms import Term
 from opsmith.spec.model import Statement, Variant, gradient_name
@@ -24,13 +25,14 @@ class Step:
 def steps_of(variant: Variant, forward: Sequence[Statement]) -> tuple[Step, ...]:
     graph = Graph(variant, forward)
     adjoints = {name: Symbol(gradient_name(name)) for name in (*variant.upstream, *variant.wrt)}
+    corrections = corrections_of((line.expr for line in forward), graph)
     steps = []
     for line in reversed(forward):
         if line.name not in adjoints or line.name not in graph.active:
             continue
         graph.gradients.add(adjoints[line.name].name)
         gains: dict[str, list[Term]] = {}
-        for gain in pull_back(line, [Term(adjoints[line.name])], graph):
+        for gain in pull_back(line, [Term(adjoints[line.name])], graph, corrections):
             gains.setdefault(gain.name, []).extend(summed(gain.terms, gain.over, graph))
         for name in gains:
             if name not in adjoints:

@@ -11,6 +11,7 @@ from opsmith.derive.algebra import names_read, node_count, nodes_of
 from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
+from opsmith.derive.guards import corrections_of
 from opsmith.derive.pullback import Contribution, pull_back
 from opsmith.derive.terms import Term, collected, condition_of, is_everywhere, shared_guards
 from opsmith.derive.vanish import vanishes
@@ -46,6 +47,7 @@ class Sweep:
         self.shifts: list[Statement] = []
         self._pending: defaultdict[str, dict[Axes, list[Term]]] = defaultdict(dict)
         self._named_at: defaultdict[str, list[Adjoint]] = defaultdict(list)
+        self._corrections = corrections_of((line.expr for line in graph.statements.values()), graph)
         variant = graph.variant
         for name in variant.upstream:
             self._receive(Contribution(name, [Term(Symbol(gradient_name(name)))], frozenset()))
@@ -61,7 +63,8 @@ class Sweep:
             self.shifts.append(statement)
             return
         keep_small = partial(self._kept_small, statement.name)
-        for contribution in pull_back(statement, self._merged(statement, terms), self.graph, keep_small):
+        adjoint = self._merged(statement, terms)
+        for contribution in pull_back(statement, adjoint, self.graph, self._corrections, keep_small):
             self._receive(contribution)
 
     def _receive(self, contribution: Contribution) -> None:

@@ -8,6 +8,7 @@ from sympy import Expr, S
 from opsmith.derive import Derivation
 from opsmith.derive.algebra import flat_sum, map_operands, nodes_of, ungroup
 from opsmith.derive.graph import Graph
+from opsmith.derive.limits import folded
 from opsmith.derive.signs import HOLDS_AT, signs_of
 from opsmith.spec import expr as node
 from opsmith.spec.model import Statement
@@ -67,7 +68,7 @@ class _Place:
                 return S(int(signs <= HOLDS_AT[type(expr)]))
         if self.side == 0 and expr == self.left:
             return self.right
-        return _folded(map_operands(expr, self._value))
+        return folded(map_operands(expr, self._value))
 
     def _signs(self, minuend: Expr, subtrahend: Expr) -> frozenset[int]:
         gap, margin = flat_sum(minuend, -subtrahend), flat_sum(self.left, -self.right)
@@ -76,19 +77,3 @@ class _Place:
         signs = signs_of(gap.xreplace({self.left: self.right}), self.graph)
         # Another boundary in the same place need not be met just beside it.
         return signs if self.side == 0 or 0 not in signs else frozenset(SIDES)
-
-
-def _folded(expr: Expr) -> Expr:
-    """Our own nodes do not evaluate themselves on numbers."""
-    if isinstance(expr, node.Negation) and expr.args[0].is_Number:
-        return 1 - expr.args[0]
-    if isinstance(expr, node.Both | node.Either):
-        deciding = S.Zero if isinstance(expr, node.Both) else S.One
-        open_ = [operand for operand in expr.args if operand != 1 - deciding]
-        if deciding in open_ or len(open_) < 2:
-            return deciding if deciding in open_ else next(iter(open_), 1 - deciding)
-    if isinstance(expr, node.Maximum | node.Minimum) and expr.args[0] == expr.args[1]:
-        return expr.args[0]
-    if isinstance(expr, node.Expm1 | node.Log1p | node.Magnitude) and expr.args[0] == 0:
-        return S.Zero
-    return expr

@@ -182,6 +182,13 @@ def names_in(expr: Expr) -> frozenset[str]:
     return frozenset().union(*map(names_in, operands_of(expr)))
 
 
+def unevaluated(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
+    """`xreplace`, but SymPy folds nothing."""
+    if expr in values or not expr.args:
+        return values.get(expr, expr)
+    return expr.func(*(unevaluated(argument, values) for argument in expr.args), evaluate=False)
+
+
 def axes_of(expr: Expr, scope: Mapping[str, Axes]) -> Axes:
     """The axes along which an expression varies. `scope` holds those of every name."""
     if expr.is_Symbol:

@@ -1,6 +1,6 @@
 """A parsed spec: frozen, checked data that every later stage reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -131,7 +131,8 @@ class Statement:
     """`name = expr`. A tensor's or gradient's `axes` are its loops, and `expr` broadcasts to them.
 
     `text` is the line as its author wrote it, and is empty for a derived statement. A backward's copy of a
-    line of the forward `recomputes` the name that it had there.
+    line of the forward `recomputes` the name that it had there. `written` is the text's tree before SymPy
+    cancelled anything in it; a copy made by `replace` has none.
     """
 
     name: str
@@ -140,6 +141,12 @@ class Statement:
     text: str = field(default="", compare=False)
     location: Location | None = field(default=None, compare=False)
     recomputes: str = field(default="", compare=False)
+    written: Expr | None = field(default=None, init=False, repr=False, compare=False)
+
+    def with_written(self, written: Expr) -> "Statement":
+        statement = replace(self)
+        object.__setattr__(statement, "written", written)
+        return statement
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Binds lines to a variant's names: the forward, and each documented formula."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from sympy import Symbol
 
@@ -10,7 +11,7 @@ from opsmith.spec.lines import Line
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.shallow import in_parts
-from opsmith.spec.translate import translate
+from opsmith.spec.translate import translate, translate_as_written
 from opsmith.spec.wording import listed, nearest, quoted, suggestion
 from opsmith.spec.yaml.layers import Formula
 
@@ -36,6 +37,9 @@ def bind_forward(variant: Variant, blocks: Sequence[Sequence[Line]]) -> tuple[St
             axes = variant.scope[line.target]
         statement = Statement(line.target, expr, axes, line.text, line.location)
         statements += in_parts(statement, names)
+        # Only a nesting that is past the limit before it cancels can fail here.
+        with suppress(SpecError):
+            statements[-1] = statements[-1].with_written(translate_as_written(line, names))
         names.define(line.target, statement)
     return tuple(statements)
 
@@ -100,7 +104,8 @@ def _bind_formula(formula: Formula, names: Namespace) -> Documented:
             axes |= variant.scope[target]
         elif target in variant.scope:
             name = names.fresh(target)
-        statements.append(Statement(name, expr, axes, line.text, line.location))
+        statement = Statement(name, expr, axes, line.text, line.location)
+        statements.append(statement.with_written(translate_as_written(line, names)))
         names.define(target, statements[-1])
     where = formula.node.key_location
     return Documented(formula.source, tuple(statements), gradients, formula.expect_wrong, formula.use, where)

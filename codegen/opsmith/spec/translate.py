@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
 
-from sympy import Expr, S
+from sympy import Dummy, Expr, S
 
 from opsmith.errors import SpecError
 from opsmith.spec import limits, scalars
 from opsmith.spec.axis_forms import AXIS_FORMS, AxisForms
-from opsmith.spec.expr import Both, Either, Equal, Less, LessEqual, Negation, Select
+from opsmith.spec.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, unevaluated
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.refusals import INDEXING_HINT, PRODUCT_HINT, REFUSED_FUNCTIONS, TOO_DEEP
@@ -39,6 +39,11 @@ def translate(line: Line, names: Namespace) -> Expr:
     return _Translator(line, names).value(line.tree)
 
 
+def translate_as_written(line: Line, names: Namespace) -> Expr:
+    """Every operation stays, so the result has a value only where the text has: `0 * log(x)` is not 0."""
+    return _Literal(line, names).value(line.tree)
+
+
 class _Translator:
     def __init__(self, line: Line, names: Namespace) -> None:
         self.line = line
@@ -60,8 +65,14 @@ class _Translator:
         self.names.measurer.measure(expr)
         return expr
 
+    def _apply(self, build: Callable[..., Expr], *operands: Expr) -> Expr:
+        return build(*operands)
+
+    def _body(self, node: ast.expr) -> Expr:
+        return self.value(node)
+
     def _fold(self, step: _Binary, values: list[Expr]) -> Expr:
-        return reduce(lambda left, right: self._measured(step(left, right)), values)
+        return reduce(lambda left, right: self._measured(self._apply(step, left, right)), values)
 
     def _build(self, node: ast.expr) -> Expr:
         match node:
@@ -72,13 +83,13 @@ class _Translator:
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
                 return self.value(operand)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return scalars.negate(self.value(operand))
+                return self._apply(scalars.negate, self.value(operand))
             case ast.UnaryOp(operand=operand):
                 return Negation(self._condition(operand))
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self._sum(node)
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-                return _ARITHMETIC[type(op)](self.value(left), self.value(right))
+                return self._apply(_ARITHMETIC[type(op)], self.value(left), self.value(right))
             case ast.BinOp(left, op, right) if type(op) in _LOGIC:
                 return _LOGIC[type(op)](self._condition(left), self._condition(right))
             case ast.BoolOp(op, operands):
@@ -124,7 +135,8 @@ class _Translator:
             signed.append((node.right, isinstance(node.op, ast.Sub)))
             node = node.left
         terms = [self.value(node)]
-        terms += [scalars.negate(self.value(t)) if minus else self.value(t) for t, minus in reversed(signed)]
+        for term, is_minus in reversed(signed):
+            terms.append(self._apply(scalars.negate, self.value(term)) if is_minus else self.value(term))
         blocks = [terms[at : at + limits.SUM_BLOCK] for at in range(0, len(terms), limits.SUM_BLOCK)]
         return self._fold(scalars.add, [self._fold(scalars.add, block) for block in blocks])
 
@@ -154,9 +166,11 @@ class _Translator:
             cause = f"too {'few' if count < builtin.fewest else 'many'} arguments for {quoted(name)}"
             raise self.line.error(node, cause, f"write `{name}({builtin.usage})`")
         if name in AXIS_FORMS:
-            return builtin.build(AxisForms(self.line, self.names, self.value), *node.args)
+            return builtin.build(AxisForms(self.line, self.names, self._body), *node.args)
         arguments = [(self._condition if name in CONNECTIVES else self.value)(item) for item in node.args]
-        return builtin.build(*arguments) if builtin.most else self._fold(builtin.build, arguments)
+        return (
+            self._apply(builtin.build, *arguments) if builtin.most else self._fold(builtin.build, arguments)
+        )
 
     def _unknown_function(self, node: ast.Call, name: str) -> SpecError:
         if name in self.names.values:
@@ -178,3 +192,16 @@ class _Translator:
         for chosen, condition in reversed(branches):
             result = self._measured(Select(condition, chosen, result))
         return result
+
+
+class _Literal(_Translator):
+    def _apply(self, build: Callable[..., Expr], *operands: Expr) -> Expr:
+        """SymPy sees one operation at a time, on unknowns that stand for its operands."""
+        if all(operand.is_number for operand in operands):
+            return build(*operands)
+        held = [own if own.is_number and own.is_finite and own != 0 else Dummy() for own in operands]
+        return unevaluated(build(*held), dict(zip(held, operands, strict=True)))
+
+    def _body(self, node: ast.expr) -> Expr:
+        body = self.value(node)
+        return Group(body) if body.is_Mul else body

@@ -3,12 +3,13 @@
 `symbolic` proves, `numeric` refutes, and `checker` weighs the two.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from opsmith.derive import backward_from, derive
-from opsmith.errors import SpecError
+from opsmith.errors import SpecError, SpecWarning
 from opsmith.spec.model import Documented, Spec, Statement, Variant
 from opsmith.verify.findings import Finding
 
@@ -47,13 +48,18 @@ def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
     chosen = next((formula for formula in variant.documented if formula.use), None)
     if chosen is None:
         return derive(variant).backward
-    if finding := _unproved(variant, chosen):
-        cause = f"`use: true` needs a proved formula, but {finding.gradient} is `{finding.verdict}`"
-        raise SpecError(cause, chosen.location, "; ".join(finding.details()))
+    texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
+    _require_proof(variant, chosen, texts)
     return backward_from(variant, chosen)
 
 
 @lru_cache(maxsize=64)
-def _unproved(variant: Variant, formula: Documented) -> Finding | None:
-    findings = verify_variant(variant, [formula])
-    return next((f for f in findings if not f.is_derivation and f.verdict != "proved"), None)
+def _require_proof(variant: Variant, formula: Documented, _texts: object) -> None:
+    """The texts belong to the cache's key, for formulas that SymPy folds alike compare equal."""
+    for finding in verify_variant(variant, [formula])[: len(formula.gradients)]:
+        if finding.verdict != "proved":
+            cause = f"`use: true` needs a proved formula, but {finding.gradient} is `{finding.verdict}`"
+            raise SpecError(cause, formula.location, "; ".join(finding.details()))
+        for warning in finding.warnings:
+            subject = f"{finding.label} {finding.gradient} has `use: true`"
+            warnings.warn(f"{formula.location}: warning: {subject}; {warning}", SpecWarning, stacklevel=1)

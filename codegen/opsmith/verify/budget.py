@@ -1,39 +1,40 @@
 """Limits on the work that one formula may take.
 
-The long loops report their work with `spend`. That needs no signal, so it holds on any thread.
+The long loops report their work with `spend`. No clock is read, so a verdict is the same on any machine under
+any load.
 """
 
-import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+# A time limit is turned into steps at this rate, which an idle core of today does not reach.
+STEPS_PER_SECOND = 400_000
+
 
 class OutOfTime(Exception):
-    """The time limit has passed."""
+    """The formula has used all the steps that its time limit stands for."""
 
 
 class OutOfSteps(Exception):
-    """A stage has used its share of steps. Unlike time, that happens at the same place in every run."""
+    """A stage has used its share of steps."""
 
 
 @dataclass
 class _Budget:
-    deadline: float
     steps: float
+    when_spent: type[Exception]
 
 
-_current: ContextVar[_Budget | None] = ContextVar("budget", default=None)
+_current: ContextVar[tuple[_Budget, ...]] = ContextVar("budgets", default=())
 
 
 @contextmanager
-def limited(*, seconds: float = math.inf, steps: float = math.inf) -> Iterator[None]:
-    """Run a block under these limits and under the deadline of any block round it."""
-    outer = _current.get()
-    deadline = min(time.monotonic() + seconds, outer.deadline if outer else math.inf)
-    token = _current.set(_Budget(deadline, steps))
+def limited(*, seconds: float | None = None, steps: float = 0) -> Iterator[None]:
+    """Run a block under a time limit or a stage's share, and under the limits of the blocks round it."""
+    own = _Budget(steps, OutOfSteps) if seconds is None else _Budget(seconds * STEPS_PER_SECOND, OutOfTime)
+    token = _current.set((*_current.get(), own))
     try:
         yield
     finally:
@@ -41,11 +42,7 @@ def limited(*, seconds: float = math.inf, steps: float = math.inf) -> Iterator[N
 
 
 def spend(steps: int) -> None:
-    budget = _current.get()
-    if budget is None:
-        return
-    budget.steps -= steps
-    if time.monotonic() > budget.deadline:
-        raise OutOfTime
-    if budget.steps < 0:
-        raise OutOfSteps
+    for budget in _current.get():
+        budget.steps -= steps
+        if budget.steps < 0:
+            raise budget.when_spent

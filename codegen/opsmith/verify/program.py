@@ -4,20 +4,38 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
-from sympy import Expr, Integer, S, Symbol
+from sympy import Expr, Integer, Pow, S, Symbol, log
 
-from opsmith.spec.expr import Both, Either, Equal, Less, LessEqual, Select, Size, names_in, operands_of
+from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.spec.expr import (
+    Both,
+    Either,
+    Equal,
+    Less,
+    LessEqual,
+    Log1p,
+    Select,
+    Size,
+    names_in,
+    operands_of,
+    unevaluated,
+)
 from opsmith.spec.model import Param, Statement, Tensor, Variant, gradient_name
 from opsmith.verify.budget import spend
 
 DERIVED = "derived."
 FORMULA = "formula."
+WRITTEN = "written."
 COMPARISONS = (Less, LessEqual, Equal)
 
 
 @dataclass(frozen=True)
 class Program:
-    """The two backwards keep their names apart from the forward's and each other's by a prefix."""
+    """The two backwards keep their names apart from the forward's and each other's by a prefix.
+
+    The formula stands as its author wrote it. So does a second copy of the forward, if SymPy's folding may
+    have given the forward values that its text lacks: the formula owes nothing there.
+    """
 
     variant: Variant
     definitions: Mapping[str, Expr]
@@ -30,7 +48,23 @@ class Program:
         for tensor in (*variant.outputs, *variant.saved):
             if tensor.dtype == "bool":
                 forward[tensor.name] = Select(forward[tensor.name], 1, 0)
-        return cls(variant, forward | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula))
+        if formula and any(map(_has_lost_hazards, variant.forward)):
+            kept = {name for name, tensor in variant.tensors.items() if not tensor.is_float}
+            forward |= _prefixed(WRITTEN, [line for line in variant.forward if line.name not in kept], True)
+        return cls(variant, forward | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula, True))
+
+    @cached_property
+    def written_outputs(self) -> tuple[Expr, ...]:
+        names = (WRITTEN + name for name in self.variant.upstream)
+        return tuple(Symbol(name) for name in names if name in self.definitions)
+
+    def dtype(self, name: str) -> str:
+        return str(self.params[name].type if name in self.params else self.variant.tensors[name].dtype)
+
+    def integer_range(self, name: str) -> range | None:
+        """The values of a param or a tensor of an integer type."""
+        row = ELEMENT_TYPES.get(self.dtype(name))
+        return range(row.limits[0], row.limits[1] + 1) if row and row.kind not in ("float", "bool") else None
 
     @cached_property
     def outputs(self) -> tuple[Expr, ...]:
@@ -69,7 +103,7 @@ class Program:
     @cached_property
     def labels(self) -> dict[str, str]:
         """The integer inputs that the forward matches with an index, each with that axis."""
-        integers = {name for name, tensor in self.tensors.items() if str(tensor.dtype).startswith("int")}
+        integers = set(filter(self.integer_range, self.tensors))
         return {
             label.name: index.name
             for node in self.nodes(self.outputs)
@@ -129,10 +163,21 @@ class Program:
         return operands_of(node)
 
 
-def _prefixed(prefix: str, statements: Sequence[Statement]) -> dict[str, Expr]:
+def _has_lost_hazards(line: Statement) -> bool:
+    return line.written is not None and _hazards(line.written) != _hazards(line.expr)
+
+
+def _hazards(expr: Expr) -> tuple[frozenset[str], int]:
+    """What could leave a line without a value: the names it reads, its logarithms, roots and divisions."""
+    powers = {node for node in expr.atoms(Pow) if not (node.exp.is_Integer and node.exp > 0)}
+    return names_in(expr), sum(not node.is_number for node in powers | expr.atoms(log, Log1p))
+
+
+def _prefixed(prefix: str, statements: Sequence[Statement], as_written: bool = False) -> dict[str, Expr]:
     renamed: dict[Expr, Expr] = {}
     definitions = {}
     for statement in statements:
-        definitions[prefix + statement.name] = statement.expr.xreplace(renamed)
+        expr = statement.written if as_written and statement.written is not None else statement.expr
+        definitions[prefix + statement.name] = unevaluated(expr, renamed)
         renamed[Symbol(statement.name)] = Symbol(prefix + statement.name)
     return definitions

@@ -9,7 +9,7 @@ from opsmith.verify.findings import Counterexample
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real, to_float, to_text
 from opsmith.verify.numeric.evaluate import Array
 from opsmith.verify.numeric.judge import Mismatch
-from opsmith.verify.numeric.points import Point, Space, positions
+from opsmith.verify.numeric.points import Point, Space
 
 MAX_DIGITS = 120
 MAX_LISTED = 12
@@ -63,9 +63,7 @@ def number_text(value: Fraction, digits: int = 45) -> str:
 
 
 def _index(space: Space, mismatch: Mismatch) -> dict[str, int]:
-    shape = mismatch.point.shape(space.scope[mismatch.gradient])
-    index = dict(zip(dict(shape), positions(shape)[mismatch.element], strict=True))
-    return {loop: index[loop] for loop in space.program.variant.tensors[mismatch.gradient].loops}
+    return {loop: mismatch.index[loop] for loop in space.program.variant.tensors[mismatch.gradient].loops}
 
 
 def _nested(

@@ -169,9 +169,9 @@ class Arithmetic:
     def cos(self, x: Real) -> Real:
         return self._wave(x)[0]
 
-    def truncate(self, x: Real) -> Real:
+    def truncate(self, x: Real, within: range) -> Real:
         self._note_argument(x)
-        return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
+        return mp.from_int(min(max(mp.to_int(x), within[0]), within[-1])) if is_finite(x) else NAN
 
     def _wave(self, x: Real) -> list[Real]:
         self._note_argument(x)

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-import sympy
 from sympy import Expr
 
-from opsmith.spec.expr import Both, Condition, Either, Log1p, MaxOver, Negation, Reduction, Select, Size
+from opsmith.spec.expr import Both, Condition, Either, MaxOver, Negation, Reduction, Select, Size
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
-from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
+from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
 from opsmith.verify.numeric.judge import Judge
-from opsmith.verify.numeric.points import Point
+from opsmith.verify.numeric.points import LONGEST_INDEXED, Point
 from opsmith.verify.numeric.roots import Line, round_number_between
 
 MAX_CONSTANTS = 8
@@ -44,8 +43,7 @@ class Boundaries:
         flags = [node.args[0] for node in nodes if isinstance(node, Select)]
         flags += [flag for node in nodes if isinstance(node, (Both, Either, Negation)) for flag in node.args]
         self._branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, Condition))
-        zeros = [node.args[0] for node in nodes if node.is_Pow or isinstance(node, (sympy.log, Log1p))]
-        watched = dict.fromkeys([*self._branches, *zeros])
+        watched = dict.fromkeys([*self._branches, *partial_operands(nodes)])
         self._depends = {node: self._variables(node) for node in watched}
         constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(watched) if n.is_Rational}
         self._constants = sorted(constants, key=lambda c: (-c.numerator * c.denominator, c))[:MAX_CONSTANTS]
@@ -121,8 +119,13 @@ class Boundaries:
             ]
         if self._space.is_laid_out_in_full(coordinate.name):
             # Each element along it costs time, so it gets long only where a constant calls for that.
-            values = [t for t in values if t <= 30 or t - 2 in self._constants]
-        return sorted({*values, *(-t for t in values)})
+            values = [t for t in values if not 30 < t <= LONGEST_INDEXED or t - 2 in self._constants]
+        values += [-t for t in values]
+        if coordinate.name in self._space.names and (
+            whole := self._judge.program.integer_range(coordinate.name)
+        ):
+            values = [min(max(t, Fraction(whole[0])), Fraction(whole[-1])) for t in values]
+        return sorted(set(values))
 
     def _variables(self, node: Expr) -> frozenset[str]:
         program = self._judge.program

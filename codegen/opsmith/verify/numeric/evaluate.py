@@ -1,9 +1,9 @@
 """Evaluates a program's expressions at a point."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import sympy
@@ -49,6 +49,16 @@ def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
     return Array(shape, list(map(function, *columns)))
 
 
+def partial_operands(candidates: Iterable[Expr]) -> list[Expr]:
+    """The values at whose zeros a divisor, a root or a logarithm may lose its own."""
+    found = [
+        (node, node.args[0])
+        for node in candidates
+        if node.is_Pow or isinstance(node, (sympy.log, nodes.Log1p))
+    ]
+    return [1 + nodes.Group(operand) if isinstance(node, nodes.Log1p) else operand for node, operand in found]
+
+
 class Evaluation:
     """With `branches_of`, every branch goes as it went in that evaluation, which is at a point close by.
 
@@ -86,9 +96,10 @@ class Evaluation:
         return self.value(Symbol(prefix + name)).spread(self.point.shape(self.program.variant.scope[name]))
 
     def is_in_domain(self) -> bool:
-        if ZERO in self.value(self.program.admitted).items:
-            return False
-        return all(is_finite(item) for output in self.program.outputs for item in self.value(output).items)
+        return ZERO not in self.value(self.program.admitted).items and self.has_values(self.program.outputs)
+
+    def has_values(self, names: Iterable[Expr]) -> bool:
+        return all(is_finite(item) for name in names for item in self.value(name).items)
 
     def margin(self, node: Expr) -> Array:
         """The value whose sign decides a branch."""
@@ -149,13 +160,19 @@ class Evaluation:
     def _name(self, symbol: Expr) -> Array:
         name, number = symbol.name, self.arithmetic.number
         if name in self.program.truncated:
-            return elementwise(self.arithmetic.truncate, self._decider.value(self.program.definitions[name]))
+            stored = partial(self.arithmetic.truncate, within=self.program.integer_range(name) or range(2))
+            return elementwise(stored, self._decider.value(self.program.definitions[name]))
         if name in self.program.definitions:
             return self.value(self.program.definitions[name])
         shape = self.point.shape(self.program.variant.scope[name])
-        values = self.point.values[name] if name in self.point.values else range(shape[0][1])
+        values = self.point.values[name] if name in self.point.values else self._indices(name)
         spend(len(values))
         return Array(shape, [number(value) for value in values])
+
+    def _indices(self, axis: str) -> Sequence[int]:
+        """The last index of a long axis stands in for the rest, until `far` has cut those into runs."""
+        indices = self.point.indices(axis)
+        return indices if axis in self.point.runs else [*indices[:-1], self.point.sizes[axis] - 1]
 
     def _signed(self, margin: Real, x: Real) -> Real:
         side = sign(margin)

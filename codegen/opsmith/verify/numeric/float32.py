@@ -93,7 +93,8 @@ def _failure(judge: Judge, point: Point, gradient: str) -> Mismatch | None:
         )
         if is_lost or not is_finite(error):
             kind = Kind.DIFFERS if is_finite(error) else Kind.SINGULAR
-            return Mismatch(kind, gradient, point, element, right[element], found[element])
+            index = point.index(variant.scope[gradient], element)
+            return Mismatch(kind, gradient, point, index, right[element], found[element])
     return None
 
 

@@ -1,11 +1,11 @@
 """Points at which to compare gradients: sizes, params and tensors, all exact rationals."""
 
 import random
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 
 from sympy import Symbol
@@ -17,6 +17,7 @@ Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each wi
 
 LONGEST_STORED = 8
 STORED_OF_LONG = 3
+LONGEST_INDEXED = 2048
 MAX_ELEMENTS = 20_000
 _SIZES = (
     (3, 2, 1),
@@ -42,19 +43,31 @@ def positions(shape: Shape) -> list[tuple[int, ...]]:
 class Point:
     """Along a long axis only `lengths[axis]` elements are stored, and the last stands for all the rest.
 
+    Along one of the axes in `runs`, each stored element stands for those from its index there up to the next.
     A param has one value. A tensor's values are in row-major order of its shape.
     """
 
     sizes: Mapping[str, int]
     lengths: Mapping[str, int]
     values: Mapping[str, tuple[Fraction, ...]]
+    runs: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+    def indices(self, axis: str) -> Sequence[int]:
+        """The index of each stored element."""
+        return self.runs.get(axis) or range(self.lengths[axis])
+
+    def index(self, axes: frozenset[str], element: int) -> dict[str, int]:
+        """Where a stored element of a tensor with these axes lies."""
+        places = zip(sorted(axes), positions(self.shape(axes))[element], strict=True)
+        return {axis: self.indices(axis)[place] for axis, place in places}
 
     def shape(self, axes: frozenset[str]) -> Shape:
         return tuple((axis, self.lengths[axis]) for axis in sorted(axes))
 
     def weights(self, shape: Shape) -> list[int]:
         """How many elements each stored one stands for."""
-        along = [[1] * (length - 1) + [self.sizes[axis] - length + 1] for axis, length in shape]
+        ends = (pairwise([*self.indices(axis), self.sizes[axis]]) for axis, _ in shape)
+        along = [[stop - start for start, stop in pairs] for pairs in ends]
         return [prod(counts) for counts in product(*along)]
 
     def with_values(self, name: str, values: tuple[Fraction, ...]) -> "Point":
@@ -78,7 +91,7 @@ class Space:
         }
 
     @cached_property
-    def _indexed(self) -> set[str]:
+    def indexed(self) -> set[str]:
         """The axes whose elements differ even when their values are equal."""
         drawn = {axis for node in self._nodes if isinstance(node, Uniform) for axis in node.axes}
         return drawn | (self._used & set(self.program.variant.loops))
@@ -92,20 +105,20 @@ class Space:
 
     def kind(self, name: str) -> str:
         """`real`, `integer` or `bool`."""
-        param = self.program.params.get(name)
-        declared = str(param.type if param else self.program.tensors[name].dtype)
-        return "bool" if declared == "bool" else "integer" if declared.startswith("int") else "real"
+        is_bool = self.program.dtype(name) == "bool"
+        return "bool" if is_bool else "integer" if self.program.integer_range(name) else "real"
 
     def is_laid_out_in_full(self, name: str) -> bool:
-        """Whether this axis, or one whose size this param gives, stores all of its elements."""
+        """Whether this axis, or one whose size this param gives, stores all of its elements if it can."""
         tied = [axis for axis, size in self.program.tied_sizes.items() if size.has(Symbol(name))]
-        return not self._indexed.isdisjoint([name, *tied])
+        return not self.indexed.isdisjoint([name, *tied])
 
     def admits(self, name: str, value: Fraction) -> bool:
         assume = self.program.params[name].assume if name in self.program.params else None
         if (assume and value < 0) or (assume == "positive" and value == 0):
             return False
-        return {"real": True, "integer": value.denominator == 1, "bool": value in (0, 1)}[self.kind(name)]
+        whole = self.program.integer_range(name) or range(2)
+        return self.kind(name) == "real" or (value.denominator == 1 and value.numerator in whole)
 
     def changed(self, point: Point, name: str, values: tuple[Fraction, ...]) -> Point | None:
         if not all(self.admits(name, value) for value in set(values)):
@@ -141,7 +154,7 @@ class Space:
             sizes = {axis: pattern[(i + count // len(_SIZES) * (i > 0)) % 3] for i, axis in enumerate(order)}
             for axis in generator.sample(order, len(order)):
                 is_long = sizes[axis] > LONGEST_STORED
-                if is_long and axis in self._indexed:
+                if is_long and axis in self.indexed:
                     sizes[axis] = 7
                 if prod(STORED_OF_LONG if n > LONGEST_STORED else n for n in sizes.values()) > 24:
                     sizes[axis] = 1
@@ -175,7 +188,9 @@ class Space:
             else:
                 sizes[axis] = int(size.xreplace({s: int(values[s.name][0]) for s in size.free_symbols}))
         lengths = {
-            axis: size if size <= LONGEST_STORED or axis in self._indexed else STORED_OF_LONG
+            axis: size
+            if size <= (LONGEST_INDEXED if axis in self.indexed else LONGEST_STORED)
+            else STORED_OF_LONG
             for axis, size in sizes.items()
         }
         is_usable = min(sizes.values(), default=1) >= 1 and prod(lengths.values()) <= MAX_ELEMENTS
@@ -203,10 +218,10 @@ class Space:
     def _element(self, generator: random.Random, name: str, point: Point, low: int, high: int) -> Fraction:
         if name in self.program.labels:
             return Fraction(generator.randrange(point.sizes[self.program.labels[name]]))
-        if self.kind(name) != "real":
-            return Fraction(
-                generator.random() < 0.65 if self.kind(name) == "bool" else generator.randint(low, high)
-            )
+        if whole := self.program.integer_range(name):
+            return Fraction(min(generator.randint(low, high), whole[-1]))
+        if self.kind(name) == "bool":
+            return Fraction(generator.random() < 0.65)
         # The denominator is a prime, so that no round constant of a formula is hit by chance.
         return low + (high - low) * Fraction(generator.randrange(1, 1009), 1009)
 

@@ -117,7 +117,7 @@ class Bounds:
     def _of_atom(self, atom: Atom) -> Signs:
         if atom.bound:
             return signs.of_reduction(self._for_all(atom.bound).signs(atom.argument))
-        if atom.kind is Kind.INDICATOR and atom.argument.is_integer:
+        if atom.kind is Kind.INDICATOR and (atom.argument.is_integer or atom.argument in self.facts):
             return frozenset(int(sign in atom.accepted) for sign in self.signs(atom.argument))
         return atom.signs if atom.same_sign_as is None else self.signs(atom.same_sign_as)
 
@@ -133,8 +133,8 @@ class Bounds:
         if power >= 1 and atom.kind in (Kind.ERF, Kind.SIN, Kind.COS, Kind.INDICATOR):
             room = POSITIVE if atom.kind is Kind.ERF else NONNEGATIVE
             yield from ((ONE - value, room), (ONE + value, room))
-        is_count = atom.kind is Kind.SUM and atom.is_integer and self._of_atom(atom) <= NONNEGATIVE
-        if power == 1 and (atom.kind is Kind.MAX or is_count):
+        only_grows = atom.kind is Kind.SUM and self._of_atom(atom) <= NONNEGATIVE
+        if power == 1 and (atom.kind is Kind.MAX or only_grows):
             yield value - atom.argument, NONNEGATIVE
         if power > 0 and atom.is_integer and self._of_atom(atom) == POSITIVE:
             yield value - ONE, NONNEGATIVE

@@ -168,12 +168,36 @@ class Case:
 
 
 def vanishes_thinly(poly: Poly) -> bool:
-    """Whether the polynomial is smooth in a real variable, and so is zero only on a set of measure zero."""
-    is_real = any(
-        atom.label is not None and not atom.is_integer and not atom.label.is_number
-        for atom in poly.deep_atoms
-    )
-    return is_real and not poly.contains(Kind.INDICATOR, Kind.MAX)
+    """Whether the polynomial is zero only on a set of measure zero, whatever the sizes and other integers.
+
+    That takes one that is smooth in a real variable, and that no value of the integers can make constant.
+    """
+    if poly.contains(Kind.INDICATOR, Kind.MAX) or not _reals_in(poly):
+        return False
+    if _reals_in(poly) == {atom for atom in poly.deep_atoms if atom.label and not atom.label.is_number}:
+        return True
+    for atom in filter(_varies, poly.atoms):
+        others = Poly.total(Poly.atom(other) for other in poly.atoms if other is not atom)
+        if _reals_in(Poly.atom(atom)) - _reals_in(others) or atom.kind is Kind.VARIABLE:
+            slopes = [slope for power, slope in poly.by_power(atom).items() if power]
+            if any(map(_is_seldom_zero, slopes)):
+                return True
+    return False
+
+
+def _reals_in(poly: Poly) -> set[Atom]:
+    return {atom for atom in poly.deep_atoms if atom.is_continuous}
+
+
+def _varies(atom: Atom) -> bool:
+    return atom.is_continuous or vanishes_thinly(atom.argument)
+
+
+def _is_seldom_zero(poly: Poly) -> bool:
+    if len(poly.terms) > 1:
+        return vanishes_thinly(poly)
+    ((monomial, _),) = poly.terms.items()
+    return all(power < 0 or 0 not in atom.signs or _varies(atom) for atom, power in monomial)
 
 
 def branches(case: Case, poly: Poly) -> Iterator[tuple[int, Case]]:

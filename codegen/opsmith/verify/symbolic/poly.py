@@ -50,6 +50,7 @@ class Atom:
     inner: frozenset["Atom"] = frozenset()
     label: Expr | None = None
     is_integer: bool = False
+    is_continuous: bool = False
     is_upstream: bool = False
     is_differentiated: bool = False
     relation: tuple[int, "Poly"] | None = field(default=None, repr=False)

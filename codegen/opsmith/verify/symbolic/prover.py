@@ -126,7 +126,7 @@ class _Proof:
             for forward in self._forward:
                 if not forward.holds(case, self._admitted):
                     return True
-                for output in self._program.outputs:
+                for output in (*self._program.outputs, *self._program.written_outputs):
                     forward.value(case, output)
         except (Undefined, Doubtful) as error:
             return isinstance(error, Undefined)

@@ -92,21 +92,20 @@ class Translator:
             return Poly.number(dict(self.sides)[name])
         if name in program.variant.loops:
             return case.rewrite(Poly.atom(case.atoms.indices[name]))
-        if name in program.params:
-            kind, is_integer = str(program.params[name].type), not program.params[name].is_float
-        else:
-            tensor = program.variant.tensors[name]
-            kind, is_integer = str(tensor.dtype), not tensor.is_float
-        is_upstream = name in program.tensors and name != program.tensors[name].name
+        is_bool, whole = program.dtype(name) == "bool", program.integer_range(name)
         value = self._variable(
             case,
             symbol,
-            signs=signs.NONNEGATIVE if kind == "bool" else self.evident(symbol),
-            is_integer=is_integer,
-            is_upstream=is_upstream,
+            signs=signs.NONNEGATIVE if is_bool else self.evident(symbol),
+            is_integer=is_bool or bool(whole),
+            is_continuous=not (is_bool or whole),
+            is_upstream=name in program.tensors and name != program.tensors[name].name,
             is_differentiated=name in program.variant.wrt,
         )
-        return ONE if kind == "bool" and case.holds(value, signs.POSITIVE) else value
+        if whole:
+            case.bounds.learn(value - Poly.number(whole.start), signs.NONNEGATIVE)
+            case.bounds.learn(Poly.number(whole.stop) - value, signs.POSITIVE)
+        return ONE if is_bool and case.holds(value, signs.POSITIVE) else value
 
     def _variable(self, case: Case, label: Expr, **traits: object) -> Poly:
         scope = self.program.variant.scope
@@ -180,7 +179,7 @@ class Translator:
         if isinstance(expr, nodes.Uniform):
             if any(self.value(case, operand).axes or operand.has(nodes.Partner) for operand in expr.operands):
                 raise Unsupported("a draw's seed varies along an axis")
-            draw = self._variable(case, expr, signs=signs.NONNEGATIVE)
+            draw = self._variable(case, expr, signs=signs.NONNEGATIVE, is_continuous=True)
             case.bounds.learn(ONE - draw, signs.POSITIVE)
             return draw
         assert isinstance(expr, nodes.Reduction)

@@ -1,0 +1,138 @@
+"""The slope across a guard: a branch that is taken only where two values are equal.
+
+`Piecewise((0, x == 0), (x * log(t), True))` is smooth at x = 0, so its slope there is log(t), and not the 0
+of the branch that is taken. Where both sides of a boundary meet the value on it with one slope, what the
+branch lacks of that slope is added. A jump, a kink and a pole get nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sympy import Expr, sign
+
+from opsmith.derive.algebra import flat_sum, map_operands, node_count, nodes_of, ungroup, with_operands
+from opsmith.derive.graph import Graph
+from opsmith.derive.limits import KINKED, NAMES_LOOKED_THROUGH, STEP, TESTS, lacking_slope, margin_of, on_side
+from opsmith.derive.signs import signs_of
+from opsmith.spec.expr import AxisNode, Condition, Equal, Reduction, group, operands_of
+
+MOST_NODES = 120
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where `variable` equals `place`. `test` says so in the forward's own words, and so rounds alike.
+
+    With `total`, a sum such as a squared norm, that holds for all of its terms at once.
+    """
+
+    variable: Expr
+    place: Expr
+    test: Expr = field(compare=False)
+    total: Expr | None = None
+
+    @property
+    def margin(self) -> Expr:
+        return self.variable - group(self.place)
+
+
+# For each node, the boundaries on which its selected branch lacks a part of the slope, each with that part.
+Corrections = Mapping[Expr, Sequence[tuple[Boundary, Expr]]]
+
+
+def corrections_of(lines: Iterable[Expr], graph: Graph) -> Corrections:
+    nodes = list(dict.fromkeys(node for line in lines for node in reversed(list(nodes_of(line)))))
+    tests: defaultdict[Boundary, list[Expr]] = defaultdict(list)
+    for node in nodes:
+        if type(node) in TESTS:
+            for boundary in _boundaries(margin_of(node), Equal(*(*node.args, 0)[:2]), graph):
+                tests[boundary].append(node)
+    found = defaultdict(list)
+    for boundary, own in tests.items():
+        if _may_guard(own, graph):
+            for node, slope in _lacking_slopes(nodes, boundary, own, graph):
+                found[node].append((boundary, slope))
+    return dict(found)
+
+
+def _may_guard(tests: Sequence[Expr], graph: Graph) -> bool:
+    """A lone `x > 0` puts its boundary with one side, and the mean that `Max` takes at a tie is right."""
+    first, *others = tests
+    if all(isinstance(test, KINKED) for test in tests):
+        return False
+    margin = ungroup(margin_of(first))
+    return bool(others) or isinstance(first, Equal) or not signs_of(margin, graph) >= {-1, 1}
+
+
+def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKED_THROUGH) -> list[Boundary]:
+    """The ways in which a margin comes to be 0, in terms of the earliest values that they can be put in."""
+    margin = ungroup(margin)
+    if not graph.is_active(margin):
+        return []
+    coefficient, rest = margin.as_coeff_Mul()
+    if coefficient != 1:
+        return _boundaries(rest, test, graph, depth)
+    # What never changes its sign has no slope at 0, and the chain rule through it may have no value there.
+    is_signed = signs_of(margin, graph) >= {-1, 1}
+    total = graph.definition(margin) or margin
+    if isinstance(total, Reduction) and not is_signed:
+        return [replace(b, test=test, total=total) for b in _boundaries(total.body, test, graph, depth)]
+    if margin.is_Mul or margin.is_Pow or (not is_signed and not margin.is_Symbol):
+        parts = () if isinstance(margin, AxisNode) else margin.args[:1] if margin.is_Pow else margin.args
+        found = (b for part in parts for b in _boundaries(part, Equal(ungroup(part), 0), graph, depth))
+        return list(dict.fromkeys(found))
+    opened = _opened(margin, graph)
+    if depth and opened != margin and (earlier := _boundaries(flat_sum(opened), test, graph, depth - 1)):
+        return earlier
+    terms = [term.as_coeff_Mul() for term in (margin.args if margin.is_Add else [margin])]
+    for factor, variable in sorted(terms if is_signed else [], key=lambda t: (node_count(t[1]), str(t[1]))):
+        if variable.is_Mul:
+            factor, variable = sign(factor), abs(factor) * variable
+        place = flat_sum(variable, -group(margin) / factor)
+        if graph.is_active(variable) and not place.has(variable):
+            return [Boundary(variable, place, test)]
+    return []
+
+
+def _opened(expr: Expr, graph: Graph) -> Expr:
+    """With the names that it reads replaced by their definitions."""
+    if isinstance(expr, AxisNode) or not graph.is_active(expr):
+        return expr
+    definition = graph.definition(expr)
+    if definition is not None:
+        return expr if isinstance(definition, AxisNode) else group(definition)
+    return map_operands(expr, lambda operand: _opened(operand, graph))
+
+
+def _lacking_slopes(
+    nodes: Iterable[Expr], boundary: Boundary, tests: Sequence[Expr], graph: Graph
+) -> Iterator[tuple[Expr, Expr]]:
+    """Views each node just below the boundary, on it and just above it, as a function of `STEP` across it.
+
+    A node without views counts as a variable of its own, which the chain rule allows of any. Only the
+    boundary's own `tests` change sides, so that no other boundary adds the same slope again.
+    """
+    views = {boundary.variable: (group(boundary.place + STEP),) * 3}
+    for node in nodes:
+        if node == boundary.total and node.body in views:
+            views[node] = views[node.body]
+        if node in views or isinstance(node, AxisNode):
+            continue
+        if (definition := graph.definition(node)) in views and (
+            graph.is_active(node) or graph.is_condition(node)
+        ):
+            views[node] = views[definition]
+        if views.keys().isdisjoint(operands_of(node)):
+            continue
+        operands = zip(*(views.get(operand, (operand,) * 3) for operand in operands_of(node)), strict=True)
+        below, on, above = (
+            on_side(with_operands(node, viewed), side if node in tests or node.is_Pow else 0, graph)
+            for viewed, side in zip(operands, (-1, 0, 1), strict=True)
+        )
+        if max(map(node_count, (below, on, above))) > MOST_NODES:
+            continue
+        if not isinstance(node, Condition) and (slope := lacking_slope(below, on, above, graph)) != 0:
+            on = group(on) + group(slope) * STEP
+            yield node, slope
+        views[node] = below, on, above

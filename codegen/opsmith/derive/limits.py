@@ -1,0 +1,191 @@
+"""Values and slopes of an expression in `STEP`, as that goes to 0 from one side."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from sympy import Expr, S, Symbol, log, tanh
+
+from opsmith.derive.algebra import (
+    flat_sum,
+    map_operands,
+    names_read,
+    nodes_of,
+    tanh_of,
+    ungroup,
+    with_operands,
+)
+from opsmith.derive.graph import Graph
+from opsmith.derive.signs import HOLDS_AT, signs_of
+from opsmith.derive.vanish import vanishes
+from opsmith.spec import expr as node
+from opsmith.spec.expr import Equal, Less, Select, group, operands_of
+
+STEP = Symbol("<step>")
+_UNKNOWN = Symbol("<unknown>")
+KINKED = (node.Magnitude, node.Maximum, node.Minimum)
+TESTS = (*HOLDS_AT, *KINKED)
+HIGHEST_ORDER = 4
+MOST_CONDITIONS = 4
+NAMES_LOOKED_THROUGH = 4
+_AT_ZERO = {node.Expm1: 0, node.Log1p: 0, node.Magnitude: 0, node.Sigmoid: S.Half, node.Softplus: log(2)}
+
+
+class _NoLimitError(Exception):
+    pass
+
+
+def margin_of(test: Expr) -> Expr:
+    """The value whose sign decides a comparison, an `Abs`, a `Max` or a `Min`."""
+    return flat_sum(test.args[0], *(-other for other in test.args[1:]))
+
+
+def folded(expr: Expr) -> Expr:
+    """One node on operands that are numbers: our own nodes do not evaluate themselves."""
+    if type(expr) in HOLDS_AT and (gap := -margin_of(expr)).is_number and gap.is_comparable:
+        return S(int(int(bool(gap > 0)) - int(bool(gap < 0)) in HOLDS_AT[type(expr)]))
+    if isinstance(expr, node.Negation) and expr.args[0].is_Number:
+        return 1 - expr.args[0]
+    if isinstance(expr, node.Both | node.Either):
+        deciding = S.Zero if isinstance(expr, node.Both) else S.One
+        open_ = [operand for operand in expr.args if operand != 1 - deciding]
+        if deciding in open_ or len(open_) < 2:
+            return deciding if deciding in open_ else next(iter(open_), 1 - deciding)
+    if isinstance(expr, node.Maximum | node.Minimum) and expr.args[0] == expr.args[1]:
+        return expr.args[0]
+    return S(_AT_ZERO[type(expr)]) if type(expr) in _AT_ZERO and expr.args[0] == 0 else expr
+
+
+def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
+    """One node where `STEP` is tiny and has the sign `side`. No condition in the result reads `STEP`."""
+    if expr.is_Pow and side and not expr.exp.is_Integer:
+        scale, power = ungroup(expr.base).as_independent(STEP, as_Add=False)
+        if power.is_Pow and power.base == STEP and power.exp.is_even:
+            return scale**expr.exp * (side * STEP) ** (power.exp * expr.exp)
+    if type(expr) not in TESTS or not expr.has(STEP):
+        return folded(expr)
+    if isinstance(expr, KINKED):
+        first, second = (*expr.args, -group(expr.args[0]))[:2]
+        above, below = (
+            on_side(Less(*pair), side, graph) for pair in ((0, margin_of(expr)), (margin_of(expr), 0))
+        )
+        if isinstance(expr, node.Minimum):
+            above, below = below, above
+        return Select(above, first, Select(below, second, group(first + second) / 2))
+    gap = -margin_of(expr)
+    given = ((Less(0, side * STEP), True),)
+    try:
+        if side:
+            signs = signs_of(gap, graph, given)
+            if signs <= HOLDS_AT[type(expr)] or not signs & HOLDS_AT[type(expr)]:
+                return S(int(signs <= HOLDS_AT[type(expr)]))
+        orders = enumerate(islice(_derivatives(_plain(gap)), HIGHEST_ORDER if side else 1))
+        leading = next((side**order * value for order, value in orders if not _is_zero(value, graph)), S.Zero)
+    except _NoLimitError:
+        leading = _UNKNOWN
+    return folded(expr.func(0, _regrouped(leading)))
+
+
+def lacking_slope(below: Expr, on: Expr, above: Expr, graph: Graph, depth: int = MOST_CONDITIONS) -> Expr:
+    """By how much the slope of both sides exceeds that of `on`: 0 unless they meet it with one slope."""
+    if on in (below, above):
+        return S.Zero
+    views = (below, on, above)
+    condition = next((atom for view in views for atom in _conditions(view)), None)
+    try:
+        if condition is None:
+            left, right = (_slope_of_difference(side, on, graph) for side in (below, above))
+            return (
+                _regrouped(right) if _is_zero(left - right, graph) and not _is_zero(right, graph) else S.Zero
+            )
+        if depth == 0 or condition.has(_UNKNOWN):
+            return S.Zero
+    except _NoLimitError:
+        return S.Zero
+    slopes = []
+    for facts in ({condition: S.One} | _solved(condition), {condition: S.Zero}):
+        try:
+            below, on, above = (_replaced(view, facts) for view in views)
+            slopes.append(lacking_slope(below, on, above, graph, depth - 1))
+        except _NoLimitError:
+            slopes.append(S.Zero)
+    return Select(condition, *slopes)
+
+
+def _conditions(expr: Expr) -> Iterator[Expr]:
+    """The comparisons and flags that pick a branch, outside of reductions."""
+    if type(expr) in HOLDS_AT:
+        yield expr
+    elif not isinstance(expr, node.AxisNode):
+        flags = expr.args if isinstance(expr, node.Condition) else expr.args[: isinstance(expr, Select)]
+        yield from (flag for flag in flags if flag.is_Symbol)
+        for operand in expr.args:
+            yield from _conditions(operand)
+
+
+def _solved(condition: Expr) -> dict[Expr, Expr]:
+    """The values that an equality gives to names, as far as its form shows."""
+    if not isinstance(condition, Equal):
+        return {}
+    margin = ungroup(margin_of(condition).as_coeff_Mul()[1])
+    while isinstance(margin, node.Magnitude) or (margin.is_Pow and margin.exp.is_positive):
+        margin = ungroup(margin.args[0])
+    for factor, name in (term.as_coeff_Mul() for term in (margin.args if margin.is_Add else [margin])):
+        if name.is_Symbol and not (value := flat_sum(name, -group(margin) / factor)).has(name):
+            return {name: value}
+    return {}
+
+
+def _slope_of_difference(side: Expr, on: Expr, graph: Graph) -> Expr:
+    """The limit of (side - on) / STEP, by l'Hopital's rule."""
+    numerator, denominator = _plain(group(side) - group(on)).as_numer_denom()
+    pairs = zip(_derivatives(numerator), _derivatives(denominator * STEP), strict=False)
+    for top, bottom in islice(pairs, HIGHEST_ORDER + 1):
+        if not _is_zero(bottom, graph):
+            return top / bottom
+        if not _is_zero(top, graph):
+            break
+    raise _NoLimitError
+
+
+def _derivatives(expr: Expr) -> Iterator[Expr]:
+    """The value at 0, and then each derivative there."""
+    while True:
+        yield _plain(_replaced(expr, {STEP: S.Zero}))
+        if any(isinstance(part, Select) and part.has(STEP) for part in nodes_of(expr)):
+            raise _NoLimitError
+        expr = expr.diff(STEP)
+
+
+def _is_zero(expr: Expr, graph: Graph) -> bool:
+    definitions: dict[str, Expr] = {}
+    for _ in range(NAMES_LOOKED_THROUGH):
+        names = {name for read in (expr, *definitions.values()) for name in names_read(read)}
+        definitions = {
+            n: graph.statements[n].expr for n in names & graph.position.keys() if graph.is_float(n)
+        }
+    return vanishes(expr, definitions, graph)
+
+
+def _replaced(expr: Expr, values: dict[Expr, Expr]) -> Expr:
+    if expr in values or isinstance(expr, node.AxisNode):
+        return values.get(expr, expr)
+    if isinstance(expr, Select) and (condition := _replaced(expr.args[0], values)).is_Number:
+        return _replaced(expr.args[2 if condition == 0 else 1], values)
+    result = folded(map_operands(expr, lambda operand: _replaced(operand, values)))
+    if result.has(S.NaN, S.ComplexInfinity, S.ImaginaryUnit):
+        raise _NoLimitError
+    return result
+
+
+def _plain(expr: Expr) -> Expr:
+    """Without parentheses, so that SymPy's algebra sees through it."""
+    expr = ungroup(expr)
+    if expr in (S.Infinity, S.NegativeInfinity):
+        raise _NoLimitError
+    if not expr.args or isinstance(expr, node.AxisNode):
+        return expr
+    return (tanh_of if isinstance(expr, tanh) else expr.func)(*map(_plain, expr.args))
+
+
+def _regrouped(expr: Expr) -> Expr:
+    return with_operands(expr, map(_regrouped, operands_of(expr))) if operands_of(expr) else expr

@@ -1,0 +1,103 @@
+"""Verdicts that turn on one point, one size or one index, or on a value that folding would have hidden."""
+
+import math
+import time
+
+import pytest
+
+from opsmith.errors import SpecError, SpecWarning
+from opsmith.spec import parse_spec
+from opsmith.verify import kernel_backward, verify_variant
+from support.processes import OPSMITH, run
+from support.small_specs import documented_text, variant_of
+
+XLOGY = "y = Piecewise((0, x == 0), (x*log(z), True))"
+SILU = "y = x*sigmoid(x)", "dx = dy*(y + y/x*(1 - y))"
+
+
+def finding_on(forward, formula):
+    finding, *derivation = verify_variant(variant_of(forward, formula))
+    assert all(own.passes() for own in derivation)
+    return finding
+
+
+def test_formula_that_copies_a_guard_is_wrong():
+    example = finding_on(XLOGY, "dx = Piecewise((0, x == 0), (dy*log(z), True))").counterexample
+    assert example.inputs == {"x": [[0]], "z": [[2]], "dy": [[1]]}
+    assert (example.expected, example.found) == (pytest.approx(math.log(2)), 0)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "dx = 3*dy*exp(2*log(x))",
+        "dx = 3*dy*x*sqrt(x)**2",
+        "dx = 3*dy*x**2 + 0*log(x)",
+        "dx = 3*dy*x**2 + log(x) - log(x)",
+        "dx = 3*dy*x**1.5*x**0.5",
+        "u = sqrt(x); dx = 3*dy*x**2*u/u",
+        "dx = 3*dy*Mean(0*log(x), col) + 3*dy*x**2",
+    ],
+)
+def test_formula_is_judged_as_written(formula):
+    finding = finding_on("y = x**3", formula)
+    assert (finding.verdict, finding.counterexample.found) == ("wrong", None)
+    assert finding.counterexample.inputs["x"][0][0] < 0
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula", "place"),
+    [
+        ("y = x", "m = exp(x*(Size(col) - 77)) - 1; i = 1/m; dx = dy*m*i", "Size(col) = 77"),
+        ("y = x", "m = tanh(x*(k + 12)); dx = dy*m/m", "k = -12"),
+        ("y = x", "m = x*(col - 41); dx = dy*m/m", "dx[41]"),
+        ("y = x*(col < 100000)", "dx = dy", "dx[100000]"),
+        ("y = x", "dx = dy*(col != 3000000000)", "dx[3000000000]"),
+        ("r = Sum(x*(col < 70000), col)", "dx = dr", "dx[70000]"),
+        ("y = x*byte", "dx = dy*Min(byte, 126)", "byte = 127"),
+        ("y = x*byte", "dx = dy*Max(byte, -127)", "byte = -128"),
+    ],
+)
+def test_formula_that_fails_at_one_integer_is_wrong(forward, formula, place):
+    finding = finding_on(forward, formula)
+    assert finding.verdict == "wrong"
+    assert place in " ".join(finding.counterexample.text)
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula"),
+    [
+        (XLOGY, "dx = Piecewise((0, (x == 0) & (z <= 0)), (dy*log(z), True))"),
+        ("r = sqrt(Sum(x**2, col))", "dx = Piecewise((0, r == 0), (dr*x/r, True))"),
+        ("y = x*byte", "dx = dy*Min(byte, 127)"),
+        ("y = x*k", "dx = dy*k*(k < 2**31)"),
+        ("y = exp(3*log(x))", "dx = 3*dy*exp(2*log(x))"),
+    ],
+)
+def test_no_counterexample_lies_at_a_kink_or_outside_the_domain(forward, formula):
+    assert finding_on(forward, formula).verdict == "proved"
+
+
+def test_verdict_does_not_depend_on_the_clock(monkeypatch):
+    idle, hours = finding_on(*SILU), iter(range(0, 10**12, 3600))
+    for clock in ("time", "monotonic", "perf_counter", "process_time"):
+        monkeypatch.setattr(time, clock, lambda: next(hours))
+    assert finding_on(*SILU) == idle
+
+
+def test_generating_shows_the_warning_on_a_formula_in_use(tmp_path):
+    (tmp_path / "sample.yaml").write_text(documented_text(*SILU, "use: true"))
+    done = run(*OPSMITH, "generate", "sample.yaml", "--out", "out", cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("sample.yaml:")
+    assert line.endswith(finding_on(*SILU).warnings[0])
+
+
+def test_formulas_that_fold_alike_are_each_checked_before_use():
+    def backward(formula):
+        return kernel_backward(parse_spec(documented_text("y = x**2", formula, "use: true")).variants[0])
+
+    with pytest.warns(SpecWarning, match="gives NaN"):
+        backward("dx = 2*dy*x*x/x")
+    with pytest.raises(SpecError, match="`wrong`"):
+        backward("dx = 2*dy*sqrt(x)**2")
