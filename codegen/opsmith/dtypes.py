@@ -2,11 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+FIRST_OWN_CODE = 64
+
 
 class ElementType(NamedTuple):
     """`name` is NumPy's, ml_dtypes' and PyTorch's too.
 
-    `code` is the value of miopenDataType_t, or from 64 up where MIOpen lacks the type; `dlpack` is the
+    `code` is its miopenDataType_t, or FIRST_OWN_CODE and up where MIOpen lacks the type. `dlpack` is its
     DLDataTypeCode. `storage` is the C++ type of an integer, or a float's struct in runtime/device/formats.h.
     """
 
@@ -22,12 +24,16 @@ class ElementType(NamedTuple):
         return self.kind == "float"
 
     @property
+    def enumerator(self) -> str:
+        """Its name in the C++ enum DType."""
+        return "boolean" if self.name == "bool" else self.name
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and the largest value of a type that is no float."""
         count = 256**self.bytes
-        return {"signed": (-count // 2, count // 2 - 1), "unsigned": (0, count - 1), "bool": (0, 1)}[
-            self.kind
-        ]
+        ranges = {"signed": (-count // 2, count // 2 - 1), "unsigned": (0, count - 1), "bool": (0, 1)}
+        return ranges[self.kind]
 
 
 ELEMENT_TYPES = {

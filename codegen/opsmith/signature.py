@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from opsmith.dtypes import ELEMENT_TYPES
+
 Direction = Literal["forward", "backward"]
 Number = float | int | bool
 
@@ -42,7 +44,7 @@ class Tensor(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype is None or "float" in self.dtype
+        return self.dtype is None or ELEMENT_TYPES[self.dtype].is_float
 
 
 class Param(NamedTuple):

@@ -85,16 +85,16 @@ template <int kCount, class Real>
 OPSMITH_DEVICE void load_reals(const Operand& operand, const Index* offsets, Real* values) {
     if (!operand.data) {
         OPSMITH_EACH(i, kCount) values[i] = sizeof(Real) == 4 ? Real(operand.fill) : Real(operand.alpha);
-    } else if (operand.dtype == DType::float32) {
-        OPSMITH_EACH(i, kCount) values[i] = at<float>(operand, offsets[i]);
-    } else if (operand.dtype == DType::float64) {
-        OPSMITH_EACH(i, kCount) values[i] = Real(at<double>(operand, offsets[i]));
-    } else {
-        OPSMITH_EACH(i, kCount) {
-            const unsigned bits = at<unsigned short>(operand, offsets[i]);
-            const float half = Float16::widen(bits), brain = BFloat16::widen(bits);
-            values[i] = operand.dtype == DType::float16 ? half : brain;
-        }
+        return;
+    }
+    switch (operand.dtype) {
+#define OPSMITH_CASE(type, name, bytes, Format)                                                              \
+    case DType::type:                                                                                        \
+        OPSMITH_EACH(i, kCount) values[i] = Real(Format::widen(at<Format::Bits>(operand, offsets[i])));      \
+        return;
+        OPSMITH_FLOAT_TYPES(OPSMITH_CASE)
+#undef OPSMITH_CASE
+    default: OPSMITH_TRAP();
     }
 }
 
@@ -107,9 +107,12 @@ template <class Real> OPSMITH_DEVICE Real load_real(const Operand& operand, Inde
 OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
     if (operand.dtype == DType::none) return offset;
     if (!operand.data) return Index(operand.alpha);
-    if (operand.dtype == DType::int64) return at<Index>(operand, offset);
-    if (operand.dtype == DType::int32) return at<int>(operand, offset);
-    return at<signed char>(operand, offset);
+    switch (operand.dtype) {
+#define OPSMITH_CASE(type, name, bytes, Stored) case DType::type: return at<Stored>(operand, offset);
+        OPSMITH_INTEGER_TYPES(OPSMITH_CASE)
+#undef OPSMITH_CASE
+    default: OPSMITH_TRAP();
+    }
 }
 
 // With a beta of 0 the destination is not read: it may hold NaN. A result that is not blended keeps its bits.
@@ -126,13 +129,15 @@ OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value)
     if (!operand.data) return;
     value = blended<kBlends>(operand, offset, value);
     switch (operand.dtype) {
-    case DType::float32: at<float>(operand, offset) = float(value); break;
-    case DType::float16: at<unsigned short>(operand, offset) = Float16::narrow(float(value)); break;
-    case DType::bfloat16: at<unsigned short>(operand, offset) = BFloat16::narrow(float(value)); break;
-    case DType::float64: at<double>(operand, offset) = value; break;
-    case DType::int64: at<Index>(operand, offset) = Integers::unpack(value); break;
-    case DType::int32: at<int>(operand, offset) = int(Integers::unpack(value)); break;
-    default: at<signed char>(operand, offset) = static_cast<signed char>(Integers::unpack(value));
+#define OPSMITH_FLOAT(type, name, bytes, Format)                                                             \
+    case DType::type: at<Format::Bits>(operand, offset) = Format::narrow(value); break;
+#define OPSMITH_INTEGER(type, name, bytes, Stored)                                                           \
+    case DType::type: at<Stored>(operand, offset) = static_cast<Stored>(Integers::unpack(value)); break;
+        OPSMITH_FLOAT_TYPES(OPSMITH_FLOAT)
+        OPSMITH_INTEGER_TYPES(OPSMITH_INTEGER)
+#undef OPSMITH_FLOAT
+#undef OPSMITH_INTEGER
+    default: OPSMITH_TRAP();
     }
 }
 

@@ -2,7 +2,7 @@
 // of columns (the axes that it reduces, or all of them if it reduces none).
 #pragma once
 
-#include "types.h"
+#include "element_types.h"
 
 namespace opsmith {
 

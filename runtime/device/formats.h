@@ -1,4 +1,4 @@
-// The storage formats of the fast paths, and the 16-byte chunks in which they travel.
+// The storage formats of floats, and the 16-byte chunks in which they travel on the fast paths.
 // Narrowing rounds to nearest even and keeps NaN.
 #pragma once
 
@@ -12,6 +12,12 @@ struct Float32 {
     static constexpr DType kDType = DType::float32;
     static OPSMITH_DEVICE float widen(unsigned bits) { return bit_cast<float>(bits); }
     static OPSMITH_DEVICE unsigned narrow(float value) { return bit_cast<unsigned>(value); }
+};
+
+struct Float64 {
+    using Bits = double;
+    static OPSMITH_DEVICE double widen(double bits) { return bits; }
+    static OPSMITH_DEVICE double narrow(double value) { return value; }
 };
 
 // widen() reads the low half of a word, and widen_high() the high half.

@@ -1,7 +1,7 @@
 // The few words that differ between AMD, NVIDIA and the emulator.
 #pragma once
 
-#include "types.h"
+#include "element_types.h"
 
 #if defined(OPSMITH_EMULATOR)
 #include "emulator/emulator.h"
@@ -40,6 +40,12 @@
 
 #if !defined(__HIPCC_RTC__) && !defined(__HIP_DEVICE_COMPILE__) && !defined(__CUDA_ARCH__)
 #define OPSMITH_HOST_PASS
+#endif
+
+#if defined(OPSMITH_NVIDIA)
+#define OPSMITH_TRAP() (__trap(), __builtin_unreachable())
+#else
+#define OPSMITH_TRAP() __builtin_trap()
 #endif
 
 // A loop whose every turn is compiled on its own, so that the arrays it indexes can live in registers.

@@ -4,7 +4,7 @@ import ctypes
 import shutil
 from pathlib import Path
 
-from opsmith.paths import RUNTIME
+from opsmith.paths import GENERATED, RUNTIME
 
 SOURCES = Path(__file__).parent.parent / "toolchain" / "probe"
 
@@ -15,10 +15,11 @@ def write_probe_tree(root):
         "host/targets/*",
         "host/launch/problem.h",
         "host/api/call.h",
-        "device/types.h",
+        "host/api/type_info.h",
     ):
         for file in RUNTIME.glob(pattern):
             _copy(file, root / "hip" / file.relative_to(RUNTIME))
+    _copy(GENERATED / "hip/element_types.h", root / "hip/element_types.h")
     _copy(SOURCES / "probe.hip", root / "hip/ops/probe.hip")
     _copy(SOURCES / "probe.h", root / "include/probe.h")
     (root / "hip/exports.map").write_text("{ global: probe*; opsmithDevice*; local: *; };\n")

@@ -112,7 +112,7 @@ def _random(workload: Workload, name: str) -> torch.Tensor:
     if not tensor.is_float:
         # An integer input is most likely an index of an axis that it lacks.
         sizes = [size for loop, size in workload.geometry.sizes.items() if loop not in tensor.loops]
-        count = 2 if tensor.dtype in ("bool", "int8") else min(sizes, default=2)
+        count = 2 if dtype.itemsize == 1 else min(sizes, default=2)
         return torch.randint(count, shape, device="cuda").to(dtype)
     low, high = find_domain(workload.variant).intervals.get(name, (-math.inf, math.inf))
     empty = torch.empty(shape, device="cuda", dtype=dtype)

@@ -9,7 +9,8 @@ import numpy as np
 
 from opsmith.check.memory import LAYOUTS, Layout
 from opsmith.check.values import FLAVOURS, Flavour, is_side_tensor
-from opsmith.spec.model import FLOAT_DTYPES, Spec, Variant
+from opsmith.dtypes import CALL_TYPES
+from opsmith.spec.model import Spec, Variant
 
 # The sizes of one axis, of a second one, and of all others.
 Profile = tuple[int, int, int]
@@ -80,7 +81,7 @@ def random_case(variant: Variant, seed: int) -> Case:
     stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
     return Case(
         _affordable(variant, tuple(sizes)),
-        FLOAT_DTYPES[rng.integers(len(FLOAT_DTYPES))],
+        CALL_TYPES[rng.integers(len(CALL_TYPES))],
         LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
         FLAVOURS[rng.integers(len(FLAVOURS))] if rng.random() < 0.5 else "plain",
         stride_zero,
@@ -93,11 +94,11 @@ def random_case(variant: Variant, seed: int) -> Case:
 
 
 def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) -> Iterator[Case]:
-    for profile, dtype in itertools.product(_BASIC, FLOAT_DTYPES):
+    for profile, dtype in itertools.product(_BASIC, CALL_TYPES):
         yield Case(_sizings(variant, profile, rng)[0], dtype)
     for profile in _DEGENERATE:
         for sizes in _sizings(variant, profile, rng):
-            yield Case(sizes, FLOAT_DTYPES[rng.integers(len(FLOAT_DTYPES))])
+            yield Case(sizes, CALL_TYPES[rng.integers(len(CALL_TYPES))])
     yield Case(_sizings(variant, (1031, 3, 1), rng)[0], "float64")
     dtypes = itertools.cycle(rng.permutation(_FAST_DTYPES).tolist())
     for profile in _SCHEDULES + (_DEVICE_SCHEDULES if on_device else ()):
@@ -110,7 +111,7 @@ def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) ->
 
 
 def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    dtypes = itertools.cycle(rng.permutation(FLOAT_DTYPES).tolist())
+    dtypes = itertools.cycle(rng.permutation(CALL_TYPES).tolist())
 
     def basic(profile: Profile = _BASIC[0], dtype: str | None = None) -> Case:
         return Case(_sizings(variant, profile, rng)[0], dtype or next(dtypes))

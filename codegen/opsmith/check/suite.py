@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from opsmith.check.checker import WAVE_SIZES, Checker
 from opsmith.check.outcome import Outcome
 from opsmith.console import print_table, progress
+from opsmith.dtypes import CALL_TYPES
 from opsmith.loader import load_specs
-from opsmith.spec.model import FLOAT_DTYPES, Spec
+from opsmith.spec.model import Spec
 
 _FAILURES_SHOWN = 5
 
@@ -45,12 +46,12 @@ def print_summary(
             name,
             *(cells[name] for cells in notes.values()),
             outcome.cases,
-            *(f"{outcome.worst[dtype]:.2f}" if dtype in outcome.worst else "-" for dtype in FLOAT_DTYPES),
+            *(f"{outcome.worst[dtype]:.2f}" if dtype in outcome.worst else "-" for dtype in CALL_TYPES),
             f"{len(outcome.failures)} FAILED" if outcome.failures else "ok",
         ]
         for name, outcome in outcomes.items()
     ]
-    print_table(["op", *notes, "cases", *FLOAT_DTYPES, "result"], rows)
+    print_table(["op", *notes, "cases", *CALL_TYPES, "result"], rows)
     passed = sum(not outcome.failures for outcome in outcomes.values())
     calls, elements = sum(o.calls for o in outcomes.values()), sum(o.elements for o in outcomes.values())
     print("\nUnder each type stands the largest error, as a share of its tolerance.")

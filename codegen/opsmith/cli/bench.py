@@ -17,11 +17,12 @@ from opsmith.bench.workload import Workload, workload_of
 from opsmith.cli import CHECK_FAILED
 from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, assignments, spec_paths
 from opsmith.console import print_table, progress
+from opsmith.dtypes import CALL_TYPES
 from opsmith.errors import OpsmithError
 from opsmith.plan.tuning import Tuned, Tuning, load_tuning
 from opsmith.run import Op
 from opsmith.spec import load_specs
-from opsmith.spec.model import FLOAT_DTYPES, Spec
+from opsmith.spec.model import Spec
 
 Ops = Mapping[str, Op[Any, Any]]
 
@@ -37,7 +38,7 @@ def command(
         ),
     ] = None,
     dtype: Annotated[
-        str | None, typer.Option(metavar="|".join(FLOAT_DTYPES), help="The default is bfloat16.")
+        str | None, typer.Option(metavar="|".join(CALL_TYPES), help="The default is bfloat16.")
     ] = None,
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A param or a mode. Repeatable.")
@@ -54,9 +55,9 @@ def command(
     tuning: TuningOption = None,
 ) -> None:
     """Check the kernels, then time them against a copy of the same bytes and against their peers."""
-    if suite not in SUITES or dtype not in (None, *FLOAT_DTYPES):
+    if suite not in SUITES or dtype not in (None, *CALL_TYPES):
         raise OpsmithError(
-            f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(FLOAT_DTYPES)}"
+            f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(CALL_TYPES)}"
         )
     options = assignments("--param", param)
     workloads = [

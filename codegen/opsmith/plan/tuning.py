@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from opsmith.dtypes import CALL_TYPES
 from opsmith.errors import OpsmithError
-from opsmith.spec.model import FLOAT_DTYPES
 
 FORMAT = 1
 
@@ -61,7 +61,7 @@ def load_tuning(path: Path) -> Tuning:
 def _entry(entry: Any) -> Tuned:
     _expect_keys(entry, "an entry", {field.name for field in fields(Tuned)})
     _expect_keys(entry["choice"], "a choice", set(asdict(_LARGEST)))
-    for key, allowed in (("direction", ("forward", "backward")), ("dtype", FLOAT_DTYPES)):
+    for key, allowed in (("direction", ("forward", "backward")), ("dtype", CALL_TYPES)):
         if entry[key] not in allowed:
             raise ValueError(f"`{key}` is {entry[key]!r}; it must be one of {', '.join(allowed)}")
     for key in ("rows", "columns"):

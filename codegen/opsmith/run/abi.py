@@ -2,16 +2,6 @@
 
 from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
-DTYPE_CODES = {
-    "float16": 0,
-    "float32": 1,
-    "int32": 2,
-    "int8": 3,
-    "bfloat16": 5,
-    "float64": 6,
-    "int64": 9,
-    "bool": 64,
-}
 UNDESCRIBED = -1
 PASS_CODES = {"forward": 0, "backward": 1}
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.dtypes import CALL_TYPES, ELEMENT_TYPES
 from opsmith.errors import CallError
 from opsmith.run.dlpack import dlpack_operand
 from opsmith.run.layout import View
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, ITEM_BYTES, Operand, common_device, numpy_operand, numpy_type
+from opsmith.run.operand import HOST, Operand, common_device, numpy_operand, numpy_type
 from opsmith.run.places import DlpackPlace, Place, StagedPlace
 from opsmith.signature import Variant
 
@@ -50,11 +51,11 @@ def scalar_arrays(
         call_type = types[0][-1]
     else:
         own_types = [value.dtype.name for value in scalars.values() if isinstance(value, np.generic)]
-        call_type = next((name for name in own_types if "float" in name and name in ITEM_BYTES), "float64")
+        call_type = next((name for name in own_types if name in CALL_TYPES), "float64")
     arrays = {}
     for name, value in scalars.items():
         tensor = variant.tensors[name]
-        wide = tensor.partial and types and ITEM_BYTES[call_type] < 4
+        wide = tensor.partial and types and ELEMENT_TYPES[call_type].bytes < 4
         dtype = tensor.dtype or ("float32" if wide else call_type)
         try:
             arrays[name] = np.array(value, numpy_type(dtype))

@@ -4,23 +4,14 @@ import ctypes
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
 from opsmith.run.layout import View, dense_view
 from opsmith.run.memory import Allocation
 from opsmith.run.operand import HOST, Device, Operand, array_at, read_only, unsupported_type
 
 # DLDataType as (code, bits).
-_TYPES = {
-    "int8": (0, 8),
-    "int32": (0, 32),
-    "int64": (0, 64),
-    "uint8": (1, 8),
-    "float16": (2, 16),
-    "float32": (2, 32),
-    "float64": (2, 64),
-    "bfloat16": (4, 16),
-    "bool": (6, 8),
-}
+_TYPES = {name: (row.dlpack, 8 * row.bytes) for name, row in ELEMENT_TYPES.items()} | {"uint8": (1, 8)}
 _TYPE_NAMES = {codes: name for name, codes in _TYPES.items()}
 _DEVICE_TYPES = {"nvidia": 2, "amd": 10}
 # Pinned memory (3, 11) is the host's, and managed memory (13) NVIDIA's.

@@ -4,6 +4,7 @@ import ctypes
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.run import abi
 from opsmith.run.layout import View
 from opsmith.run.library import Handle, Library
@@ -14,7 +15,7 @@ from opsmith.signature import Direction, Number, Signature
 _EMPTY_ADDRESS = 256
 # `data` is a tensor's first word. Setting it as one is several times quicker than through ctypes.
 _WORDS_PER_TENSOR = ctypes.sizeof(abi.TensorArgument) // 8
-_TYPE_NAMES = {code: name for name, code in abi.DTYPE_CODES.items()}
+_TYPE_NAMES = {row.code: name for name, row in ELEMENT_TYPES.items()}
 
 
 class Frame:
@@ -88,8 +89,8 @@ class Frame:
 def _argument(name: str, view: View | None) -> abi.TensorArgument:
     if view is None:
         return abi.TensorArgument(dtype=abi.UNDESCRIBED, alpha=1)
-    if view.dtype not in abi.DTYPE_CODES:
+    if view.dtype not in ELEMENT_TYPES:
         raise unsupported_type(name, view.dtype)
     integers = ctypes.c_int64 * len(view.shape)
     dims, strides = integers(*view.shape), integers(*view.strides)
-    return abi.TensorArgument(None, abi.DTYPE_CODES[view.dtype], len(view.shape), dims, strides, 1, 0)
+    return abi.TensorArgument(None, ELEMENT_TYPES[view.dtype].code, len(view.shape), dims, strides, 1, 0)

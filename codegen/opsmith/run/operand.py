@@ -8,22 +8,23 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
-from opsmith.run.abi import DTYPE_CODES
 from opsmith.run.layout import View
 
-ITEM_BYTES = {name: 2 if name == "bfloat16" else np.dtype(name).itemsize for name in (*DTYPE_CODES, "uint8")}
+# A workspace has the type uint8.
+ITEM_BYTES = {name: row.bytes for name, row in ELEMENT_TYPES.items()} | {"uint8": 1}
 
 
 @cache
 def numpy_type(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    if hasattr(np, name):
         return np.dtype(name)
     # Importing it can take longer than all the rest of a load from the cache.
     import ml_dtypes
 
-    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-    return bfloat16
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 @cache
@@ -64,7 +65,7 @@ def common_device(devices: Mapping[str, AnyDevice]) -> AnyDevice:
 
 
 def unsupported_type(name: str, dtype: object) -> CallError:
-    return CallError(f"`{name}` has type {dtype}; the types are {', '.join(sorted(DTYPE_CODES))}")
+    return CallError(f"`{name}` has type {dtype}; the types are {', '.join(sorted(ELEMENT_TYPES))}")
 
 
 def read_only(name: str) -> CallError:

@@ -7,13 +7,12 @@ from typing import Literal
 
 from sympy import Expr
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import Location
 from opsmith.spec.entries import Entry
 from opsmith.spec.expr import Axes
 
-DType = Literal["float16", "bfloat16", "float32", "float64", "bool", "int8", "int32", "int64"]
 ParamType = Literal["float", "double", "int32", "int64", "bool"]
-FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 def gradient_name(name: str) -> str:
@@ -91,7 +90,7 @@ class Tensor:
     name: str
     axes: tuple[str, ...]
     loops: tuple[str, ...]
-    dtype: DType | None
+    dtype: str | None
     broadcast: bool
     default: float | None
     doc: str
@@ -99,7 +98,7 @@ class Tensor:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype is None or self.dtype in FLOAT_DTYPES
+        return self.dtype is None or ELEMENT_TYPES[self.dtype].is_float
 
 
 @dataclass(frozen=True)

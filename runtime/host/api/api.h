@@ -43,7 +43,7 @@ typedef enum {
     miopenStatusVersionMismatch = 10
 } miopenStatus_t;
 
-/** Element types. Ops compute on half, bfloat16, float and double. A bool tensor is described as int8. */
+/** Ops compute on half, bfloat16, float and double. Int8 also stands for one-byte types not listed. */
 typedef enum {
     miopenHalf = 0,
     miopenFloat = 1,

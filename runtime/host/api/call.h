@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "device/types.h"
+#include "type_info.h"
 
 namespace opsmith {
 

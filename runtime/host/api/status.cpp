@@ -42,6 +42,8 @@ void refuse(const char* format, ...) {
     throw error;
 }
 
+void unsupported(DType dtype) { refuse("element type %d is not supported here", static_cast<int>(dtype)); }
+
 miopenStatus_t report_failure(const char* function) noexcept {
     try {
         throw;

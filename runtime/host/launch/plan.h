@@ -31,7 +31,10 @@ struct ScalarSource {
 struct Holding {
     int narrow, wide;
 
-    int operator[](DType dtype) const { return dtype == DType::float32 ? wide : narrow; }
+    int operator[](DType dtype) const {
+        if (element_bytes(dtype) != 2 && dtype != DType::float32) unsupported(dtype);
+        return dtype == DType::float32 ? wide : narrow;
+    }
 };
 
 // What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
@@ -82,7 +85,9 @@ struct ByType {
     KernelAddress operator[](DType dtype) const {
         if (dtype == DType::float16) return float16;
         if (dtype == DType::bfloat16) return bfloat16;
-        return dtype == DType::float32 ? float32 : float64;
+        if (dtype == DType::float32) return float32;
+        if (dtype == DType::float64) return float64;
+        unsupported(dtype);
     }
 };
 

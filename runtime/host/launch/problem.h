@@ -18,18 +18,6 @@ struct Failure : std::runtime_error {
     Failure(Status status, const std::string& message) : std::runtime_error(message), status(status) {}
 };
 
-inline int element_bytes(DType dtype) {
-    switch (dtype) {
-    case DType::float64:
-    case DType::int64: return 8;
-    case DType::float32:
-    case DType::int32: return 4;
-    case DType::float16:
-    case DType::bfloat16: return 2;
-    default: return 1;
-    }
-}
-
 struct Dim {
     Index size; // never 1, but it may be 0
     int loop;   // position in Variant.loops

@@ -7,21 +7,8 @@
 namespace opsmith {
 namespace {
 
-const char* type_name(DType dtype) {
-    switch (dtype) {
-    case DType::float16: return "float16";
-    case DType::bfloat16: return "bfloat16";
-    case DType::float32: return "float32";
-    case DType::float64: return "float64";
-    case DType::int8: return "int8";
-    case DType::int32: return "int32";
-    case DType::int64: return "int64";
-    case DType::boolean: return "bool";
-    default: return "float8";
-    }
-}
-
-bool is_float(DType dtype) {
+// The types that kernels are compiled for: the members of ByType.
+bool is_call_type(DType dtype) {
     return dtype == DType::float16 || dtype == DType::bfloat16 || dtype == DType::float32 ||
            dtype == DType::float64;
 }
@@ -65,16 +52,17 @@ int type_source(const Request& request, List<TensorRule> rules) {
 
 DType call_type(const Request& request, int source) {
     DType dtype = source < 0 ? DType::float32 : request.tensor(source).dtype;
-    if (is_float(dtype)) return dtype;
+    if (is_call_type(dtype)) return dtype;
     refuse_type(request, source, miopenStatusNotImplemented, "float16, bfloat16, float32 or float64");
 }
 
 DType checked_type(const Request& request, const TensorRule& rule, DType call_type, int source) {
     DType given = request.tensor(rule.slot).dtype;
     if (rule.dtype != DType::none) {
-        // MIOpen's descriptors have no bool.
-        bool stands_for_bool = given == DType::int8 && !request.call.shape_query;
-        if (given == rule.dtype || (stands_for_bool && rule.dtype == DType::boolean)) return rule.dtype;
+        // A descriptor says int8 for a one-byte type that MIOpen lacks, such as bool.
+        bool goes_as_int8 = int(rule.dtype) >= kFirstOwnType && element_bytes(rule.dtype) == 1;
+        if (given == rule.dtype || (goes_as_int8 && given == DType::int8 && !request.call.shape_query))
+            return rule.dtype;
         refuse_type(request, rule.slot, miopenStatusBadParm, type_name(rule.dtype));
     }
     bool or_float32 = rule.is(kOrFloat32) && call_type != DType::float32;

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string
 from opsmith.render.needs import params_used, stand_ins
@@ -120,7 +121,7 @@ def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Itera
         shape = _braced(pieces[axis] for axis in tensor.axes)
         row = f"tensor({names.slot(name)}, {shape}, {' | '.join(t for t, holds in traits.items() if holds)})"
         if tensor.dtype:
-            row += f".of_type(DType::{'boolean' if tensor.dtype == 'bool' else tensor.dtype})"
+            row += f".of_type(DType::{ELEMENT_TYPES[tensor.dtype].enumerator})"
         if tensor.default and not is_result:
             row += f".filled_with({c_number(float(tensor.default))})"
         if tensor.name != name:

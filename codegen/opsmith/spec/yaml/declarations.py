@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Literal, get_args
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import SpecError
-from opsmith.spec.model import Axis, Bound, Clip, DType, Param, ParamType, Run, Split, Tensor
+from opsmith.spec.model import Axis, Bound, Clip, Param, ParamType, Run, Split, Tensor
 from opsmith.spec.wording import listed, quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 _RUN = re.compile(rf"({_NAME})\.shape(?:\[([^:]*)(:?)([^:]*)\])?")
 _BOUND = re.compile(rf"(?P<before>[-+]?[0-9]{{1,9}})?\+?(?P<param>{_NAME})?(?P<after>[-+][0-9]{{1,9}})?")
-_INTEGER_BITS = {"int32": 32, "int64": 64}
+_INTEGER_PARAMS = ("int32", "int64")
 _LARGEST_FLOAT = 3.4028235e38
 
 PARAM_KEYS = ("type", "default", "assume", "doc")
@@ -22,8 +23,7 @@ AXIS_KEYS = ("run", "split", "clip")
 RESULT_KEYS = ("axes", "dtype", "doc")
 INPUT_KEYS = (*RESULT_KEYS, "broadcast", "default")
 ASSUMPTIONS: tuple[Literal["positive", "nonnegative"], ...] = ("positive", "nonnegative")
-DTYPES: dict[str, DType] = {dtype: dtype for dtype in get_args(DType)}
-DTYPES |= {"half": "float16", "float": "float32", "double": "float64"}
+DTYPES = {name: name for name in ELEMENT_TYPES} | {"half": "float16", "float": "float32", "double": "float64"}
 
 
 def read_param(name: str, node: Node) -> Param:
@@ -41,9 +41,10 @@ def read_param(name: str, node: Node) -> Param:
 def _default(node: Node, kind: ParamType) -> float | int | bool:
     if kind == "bool":
         return node.boolean()
-    if kind in _INTEGER_BITS:
+    if kind in _INTEGER_PARAMS:
         value: float = node.integer()
-        fits = -(2 ** (_INTEGER_BITS[kind] - 1)) <= value < 2 ** (_INTEGER_BITS[kind] - 1)
+        least, largest = ELEMENT_TYPES[kind].limits
+        fits = least <= value <= largest
     else:
         value = node.number()
         fits = kind == "double" or math.isinf(value) or abs(value) <= _LARGEST_FLOAT
@@ -82,7 +83,7 @@ def _bound(text: str, node: Node, params: Mapping[str, Param]) -> Bound:
         hint = "write an integer, an integer param, or such a param plus or minus an integer"
         raise node.error(f"{quoted(text)} is not a bound", hint)
     param = match["param"]
-    integers = [name for name, known in params.items() if known.type in _INTEGER_BITS]
+    integers = [name for name, known in params.items() if known.type in _INTEGER_PARAMS]
     if param and param not in integers:
         where = node.locate(max(node.text().rfind(param), 0))
         raise SpecError(f"{quoted(param)} is not an integer param", where, suggestion(param, integers))
@@ -133,10 +134,10 @@ def read_tensor(name: str, node: Node, known: Mapping[str, tuple[str, ...]], is_
     return Tensor(name, tuple(axes), tuple(loops), dtype, broadcast, default, _doc(fields), node.key_location)
 
 
-def _fill(node: Node, dtype: DType | None) -> float:
+def _fill(node: Node, dtype: str | None) -> float:
     if dtype == "bool":
         return float(node.boolean())
-    return float(node.integer()) if dtype and dtype.startswith("int") else node.number()
+    return float(node.integer()) if dtype and not ELEMENT_TYPES[dtype].is_float else node.number()
 
 
 def check_runs(axes: tuple[Axis, ...], inputs: tuple[Tensor, ...]) -> None:
