@@ -106,7 +106,8 @@ template <class Real> OPSMITH_DEVICE Real load_real(const Operand& operand, Inde
 
 OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
     if (operand.dtype == DType::none) return offset;
-    if (!operand.data) return Index(operand.alpha);
+    // As a double, the largest int64 is one too large.
+    if (!operand.data) return operand.alpha < 0x1p63 ? Index(operand.alpha) : Index(~0ull >> 1);
     switch (operand.dtype) {
 #define OPSMITH_CASE(type, name, bytes, Stored) case DType::type: return at<Stored>(operand, offset);
         OPSMITH_INTEGER_TYPES(OPSMITH_CASE)

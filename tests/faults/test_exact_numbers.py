@@ -171,3 +171,34 @@ def test_any_stored_log_sum_exp_is_made_good():
     }
     dx = op.backward(np.float32([1]), **given, y=op.forward(**given).y).dx
     np.testing.assert_allclose(dx, [[*softmax([0, 1]), 0]], rtol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("lse", "factor"),
+    [
+        ("m = MaxOver(x, c); y = m / 2 + log(Sum(exp((x - m) / 2), c))", 0.5),
+        ("m = MaxOver(x, c); y = m + 2 * log(Sum(exp((x - m) / 2), c))", 1),
+        ("m = MaxOver(x / 2, c); y = 2 * (m + log(Sum(exp(x / 2 - m), c)))", 1),
+    ],
+)
+def test_a_log_sum_exp_with_a_temperature_is_made_good(lse, factor):
+    op = opsmith.load(declare("tempered", {"x": "rc"}, {"y": "r"}, lse, backward={"reads": ["x", "y"]}))
+    x = np.float32([[1e6, 1e6], [1e8, 1e8], [10002, 9999]])
+    dx = op.backward(np.ones(3, np.float32), x=x, y=op.forward(x=x).y).dx
+    np.testing.assert_allclose(dx, factor * softmax(x / 2), rtol=2e-6)
+
+
+def test_an_integer_default_is_exact_or_refused():
+    def with_default(default):
+        whole = {"axes": ["e"], "dtype": "int64"}
+        inputs = {"x": ["e"], "k": whole | {"default": default}}
+        return opsmith.declare(
+            "filled", axes={"e": "x.shape"}, inputs=inputs, outputs={"n": whole}, forward="n = k - (x > 0)"
+        )
+
+    assert opsmith.load(with_default(2**63 - 1)).forward(x=np.float32([0, 1])).n.tolist() == [
+        2**63 - 1,
+        2**63 - 2,
+    ]
+    with pytest.raises(opsmith.SpecError, match="would be rounded"):
+        opsmith.load(with_default(2**53 + 1))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import UnionType
 
-from sympy import Add, Expr, S, Symbol, log
+from sympy import Add, Expr, Mul, S, Symbol, log
 
 from opsmith.derive.algebra import map_operands, ungroup
 from opsmith.plan.numbers import Epsilon
@@ -47,7 +47,8 @@ class _Repair:
         rest = [term for term in terms if term != shift]
         if shift is None or not any(self._holds(term, log | nodes.Log1p, nodes.Reduction) for term in rest):
             return self._backward
-        self._copies[shift] = stored
+        maximum = next(part for part in Mul.make_args(shift) if self._holds(part, nodes.MaxOver, log))
+        self._copies[maximum] = stored * maximum / shift
         self._is_large = self._add("is_large", nodes.Less(S(_LARGE), nodes.Magnitude(stored)))
         excess = self._add("excess", self._copied(Add(*rest)))
         is_rounding = nodes.LessEqual(nodes.Magnitude(excess), Epsilon(stored))
@@ -58,9 +59,12 @@ class _Repair:
         return [*self._added, *(replace(line, expr=self._less(line.expr, lost)) for line in self._backward)]
 
     def _terms(self, expr: Expr) -> list[Expr]:
-        """The terms of a sum, seen through parentheses and through names of sums."""
+        """The terms of a sum, seen through parentheses, names of sums, and a factor such as a temperature."""
         opened = self._opened(expr)
-        return [term for part in opened.args for term in self._terms(part)] if opened.is_Add else [expr]
+        if opened.is_Add:
+            return [term for part in opened.args for term in self._terms(part)]
+        sums = [part for part in Mul.make_args(opened) if self._opened(part).is_Add]
+        return [opened / sums[0] * term for term in self._terms(sums[0])] if len(sums) == 1 else [expr]
 
     def _opened(self, expr: Expr) -> Expr:
         expr = ungroup(expr)
@@ -97,7 +101,7 @@ class _Repair:
         return Symbol(name)
 
     def _less(self, expr: Expr, lost: Symbol) -> Expr:
-        """Turns each e - L into (e - L) - lost, and L - e likewise."""
+        """Turns each e + k L into (e + k L) + k lost."""
         expr = map_operands(expr, lambda operand: self._less(operand, lost))
-        signs = [sign for sign in (1, -1) if expr.is_Add and sign * self._stored in expr.args]
-        return nodes.Group(expr) + signs[0] * lost if signs else expr
+        factor = expr.coeff(self._stored) if expr.is_Add else 0
+        return nodes.Group(expr) + factor * lost if factor != 0 else expr

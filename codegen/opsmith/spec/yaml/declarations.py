@@ -137,7 +137,12 @@ def read_tensor(name: str, node: Node, known: Mapping[str, tuple[str, ...]], is_
 def _fill(node: Node, dtype: str | None) -> float:
     if dtype == "bool":
         return float(node.boolean())
-    return float(node.integer()) if dtype and not ELEMENT_TYPES[dtype].is_float else node.number()
+    if dtype is None or ELEMENT_TYPES[dtype].is_float:
+        return node.number()
+    value = node.integer()
+    if abs(value) > 2**53 and float(value) != value != ELEMENT_TYPES[dtype].limits[1]:
+        raise SpecError(f"the default {value} would be rounded, as it is kept in a double", node.location)
+    return float(value)
 
 
 def check_runs(axes: tuple[Axis, ...], inputs: tuple[Tensor, ...]) -> None:
