@@ -56,13 +56,14 @@ class Slopes:
 
     def may_be_guarded(self, at: Evaluation, gradient: str, way: Direction) -> bool:
         """Whether a comparison selects a slope that neither side has, which the derivation may replace."""
-        if not any(
-            isinstance(node, COMPARISONS) and ZERO in at.margin(node).items for node in self._branches
-        ):
+        tied = [n for n in self._branches if not isinstance(n, MaxOver) and ZERO in at.margin(n).items]
+        if not any(isinstance(node, COMPARISONS) for node in tied):
             return False
         selected = self.of_branches(at, gradient, way)
         sides = (self._quotient(at, {self._inputs[gradient]: way}, side) for side in (1, -1))
-        return not any(_are_close(at, selected, slope) for slope in sides if is_finite(slope))
+        return len(tied) > 1 or not any(
+            _are_close(at, selected, slope) for slope in sides if is_finite(slope)
+        )
 
     def is_on_boundary(self, at: Evaluation) -> bool:
         """Whether a branch changes as the inputs move."""
