@@ -20,6 +20,7 @@ XLOGY = "y = Piecewise((0, x == 0), (x*log(t), True))"
         ("y = Piecewise((log(t), x == 0), ((t**x - 1)/x, True))", 0, math.log(2) ** 2 / 2),
         ("y = Piecewise((t, x == t), ((x + t)/2, True))", 2, 0.5),
         ("y = Piecewise((t*x, x > 0), (t*x, x < 0), (0, True))", 0, 2),
+        ("u = x*t; h = u/3; y = Piecewise((2, h == 2), (h, True))", 3, 2 / 3),
         ("y = sign(x)*log1p(Abs(x))", 0, 1),
         ("y = Piecewise((5, x == 0), (x*t, True))", 0, 0),
         ("y = Piecewise((0, x == 0), (Abs(x)*t, True))", 0, 0),

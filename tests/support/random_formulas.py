@@ -1,4 +1,4 @@
-"""Seeded random forwards, each with a formula that is right, nearly right, or right only once it is folded."""
+"""Seeded random forwards, each with a formula that is right, nearly right, or right only once folded."""
 
 import ast
 import random

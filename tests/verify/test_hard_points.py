@@ -69,6 +69,8 @@ def test_formula_that_fails_at_one_integer_is_wrong(forward, formula, place):
     [
         (XLOGY, "dx = Piecewise((0, (x == 0) & (z <= 0)), (dy*log(z), True))"),
         ("r = sqrt(Sum(x**2, col))", "dx = Piecewise((0, r == 0), (dr*x/r, True))"),
+        ("y = Piecewise((a, x < a), (b, x > b), (x, True))", "dx = dy*((x >= a) & (x <= b))"),
+        ("u = Max(x, a); y = Min(u, b)", "dx = dy*((x > a) + (x == a)/2)*((u < b) + (u == b)/2)"),
         ("y = x*byte", "dx = dy*Min(byte, 127)"),
         ("y = x*k", "dx = dy*k*(k < 2**31)"),
         ("y = exp(3*log(x))", "dx = 3*dy*exp(2*log(x))"),

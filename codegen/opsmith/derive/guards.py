@@ -90,7 +90,9 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
         if variable.is_Mul:
             factor, variable = sign(factor), abs(factor) * variable
         place = flat_sum(variable, -group(margin) / factor)
-        if graph.is_active(variable) and not place.has(variable):
+        lines = graph.statements.values()
+        is_computed = variable.is_Symbol or any(variable in nodes_of(line.expr) for line in lines)
+        if is_computed and graph.is_active(variable) and not place.has(variable):
             return [Boundary(variable, place, test)]
     return []
 

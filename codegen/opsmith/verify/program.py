@@ -8,6 +8,7 @@ from sympy import Expr, Integer, Pow, S, Symbol, log
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.spec.expr import (
+    AxisNode,
     Both,
     Either,
     Equal,
@@ -145,6 +146,17 @@ class Program:
                 seen.add(node)
                 stack.append((node, True))
                 stack += [(operand, False) for operand in reversed(self.operands(node))]
+
+    def variables(self, node: Expr) -> frozenset[str]:
+        """The inputs, params and axes on which a node depends."""
+        names: set[str] = set()
+        for inner in self.nodes([node]):
+            if inner.is_Symbol and inner.name not in self.definitions:
+                names.add(inner.name)
+            elif isinstance(inner, AxisNode):
+                names.update(inner.axes)
+        tied = [size for axis, size in self.tied_sizes.items() if axis in names]
+        return frozenset(names).union(symbol.name for size in tied for symbol in size.free_symbols)
 
     def needed_by(self, name: Expr) -> list[Expr]:
         """The defined names that this one depends on, each after those that it reads, and then itself."""

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from sympy import Expr
 
-from opsmith.spec.expr import Both, Condition, Either, MaxOver, Negation, Reduction, Select, Size
+from opsmith.spec.expr import Both, Condition, Either, MaxOver, Negation, Select
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
 from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
 from opsmith.verify.numeric.judge import Judge
@@ -44,7 +44,7 @@ class Boundaries:
         flags += [flag for node in nodes if isinstance(node, (Both, Either, Negation)) for flag in node.args]
         self._branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, Condition))
         watched = dict.fromkeys([*self._branches, *partial_operands(nodes)])
-        self._depends = {node: self._variables(node) for node in watched}
+        self._depends = {node: program.variables(node) for node in watched}
         constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(watched) if n.is_Rational}
         self._constants = sorted(constants, key=lambda c: (-c.numerator * c.denominator, c))[:MAX_CONSTANTS]
         self._signs_seen: dict[Expr, set[int | None]] = {node: set() for node in self._branches}
@@ -126,17 +126,6 @@ class Boundaries:
         ):
             values = [min(max(t, Fraction(whole[0])), Fraction(whole[-1])) for t in values]
         return sorted(set(values))
-
-    def _variables(self, node: Expr) -> frozenset[str]:
-        program = self._judge.program
-        names: set[str] = set()
-        for inner in program.nodes([node]):
-            if inner.is_Symbol:
-                names.add(inner.name)
-            elif isinstance(inner, (Size, Reduction)):
-                names.update(inner.axes)
-        tied = [size for axis, size in program.tied_sizes.items() if axis in names]
-        return frozenset(names).union(symbol.name for size in tied for symbol in size.free_symbols)
 
     def _heights(self, point: Point, nodes: Sequence[Expr]) -> list[tuple[Real, Real]] | None:
         """Each node's margin at the first element and at the last."""

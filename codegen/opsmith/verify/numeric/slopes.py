@@ -7,6 +7,8 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
+from sympy import Expr
+
 from opsmith.spec.expr import MaxOver
 from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import ZERO, Arithmetic, Real, is_finite, is_larger, sign
@@ -26,15 +28,8 @@ class Slopes:
         self._space, self._program = space, space.program
         self._inputs = {gradient_name(name): name for name in self._program.variant.wrt}
         forward = self._program.nodes(self._program.outputs)
-        self._branches = [
-            node
-            for node in forward
-            if isinstance(node, (*BRANCHES, MaxOver))
-            and any(
-                inner.is_Symbol and inner.name in self._inputs.values()
-                for inner in self._program.nodes([node])
-            )
-        ]
+        branches = {n: self._program.variables(n) for n in forward if isinstance(n, (*BRANCHES, MaxOver))}
+        self._branches = {n: own for n, own in branches.items() if not own.isdisjoint(self._inputs.values())}
 
     def axis(self, at: Evaluation, gradient: str, element: int) -> Direction:
         """The direction in which the slope is one element of the gradient."""
@@ -56,7 +51,7 @@ class Slopes:
 
     def may_be_guarded(self, at: Evaluation, gradient: str, way: Direction) -> bool:
         """Whether a comparison selects a slope that neither side has, which the derivation may replace."""
-        tied = [n for n in self._branches if not isinstance(n, MaxOver) and ZERO in at.margin(n).items]
+        tied = self._tied(at)
         if not any(isinstance(node, COMPARISONS) for node in tied):
             return False
         selected = self.of_branches(at, gradient, way)
@@ -66,8 +61,8 @@ class Slopes:
         )
 
     def is_on_boundary(self, at: Evaluation) -> bool:
-        """Whether a branch changes as the inputs move."""
-        if not any(ZERO in at.margin(node).items for node in self._branches if not isinstance(node, MaxOver)):
+        """Whether a branch changes as the inputs move, and on one boundary only."""
+        if len({self._branches[node] for node in self._tied(at)}) != 1:
             return False
         return self._sides(at) != self._sides(
             self._at(at, nudged(self._space, at.point, self._inputs.values()))
@@ -75,6 +70,9 @@ class Slopes:
 
     def is_smooth(self, at: Evaluation, gradient: str, way: Direction) -> bool:
         """On a boundary, not just along `way`, nor by a chance of this point: a jump may pass through 0."""
+        # Where boundaries of different variables cross, as in a clamp to [a, a], the selected branches count.
+        if len({self._branches[node] for node in self._tied(at)}) > 1:
+            return False
         maxima = [node for node in self._branches if isinstance(node, MaxOver)]
         if (
             any(_has_repeated_maximum(at, node) for node in maxima)
@@ -123,6 +121,9 @@ class Slopes:
             )
         ]
         return math.add(ZERO, *changes)
+
+    def _tied(self, at: Evaluation) -> list[Expr]:
+        return [n for n in self._branches if not isinstance(n, MaxOver) and ZERO in at.margin(n).items]
 
     def _sides(self, at: Evaluation) -> list[int | None]:
         return [sign(item) for node in self._branches for item in at.margin(node).items]
