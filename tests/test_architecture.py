@@ -12,6 +12,7 @@ LAYERS = [
     ["dtypes"],
     ["errors", "paths", "signature", "console"],
     ["output_folder"],
+    ["ir"],
     ["spec"],
     ["derive"],
     ["verify"],
@@ -25,7 +26,7 @@ LAYERS = [
     ["cli"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-GENERATOR = ("spec", "derive", "verify", "plan", "render")
+GENERATOR = ("ir", "spec", "derive", "verify", "plan", "render")
 
 
 def imported_parts(path):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SpecSource: TypeAlias = "str | os.PathLike[str] | Spec"
 
-_GENERATOR_STAGES = ("spec", "derive", "verify", "plan", "render")
+_GENERATOR_STAGES = ("ir", "spec", "derive", "verify", "plan", "render")
 # Far more than a spec may be long; a longer file is refused by the parser, and so is never cached.
 _MOST_BYTES_HASHED = 1 << 26
 

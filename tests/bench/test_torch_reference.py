@@ -9,7 +9,8 @@ from torch.testing import assert_close
 from opsmith import OpsmithError
 from opsmith.bench import torch_reference
 from opsmith.check.geometry import Geometry
-from opsmith.spec import expr, parse_spec
+from opsmith.ir import expr, forms, functions
+from opsmith.spec import parse_spec
 
 ROWS = 'axes: {row: "x.shape[:-1]", col: "x.shape[-1:]"}\n'
 
@@ -29,9 +30,10 @@ def traced(text, **inputs):
 
 
 def test_every_node_has_a_rule_and_no_other_is_guessed():
-    known = {*torch_reference.ELEMENTWISE, *torch_reference.ACROSS_AXES, *torch_reference.NO_EQUIVALENT}
-    classes = [c for c in vars(expr).values() if isinstance(c, type) and c.__module__ == expr.__name__]
-    assert {c for c in classes if issubclass(c, sympy.Expr) and not c.__subclasses__()} - known == {expr.Size}
+    known = {*torch_reference.ELEMENTWISE, *torch_reference.REDUCTIONS, *torch_reference.NO_EQUIVALENT}
+    classes = [c for module in (expr, functions, forms) for c in vars(module).values() if isinstance(c, type)]
+    ours = {c for c in classes if issubclass(c, sympy.Expr) and c.__module__.startswith("opsmith")}
+    assert {c for c in ours if not c.__subclasses__()} - known == {expr.Size, *forms.Read.__subclasses__()}
     with pytest.raises(OpsmithError, match="no rule for gamma"):
         torch_reference.Evaluator({}).getter(sympy.gamma(sympy.Symbol("x")))
 

@@ -5,9 +5,9 @@ import torch
 
 from opsmith.derive import derive
 from opsmith.errors import SpecError
+from opsmith.ir.printing import to_text
 from opsmith.loader import load_specs
 from opsmith.spec import parse_formula, parse_spec
-from opsmith.spec.printing import to_text
 from opsmith.verify import verify_variant
 from support.random_specs import RandomSpec
 from support.statements import run_derivation, run_statements

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from opsmith.derive import backward_from
 from opsmith.errors import SpecError
-from opsmith.spec.printing import to_text
+from opsmith.ir.printing import to_text
 from support.statements import run_statements
 
 POSITIVE = "a: {type: float, assume: positive}"

@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 
 from opsmith.derive import derive
+from opsmith.ir.expr import names_in
+from opsmith.ir.forms import Reduce
 from opsmith.paths import SPECS
 from opsmith.spec import load_spec
-from opsmith.spec.expr import Reduction, names_in
 
 TIES = torch.tensor([[0.0, 2, 2, -2, 1, 1, 0], [-1, -1, -1, 0, 0, 1, -3]])
 
@@ -21,7 +22,7 @@ def row_passes(backward, axis):
     passes, counts = {}, {}
     for line in backward:
         passes[line.name] = max((passes.get(name, 0) for name in names_in(line.expr)), default=0)
-        if found := [node for node in line.expr.atoms(Reduction) if axis in node.axes]:
+        if found := [node for node in line.expr.atoms(Reduce) if axis in node.axes]:
             passes[line.name] += 1
             counts[passes[line.name]] = counts.get(passes[line.name], 0) + len(found)
     return list(counts.values())

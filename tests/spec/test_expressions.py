@@ -7,10 +7,11 @@ import pytest
 import sympy
 from sympy import Rational, symbols
 
+from opsmith.ir.expr import Group, Size, Uniform
+from opsmith.ir.forms import SumOver
+from opsmith.ir.printing import to_text
 from opsmith.spec import load_specs, parse_formula
-from opsmith.spec.expr import Group, Size, SumOver, Uniform
 from opsmith.spec.interop import to_sympy
-from opsmith.spec.printing import to_text
 from support.spec_text import expression, variant_with
 
 x, w, a, row, pair, side = symbols("x w a row pair side")

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from opsmith.errors import SpecError
+from opsmith.ir.printing import to_text
 from opsmith.paths import catalogue_paths
 from opsmith.spec import load_spec, parse_formula
-from opsmith.spec.printing import to_text
 from opsmith.spec.scalars import SCALARS
 from support.spec_text import variant_with
 

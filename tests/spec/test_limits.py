@@ -5,10 +5,10 @@ import math
 import pytest
 import sympy
 
+from opsmith.ir.printing import to_text
 from opsmith.plan.planner import check_limits
 from opsmith.spec import limits, parse_spec
 from opsmith.spec.interop import to_sympy
-from opsmith.spec.printing import to_text
 from support.oversized_specs import OVERSIZED
 from support.processes import OPSMITH, run
 from support.spec_text import expression, refusal, variant_with

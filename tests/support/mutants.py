@@ -6,7 +6,8 @@ from dataclasses import replace
 import sympy
 import torch
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
 from support.statements import run_statements
 
 
@@ -38,7 +39,7 @@ def _changes(expr, variant):
             yield "dropped term", with_argument(position, expr.identity)
     if isinstance(expr, (nodes.Less, nodes.LessEqual)):
         yield "comparison", (nodes.LessEqual if isinstance(expr, nodes.Less) else nodes.Less)(*expr.args)
-    if isinstance(expr, (nodes.Reduction, nodes.Size)):
+    if isinstance(expr, (forms.Reduce, nodes.Size)):
         for other in sorted(set(variant.loops) - set(expr.axes)):
             axes = sorted([*expr.axes[1:], other])
             yield "wrong axis", expr.func(*expr.operands, *map(sympy.Symbol, axes))

@@ -5,8 +5,8 @@ import random
 import re
 
 from opsmith.derive import derive
+from opsmith.ir.printing import to_text
 from opsmith.spec import parse_spec
-from opsmith.spec.printing import to_text
 from support.small_specs import spec_text
 
 # Indices are compared with these and nothing else, unless no axis is reduced.

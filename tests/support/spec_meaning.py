@@ -1,7 +1,8 @@
 """What a spec means, as lines of text to compare with a record."""
 
+from opsmith.ir.forms import At
+from opsmith.ir.printing import to_text
 from opsmith.spec import load_spec
-from opsmith.spec.printing import to_text
 from support.processes import CHECKOUT
 
 FORMAT_1 = CHECKOUT / "tests" / "spec" / "format_1"
@@ -19,4 +20,9 @@ def meaning_of(path, root):
         )
         yield f"  wrt {' '.join(variant.wrt)}; reads {' '.join(variant.reads)}"
         for block in (variant.forward, *(formula.statements for formula in variant.documented)):
-            yield from (f"  {statement.name} = {to_text(statement.expr)}" for statement in block)
+            yield from (f"  {statement.name} = {to_text(_spelt_out(statement.expr))}" for statement in block)
+
+
+def _spelt_out(expr):
+    """The records have `At` as the sum that it means."""
+    return expr.replace(lambda node: isinstance(node, At), At.lowered)

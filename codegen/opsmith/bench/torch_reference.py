@@ -17,7 +17,9 @@ from sympy import Expr
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry
 from opsmith.errors import OpsmithError
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.spec.model import Tensor, Variant
 
 Forward = Callable[[Mapping[str, torch.Tensor]], dict[str, torch.Tensor]]
@@ -37,8 +39,8 @@ def _number(value: Any) -> Any:
     return value.int() if isinstance(value, torch.Tensor) and value.dtype == torch.bool else value
 
 
-def _unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[Any], torch.Tensor]:
-    return lambda value: function(_tensor(_number(value)))
+def _on_tensors(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    return lambda *values: function(*[_tensor(_number(value)) for value in values])
 
 
 def _select(condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -53,19 +55,9 @@ def _extreme(of_tensors: Any, bound: str, a: Any, b: Any) -> Any:
 
 
 ELEMENTWISE: dict[type, Callable[..., Any]] = {
-    sympy.exp: _unary(torch.exp),
-    sympy.log: _unary(torch.log),
-    sympy.tanh: _unary(torch.tanh),
-    sympy.erf: _unary(torch.erf),
-    sympy.sin: _unary(torch.sin),
-    sympy.cos: _unary(torch.cos),
     sympy.Pow: lambda base, exponent: _number(base) ** _number(exponent),
-    nodes.Expm1: _unary(torch.expm1),
-    nodes.Log1p: _unary(torch.log1p),
-    nodes.Sigmoid: _unary(torch.sigmoid),
     # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
-    nodes.Softplus: _unary(partial(torch.nn.functional.softplus, threshold=40)),
-    nodes.Magnitude: _unary(torch.abs),
+    fn.Softplus: _on_tensors(partial(torch.nn.functional.softplus, threshold=40)),
     nodes.Group: lambda value: value,
     nodes.Less: operator.lt,
     nodes.LessEqual: operator.le,
@@ -74,15 +66,16 @@ ELEMENTWISE: dict[type, Callable[..., Any]] = {
     nodes.Either: lambda a, b: _truth(a) | _truth(b),
     nodes.Negation: lambda a: ~_truth(a),
     nodes.Select: _select,
-    nodes.Maximum: partial(_extreme, torch.maximum, "min"),
-    nodes.Minimum: partial(_extreme, torch.minimum, "max"),
+    fn.Maximum: partial(_extreme, torch.maximum, "min"),
+    fn.Minimum: partial(_extreme, torch.minimum, "max"),
 }
-# Each takes a value and the dimensions of its node's axes.
-ACROSS_AXES: dict[type, Callable[[torch.Tensor, list[int]], torch.Tensor]] = {
-    nodes.SumOver: partial(torch.sum, keepdim=True),
-    nodes.MaxOver: partial(torch.amax, keepdim=True),
-    nodes.Partner: torch.flip,
+# Any other function is PyTorch's of the same name.
+ELEMENTWISE |= {
+    node: _on_tensors(getattr(torch, function.cpp))
+    for node, function in fn.FUNCTIONS.items()
+    if node not in ELEMENTWISE
 }
+REDUCTIONS: dict[type, Callable[..., torch.Tensor]] = {forms.SumOver: torch.sum, forms.MaxOver: torch.amax}
 # PyTorch cannot repeat our random draws.
 NO_EQUIVALENT = (nodes.Uniform, nodes.Draw)
 
@@ -119,8 +112,12 @@ class Evaluator:
         if expr.is_Mul or _is_divisor(expr):
             factors = [(1 / f, True) if _is_divisor(f) else (f, False) for f in sympy.Mul.make_args(expr)]
             return self._chain(factors, operator.mul, operator.truediv, 1)
-        if expr.func in ACROSS_AXES:
-            return self._gather(expr) or self._across_axes(expr)
+        if expr.func in REDUCTIONS:
+            reduce, body = REDUCTIONS[expr.func], self.spread(expr.body, expr.axes)
+            dims = self.dims(expr.axes)
+            return lambda values: reduce(body(values), dims, keepdim=True)
+        if isinstance(expr, forms.Read):
+            return self._read(expr)
         if expr.func not in ELEMENTWISE:
             raise OpsmithError(f"the PyTorch reference has no rule for {expr.func.__name__}")
         function, operands = ELEMENTWISE[expr.func], [self.getter(operand) for operand in expr.args]
@@ -162,31 +159,22 @@ class Evaluator:
 
         return spread
 
-    def _across_axes(self, expr: Expr) -> Getter:
-        function, body, dims = (
-            ACROSS_AXES[expr.func],
-            self.spread(expr.args[0], expr.axes),
-            self.dims(expr.axes),
-        )
-        return lambda values: function(body(values), dims)
-
-    def _gather(self, expr: Expr) -> Getter | None:
-        """`At` arrives as a sum of `Select(axis == position, body, 0)`."""
-        picked, dims, size = expr.args[0], self.dims(expr.axes), math.prod(self.shape(expr.axes))
-        if not (expr.func is nodes.SumOver and picked.func is nodes.Select and picked.args[2] == 0 and size):
-            return None
-        test = picked.args[0]
-        if test.func is not nodes.Equal or test.args[:1] != expr.args[1:] or len(dims) != 1:
-            return None
-        body, where, (dim,) = self.spread(picked.args[1], expr.axes), self.spread(test.args[1], ()), dims
-        masked_sum = self._across_axes(expr)
+    def _read(self, expr: forms.Read) -> Getter:
+        body, dims = self.spread(expr.body, expr.axes), self.dims(expr.axes)
+        if isinstance(expr, forms.Partner):
+            return lambda values: body(values).flip(dims)
+        where, size = self.spread(expr.index, ()), math.prod(self.shape(expr.axes))
+        first, last = dims[0], dims[-1]
 
         def gather(values: Mapping[str, Any]) -> Any:
-            position = where(values)
-            if position.shape[dim] != 1:
-                return masked_sum(values)
+            whole, position = body(values), where(values).flatten(first, last)
+            if not size:
+                return whole.sum(dims, keepdim=True)
             index = position.long().clamp(0, size - 1)
-            return torch.where(index == position, torch.take_along_dim(body(values), index, dim), 0)
+            picked = torch.where(
+                index == position, whole.flatten(first, last).take_along_dim(index, first), 0
+            )
+            return torch.unflatten(picked, first, [-1] + [1] * (last - first))
 
         return gather
 

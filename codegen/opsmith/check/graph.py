@@ -6,10 +6,11 @@ from functools import lru_cache
 import sympy
 from sympy import Expr
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
 from opsmith.spec.model import Variant
 
-_KEEP_WHOLE = (sympy.Add, sympy.Mul, nodes.Group, nodes.SumOver, nodes.Partner, nodes.Size, sympy.Symbol)
+_KEEP_WHOLE = (sympy.Add, sympy.Mul, nodes.Group, forms.SumOver, forms.Partner, nodes.Size, sympy.Symbol)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,9 @@ class Graph:
 
 @lru_cache(maxsize=64)
 def graph_of(variant: Variant) -> Graph:
-    definitions = {statement.name: statement.expr for statement in variant.forward}
+    definitions = {
+        statement.name: statement.expr.replace(forms.At, _masked_sum) for statement in variant.forward
+    }
     integers = {
         *variant.loops,
         *(param.name for param in variant.params if not param.is_float),
@@ -78,6 +81,10 @@ def graph_of(variant: Variant) -> Graph:
     names = [*(tensor.name for tensor in variant.inputs), *definitions]
     named = {name: visit(sympy.Symbol(name)) for name in names}
     return Graph(tuple(made.values()), named)
+
+
+def _masked_sum(body: Expr, index: Expr, axis: Expr) -> Expr:
+    return forms.SumOver(nodes.Select(nodes.Equal(axis, index), body, 0), axis)
 
 
 def names_under(node: Node) -> set[str]:

@@ -11,7 +11,8 @@ import sympy
 
 from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected, truth
 from opsmith.check.formats import Array
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import functions as fn
 
 Operands = Sequence[Bounded]
 
@@ -151,18 +152,18 @@ RULES: dict[type, Rule] = {
     sympy.Mul: Rule(_product, _pull_product),
     sympy.Pow: Rule(_power, _pull_power),
     sympy.exp: _unary(lambda x: x.through(np.exp), lambda x, y: y),
-    nodes.Expm1: _unary(lambda x: x.through(np.expm1), lambda x, y: x.through(np.exp)),
+    fn.Expm1: _unary(lambda x: x.through(np.expm1), lambda x, y: x.through(np.exp)),
     sympy.log: _unary(lambda x: x.through(np.log), lambda x, y: _reciprocal(x)),
-    nodes.Log1p: _unary(lambda x: x.through(np.log1p), lambda x, y: _reciprocal(x.like(1) + x)),
-    sympy.tanh: _unary(lambda x: x.through(np.tanh), lambda x, y: y.like(1) - y * y),
+    fn.Log1p: _unary(lambda x: x.through(np.log1p), lambda x, y: _reciprocal(x.like(1) + x)),
+    fn.tanh: _unary(lambda x: x.through(np.tanh), lambda x, y: y.like(1) - y * y),
     sympy.erf: _unary(lambda x: x.through(_erf), _erf_slope),
-    nodes.Sigmoid: _unary(_sigmoid, lambda x, y: y * _sigmoid(-x)),
-    nodes.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
+    fn.Sigmoid: _unary(_sigmoid, lambda x, y: y * _sigmoid(-x)),
+    fn.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
     sympy.sin: _unary(_sin, lambda x, y: _cos(x)),
     sympy.cos: _unary(_cos, lambda x, y: -_sin(x)),
-    nodes.Magnitude: Rule(_magnitude, _pull_magnitude),
-    nodes.Maximum: _extreme(np.maximum, np.greater),
-    nodes.Minimum: _extreme(np.minimum, np.less),
+    fn.Magnitude: Rule(_magnitude, _pull_magnitude),
+    fn.Maximum: _extreme(np.maximum, np.greater),
+    fn.Minimum: _extreme(np.minimum, np.less),
     nodes.Select: Rule(selected, _pull_select),
     nodes.Less: Rule(functools.partial(compared, np.less), None),
     nodes.LessEqual: Rule(functools.partial(compared, np.less_equal), None),

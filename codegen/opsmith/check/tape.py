@@ -12,7 +12,8 @@ from opsmith.check.formats import Array, Precision, Shape
 from opsmith.check.graph import Node, graph_of
 from opsmith.check.philox import uniform
 from opsmith.check.scalar_rules import IDENTITY, RULES, Rule
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
 from opsmith.spec.model import Variant
 
 Values = dict[Node, Bounded]
@@ -71,7 +72,7 @@ class Tape:
         """
         doubts, operand_doubts = dict(lost), {}
         for node in reversed(self._graph.nodes):
-            if node not in doubts or isinstance(node.expr, nodes.Reduction) or not doubts[node].any():
+            if node not in doubts or isinstance(node.expr, forms.Reduce) or not doubts[node].any():
                 continue
             result, operands = self._values[node], [self._values[part] for part in node.operands]
             candidates = _differentiable(node)
@@ -80,7 +81,7 @@ class Tape:
             ]
             one = result.like(1).widened(self._precision.underflow)
             for position, operand in unknown or candidates:
-                if isinstance(node.expr, nodes.Partner):
+                if isinstance(node.expr, forms.Partner):
                     doubt = np.flip(doubts[node], self._dims(node))
                 else:
                     slope = np.abs(self._pull(node, one, position, operands, result).value)
@@ -116,11 +117,11 @@ class Tape:
             return self._leaf(node)
         if node.name:
             return operands[0].broadcast_to(self._shape(self._variant.scope[node.name]))
-        if isinstance(expr, nodes.Partner):
+        if isinstance(expr, forms.Partner):
             return operands[0].moved(lambda array: np.flip(array, self._dims(node)))
-        if isinstance(expr, nodes.MaxOver):
+        if isinstance(expr, forms.MaxOver):
             return self._terms(node, operands[0]).largest(self._dims(node))
-        if isinstance(expr, nodes.SumOver):
+        if isinstance(expr, forms.SumOver):
             value = self._terms(node, operands[0]).summed(self._dims(node))
         else:
             value = _rule(node).value(*operands)
@@ -131,11 +132,11 @@ class Tape:
     def _pull(
         self, node: Node, gradient: Bounded, position: int, operands: list[Bounded], result: Bounded
     ) -> Bounded:
-        if isinstance(node.expr, nodes.Partner):
+        if isinstance(node.expr, forms.Partner):
             return gradient.moved(lambda array: np.flip(array, self._dims(node)))
-        if isinstance(node.expr, nodes.SumOver):
+        if isinstance(node.expr, forms.SumOver):
             return self._terms(node, gradient)
-        if isinstance(node.expr, nodes.MaxOver):
+        if isinstance(node.expr, forms.MaxOver):
             return self._share_among_maxima(node, gradient, self._terms(node, operands[0]))
         pull = _rule(node).pull
         assert pull, "a condition is never active"

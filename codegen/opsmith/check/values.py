@@ -12,7 +12,7 @@ from opsmith.check.geometry import Geometry
 from opsmith.check.graph import graph_of, names_under
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing, admits, find_sizing
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
 from opsmith.spec.model import Param, Tensor, Variant
 
 # `round` values meet kinks and ties exactly; `special` ones hold infinities and NaN.

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from sympy import Expr, Symbol
 
-from opsmith.derive.algebra import names_read, node_count, ungroup
 from opsmith.derive.axis_rules import zero_if_empty
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
@@ -17,6 +16,7 @@ from opsmith.derive.substitute import inlined
 from opsmith.derive.sweep import MOST_NODES, Adjoint
 from opsmith.derive.terms import Term
 from opsmith.errors import SpecError
+from opsmith.ir.algebra import names_read, node_count, reachable, ungroup
 from opsmith.spec.model import Statement, gradient_name
 
 
@@ -34,7 +34,7 @@ class Assembly:
         """`given` holds lines that someone wrote, whose gradients take the place of the derived ones."""
         replaced = {line.name for line in given}
         reads = {a.name: [name for term in a.terms for name in names_read(term.expr)] for a in adjoints}
-        needed = _needed(reads, [name for name in self._gradients if name not in replaced])
+        needed = reachable([name for name in self._gradients if name not in replaced], reads)
         uses = Counter(name for reader in needed for name in reads[reader])
         derived = self._derived([adjoint for adjoint in adjoints if adjoint.name in needed], uses)
         lines = [*map(self._readable_line, given), *laid_out(derived, self.graph)]
@@ -94,7 +94,7 @@ class Assembly:
         """Puts the forward's lines that the backward needs in front of it."""
         graph, definitions = self.graph, self._rewriter.definitions
         roots = [name for line in lines for name in names_read(line.expr)]
-        needed = _needed({name: names_read(expr) for name, expr in definitions.items()}, roots)
+        needed = reachable(roots, {name: names_read(expr) for name, expr in definitions.items()})
         uses = Counter([*roots, *(read for name in needed for read in names_read(definitions[name]))])
         outside = set(roots)
         # A tensor's name would say that the backward reads or writes that tensor.
@@ -120,15 +120,3 @@ class Assembly:
 def _renamed(line: Statement, changes: dict[Symbol, Expr]) -> Statement:
     expr = line.expr.xreplace(changes)
     return line if expr == line.expr else replace(line, expr=expr, text="")
-
-
-def _needed(reads: dict[str, list[str]], roots: Iterable[str]) -> set[str]:
-    """The keys of `reads` that the roots lead to."""
-    needed: set[str] = set()
-    pending = list(roots)
-    while pending:
-        name = pending.pop()
-        if name in reads and name not in needed:
-            needed.add(name)
-            pending += reads[name]
-    return needed

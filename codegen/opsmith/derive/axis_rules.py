@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 
 from sympy import Expr, Mul, S, Symbol
 
-from opsmith.derive.algebra import quotient, size_of, ungroup, with_operands
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.terms import Guard, Term, collected, guard, opposite, scaled
-from opsmith.spec.expr import Axes, Equal, Partner, Size, SumOver, group, operands_of
+from opsmith.ir.algebra import quotient, size_of, ungroup, with_operands
+from opsmith.ir.expr import Axes, Equal, Size, group, operands_of
+from opsmith.ir.forms import Partner, SumOver
 
 
 def split_factors(value: Expr, goes_outside: Callable[[Expr], bool]) -> tuple[Expr, Expr]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr, Mul, S
 
-from opsmith.derive.algebra import product, quotient, ungroup
 from opsmith.derive.graph import Graph
 from opsmith.derive.terms import Term, branch, collected, guarded, is_everywhere, shared_guards
-from opsmith.spec.expr import Axes, Select, group
+from opsmith.ir.algebra import product, quotient, ungroup
+from opsmith.ir.expr import Axes, Select, group
 
 
 def combined(terms: Sequence[Term], graph: Graph) -> Expr:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 
 from sympy import Expr, Symbol
 
-from opsmith.derive.algebra import map_operands, names_read, nodes_of
-from opsmith.spec.expr import Axes, AxisNode, Condition, MaxOver, Reduction, Size, axes_of
+from opsmith.ir.algebra import map_operands, names_read, nodes_of
+from opsmith.ir.expr import Axes, AxisNode, Condition, Size, axes_of
+from opsmith.ir.forms import Reduce, hoisted
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 NAMES_IN_A_HELPER_NAME = 3
@@ -24,7 +26,7 @@ class Graph:
         self.variant = variant
         self.scope = dict(variant.scope)
         self.statements: dict[str, Statement] = {}
-        self.reductions: dict[Expr, Symbol] = {}
+        self.reductions: dict[Expr, Expr] = {}
         self.users: defaultdict[str, list[str]] = defaultdict(list)
         self.active = set(variant.wrt)
         self.gradients = {gradient_name(name) for name in variant.upstream}
@@ -66,7 +68,7 @@ class Graph:
 
     def statistic_axes(self, expr: Expr) -> Axes:
         """The axes that are reduced or counted on the way to a value, which may be NaN if one is empty."""
-        own = (node.axes for node in nodes_of(expr) if isinstance(node, Reduction | Size))
+        own = (node.axes for node in nodes_of(expr) if isinstance(node, Reduce | Size))
         return frozenset().union(*own, *(self._statistic_axes.get(name, ()) for name in names_read(expr)))
 
     def declare(self, wanted: str, axes: Axes) -> Symbol:
@@ -77,32 +79,29 @@ class Graph:
         self.scope[name] = axes
         return Symbol(name)
 
-    def declare_reduction(self, reduction: Reduction, kind: str = "") -> Symbol:
+    def declare_reduction(self, reduction: Reduce, kind: str = "") -> Symbol:
         """A new name such as `sum_dy_weight`, made of what the body reads, gradients first."""
         axes = frozenset(reduction.axes)
         names = [name for name in dict.fromkeys(names_read(reduction.body)) if self.scope[name] & axes]
         names.sort(key=lambda name: name not in self.gradients)
-        kind = kind or ("max" if isinstance(reduction, MaxOver) else "sum")
         words = [name.strip("_") for name in names[:NAMES_IN_A_HELPER_NAME]]
-        return self.declare("_".join([kind, *words])[:40].rstrip("_"), self.axes(reduction))
+        return self.declare(
+            "_".join([kind or reduction.monoid.name, *words])[:40].rstrip("_"), self.axes(reduction)
+        )
 
     def _add_line(self, line: Statement) -> None:
-        def hoist(expr: Expr) -> Expr:
-            expr = map_operands(expr, hoist)
-            if not isinstance(expr, Reduction):
-                return expr
-            if expr not in self.reductions:
-                name = self.declare_reduction(expr).name
-                self._add(Statement(name, expr, self.scope[name], location=line.location))
-            return self.reductions[expr]
+        def name(reduction: Reduce, is_whole: bool) -> Expr:
+            # A line names its reduction only if it neither broadcasts it nor cuts it to an integer.
+            if is_whole and line.axes == self.axes(reduction) and self.is_float(line.name):
+                self._add(replace(line, expr=reduction))
+                return Symbol(line.name)
+            symbol = self.declare_reduction(reduction)
+            self._add(Statement(symbol.name, reduction, self.axes(reduction), location=line.location))
+            return symbol
 
-        names_a_reduction = isinstance(line.expr, Reduction) and self._is_exact(line)
-        expr = map_operands(line.expr, hoist) if names_a_reduction else hoist(line.expr)
-        self._add(Statement(line.name, self.reductions.get(expr, expr), line.axes, line.text, line.location))
-
-    def _is_exact(self, line: Statement) -> bool:
-        """Whether the name holds its expression as it is, neither broadcast nor cut to an integer."""
-        return line.axes == self.axes(line.expr) and self.is_float(line.name)
+        expr = hoisted(line.expr, self.reductions, name)
+        if line.name not in self.statements:
+            self._add(replace(line, expr=expr))
 
     def is_float(self, name: str) -> bool:
         return name not in self.variant.tensors or self.variant.tensors[name].is_float
@@ -110,8 +109,6 @@ class Graph:
     def _add(self, statement: Statement) -> None:
         self.statements[statement.name] = statement
         self._statistic_axes[statement.name] = self.statistic_axes(statement.expr)
-        if isinstance(statement.expr, Reduction):
-            self.reductions[statement.expr] = Symbol(statement.name)
         for name in dict.fromkeys(names_read(statement.expr)):
             self.users[name].append(statement.name)
         if self.is_active(statement.expr) and self.is_float(statement.name):

@@ -8,14 +8,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from sympy import Add, Expr, Mul, S, Symbol, exp, log, tanh
+from sympy import Add, Expr, S, Symbol
 
-from opsmith.derive.algebra import as_power, names_read, product, quotient, ungroup
 from opsmith.derive.graph import Graph
-from opsmith.derive.pullback import tanh_factors
 from opsmith.derive.signs import comparison_of, is_nonzero, sign_test, signs_of
 from opsmith.derive.terms import Guard, guard, opposite
-from opsmith.spec.expr import Expm1, Log1p, Reduction, Select, Sigmoid, Softplus, group
+from opsmith.ir.algebra import as_power, names_read, quotient, ungroup
+from opsmith.ir.expr import Select, group
+from opsmith.ir.forms import Reduce
+from opsmith.ir.functions import FUNCTIONS
 
 MOST_STEPS_FROM_A_RESULT = 60
 
@@ -68,8 +69,9 @@ def identities_of(graph: Graph) -> list[Identity]:
                 identity = queue.popleft()
                 queue += _consequences(identity, graph)
                 found.append(identity)
-                for factor, value in _slope_factors(identity):
-                    found.append(replace(identity, hidden=ungroup(factor), value=value))
+                if (function := FUNCTIONS.get(identity.hidden.func)) and function.from_result:
+                    for factor, value in function.from_result(*identity.hidden.args, identity.value):
+                        found.append(replace(identity, hidden=ungroup(factor), value=value))
     return [identity for identity in found if _is_usable(identity, graph)]
 
 
@@ -80,7 +82,7 @@ def _is_lossless(name: str, graph: Graph) -> bool:
 
 def _is_usable(identity: Identity, graph: Graph) -> bool:
     hidden = identity.hidden
-    if hidden.is_Mul or isinstance(hidden, Reduction) or not _reads_a_tensor(hidden, graph):
+    if hidden.is_Mul or isinstance(hidden, Reduce) or not _reads_a_tensor(hidden, graph):
         return False
     if identity.is_saved and hidden.is_Symbol and hidden.name in graph.variant.reads:
         return False
@@ -116,36 +118,11 @@ def _consequences(known: Identity, graph: Graph) -> Iterator[Identity]:
             yield inner(hidden.base, group(value) ** (1 / hidden.exp))
     elif isinstance(hidden, Select):
         yield from _branches(known, graph)
-    elif isinstance(hidden, exp) and not known.divides:
-        yield inner(hidden.args[0], log(ungroup(value)), divides=True)
-    elif isinstance(hidden, log):
-        yield inner(hidden.args[0], exp(ungroup(value)))
-    elif isinstance(hidden, Log1p):
-        yield inner(hidden.args[0], Expm1(ungroup(value)))
-
-
-def _slope_factors(known: Identity) -> list[tuple[Expr, Expr]]:
-    """The parts of a function's derivative that follow from the function's value."""
-    function, value = known.hidden, known.value
-    if isinstance(function, Log1p):
-        return [(1 / function.fdiff(), exp(ungroup(value)))]
-    if isinstance(function, Expm1):
-        return [(function.fdiff(), _one_plus(value))]
-    if isinstance(function, Softplus):
-        return [(function.fdiff(), -Expm1(-value))]
-    if isinstance(function, Sigmoid):
-        return [(Sigmoid(-function.args[0]), _one_plus(-value))]
-    if isinstance(function, tanh):
-        rising, falling = tanh_factors(function.args[0])
-        return [(rising, _one_plus(value) / 2), (falling, _one_plus(-value) / 2)]
-    return []
-
-
-def _one_plus(value: Expr) -> Expr:
-    """1 + n/d as (d + n)/d, so that the divisor can cancel."""
-    factors = Mul.make_args(value)
-    divisor = 1 / Mul(*(factor for factor in factors if factor.is_Pow and factor.exp.is_negative))
-    return group(divisor + product(value, divisor)) / divisor
+    elif hidden.func in FUNCTIONS and (inverse := FUNCTIONS[hidden.func].inverse):
+        # The result may have underflowed out of the inverse's domain.
+        is_partial = FUNCTIONS[inverse].domain is not None
+        if not (is_partial and known.divides):
+            yield inner(hidden.args[0], inverse(ungroup(value)), is_partial)
 
 
 def _branches(known: Identity, graph: Graph) -> Iterator[Identity]:

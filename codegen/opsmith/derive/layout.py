@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from sympy import Expr, Mul, Symbol
 
-from opsmith.derive.algebra import map_operands, size_of, ungroup, with_operands
 from opsmith.derive.graph import Graph
-from opsmith.spec.expr import Axes, Group, Reduction, Size, SumOver
+from opsmith.ir.algebra import map_operands, size_of, ungroup, with_operands
+from opsmith.ir.expr import Axes, Group, Size
+from opsmith.ir.forms import Reduce, SumOver
 from opsmith.spec.model import Statement
 
 
@@ -26,7 +27,7 @@ class _Layout:
 
     def of(self, expr: Expr, axes: Axes, is_whole: bool = False) -> Expr:
         """A sum that is the whole of a statement, but for a factor, stays where it is."""
-        if isinstance(expr, Reduction):
+        if isinstance(expr, Reduce):
             return self._reduction(expr) if is_whole else self._named(expr)
         if not expr.is_Mul:
             return map_operands(expr, lambda operand: self.of(operand, axes))

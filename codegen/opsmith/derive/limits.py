@@ -3,56 +3,35 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from sympy import Expr, S, Symbol, log, tanh
+from sympy import Expr, S, Symbol
 
-from opsmith.derive.algebra import (
+from opsmith.derive.graph import Graph
+from opsmith.derive.signs import signs_of
+from opsmith.derive.vanish import vanishes
+from opsmith.ir import expr as node
+from opsmith.ir import functions as fn
+from opsmith.ir.algebra import (
     flat_sum,
     map_operands,
     names_read,
     nodes_of,
-    tanh_of,
     ungroup,
     with_operands,
 )
-from opsmith.derive.graph import Graph
-from opsmith.derive.signs import HOLDS_AT, signs_of
-from opsmith.derive.vanish import vanishes
-from opsmith.spec import expr as node
-from opsmith.spec.expr import Equal, Less, Select, group, operands_of
+from opsmith.ir.expr import Equal, Less, Select, group, operands_of
+from opsmith.ir.folding import HOLDS_AT, decided, folded, margin_of
+from opsmith.ir.functions import KINKED
 
 STEP = Symbol("<step>")
 _UNKNOWN = Symbol("<unknown>")
-KINKED = (node.Magnitude, node.Maximum, node.Minimum)
 TESTS = (*HOLDS_AT, *KINKED)
 HIGHEST_ORDER = 4
 MOST_CONDITIONS = 4
 NAMES_LOOKED_THROUGH = 4
-_AT_ZERO = {node.Expm1: 0, node.Log1p: 0, node.Magnitude: 0, node.Sigmoid: S.Half, node.Softplus: log(2)}
 
 
 class _NoLimitError(Exception):
     pass
-
-
-def margin_of(test: Expr) -> Expr:
-    """The value whose sign decides a comparison, an `Abs`, a `Max` or a `Min`."""
-    return flat_sum(test.args[0], *(-other for other in test.args[1:]))
-
-
-def folded(expr: Expr) -> Expr:
-    """One node on operands that are numbers: our own nodes do not evaluate themselves."""
-    if type(expr) in HOLDS_AT and (gap := -margin_of(expr)).is_number and gap.is_comparable:
-        return S(int(int(bool(gap > 0)) - int(bool(gap < 0)) in HOLDS_AT[type(expr)]))
-    if isinstance(expr, node.Negation) and expr.args[0].is_Number:
-        return 1 - expr.args[0]
-    if isinstance(expr, node.Both | node.Either):
-        deciding = S.Zero if isinstance(expr, node.Both) else S.One
-        open_ = [operand for operand in expr.args if operand != 1 - deciding]
-        if deciding in open_ or len(open_) < 2:
-            return deciding if deciding in open_ else next(iter(open_), 1 - deciding)
-    if isinstance(expr, node.Maximum | node.Minimum) and expr.args[0] == expr.args[1]:
-        return expr.args[0]
-    return S(_AT_ZERO[type(expr)]) if type(expr) in _AT_ZERO and expr.args[0] == 0 else expr
 
 
 def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
@@ -68,16 +47,14 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
         above, below = (
             on_side(Less(*pair), side, graph) for pair in ((0, margin_of(expr)), (margin_of(expr), 0))
         )
-        if isinstance(expr, node.Minimum):
+        if isinstance(expr, fn.Minimum):
             above, below = below, above
         return Select(above, first, Select(below, second, group(first + second) / 2))
     gap = -margin_of(expr)
     given = ((Less(0, side * STEP), True),)
     try:
-        if side:
-            signs = signs_of(gap, graph, given)
-            if signs <= HOLDS_AT[type(expr)] or not signs & HOLDS_AT[type(expr)]:
-                return S(int(signs <= HOLDS_AT[type(expr)]))
+        if side and (truth := decided(expr, signs_of(gap, graph, given))) is not None:
+            return truth
         orders = enumerate(islice(_derivatives(_plain(gap)), HIGHEST_ORDER if side else 1))
         leading = next((side**order * value for order, value in orders if not _is_zero(value, graph)), S.Zero)
     except _NoLimitError:
@@ -127,7 +104,7 @@ def _solved(condition: Expr) -> dict[Expr, Expr]:
     if not isinstance(condition, Equal):
         return {}
     margin = ungroup(margin_of(condition).as_coeff_Mul()[1])
-    while isinstance(margin, node.Magnitude) or (margin.is_Pow and margin.exp.is_positive):
+    while isinstance(margin, fn.Magnitude) or (margin.is_Pow and margin.exp.is_positive):
         margin = ungroup(margin.args[0])
     for factor, name in (term.as_coeff_Mul() for term in (margin.args if margin.is_Add else [margin])):
         if name.is_Symbol and not (value := flat_sum(name, -group(margin) / factor)).has(name):
@@ -184,7 +161,7 @@ def _plain(expr: Expr) -> Expr:
         raise _NoLimitError
     if not expr.args or isinstance(expr, node.AxisNode):
         return expr
-    return (tanh_of if isinstance(expr, tanh) else expr.func)(*map(_plain, expr.args))
+    return expr.func(*map(_plain, expr.args))
 
 
 def _regrouped(expr: Expr) -> Expr:

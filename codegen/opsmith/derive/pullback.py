@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from sympy import Expr, Mul, S, Symbol, exp, log, tanh
+from sympy import Expr, Mul, S, Symbol, log
 
-from opsmith.derive.algebra import product, quotient, ungroup
 from opsmith.derive.axis_rules import pair_guard, partnered, summed
+from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.guards import Corrections
 from opsmith.derive.signs import is_nonzero
 from opsmith.derive.terms import Term, restricted, scaled
-from opsmith.spec import expr as node
-from opsmith.spec.expr import Axes, Equal, Less, Select, Sigmoid, group
+from opsmith.ir.algebra import product, quotient, ungroup
+from opsmith.ir.expr import Axes, Both, Condition, Equal, Group, Less, LessEqual, Select, group, operands_of
+from opsmith.ir.forms import UPSTREAM, Form, Partner
+from opsmith.ir.functions import FUNCTIONS, Magnitude
 from opsmith.spec.model import Statement
 
 
@@ -23,11 +25,6 @@ class Contribution:
     name: str
     terms: list[Term]
     over: Axes
-
-
-def tanh_factors(argument: Expr) -> tuple[Expr, Expr]:
-    """(1 + tanh)/2 and (1 - tanh)/2, in a form that keeps its digits where tanh is close to 1 or -1."""
-    return Sigmoid(product(S(2), argument)), Sigmoid(product(S(-2), argument))
 
 
 def pull_back(
@@ -46,7 +43,7 @@ def pull_back(
             yield Contribution(expr.name, terms, axes - graph.scope[expr.name])
             return
         terms = keep_small(terms)
-        if isinstance(expr, node.Reduction):
+        if isinstance(expr, Form) and expr.removes_axes:
             terms = summed(terms, axes - graph.axes(expr), graph)
             axes = graph.axes(expr).union(expr.axes)
         is_intermediate = expr is statement.expr and statement.name not in graph.variant.tensors
@@ -64,19 +61,21 @@ def _across(terms: list[Term], boundary: Expr, slope: Term) -> list[Term]:
     for own in ((boundary, True), *slope.guards):
         terms = restricted(terms, own)
     return [
-        Term(term.value, (*term.guards, (Less(node.Magnitude(ungroup(term.value)), S.Infinity), True)))
+        Term(term.value, (*term.guards, (Less(Magnitude(ungroup(term.value)), S.Infinity), True)))
         for term in scaled(terms, slope.value)
     ]
 
 
 def _shares(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:
     """Each operand with its adjoint. `value` is the node, or the name that holds it."""
-    operands = node.operands_of(expr)
-    if expr.is_Add or isinstance(expr, node.Group | node.SumOver):
+    operands = operands_of(expr)
+    if isinstance(expr, Form):
+        return [(expr.body, _through(expr.adjoint(), terms, graph))]
+    if expr.is_Add or isinstance(expr, Group):
         return [(operand, terms) for operand in operands]
     if expr.is_Mul:
-        if (mask := next((f for f in operands if isinstance(f, node.Condition)), None)) is not None:
-            return [(quotient(expr, mask), restricted(terms, pair_guard(mask, True, graph)))]
+        if (mask := next((f for f in operands if isinstance(f, Condition)), None)) is not None:
+            return [(quotient(expr, mask), _times(terms, Select(mask, 1, 0), graph))]
         return [
             (factor, scaled(terms, Mul(*operands[:index], *operands[index + 1 :])))
             for index, factor in enumerate(operands)
@@ -85,50 +84,38 @@ def _shares(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tu
     if expr.is_Pow:
         return _power_shares(expr, terms, graph)
     if isinstance(expr, Select):
-        condition, chosen, otherwise = operands
-        return [
-            (chosen, restricted(terms, pair_guard(condition, True, graph))),
-            (otherwise, restricted(terms, pair_guard(condition, False, graph))),
-        ]
-    if isinstance(expr, node.Maximum | node.Minimum):
-        tie = scaled(terms, Select(Equal(*operands), S.Half, 1))
-        order = 1 if isinstance(expr, node.Maximum) else -1
-        return [(a, restricted(tie, (Less(*(a, b)[::order]), False))) for a, b in (operands, operands[::-1])]
-    if isinstance(expr, node.Uniform):
-        return []
-    return [(operands[0], _unary_share(expr, value, terms, graph))]
+        slopes = [S.Zero, Select(operands[0], 1, 0), Select(operands[0], 0, 1)]
+    else:
+        slopes = list(FUNCTIONS[expr.func].slopes(*operands, value))
+    return [(operand, _times(terms, slope, graph)) for operand, slope in zip(operands, slopes, strict=True)]
 
 
-def _unary_share(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[Term]:
-    operand = expr.args[0]
-    if isinstance(expr, node.Partner):
-        return partnered(terms, expr.axes[0], graph)
-    if isinstance(expr, node.Magnitude):
-        above, below = Less(0, operand), Less(operand, 0)
-        negative = restricted(restricted(terms, (above, False)), (below, True))
-        return restricted(terms, (above, True)) + scaled(negative, S.NegativeOne)
-    if isinstance(expr, node.MaxOver):
-        # Never the stored maximum: that may have been rounded, and would then match no element.
-        is_top = Equal(operand, expr)
-        ties = node.SumOver.of(Select(is_top, 1, 0), frozenset(expr.axes))
-        return restricted(scaled(terms, 1 / ties), (is_top, True))
-    return scaled(terms, _slope(expr, value))
+def _times(terms: list[Term], slope: Expr, graph: Graph) -> list[Term]:
+    """The terms times a slope, in which a choice of 0 becomes a guard."""
+    if slope.is_Number:
+        return [] if slope == 0 else terms if slope == 1 else scaled(terms, slope)
+    if not _may_choose_zero(slope):
+        return scaled(terms, slope)
+    condition, *sides = slope.args
+    return [
+        term
+        for holds, side in zip((True, False), sides, strict=True)
+        for term in _times(restricted(terms, pair_guard(condition, holds, graph)), side, graph)
+    ]
 
 
-def _slope(function: Expr, value: Expr) -> Expr:
-    argument = function.args[0]
-    if isinstance(function, exp):
-        return value
-    if isinstance(function, Sigmoid):
-        return value * Sigmoid(-argument)
-    if isinstance(function, tanh):
-        return Mul(4, *tanh_factors(argument))
-    if isinstance(function, log):
-        return 1 / group(argument)
-    if isinstance(function, node.Log1p | node.Expm1 | node.Softplus):
-        return function.fdiff()
-    placeholder = Symbol("u")
-    return function.func(placeholder).fdiff().xreplace({placeholder: group(argument)})
+def _may_choose_zero(slope: Expr) -> bool:
+    return any(map(_may_choose_zero, slope.args[1:])) if isinstance(slope, Select) else bool(slope == 0)
+
+
+def _through(adjoint: Expr, terms: list[Term], graph: Graph) -> list[Term]:
+    """A form's adjoint, with the terms in the place of `UPSTREAM`."""
+    slope, moved = adjoint.as_independent(UPSTREAM, as_Add=False)
+    if isinstance(moved, Partner):
+        terms = partnered(terms, moved.axes[0], graph)
+    elif moved != UPSTREAM:
+        terms = [Term(moved.xreplace({UPSTREAM: combined(terms, graph)}))]
+    return _times(terms, slope, graph)
 
 
 def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:
@@ -141,6 +128,6 @@ def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Ex
         return [(base, scaled(terms, in_base))]
     in_exponent = power * log(ungroup(base))
     if not is_nonzero(base, graph):
-        is_flat = node.Both(Equal(ungroup(base), 0), node.LessEqual(0, ungroup(exponent)))
+        is_flat = Both(Equal(ungroup(base), 0), LessEqual(0, ungroup(exponent)))
         in_exponent = Select(is_flat, 0, in_exponent)
     return [(base, scaled(terms, in_base)), (exponent, scaled(terms, in_exponent))]

@@ -1,14 +1,18 @@
 """Which signs an expression can have, given the params' assumptions and the branch that is taken."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from itertools import product
 
-from sympy import Expr, Mul, S, erf, exp, tanh
+from sympy import Dummy, Expr, S
 
-from opsmith.derive.algebra import flat_sum, ungroup
 from opsmith.derive.graph import Graph
 from opsmith.derive.terms import Guard, guard
-from opsmith.spec import expr as node
+from opsmith.ir import expr as node
+from opsmith.ir.algebra import flat_sum, ungroup
+from opsmith.ir.folding import HOLDS_AT, sign_of
+from opsmith.ir.forms import Read, Reduce
+from opsmith.ir.functions import FUNCTIONS
 
 Signs = frozenset[int]
 ANY: Signs = frozenset([-1, 0, 1])
@@ -17,8 +21,6 @@ NONNEGATIVE: Signs = frozenset([0, 1])
 
 NAMES_LOOKED_THROUGH = 24
 _ASSUMED = {"positive": POSITIVE, "nonnegative": NONNEGATIVE, None: ANY}
-# The signs of `right - left` at which each comparison holds.
-HOLDS_AT = {node.Less: POSITIVE, node.LessEqual: NONNEGATIVE, node.Equal: frozenset([0])}
 
 
 def signs_of(expr: Expr, graph: Graph, given: tuple[Guard, ...] = (), above: Expr = S.Zero) -> Signs:
@@ -78,28 +80,21 @@ class _Analysis:
 
     def _from_form(self, expr: Expr, facts: Mapping[Expr, Signs]) -> Signs:
         if expr.is_number and expr.is_comparable:
-            return frozenset([int(bool(expr > 0)) - int(bool(expr < 0))])
+            return frozenset([sign_of(expr)])
         if expr.is_Symbol:
             return self._of_name(expr, facts)
-        if isinstance(expr, exp | node.Sigmoid | node.Softplus | node.Size):
+        if isinstance(expr, node.Size):
             return POSITIVE
         if isinstance(expr, node.Condition | node.Uniform):
             return NONNEGATIVE
-        if isinstance(expr, node.Reduction):
+        if isinstance(expr, Reduce):
             body = self.signs(expr.body, {})
-            return ANY if body >= {-1, 1} else body
-        if isinstance(expr, tanh | erf | node.Expm1 | node.Log1p):
-            return self.signs(expr.args[0], facts)
-        if isinstance(expr, node.Magnitude):
-            return frozenset(map(abs, self.signs(expr.args[0], facts)))
+            return body | _of_operation(expr.monoid.combine(Dummy(), Dummy()), [body, body])
         if expr.is_Pow:
             return _power_signs(self.signs(expr.base, facts), expr.exp)
-        if not (expr.is_Add or isinstance(expr, Mul | node.Maximum | node.Minimum)):
-            return ANY
-        signs, *others = (self.signs(argument, facts) for argument in expr.args)
-        for other in others:
-            signs = frozenset(sign for pair in product(signs, other) for sign in _joined(expr, *pair))
-        return signs
+        if expr.is_Add or expr.is_Mul or expr.func in FUNCTIONS:
+            return _of_operation(expr, (self.signs(argument, facts) for argument in expr.args))
+        return self.signs(expr.body, {}) | {0} if isinstance(expr, Read) else ANY
 
     def _of_name(self, name: Expr, facts: Mapping[Expr, Signs]) -> Signs:
         definition = self.graph.definition(name)
@@ -116,9 +111,17 @@ def _power_signs(base: Signs, exponent: Expr) -> Signs:
     return signs - {0} if exponent < 0 else signs
 
 
-def _joined(operation: Expr, first: int, second: int) -> Signs:
-    if operation.is_Add:
-        return ANY if first * second < 0 else frozenset([first or second])
+def _of_operation(operation: Expr, operands: Iterable[Signs]) -> Signs:
+    """The signs of a sum, a product or a function. Operands are looked at only if they matter."""
     if operation.is_Mul:
-        return frozenset([first * second])
-    return frozenset([(max if isinstance(operation, node.Maximum) else min)(first, second)])
+        return reduce(lambda left, right: frozenset(a * b for a, b in product(left, right)), operands)
+    if operation.is_Add:
+        terms = list(operands)
+        signs = frozenset[int]().union(*terms)
+        return ANY if signs >= {-1, 1} else signs if all(0 in term for term in terms) else signs - {0}
+    function = FUNCTIONS[operation.func]
+    if function.is_kinked:
+        return frozenset(int(function.in_floats(*signs)) for signs in product(*operands))
+    if function.is_increasing and function.in_sympy(S.Zero) == 0:
+        return next(iter(operands))
+    return POSITIVE if function.is_positive else ANY

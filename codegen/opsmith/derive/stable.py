@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import permutations
 
-from sympy import Add, Expr, Mul, S, exp, log, tanh
+from sympy import Add, Expr, Mul, S, exp, log
 
-from opsmith.derive.algebra import map_operands, product, quotient, tanh_of, ungroup
-from opsmith.spec.expr import Expm1, Log1p, Sigmoid, Softplus
+from opsmith.ir.algebra import map_operands, product, quotient, ungroup
+from opsmith.ir.functions import Expm1, Log1p, Sigmoid, Softplus, tanh
 from opsmith.spec.model import Statement
 
 
@@ -89,9 +89,7 @@ class _StableForms:
             power = growing.args[0]
             rest = Mul(*(factor for factor in expr.args if factor not in (numerator, denominator)))
             if sigmoid == Sigmoid(-power):
-                return rest * (
-                    Sigmoid(power) if isinstance(growing, exp) else tanh_of(product(S.Half, power))
-                )
+                return rest * (Sigmoid(power) if isinstance(growing, exp) else tanh(product(S.Half, power)))
             if sigmoid == Sigmoid(-power) ** 2 and isinstance(growing, exp):
                 return rest * Sigmoid(power) * Sigmoid(-power)
         return expr

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 
 from sympy import Add, Expr, Mul, exp, log
 
-from opsmith.derive.algebra import flat_sum, product, quotient, summands, with_operands
 from opsmith.derive.axis_rules import split_invariant, sum_over
 from opsmith.derive.factor import common_factor
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity, base_of
 from opsmith.derive.terms import Guard, Term, guard, guarded, opposite
-from opsmith.spec.expr import AxisNode, Select, SumOver, group, operands_of
+from opsmith.ir.algebra import flat_sum, product, quotient, summands, with_operands
+from opsmith.ir.expr import AxisNode, Select, group, operands_of
+from opsmith.ir.forms import SumOver
 
 Facts = frozenset[Guard]
 Replacement = Callable[[Expr, Facts], Expr | None]

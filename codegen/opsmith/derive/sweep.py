@@ -7,7 +7,6 @@ from functools import partial, reduce
 
 from sympy import Expr, Mul, S, Symbol
 
-from opsmith.derive.algebra import names_read, node_count, nodes_of
 from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
@@ -15,7 +14,9 @@ from opsmith.derive.guards import corrections_of
 from opsmith.derive.pullback import Contribution, pull_back
 from opsmith.derive.terms import Term, collected, condition_of, is_everywhere, shared_guards
 from opsmith.derive.vanish import vanishes
-from opsmith.spec.expr import Axes, Either, MaxOver, SumOver
+from opsmith.ir.algebra import names_read, node_count, nodes_of
+from opsmith.ir.expr import Axes, Either
+from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.spec.model import Statement, gradient_name
 
 # An adjoint past these limits gets a name, which keeps the whole linear in the number of statements.

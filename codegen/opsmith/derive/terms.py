@@ -10,8 +10,8 @@ from functools import reduce
 
 from sympy import Expr, S
 
-from opsmith.derive.algebra import product
-from opsmith.spec.expr import Both, Negation, Select, group
+from opsmith.ir.algebra import product
+from opsmith.ir.expr import Both, Negation, Select, group
 
 Guard = tuple[Expr, bool]
 

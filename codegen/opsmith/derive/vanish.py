@@ -5,12 +5,13 @@ The test is sound and incomplete: it inlines a few names, multiplies out, and gi
 
 from collections.abc import Mapping
 
-from sympy import Add, Expr, Function, Mul, S, exp, tanh
+from sympy import Add, Expr, Function, Mul, S, exp
 
-from opsmith.derive.algebra import node_count, size_of, tanh_of
 from opsmith.derive.axis_rules import split_invariant
 from opsmith.derive.graph import Graph
-from opsmith.spec.expr import Group, Select, SumOver, operands_of
+from opsmith.ir.algebra import node_count, size_of
+from opsmith.ir.expr import Group, Select, operands_of
+from opsmith.ir.forms import At, SumOver
 
 MOST_PRODUCTS = 400
 MOST_NODES = 1500
@@ -68,6 +69,8 @@ class _Expansion:
     def _expanded(self, expr: Expr) -> Expr:
         if expr.is_Symbol:
             return self.of(self.definitions[expr.name]) if expr.name in self.definitions else expr
+        if isinstance(expr, At):
+            return self.of(expr.lowered())
         if isinstance(expr, Group):
             return self.of(expr.args[0])
         if not operands_of(expr) or expr.has(S.Infinity, S.NegativeInfinity):
@@ -84,8 +87,6 @@ class _Expansion:
             return otherwise + self._multiplied([_Indicator(condition), chosen - otherwise])
         if isinstance(expr, SumOver):
             return Add(*(self._summed(term, expr.axes) for term in Add.make_args(operands[0])))
-        if isinstance(expr, tanh):
-            return tanh_of(operands[0])
         return expr.func(*operands, *expr.args[len(operands) :])
 
     def _multiplied(self, factors: list[Expr]) -> Expr:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from sympy import Expr, S
 
 from opsmith.derive import Derivation
-from opsmith.derive.algebra import flat_sum, map_operands, nodes_of, ungroup
 from opsmith.derive.graph import Graph
-from opsmith.derive.limits import folded
-from opsmith.derive.signs import HOLDS_AT, signs_of
-from opsmith.spec import expr as node
+from opsmith.derive.signs import signs_of
+from opsmith.ir import expr as node
+from opsmith.ir import functions as fn
+from opsmith.ir.algebra import flat_sum, map_operands, nodes_of, ungroup
+from opsmith.ir.folding import HOLDS_AT, folded
 from opsmith.spec.model import Statement
 
 # By the sign of `left - right`.
@@ -43,7 +44,7 @@ def _boundaries(expr: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
     """The pairs whose order picks a branch, with the one that takes a gradient first."""
     for part in nodes_of(expr):
         part = graph.definition(part) if part.is_Symbol and graph.is_condition(part) else part
-        if isinstance(part, node.Magnitude | node.Less | node.LessEqual | node.Maximum | node.Minimum):
+        if isinstance(part, fn.Magnitude | node.Less | node.LessEqual | fn.Maximum | fn.Minimum):
             left, right = sorted((*part.args, S.Zero)[:2], key=lambda side: not graph.is_active(side))
             if graph.is_active(left):
                 yield ungroup(left), ungroup(right)

@@ -9,7 +9,7 @@ from itertools import groupby, islice, pairwise
 from sympy import Symbol
 
 from opsmith.derive import Derivation
-from opsmith.spec.expr import Partner, Reduction
+from opsmith.ir.forms import Form
 from opsmith.spec.model import Param, Tensor, gradient_name
 from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
 from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
@@ -52,7 +52,7 @@ class Plot:
 def plots_of(derivation: Derivation, chosen: Mapping[str, Fraction]) -> list[Plot]:
     """One plot for each output against each input that takes a gradient, if the op is pointwise."""
     variant = derivation.variant
-    if any(line.expr.has(Reduction, Partner) for line in variant.forward):
+    if any(line.expr.has(Form) for line in variant.forward):
         return []
     program = Program.of(variant, derivation.backward)
     plots = (

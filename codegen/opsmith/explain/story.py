@@ -23,8 +23,8 @@ from opsmith.explain.document import (
 )
 from opsmith.explain.kinks import SIDES, kinks_of
 from opsmith.explain.plot import plots_of
+from opsmith.ir.forms import MaxOver
 from opsmith.plan import describe
-from opsmith.spec.expr import MaxOver
 from opsmith.spec.model import Param, Spec, Statement, Variant
 from opsmith.spec.wording import listed
 from opsmith.verify import Finding, verify_variant

@@ -17,8 +17,8 @@ from opsmith.explain.document import (
     Table,
 )
 from opsmith.explain.plot import Plot
-from opsmith.spec.expr import Condition
-from opsmith.spec.printing import to_text
+from opsmith.ir.expr import Condition
+from opsmith.ir.printing import to_text
 
 
 def as_text(document: Document) -> str:

@@ -10,9 +10,11 @@ from enum import IntEnum
 from sympy import Expr, Symbol
 
 from opsmith.explain.document import Equation
-from opsmith.explain.notation import Notation
-from opsmith.spec.expr import Condition
-from opsmith.spec.printing import to_text
+from opsmith.explain.notation import OPERATORS, Notation
+from opsmith.ir.expr import Condition
+from opsmith.ir.forms import FORMS, Reduce
+from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.printing import to_text
 
 # Put before each of the spec's names, which may be a keyword or the name of a function or constant.
 _MARK = "_"
@@ -38,7 +40,13 @@ _SIGNS: dict[type, tuple[str, _Level]] = {
     ast.BitOr: ("|", _Level.LOGIC),
 }
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=", ast.NotEq: "!="}
-_WORDS = {"Mean": "mean", "MaxOver": "max", "Max": "max", "Min": "min", "Size": "size", "Partner": "partner"}
+_WORDS = {f.spellings[0]: f.typeset or f.spellings[0] for f in FUNCTIONS.values()}
+_WORDS |= {form.spelling: form.typeset for form in FORMS} | {
+    "Mean": "mean",
+    "Size": "size",
+    "Uniform": "Uniform",
+}
+_REDUCTIONS = {"Mean", *(form.spelling for form in FORMS if issubclass(form, Reduce))}
 
 
 def typeset(maths: Expr | Equation, notation: Notation) -> str:
@@ -119,8 +127,9 @@ class _Typesetter:
             return write.root(first), _Level.FRACTION
         if function == "Abs":
             return write.fenced(first, "||"), _Level.ATOM
-        name = write.operator("sum") if function == "Sum" else write.word(_WORDS.get(function, function))
-        if function in ("Sum", "Mean", "MaxOver"):
+        word = _WORDS[function]
+        name = write.operator(word) if word in OPERATORS else write.word(word)
+        if function in _REDUCTIONS:
             return write.row(write.under(name, self._listed(others)), write.fenced(first)), _Level.FRACTION
         return write.row(name, write.fenced(self._listed([first, *others]))), _Level.ATOM
 

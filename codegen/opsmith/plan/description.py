@@ -1,8 +1,8 @@
 """A plan in words, for `opsmith explain`."""
 
+from opsmith.ir.expr import Axes
 from opsmith.plan.model import Kernel, Operand, PassPlan, Role
 from opsmith.plan.planner import plan_variant
-from opsmith.spec.expr import Axes
 from opsmith.spec.model import Spec, Variant
 
 

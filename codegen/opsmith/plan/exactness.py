@@ -10,9 +10,10 @@ from enum import IntEnum
 
 from sympy import Expr
 
+from opsmith.ir import expr as nodes
+from opsmith.ir.forms import SUM, Monoid
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Saturate, is_whole
-from opsmith.spec import expr as nodes
 
 
 class _Use(IntEnum):
@@ -32,9 +33,9 @@ class Relaxer:
     def line(self, name: str, expr: Expr) -> Expr:
         return self._relaxed(expr, self._use_of(name))
 
-    def term(self, name: str, body: Expr, is_maximum: bool) -> Expr:
+    def term(self, name: str, body: Expr, monoid: Monoid) -> Expr:
         use = self._use_of(name)
-        cannot_cancel = is_maximum or is_flag(body, self._flags)
+        cannot_cancel = monoid is not SUM or is_flag(body, self._flags)
         may_round = use <= (_Use.ROUNDED if cannot_cancel else _Use.DIVISOR)
         body = self._relaxed(body, use)
         return AsReal(body) if may_round and is_whole(body, numbers=self._numbers) else body

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field, replace
 from sympy import Expr, Symbol
 
 from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.ir import expr as nodes
+from opsmith.ir.algebra import lowered, rebuilt
+from opsmith.ir.expr import Axes
+from opsmith.ir.forms import MAXIMUM, Monoid, Reduce, hoisted
+from opsmith.ir.printing import to_text
 from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Direction, Number, Scalar, Source
 from opsmith.plan.numbers import number_of, stored_as
-from opsmith.spec import expr as nodes
-from opsmith.spec.expr import Axes
+from opsmith.plan.pairs import components, unrolled
 from opsmith.spec.model import Spec, Statement, Tensor, Variant
-from opsmith.spec.pairs import components, unroll_pairs
 from opsmith.spec.passes import pass_tensors
-from opsmith.spec.printing import to_text
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Node:
     reads: tuple[str, ...]
     formula: str
     over: Axes = frozenset()
-    is_maximum: bool = False
+    monoid: Monoid | None = None
 
 
 @dataclass
@@ -79,10 +81,10 @@ class Graph:
         return name
 
     def add(
-        self, name: str, expr: Expr, formula: str, over: Axes = frozenset(), is_maximum: bool = False
+        self, name: str, expr: Expr, formula: str, over: Axes = frozenset(), monoid: Monoid | None = None
     ) -> Node:
         axes = nodes.axes_of(expr, self.scope) - over
-        node = Node(name, expr, axes, tuple(sorted(nodes.names_in(expr))), formula, over, is_maximum)
+        node = Node(name, expr, axes, tuple(sorted(nodes.names_in(expr))), formula, over, monoid)
         self.nodes[name] = node
         self.scope[name] = axes
         number = number_of(expr, self.numbers)
@@ -125,20 +127,37 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
         | {name: Number.REAL if s.tensor.is_float else Number.INTEGER for name, s in inputs.items()},
     )
     formulas = {s.name: s.text or f"{s.name} = {to_text(s.expr)}" for s in statements}
-    unrolled = unroll_pairs(variant, statements).statements
+    statements = unrolled(variant, [replace(line, expr=lowered(line.expr)) for line in statements])
     # Names are reserved first, so that no hoisted reduction takes that of a later statement.
-    graph.scope.update({statement.name: statement.axes for statement in unrolled})
-    hoisted: dict[Expr, Symbol] = {}
-    for statement in unrolled:
+    graph.scope.update({statement.name: statement.axes for statement in statements})
+    reductions: dict[Expr, Expr] = {}
+    for statement in statements:
         name = statement.name.partition("[")[0]
-        tensor, expr = variant.tensors.get(statement.recomputes or name), statement.expr
+        tensor, expr = variant.tensors.get(statement.recomputes or name), _with_sizes_named(statement.expr)
         if tensor and tensor.dtype and not tensor.is_float:
             expr = stored_as(expr, ELEMENT_TYPES[tensor.dtype])
-        _Hoister(graph, hoisted, statement.name, formulas[name]).add(expr)
+        _add_line(graph, statement.name, expr, formulas[name], reductions)
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
     _relax(graph)
     graph.seeks_maximum = _seeks_maximum(graph)
     return graph
+
+
+def _with_sizes_named(expr: Expr) -> Expr:
+    return (
+        Symbol(f"{expr.axes[0]}.size") if isinstance(expr, nodes.Size) else rebuilt(expr, _with_sizes_named)
+    )
+
+
+def _add_line(graph: Graph, name: str, expr: Expr, formula: str, reductions: dict[Expr, Expr]) -> None:
+    def add(reduction: Reduce, is_whole: bool) -> Expr:
+        own = name if is_whole else graph.fresh(f"{name}_{reduction.monoid.name}")
+        graph.add(own, reduction.body, formula, frozenset(reduction.axes), reduction.monoid)
+        return Symbol(own)
+
+    expr = hoisted(expr, reductions, add)
+    if name not in graph.nodes:
+        graph.add(name, expr, formula)
 
 
 def _relax(graph: Graph) -> None:
@@ -148,11 +167,11 @@ def _relax(graph: Graph) -> None:
             flags.add(node.name)
     relaxer = Relaxer(graph.numbers, flags)
     relaxed = {
-        name: relaxer.term(name, node.expr, node.is_maximum) if node.over else relaxer.line(name, node.expr)
+        name: relaxer.term(name, node.expr, node.monoid) if node.monoid else relaxer.line(name, node.expr)
         for name, node in reversed(graph.nodes.items())
     }
     for name, node in graph.nodes.items():
-        graph.add(name, relaxed[name], node.formula, node.over, node.is_maximum)
+        graph.add(name, relaxed[name], node.formula, node.over, node.monoid)
 
 
 def _seeks_maximum(graph: Graph) -> bool:
@@ -160,7 +179,7 @@ def _seeks_maximum(graph: Graph) -> bool:
     for node in graph.nodes.values():
         if any(not maxima.isdisjoint(test.args) for test in node.expr.atoms(nodes.Condition)):
             return True
-        is_rounded = node.is_maximum and graph.numbers[node.name] is Number.REAL
+        is_rounded = node.monoid is MAXIMUM and graph.numbers[node.name] is Number.REAL
         if node.expr in maxima or (is_rounded and str(node.expr) not in graph.inputs):
             maxima.add(Symbol(node.name))
     return False
@@ -178,37 +197,3 @@ def _stored(spec: Spec, variant: Variant, names: Iterable[str]) -> dict[str, Sto
             )
             stored[half] = Stored(tensor, source, frozenset(tensor.loops).difference(bits), pair_bit)
     return stored
-
-
-@dataclass
-class _Hoister:
-    """Adds one statement to the graph, after its reductions. Equal reductions are taken once."""
-
-    graph: Graph
-    hoisted: dict[Expr, Symbol]
-    name: str
-    formula: str
-
-    def add(self, expr: Expr) -> None:
-        if isinstance(expr, nodes.Reduction) and expr not in self.hoisted:
-            self._reduction(expr, self.name)
-        else:
-            self.graph.add(self.name, self._flatten(expr), self.formula)
-
-    def _reduction(self, expr: nodes.Reduction, name: str | None = None) -> None:
-        body, is_maximum = self._flatten(expr.body), isinstance(expr, nodes.MaxOver)
-        name = name or self.graph.fresh(f"{self.name}_{'max' if is_maximum else 'sum'}")
-        self.graph.add(name, body, self.formula, frozenset(expr.axes), is_maximum)
-        self.hoisted[expr] = Symbol(name)
-
-    def _flatten(self, expr: Expr) -> Expr:
-        if isinstance(expr, nodes.Reduction):
-            if expr not in self.hoisted:
-                self._reduction(expr)
-            return self.hoisted[expr]
-        if isinstance(expr, nodes.Size):
-            return Symbol(f"{expr.axes[0]}.size")
-        if isinstance(expr, nodes.Uniform):
-            return self._flatten(nodes.draw_of(expr))
-        operands = tuple(map(self._flatten, expr.args))
-        return expr if operands == expr.args else expr.func(*operands)

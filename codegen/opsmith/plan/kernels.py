@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from opsmith.errors import SpecError
+from opsmith.ir.expr import Axes
 from opsmith.plan.graph import Graph, Stored
 from opsmith.plan.model import Kernel, Number, Operand, Role, Source
 from opsmith.plan.partition import Share
 from opsmith.plan.rounds import Rounds
 from opsmith.plan.shortcut import find_shortcut, first_sweep_condition
-from opsmith.spec.expr import Axes
 from opsmith.spec.model import Tensor
 
 # kMaxOperands of runtime/device/arguments.h.

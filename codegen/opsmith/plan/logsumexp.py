@@ -11,10 +11,12 @@ from types import UnionType
 
 from sympy import Add, Expr, Mul, S, Symbol, log
 
-from opsmith.derive.algebra import map_operands, ungroup
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
+from opsmith.ir import functions as fn
+from opsmith.ir.algebra import map_operands, ungroup
 from opsmith.plan.numbers import Epsilon
 from opsmith.signature import unused_name
-from opsmith.spec import expr as nodes
 from opsmith.spec.model import Statement, Variant
 
 # Below this, float32 loses less than 4e-6 of exp(e - L).
@@ -43,15 +45,15 @@ class _Repair:
 
     def repaired(self) -> Sequence[Statement]:
         variant, stored, terms = self._variant, self._stored, self._terms(self._line.expr)
-        shift = next((term for term in terms if self._holds(term, nodes.MaxOver, log)), None)
+        shift = next((term for term in terms if self._holds(term, forms.MaxOver, log)), None)
         rest = [term for term in terms if term != shift]
-        if shift is None or not any(self._holds(term, log | nodes.Log1p, nodes.Reduction) for term in rest):
+        if shift is None or not any(self._holds(term, log | fn.Log1p, forms.Reduce) for term in rest):
             return self._backward
-        maximum = next(part for part in Mul.make_args(shift) if self._holds(part, nodes.MaxOver, log))
+        maximum = next(part for part in Mul.make_args(shift) if self._holds(part, forms.MaxOver, log))
         self._copies[maximum] = stored * maximum / shift
-        self._is_large = self._add("is_large", nodes.Less(S(_LARGE), nodes.Magnitude(stored)))
+        self._is_large = self._add("is_large", nodes.Less(S(_LARGE), fn.Magnitude(stored)))
         excess = self._add("excess", self._copied(Add(*rest)))
-        is_rounding = nodes.LessEqual(nodes.Magnitude(excess), Epsilon(stored))
+        is_rounding = nodes.LessEqual(fn.Magnitude(excess), Epsilon(stored))
         lost = self._add("lost", nodes.Select(nodes.Both(self._is_large, is_rounding), excess, S.Zero))
         read = frozenset().union(*(nodes.names_in(line.expr) for line in self._added))
         if any(tensor.name in read.difference(variant.reads) for tensor in variant.inputs):
@@ -90,7 +92,7 @@ class _Repair:
             copy = self._add(expr.name, self._copied(self._definitions[expr.name].expr), expr.name)
         else:
             copy = map_operands(expr, self._copied)
-        if isinstance(copy, nodes.SumOver) and copy != expr:
+        if isinstance(copy, forms.SumOver) and copy != expr:
             copy = copy.of(nodes.Select(self._is_large, copy.body, S.Zero), frozenset(copy.axes))
         return self._copies.setdefault(expr, copy)
 

@@ -6,7 +6,8 @@ from typing import Literal
 
 from sympy import Expr
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
+from opsmith.ir.forms import Monoid
 from opsmith.spec.model import Spec, Variant
 
 Direction = Literal["forward", "backward"]
@@ -79,11 +80,11 @@ class Line:
 
 @dataclass(frozen=True)
 class Term:
-    """`name` is the sum, or the maximum, of `body` along the row."""
+    """`name` is the reduction of `body` along the row."""
 
     name: str
     body: Expr
-    is_maximum: bool
+    monoid: Monoid
     number: Number
     formula: str
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from sympy import Add, Expr, Function, Mul, S
 
 from opsmith.dtypes import ELEMENT_TYPES, ElementType
+from opsmith.ir import expr as nodes
+from opsmith.ir.functions import KINKED
 from opsmith.plan.model import Number
-from opsmith.spec import expr as nodes
 
 # Whole numbers up to this are exact in a float.
 FLOAT_INTEGERS = 2**24
@@ -23,6 +24,8 @@ class AsReal(Function):
 
 class Epsilon(Function):
     """`Epsilon(e)`: one or two units in the last place of `e`, in the kernel's arithmetic."""
+
+    spelling = "Epsilon"
 
 
 def stored_as(expr: Expr, element_type: ElementType) -> Expr:
@@ -43,7 +46,7 @@ def number_of(expr: Expr, numbers: Mapping[str, Number]) -> Number:
         is_integer = expr.exp.is_Integer and expr.exp > 0 and is_whole(expr.base, numbers=numbers)
     elif isinstance(expr, nodes.Select):
         is_integer = is_whole(*expr.args[1:], numbers=numbers)
-    elif isinstance(expr, Add | Mul | nodes.Group | nodes.Magnitude | nodes.Maximum | nodes.Minimum):
+    elif expr.func in (Add, Mul, nodes.Group, *KINKED):
         is_integer = is_whole(*expr.args, numbers=numbers)
     else:
         is_integer = isinstance(expr, Saturate)

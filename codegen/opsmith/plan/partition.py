@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from opsmith.ir.expr import Axes
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Number
-from opsmith.spec.expr import Axes
 
 
 @dataclass

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from sympy import Add, Expr, Mul, Symbol
 
+from opsmith.ir.expr import Axes, Group, group
+from opsmith.ir.forms import SUM
 from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel
 from opsmith.plan.model import Kernel, Role, Walk
 from opsmith.plan.partition import Share, final_reductions
-from opsmith.spec.expr import Axes, Group, group
 
 # A thread keeps at least eight elements of each in its registers.
 _MOST_ARRAYS = 10
@@ -88,7 +89,7 @@ def _addend(graph: Graph, expr: Expr, over: Axes) -> Expr | None:
         return _addend(graph, expr.args[0], over)
     if expr.is_Symbol and (node := graph.nodes.get(expr.name)):
         if node.over:
-            return node.expr if node.over == over and not node.is_maximum else None
+            return node.expr if node.over == over and node.monoid is SUM else None
         is_alias = node.name in graph.results or node.expr.is_Symbol
         return _addend(graph, node.expr, over) if is_alias else None
     addends = [_addend(graph, operand, over) for operand in expr.args]

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from sympy import Expr, Mul, Symbol
 
 from opsmith.errors import SpecError
+from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Line, Round, Term
-from opsmith.spec.expr import Axes, Group, axes_of
 
 # A stage marks its maxima and its integers in 64-bit masks.
 MAX_TERMS = 64
@@ -75,7 +75,8 @@ class Rounds:
         return Line(node.name, node.expr, self._graph.numbers[node.name], node.formula)
 
     def _term(self, node: Node) -> Term:
-        return Term(node.name, node.expr, node.is_maximum, self._graph.numbers[node.name], node.formula)
+        assert node.monoid
+        return Term(node.name, node.expr, node.monoid, self._graph.numbers[node.name], node.formula)
 
     def _closure(self, roots: Iterable[str], among: dict[str, Node]) -> list[str]:
         pending, found = list(roots), set()
@@ -89,7 +90,7 @@ class Rounds:
     def _add(self, node: Node) -> None:
         if (node.over or not node.axes <= self._rows) and not self._graph.seeks_maximum:
             expr = self._hoist(node.expr, node.name)
-            node = self._graph.add(node.name, expr, node.formula, node.over, node.is_maximum)
+            node = self._graph.add(node.name, expr, node.formula, node.over, node.monoid)
         after = max((self._after.get(name, 0) for name in node.reads), default=0)
         if node.over:
             while len(self._terms[after]) == MAX_TERMS:

@@ -6,14 +6,19 @@ from itertools import pairwise
 import sympy
 from sympy import Expr
 
+from opsmith.ir.expr import Group, Select
+from opsmith.ir.forms import MAXIMUM, SUM
 from opsmith.plan.model import Line, Number, Round, Shortcut
-from opsmith.spec.expr import Group, Select
 
 
 def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
     """A sweep that the one before it can stand in for: a variance's, or a softmax's sum."""
     for number, (first, second) in enumerate(pairwise(rounds)):
-        if len(second.terms) > 1 or second.terms[0].is_maximum or second.terms[0].number is not Number.REAL:
+        if (
+            len(second.terms) > 1
+            or second.terms[0].monoid is not SUM
+            or second.terms[0].number is not Number.REAL
+        ):
             continue
         lines = {line.name: line.expr for line in (*first.element_lines, *second.element_lines)}
         body = _opened(second.terms[0].body, lines)
@@ -31,7 +36,7 @@ def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
                 is_of_value = term.number is Number.REAL and _opened(term.body, lines) == _opened(
                     value, lines
                 )
-                if is_of_value and term.is_maximum != is_square:
+                if is_of_value and term.monoid is (SUM if is_square else MAXIMUM):
                     return Shortcut(
                         "squares" if is_square else "exponentials", number, position, (-negated).name
                     )
@@ -44,7 +49,7 @@ def first_sweep_condition(first: Round, start_lines: Sequence[Line]) -> str | No
         term.body.args[0] if isinstance(term.body, Select) and term.body.args[2] == 0 else None
         for term in first.terms
     }
-    if any(term.is_maximum for term in first.terms):
+    if any(term.monoid is not SUM for term in first.terms):
         return None
     truths = (line.name for line in start_lines if line.number is Number.TRUTH)
     return next((name for name in truths if conditions == {sympy.Symbol(name)}), None)

@@ -8,26 +8,13 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, S
 
+from opsmith.ir import expr as nodes
+from opsmith.ir.algebra import is_negative, is_reciprocal
+from opsmith.ir.functions import FUNCTIONS, Sigmoid
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
-from opsmith.spec import expr as nodes
 
-_FUNCTIONS = {
-    sympy.exp: "exp",
-    sympy.log: "log",
-    sympy.tanh: "tanh",
-    sympy.erf: "erf",
-    sympy.sin: "sin",
-    sympy.cos: "cos",
-    nodes.Expm1: "expm1",
-    nodes.Log1p: "log1p",
-    nodes.Sigmoid: "sigmoid",
-    nodes.Softplus: "softplus",
-    nodes.Magnitude: "abs",
-    nodes.Maximum: "max",
-    nodes.Minimum: "min",
-    Epsilon: "epsilon",
-}
+_FUNCTIONS = {node: function.cpp for node, function in FUNCTIONS.items()} | {Epsilon: "epsilon"}
 _COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
 _CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
 # Higher powers are left to pow().
@@ -79,7 +66,7 @@ class Printer:
             return _Text(self.identifiers[expr.name])
         if expr.is_Add:
             return self._sum(expr, number)
-        if expr.is_Mul or (expr.is_Pow and expr.exp.is_Rational and expr.exp < 0):
+        if expr.is_Mul or is_reciprocal(expr):
             return self._product(expr, number)
         if expr.is_Pow and number is Number.REAL:
             return self._power(expr.base, expr.exp)
@@ -87,16 +74,16 @@ class Printer:
 
     def _sum(self, expr: Expr, number: Number) -> _Text:
         first, *others = sorted(
-            expr.args, key=lambda term: (_is_negative(term), not isinstance(term, nodes.Group))
+            expr.args, key=lambda term: (is_negative(term), not isinstance(term, nodes.Group))
         )
         code = self._value(first, number).at(_Binding.SUM)
         for term in others:
-            sign, size = ("-", -term) if _is_negative(term) else ("+", term)
+            sign, size = ("-", -term) if is_negative(term) else ("+", term)
             code += f" {sign} {self._value(size, number).at(_Binding.PRODUCT)}"
         return _Text(code, _Binding.SUM)
 
     def _product(self, expr: Expr, number: Number) -> _Text:
-        sign, expr = ("-", -expr) if _is_negative(expr) else ("", expr)
+        sign, expr = ("-", -expr) if is_negative(expr) else ("", expr)
         factors = sympy.Mul.make_args(expr)
         constants = [factor for factor in factors if factor.is_number and _constant(factor, number)]
         above = [self._value(sympy.Mul(*constants), number)] if constants else []
@@ -104,7 +91,7 @@ class Printer:
         for factor in factors:
             if factor in constants:
                 continue
-            if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
+            if is_reciprocal(factor):
                 below.append(self._power(factor.base, -factor.exp))
             else:
                 above.append(self._value(factor, number))
@@ -137,7 +124,7 @@ class Printer:
             return _Text(f"Integers::truncate<Real>({self.code(value)}, {limits})")
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
-        if isinstance(expr, nodes.Sigmoid) and _is_negative(expr.args[0]):
+        if isinstance(expr, Sigmoid) and is_negative(expr.args[0]):
             # Written so, it shares its exponential with the sigmoid of the opposite argument.
             return _Text(f"Fn::sigmoid(-{self._value(-expr.args[0]).at(_Binding.ATOM)})")
         return self._call("power" if expr.is_Pow else _FUNCTIONS[expr.func], *expr.args, number=number)
@@ -166,13 +153,9 @@ class Printer:
         return self._truth(nodes.Negation(nodes.Equal(expr, S.Zero)))
 
 
-def _is_negative(expr: Expr) -> bool:
-    return bool(expr.as_coeff_Mul()[0].is_extended_negative)
-
-
 def _constant(expr: Expr, number: Number) -> _Text | None:
     """A literal, unless the expression has nodes of ours, which only the kernel can evaluate."""
-    binding = _Binding.PRODUCT if _is_negative(expr) else _Binding.ATOM
+    binding = _Binding.PRODUCT if is_negative(expr) else _Binding.ATOM
     if expr.is_Integer and (number is Number.INTEGER or abs(expr) <= FLOAT_INTEGERS):
         # The least int64 has no literal.
         return _Text(f"({expr + 1} - 1)") if expr == -(2**63) else _Text(str(expr), binding)

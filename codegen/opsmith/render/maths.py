@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from sympy import Expr, Symbol
 
+from opsmith.ir.expr import names_in
 from opsmith.plan.model import Kernel, Line, Number, Operand, Role
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
-from opsmith.spec.expr import names_in
 
 _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
@@ -134,7 +134,7 @@ class MathsWriter:
 
     def _stage(self, number: int) -> StageText:
         round_ = self._kernel.rounds[number]
-        maxima = sum(term.is_maximum << i for i, term in enumerate(round_.terms))
+        maxima = sum({"Sum": 0, "Maximum": 1}[term.monoid.cpp] << i for i, term in enumerate(round_.terms))
         integers, terms, finish = 0, [], []
         for i, term in enumerate(round_.terms):
             is_integer = term.number is Number.INTEGER

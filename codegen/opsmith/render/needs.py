@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from opsmith.ir.expr import names_in
 from opsmith.spec.entries import PassName
-from opsmith.spec.expr import names_in
 from opsmith.spec.model import Axis, Variant
 from opsmith.spec.passes import pass_tensors
 from opsmith.verify import kernel_backward

@@ -3,11 +3,13 @@
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import sympy
 from sympy import Expr, S, Symbol
 
-from opsmith.spec.expr import Equal, MaxOver, Partner, Select, Size, SumOver, Uniform, axes_of
+from opsmith.ir.expr import Equal, Select, Size, Uniform, axes_of
+from opsmith.ir.forms import FORMS, At, MaxOver, Partner, Reduce, SumOver
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.scalars import Builtin, negate
@@ -22,14 +24,11 @@ class AxisForms:
     names: Namespace
     value: Callable[[ast.expr], Expr]
 
-    def sum(self, body: ast.expr, *axes: ast.expr) -> Expr:
-        return SumOver.of(self.value(body), frozenset(self._loops(axes)))
+    def reduce(self, body: ast.expr, *axes: ast.expr, form: type[Reduce]) -> Expr:
+        return form.of(self.value(body), frozenset(self._loops(axes)))
 
     def mean(self, body: ast.expr, *axes: ast.expr) -> Expr:
-        return self.sum(body, *axes) / self.size(*axes)
-
-    def largest(self, body: ast.expr, *axes: ast.expr) -> Expr:
-        return MaxOver.of(self.value(body), frozenset(self._loops(axes)))
+        return self.reduce(body, *axes, form=SumOver) / self.size(*axes)
 
     def least(self, body: ast.expr, *axes: ast.expr) -> Expr:
         return -MaxOver.of(negate(self.value(body)), frozenset(self._loops(axes)))
@@ -45,7 +44,9 @@ class AxisForms:
         size = self._literal_size(self.line.text_of(axis))
         if position.is_Number and not (position.is_Integer and 0 <= position < size):
             raise self.line.error(index, f"{quoted(self.line.text_of(index))} is not an index of this axis")
-        return SumOver.of(Select(Equal(self.value(axis), position), self.value(body), S.Zero), loops)
+        if len(loops) > 1:  # No one loop holds the index of a split axis.
+            return SumOver.of(Select(Equal(self.value(axis), position), self.value(body), S.Zero), loops)
+        return At(self.value(body), position, *map(Symbol, loops))
 
     def partner(self, body: ast.expr, axis: ast.expr) -> Expr:
         loop, *others = self._loops([axis])
@@ -85,9 +86,12 @@ class AxisForms:
 
 
 AXIS_FORMS = {
-    "Sum": Builtin(AxisForms.sum, 2, None, "value, axis, ..."),
+    **{
+        form.spelling: Builtin(partial(AxisForms.reduce, form=form), 2, None, "value, axis, ...")
+        for form in FORMS
+        if issubclass(form, Reduce)
+    },
     "Mean": Builtin(AxisForms.mean, 2, None, "value, axis, ..."),
-    "MaxOver": Builtin(AxisForms.largest, 2, None, "value, axis, ..."),
     "MinOver": Builtin(AxisForms.least, 2, None, "value, axis, ..."),
     "Size": Builtin(AxisForms.size, 1, None, "axis, ..."),
     "At": Builtin(AxisForms.at, 3, 3, "value, axis, index"),

@@ -1,51 +1,22 @@
 """To and from ordinary SymPy, for callers who bring or want SymPy expressions."""
 
-from collections.abc import Callable
-
 import sympy
 from sympy import Basic, Expr
-from sympy.codegen.cfunctions import expm1, log1p
 from sympy.logic.boolalg import Boolean
 from sympy.printing.str import StrPrinter
 
 from opsmith.errors import SpecError
-from opsmith.spec.expr import (
-    AxisNode,
-    Both,
-    Condition,
-    Either,
-    Equal,
-    Expm1,
-    Group,
-    Less,
-    LessEqual,
-    Log1p,
-    Magnitude,
-    Maximum,
-    Minimum,
-    Negation,
-    Select,
-    Sigmoid,
-    Softplus,
-)
-from opsmith.spec.printing import FUNCTION_NAMES
+from opsmith.ir.expr import AxisNode, Both, Condition, Either, Equal, Group, Less, LessEqual, Negation, Select
+from opsmith.ir.functions import FUNCTIONS
 
-_VALUES: dict[type, Callable[..., Expr]] = {
-    Group: lambda x: x,
-    Expm1: expm1,
-    Log1p: log1p,
-    Sigmoid: lambda x: 1 / (1 + sympy.exp(-x)),
-    Softplus: lambda x: sympy.log(1 + sympy.exp(x)),
-    Magnitude: sympy.Abs,
-    Maximum: sympy.Max,
-    Minimum: sympy.Min,
-}
+_VALUES = {node: function.in_sympy for node, function in FUNCTIONS.items()}
+_VALUES |= {Group: lambda x: x, sympy.Add: sympy.Add, sympy.Mul: sympy.Mul, sympy.Pow: sympy.Pow}
 _RELATIONS = {Less: sympy.Lt, LessEqual: sympy.Le, Equal: sympy.Eq}
 _CONNECTIVES = {Both: sympy.And, Either: sympy.Or, Negation: sympy.Not}
 
 
 def to_sympy(expr: Expr) -> Expr:
-    """`Sum`, `MaxOver`, `Size`, `Partner` and `Uniform` become undefined functions of those names."""
+    """The nodes that name axes, such as `Sum` and `Size`, become undefined functions of those names."""
     if isinstance(expr, Condition):
         return sympy.Piecewise((1, _to_boolean(expr)), (0, True))
     if isinstance(expr, Select):
@@ -53,10 +24,9 @@ def to_sympy(expr: Expr) -> Expr:
         return sympy.Piecewise((to_sympy(chosen), _to_boolean(condition)), (to_sympy(otherwise), True))
     if not expr.args:
         return expr
-    arguments = map(to_sympy, expr.args)
     if isinstance(expr, AxisNode):
-        return sympy.Function(FUNCTION_NAMES.get(expr.func, expr.func.__name__))(*arguments)
-    return _VALUES.get(expr.func, expr.func)(*arguments)
+        return sympy.Function(expr.spelling)(*map(to_sympy, expr.as_written))
+    return _VALUES[expr.func](*map(to_sympy, expr.args))
 
 
 def _to_boolean(expr: Expr) -> Boolean:

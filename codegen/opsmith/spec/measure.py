@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr, S
 
+from opsmith.ir.expr import Group
+from opsmith.ir.functions import FUNCTIONS
 from opsmith.spec import limits
-from opsmith.spec.expr import Expm1, Group, Log1p, Magnitude, Maximum, Minimum, Sigmoid, Softplus
 from opsmith.spec.refusals import TOO_DEEP, TOO_MANY_BITS
 from opsmith.spec.scalars import Unfit, check_exponent
 
@@ -18,20 +19,8 @@ _IN_FLOATS: dict[type, Callable[..., float]] = {
     sympy.Add: lambda *terms: sum(terms),
     sympy.Mul: lambda *factors: math.prod(factors),
     sympy.Pow: math.pow,
-    sympy.exp: math.exp,
-    sympy.log: math.log,
-    sympy.tanh: math.tanh,
-    sympy.erf: math.erf,
-    sympy.sin: math.sin,
-    sympy.cos: math.cos,
     Group: float,
-    Expm1: math.expm1,
-    Log1p: math.log1p,
-    Sigmoid: lambda x: (1 + math.tanh(x / 2)) / 2,
-    Softplus: lambda x: max(x, 0) + math.log1p(math.exp(-abs(x))),
-    Magnitude: abs,
-    Maximum: max,
-    Minimum: min,
+    **{node: function.in_floats for node, function in FUNCTIONS.items()},
 }
 
 

@@ -9,8 +9,8 @@ from sympy import Expr
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import Location
+from opsmith.ir.expr import Axes
 from opsmith.spec.entries import Entry
-from opsmith.spec.expr import Axes
 
 ParamType = Literal["float", "double", "int32", "int64", "bool"]
 

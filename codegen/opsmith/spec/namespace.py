@@ -5,7 +5,7 @@ from itertools import count
 
 from sympy import Expr, Symbol
 
-from opsmith.spec.expr import Axes, Condition, Size
+from opsmith.ir.expr import Axes, Condition, Size
 from opsmith.spec.measure import Measurer
 from opsmith.spec.model import Statement, Variant
 from opsmith.spec.yaml.declarations import loops_by_axis

@@ -1,4 +1,4 @@
-"""The scalar functions, built so that SymPy keeps the author's grouping and never runs away."""
+"""The scalar spellings, built so that SymPy keeps the author's grouping and never runs away."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,24 +7,9 @@ from decimal import Decimal, InvalidOperation
 import sympy
 from sympy import Expr, S
 
+from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, group
+from opsmith.ir.functions import FUNCTIONS, Expm1, Maximum, Minimum
 from opsmith.spec import limits
-from opsmith.spec.expr import (
-    Both,
-    Either,
-    Equal,
-    Expm1,
-    Group,
-    Less,
-    LessEqual,
-    Log1p,
-    Magnitude,
-    Maximum,
-    Minimum,
-    Negation,
-    Sigmoid,
-    Softplus,
-    group,
-)
 from opsmith.spec.refusals import TOO_MANY_BITS
 
 # SymPy pulls whole factors out of a number's root, at a cost that grows with the root's degree.
@@ -106,12 +91,6 @@ def greater_equal(a: Expr, b: Expr) -> Expr:
     return LessEqual(b, a)
 
 
-def _tanh(value: Expr) -> Expr:
-    """To learn whether a tanh is real SymPy expands its argument, in time exponential in the nesting."""
-    has_high_power = any(part.exp.is_Rational and abs(part.exp) > 4 for part in value.atoms(sympy.Pow))
-    return sympy.tanh(Group(value) if has_high_power or value.has(sympy.tanh) else value)
-
-
 def _log(value: Expr, base: Expr = S.Exp1) -> Expr:
     return divide(sympy.log(value), sympy.log(base))
 
@@ -138,26 +117,21 @@ TRUTH_VALUES = {"True": S.One, "true": S.One, "False": S.Zero, "false": S.Zero}
 CONSTANTS = {"pi": S.Pi, "E": S.Exp1, "oo": S.Infinity, **TRUTH_VALUES}
 CONNECTIVES = {"And": _variadic(Both), "Or": _variadic(Either), "Not": Builtin(Negation)}
 SCALARS = {
+    spelling: Builtin(node, len(function.arguments), len(function.arguments), ", ".join(function.arguments))
+    for node, function in FUNCTIONS.items()
+    for spelling in function.spellings
+} | {
+    # Spellings that take more than the table's node does, or that stand for other nodes.
     "exp": Builtin(exp),
-    "expm1": Builtin(Expm1),
     "log": Builtin(_log, most=2),
-    "log1p": Builtin(Log1p),
+    "Min": _variadic(Minimum),
+    "Max": _variadic(Maximum),
     "sqrt": Builtin(lambda x: power(x, S.Half)),
     "rsqrt": Builtin(lambda x: power(x, -S.Half)),
-    "tanh": Builtin(_tanh),
     "sinh": Builtin(lambda x: divide(Expm1(x) - Expm1(negate(x)), S(2))),
     "cosh": Builtin(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
     "sech": Builtin(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),
-    "erf": Builtin(sympy.erf),
-    "sigmoid": Builtin(Sigmoid),
-    "softplus": Builtin(Softplus),
-    "sin": Builtin(sympy.sin),
-    "cos": Builtin(sympy.cos),
     "sign": Builtin(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
-    "Abs": Builtin(Magnitude),
-    "abs": Builtin(Magnitude),
-    "Min": _variadic(Minimum),
-    "Max": _variadic(Maximum),
     "Pow": _binary(power),
     "Rational": Builtin(lambda p, q=S.One: divide(p, q), most=2),
     "S": Builtin(lambda x: x),

@@ -6,13 +6,12 @@ statement. With no deep lines, the later stages stay linear in the size of the s
 
 from dataclasses import replace
 
-import sympy
 from sympy import Expr, Symbol
 
-from opsmith.spec.expr import Group, axes_of
+from opsmith.ir.expr import Group, axes_of
+from opsmith.ir.printing import to_text
 from opsmith.spec.model import Statement
 from opsmith.spec.namespace import Namespace
-from opsmith.spec.printing import to_text
 
 DEEPEST_WHOLE_LINE = 12
 PART_DEPTH = 4
@@ -20,10 +19,7 @@ PART_DEPTH = 4
 
 def in_parts(statement: Statement, names: Namespace) -> list[Statement]:
     """The statement, after any parts that it then reads."""
-    depth = names.measurer.measure(statement.expr).depth
-    # SymPy takes time exponential in the nesting of tanh, however shallow the line.
-    nests_tanh = any(call.args[0].has(sympy.tanh) for call in statement.expr.atoms(sympy.tanh))
-    if depth <= DEEPEST_WHOLE_LINE and not nests_tanh:
+    if names.measurer.measure(statement.expr).depth <= DEEPEST_WHOLE_LINE:
         return [statement]
     parts: dict[Expr, Statement] = {}
 
@@ -40,7 +36,7 @@ def in_parts(statement: Statement, names: Namespace) -> list[Statement]:
         if isinstance(expr, Group):
             return Group(*operands) if operands[0].args or operands[0].is_Number else operands[0]
         whole = expr.func(*operands)
-        is_deep = names.measurer.measure(whole).depth >= PART_DEPTH or isinstance(whole, sympy.tanh)
+        is_deep = names.measurer.measure(whole).depth >= PART_DEPTH
         return named(whole) if is_deep and expr is not statement.expr else whole
 
     rest = cut(statement.expr)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from sympy import Symbol
 
 from opsmith.errors import SpecError
-from opsmith.spec.expr import Axes, axes_of
+from opsmith.ir.expr import Axes, axes_of
 from opsmith.spec.lines import Line
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.namespace import Namespace

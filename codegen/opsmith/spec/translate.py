@@ -8,9 +8,9 @@ from itertools import pairwise
 from sympy import Dummy, Expr, S
 
 from opsmith.errors import SpecError
+from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, unevaluated
 from opsmith.spec import limits, scalars
 from opsmith.spec.axis_forms import AXIS_FORMS, AxisForms
-from opsmith.spec.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, unevaluated
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.refusals import INDEXING_HINT, PRODUCT_HINT, REFUSED_FUNCTIONS, TOO_DEEP

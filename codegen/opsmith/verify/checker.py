@@ -10,9 +10,9 @@ from dataclasses import replace
 from sympy import S
 
 from opsmith.derive import derive
+from opsmith.ir.printing import to_text
 from opsmith.spec.interop import to_sympy
 from opsmith.spec.model import Documented, Variant, gradient_name
-from opsmith.spec.printing import to_text
 from opsmith.verify import wording
 from opsmith.verify.budget import OutOfTime, limited
 from opsmith.verify.diagnosis import params_that_hold, short_difference

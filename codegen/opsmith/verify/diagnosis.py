@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from sympy import Expr, Rational, Symbol, count_ops
 
-from opsmith.spec.expr import Equal, Less, LessEqual, Negation
-from opsmith.spec.printing import to_text
+from opsmith.ir.expr import Equal, Less, LessEqual, Negation
+from opsmith.ir.printing import to_text
 from opsmith.verify.numeric.boundaries import Coordinate
 from opsmith.verify.numeric.judge import Mismatch
 from opsmith.verify.numeric.search import Search

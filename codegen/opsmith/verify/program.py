@@ -7,20 +7,21 @@ from functools import cached_property, reduce
 from sympy import Expr, Integer, Pow, S, Symbol, log
 
 from opsmith.dtypes import ELEMENT_TYPES
-from opsmith.spec.expr import (
+from opsmith.ir.expr import (
     AxisNode,
     Both,
     Either,
     Equal,
     Less,
     LessEqual,
-    Log1p,
     Select,
     Size,
     names_in,
     operands_of,
     unevaluated,
 )
+from opsmith.ir.forms import At, SumOver
+from opsmith.ir.functions import Log1p
 from opsmith.spec.model import Param, Statement, Tensor, Variant, gradient_name
 from opsmith.verify.budget import spend
 
@@ -52,7 +53,8 @@ class Program:
         if formula and any(map(_has_lost_hazards, variant.forward)):
             kept = {name for name, tensor in variant.tensors.items() if not tensor.is_float}
             forward |= _prefixed(WRITTEN, [line for line in variant.forward if line.name not in kept], True)
-        return cls(variant, forward | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula, True))
+        definitions = forward | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula, True)
+        return cls(variant, {name: _with_masked_sums(expr) for name, expr in definitions.items()})
 
     @cached_property
     def written_outputs(self) -> tuple[Expr, ...]:
@@ -173,6 +175,17 @@ class Program:
         if node.is_Symbol and node.name in self.definitions:
             return (self.definitions[node.name],)
         return operands_of(node)
+
+
+def _with_masked_sums(expr: Expr) -> Expr:
+    """Here `At` is the sum of the one element whose index is asked for."""
+    if not expr.has(At):
+        return expr
+    arguments = list(map(_with_masked_sums, expr.args))
+    if not isinstance(expr, At):
+        return expr.func(*arguments, evaluate=False)
+    body, index, axis = arguments
+    return SumOver(Select(Equal(axis, index), body, 0), axis)
 
 
 def _has_lost_hazards(line: Statement) -> bool:

@@ -53,13 +53,11 @@ template <class Fn> struct GluBackwardMaths : Maths {
         const Real x_0 = in[0], x_1 = in[1], dy = in[2];
         // value = At(x, half, 0)
         const Real value = x_0;
-        // sum_half_x = Sum(Piecewise((x, half == 1), (0, True)), half)
-        const Real sum_half_x = x_1;
-        // gate = sigmoid(sum_half_x)
-        const Real gate = Fn::sigmoid(sum_half_x);
-        // dx = (dy * gate) * Piecewise((1, half == 0), (value * sigmoid(-sum_half_x), True))
+        // gate = sigmoid(At(x, half, 1))
+        const Real gate = Fn::sigmoid(x_1);
+        // dx = (dy * gate) * Piecewise((1, half == 0), (value * sigmoid(-At(x, half, 1)), True))
         const Real dx_0 = dy * gate;
-        const Real dx_1 = dy * gate * value * Fn::sigmoid(-sum_half_x);
+        const Real dx_1 = dy * gate * value * Fn::sigmoid(-x_1);
         out[0] = dx_0;
         out[1] = dx_1;
     }

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from opsmith import signature as table
+from opsmith.ir.expr import AxisNode, names_in
 from opsmith.render.needs import params_used, shape_params
 from opsmith.spec.entries import PassName
-from opsmith.spec.expr import AxisNode, names_in
 from opsmith.spec.model import Spec, Tensor, Variant
 
 

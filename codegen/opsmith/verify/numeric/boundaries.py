@@ -12,7 +12,8 @@ from itertools import pairwise
 
 from sympy import Expr
 
-from opsmith.spec.expr import Both, Condition, Either, MaxOver, Negation, Select
+from opsmith.ir.expr import Both, Condition, Either, Negation, Select
+from opsmith.ir.forms import MaxOver
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
 from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
 from opsmith.verify.numeric.judge import Judge

@@ -9,18 +9,20 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, Symbol
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
 from opsmith.verify.numeric.arithmetic import INFINITY, NAN, ONE, ZERO, Arithmetic, Real, is_finite, sign
 from opsmith.verify.numeric.points import Point, Shape, positions
 from opsmith.verify.program import COMPARISONS, Program
 
 STEPS_PER_NODE = 3
-BRANCHES = (*COMPARISONS, nodes.Maximum, nodes.Minimum, nodes.Magnitude)
+BRANCHES = (*COMPARISONS, fn.Maximum, fn.Minimum, fn.Magnitude)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
 _FUNCTIONS = (
-    *(sympy.exp, sympy.log, sympy.tanh, sympy.erf, sympy.sin, sympy.cos),
-    *(nodes.Expm1, nodes.Log1p, nodes.Sigmoid, nodes.Softplus),
+    *(sympy.exp, sympy.log, fn.tanh, sympy.erf, sympy.sin, sympy.cos),
+    *(fn.Expm1, fn.Log1p, fn.Sigmoid, fn.Softplus),
 )
 
 
@@ -52,11 +54,9 @@ def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
 def partial_operands(candidates: Iterable[Expr]) -> list[Expr]:
     """The values at whose zeros a divisor, a root or a logarithm may lose its own."""
     found = [
-        (node, node.args[0])
-        for node in candidates
-        if node.is_Pow or isinstance(node, (sympy.log, nodes.Log1p))
+        (node, node.args[0]) for node in candidates if node.is_Pow or isinstance(node, (sympy.log, fn.Log1p))
     ]
-    return [1 + nodes.Group(operand) if isinstance(node, nodes.Log1p) else operand for node, operand in found]
+    return [1 + nodes.Group(operand) if isinstance(node, fn.Log1p) else operand for node, operand in found]
 
 
 class Evaluation:
@@ -104,7 +104,7 @@ class Evaluation:
     def margin(self, node: Expr) -> Array:
         """The value whose sign decides a branch."""
         if node not in self._margins:
-            if isinstance(node, nodes.MaxOver):
+            if isinstance(node, forms.MaxOver):
                 operands = [self.value(node.body), self.value(node)]
             else:
                 operands = [self.value(operand) for operand in node.args]
@@ -132,10 +132,10 @@ class Evaluation:
         if isinstance(expr, nodes.Select):
             condition = self._decider.value(expr.args[0])
             return elementwise(lambda c, yes, no: no if c == ZERO else yes, condition, *operands[1:])
-        if isinstance(expr, nodes.Magnitude):
+        if isinstance(expr, fn.Magnitude):
             return elementwise(self._signed, self._decider.margin(expr), *operands)
-        if isinstance(expr, (nodes.Maximum, nodes.Minimum)):
-            operands = operands if isinstance(expr, nodes.Maximum) else operands[::-1]
+        if isinstance(expr, (fn.Maximum, fn.Minimum)):
+            operands = operands if isinstance(expr, fn.Maximum) else operands[::-1]
             return elementwise(self._chosen, self._decider.margin(expr), *operands)
         if isinstance(expr, _FUNCTIONS):
             return elementwise(getattr(math, type(expr).__name__.lower()), *operands)
@@ -199,11 +199,11 @@ class Evaluation:
             spend(3 * STEPS_PER_NODE + len(items))
             return [items[start : start + count] for start in range(0, len(items), count)]
 
-        if isinstance(expr, nodes.Partner):
+        if isinstance(expr, forms.Partner):
             swapped = Array(kept + axes, [item for row in rows(body) for item in reversed(row)])
             return Array(body.shape, swapped.spread(body.shape)) if axes[0] in body.shape else body
         weights = [math.number(weight) for weight in self.point.weights(axes)]
-        if isinstance(expr, nodes.SumOver):
+        if isinstance(expr, forms.SumOver):
             return Array(kept, [self._weighted(row, weights) for row in rows(body)])
         if self._decider is self:
             return Array(kept, [self._largest(row) for row in rows(body)])

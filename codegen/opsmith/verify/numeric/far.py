@@ -6,7 +6,7 @@ from functools import partial
 
 from sympy import Expr, Symbol
 
-from opsmith.spec.expr import Reduction
+from opsmith.ir.forms import Reduce
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real
 from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
 from opsmith.verify.numeric.points import Point, Space, positions
@@ -21,7 +21,7 @@ class FarIndices:
     def __init__(self, space: Space, bits: int) -> None:
         self._space, self._program, self._bits = space, space.program, bits
         nodes = list(self._program.nodes(map(Symbol, self._program.definitions)))
-        self._sums = [node for node in nodes if isinstance(node, Reduction)]
+        self._sums = [node for node in nodes if isinstance(node, Reduce)]
         self._watched = [node for node in nodes if isinstance(node, BRANCHES)] + partial_operands(nodes)
 
     def in_runs(self, point: Point) -> Point | None:

@@ -10,7 +10,8 @@ from math import prod
 
 from sympy import Symbol
 
-from opsmith.spec.expr import Reduction, Size, Uniform
+from opsmith.ir.expr import Size, Uniform
+from opsmith.ir.forms import Reduce
 from opsmith.verify.program import Program
 
 Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each with its stored length.
@@ -100,7 +101,7 @@ class Space:
     def _coupled(self) -> list[str]:
         """The free axes along which the forward's elements depend on each other."""
         forward = self.program.nodes(self.program.outputs)
-        reduced = {axis for node in forward if isinstance(node, Reduction) for axis in node.axes}
+        reduced = {axis for node in forward if isinstance(node, Reduce) for axis in node.axes}
         return [axis for axis in reversed(self.free_axes) if axis in reduced]
 
     def kind(self, name: str) -> str:

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from sympy import Expr
 
-from opsmith.spec.expr import MaxOver
+from opsmith.ir.forms import MaxOver
 from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import ZERO, Arithmetic, Real, is_finite, is_larger, sign
 from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation

@@ -5,7 +5,7 @@ from typing import Any
 
 from sympy import Expr
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
 from opsmith.verify.symbolic.factors import Factors, factorize
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Poly
 from opsmith.verify.symbolic.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs

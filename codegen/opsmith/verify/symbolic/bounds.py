@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import sympy
 
-from opsmith.spec.expr import Axes, Group
+from opsmith.ir.expr import Axes, Group
 from opsmith.verify.symbolic import signs
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.display import expression

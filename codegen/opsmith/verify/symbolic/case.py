@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
 from opsmith.verify.budget import OutOfSteps, spend
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Bounds, Impossible

@@ -5,7 +5,8 @@ from fractions import Fraction
 import sympy
 from sympy import Expr
 
-from opsmith.spec.expr import Equal, Less, LessEqual, MaxOver, Negation, Select, SumOver, group
+from opsmith.ir.expr import Equal, Less, LessEqual, Negation, Select, group
+from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.verify.symbolic import signs
 from opsmith.verify.symbolic.factors import Factors
 from opsmith.verify.symbolic.poly import Atom, Kind, Monomial, Poly, Rational, rank

@@ -5,13 +5,15 @@ from fractions import Fraction
 import sympy
 from sympy import Expr
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.verify.program import Program
 from opsmith.verify.symbolic import signs
 from opsmith.verify.symbolic.signs import ANY, NONNEGATIVE, POSITIVE, Signs
 
 _ASSUMED = {"positive": POSITIVE, "nonnegative": NONNEGATIVE, None: ANY}
-_KEEP_SIGN = (nodes.Group, nodes.Partner, nodes.Expm1, nodes.Log1p, sympy.tanh, sympy.erf)
+_KEEP_SIGN = (nodes.Group, forms.Partner, fn.Expm1, fn.Log1p, fn.tanh, sympy.erf)
 
 
 class EvidentSigns:
@@ -34,9 +36,9 @@ class EvidentSigns:
             return _ASSUMED[self._program.params[expr.name].assume]
         if expr is sympy.pi or isinstance(expr, nodes.Size):
             return POSITIVE
-        if isinstance(expr, (sympy.exp, nodes.Sigmoid, nodes.Softplus)):
+        if isinstance(expr, (sympy.exp, fn.Sigmoid, fn.Softplus)):
             return NONNEGATIVE if self._has_infinity else POSITIVE
-        if isinstance(expr, (nodes.Condition, nodes.Magnitude, nodes.Uniform)):
+        if isinstance(expr, (nodes.Condition, fn.Magnitude, nodes.Uniform)):
             return NONNEGATIVE
         operands = [self(operand) for operand in self._program.operands(expr)]
         if operands and (expr.is_Symbol or isinstance(expr, _KEEP_SIGN)):
@@ -47,11 +49,11 @@ class EvidentSigns:
             return signs.of_product(operands)
         if expr.is_Pow and expr.exp.is_Rational:
             return signs.of_power(operands[0], Fraction(expr.exp.p, expr.exp.q))
-        if isinstance(expr, nodes.Reduction):
+        if isinstance(expr, forms.Reduce):
             return signs.of_reduction(operands[0])
         if isinstance(expr, nodes.Select):
             return operands[1] | operands[2]
-        if isinstance(expr, (nodes.Maximum, nodes.Minimum)):
-            choose = max if isinstance(expr, nodes.Maximum) else min
+        if isinstance(expr, (fn.Maximum, fn.Minimum)):
+            choose = max if isinstance(expr, fn.Maximum) else min
             return frozenset(choose(left, right) for left in operands[0] for right in operands[1])
         return ANY

@@ -9,7 +9,7 @@ from math import gcd, lcm
 
 from sympy import Expr
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
 from opsmith.verify.budget import OutOfSteps, spend
 from opsmith.verify.symbolic.signs import ANY, Signs
 

@@ -8,7 +8,8 @@ from functools import partial
 import sympy
 from sympy import Expr, S, Symbol
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import functions as fn
 from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.program import DERIVED, FORMULA, Program
 from opsmith.verify.symbolic import display, signs
@@ -148,7 +149,7 @@ class _Proof:
     def _learn_domain(self) -> None:
         """What every element must satisfy for the forward to have a value, such as x > 0 under log(x)."""
         for node in _unconditional(self._program):
-            if isinstance(node, (sympy.log, nodes.Log1p)):
+            if isinstance(node, (sympy.log, fn.Log1p)):
                 needed = signs.POSITIVE
             elif node.is_Pow and node.exp.is_Rational:
                 needed = signs.ANY if node.exp.is_Integer else signs.NONNEGATIVE
@@ -158,7 +159,7 @@ class _Proof:
             for forward in self._forward if needed != signs.ANY else []:
                 with suppress(Split, Undefined, Doubtful):
                     value = forward.value(self._root, node.args[0])
-                    self._root.bounds.learn(value + ONE if isinstance(node, nodes.Log1p) else value, needed)
+                    self._root.bounds.learn(value + ONE if isinstance(node, fn.Log1p) else value, needed)
         self._root.forget_cases()
 
 

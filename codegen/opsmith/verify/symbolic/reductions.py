@@ -6,7 +6,7 @@ Inside it, a branch that depends on the index becomes an indicator.
 
 from collections.abc import Callable
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of

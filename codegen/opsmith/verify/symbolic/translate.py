@@ -7,7 +7,9 @@ from itertools import product
 import sympy
 from sympy import Expr, Symbol
 
-from opsmith.spec import expr as nodes
+from opsmith.ir import expr as nodes
+from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
 from opsmith.verify.program import Program
 from opsmith.verify.symbolic import functions, signs
@@ -76,9 +78,9 @@ class Translator:
             return self.value(case, expr.args[1 if self.holds(case, expr.args[0]) else 2])
         if isinstance(expr, nodes.Group):
             return self.value(case, expr.args[0])
-        if isinstance(expr, (nodes.Maximum, nodes.Minimum)):
+        if isinstance(expr, (fn.Maximum, fn.Minimum)):
             is_less = self._compare(case, expr, signs.NEGATIVE)
-            return self.value(case, expr.args[is_less == isinstance(expr, nodes.Maximum)])
+            return self.value(case, expr.args[is_less == isinstance(expr, fn.Maximum)])
         return self._function(case, expr)
 
     def _name(self, case: Case, symbol: Expr) -> Poly:
@@ -173,18 +175,18 @@ class Translator:
     def _across_axes(self, case: Case, expr: nodes.AxisNode) -> Poly:
         if isinstance(expr, nodes.Size):
             return Poly.product(map(case.size, expr.axes))
-        if isinstance(expr, nodes.Partner):
+        if isinstance(expr, forms.Partner):
             flipped = frozenset((loop, side ^ (loop in expr.axes)) for loop, side in self.sides)
             return replace(self, sides=flipped).value(case, expr.args[0])
         if isinstance(expr, nodes.Uniform):
-            if any(self.value(case, operand).axes or operand.has(nodes.Partner) for operand in expr.operands):
+            if any(self.value(case, operand).axes or operand.has(forms.Partner) for operand in expr.operands):
                 raise Unsupported("a draw's seed varies along an axis")
             draw = self._variable(case, expr, signs=signs.NONNEGATIVE, is_continuous=True)
             case.bounds.learn(ONE - draw, signs.POSITIVE)
             return draw
-        assert isinstance(expr, nodes.Reduction)
+        assert isinstance(expr, forms.Reduce)
         parts = [side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes))]
-        if isinstance(expr, nodes.SumOver):
+        if isinstance(expr, forms.SumOver):
             total = Poly.total(parts)
             if len(total.terms) > 1:
                 case.bounds.learn(total, self.evident(expr))
@@ -194,10 +196,10 @@ class Translator:
             largest = part if has_sign(case, _finite(part) - _finite(largest), signs.POSITIVE) else largest
         return largest
 
-    def _reduction(self, case: Case, expr: nodes.Reduction) -> Poly:
+    def _reduction(self, case: Case, expr: forms.Reduce) -> Poly:
         pairs = self.program.variant.pair_loops
         axes = frozenset(axis for axis in expr.axes if axis not in pairs and case.size(axis) != ONE)
-        is_sum = isinstance(expr, nodes.SumOver)
+        is_sum = isinstance(expr, forms.SumOver)
 
         def body(inner: Case) -> Poly | None:
             try:
@@ -214,19 +216,19 @@ class Translator:
         key = (expr, self.sides, self.is_forward, axes)
         if key not in inside.values:
             result = (sum_over if is_sum else max_over)(inside, axes, body)
-            inside.values[key] = self._recalled(inside, nodes.Reduction, result)
+            inside.values[key] = self._recalled(inside, forms.Reduce, result)
         return case.rewrite(inside.values[key])
 
     def _function(self, case: Case, expr: Expr) -> Poly:
         kind, (operand,) = type(expr), expr.args
         if infinite := _infinite_sign(self.value(case, operand)):
-            if infinite < 0 and kind in (sympy.exp, nodes.Sigmoid, nodes.Softplus):
+            if infinite < 0 and kind in (sympy.exp, fn.Sigmoid, fn.Softplus):
                 return NOTHING
             raise Unsupported("a function is applied to an infinity")
-        if kind is nodes.Magnitude:
+        if kind is fn.Magnitude:
             value = self._signed(case, operand)
             return value if has_sign(case, value, signs.NONNEGATIVE) else -value
-        if kind in (sympy.log, nodes.Log1p):
+        if kind in (sympy.log, fn.Log1p):
             return functions.log(case, self._signed(case, operand) + (NOTHING if kind is sympy.log else ONE))
         value = self._recalled(case, sympy.Function, self.value(case, operand))
         if kind is sympy.erf:
@@ -237,13 +239,13 @@ class Translator:
         match kind:
             case sympy.exp:
                 return grown
-            case nodes.Expm1:
+            case fn.Expm1:
                 return grown - ONE
-            case nodes.Softplus:
+            case fn.Softplus:
                 return functions.log(case, ONE + grown)
-            case nodes.Sigmoid:
+            case fn.Sigmoid:
                 return grown * functions.power(case, ONE + grown, -1)
-            case sympy.tanh:
+            case fn.tanh:
                 return ONE - functions.power(case, ONE + grown * grown, -1).scaled(2)
         raise Unsupported(f"there is no rule for {kind.__name__}")
 

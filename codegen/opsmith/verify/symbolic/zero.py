@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from opsmith.spec.expr import Axes
+from opsmith.ir.expr import Axes
 from opsmith.verify.symbolic.case import Case, Undefined, explore
 from opsmith.verify.symbolic.factors import clear_denominators
 from opsmith.verify.symbolic.poly import Atom, Kind, Monomial, Poly, monomial_of

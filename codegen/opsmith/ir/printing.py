@@ -1,31 +1,16 @@
 """Expressions as text in the spec's own syntax."""
 
+from collections.abc import Sequence
 from decimal import Context
 from enum import IntEnum
 
 import sympy
 from sympy import Expr, S
 
-from opsmith.spec.expr import (
-    Both,
-    Either,
-    Equal,
-    Expm1,
-    Group,
-    Less,
-    LessEqual,
-    Log1p,
-    Magnitude,
-    Maximum,
-    Minimum,
-    Negation,
-    Select,
-    Sigmoid,
-    Size,
-    Softplus,
-    SumOver,
-)
-from opsmith.spec.limits import CONSTANT_BITS
+from opsmith.ir.algebra import is_negative, is_reciprocal
+from opsmith.ir.expr import AxisNode, Both, Either, Equal, Group, Less, LessEqual, Negation, Select, Size
+from opsmith.ir.forms import SumOver
+from opsmith.ir.functions import FUNCTIONS
 
 
 class _Binding(IntEnum):
@@ -40,16 +25,6 @@ class _Binding(IntEnum):
     ATOM = 6
 
 
-FUNCTION_NAMES = {
-    Expm1: "expm1",
-    Log1p: "log1p",
-    Sigmoid: "sigmoid",
-    Softplus: "softplus",
-    Magnitude: "Abs",
-    Maximum: "Max",
-    Minimum: "Min",
-    SumOver: "Sum",
-}
 _RELATIONS = {Less: ("<", ">"), LessEqual: ("<=", ">="), Equal: ("==", "==")}
 _CONNECTIVES = {Both: (" & ", _Binding.BOTH), Either: (" | ", _Binding.EITHER)}
 _LARGEST_PLAIN_DIVISOR = 64
@@ -70,7 +45,7 @@ def _print(expr: Expr) -> tuple[str, _Binding]:
         return _print(expr.args[0])
     if expr.is_Add:
         return _sum(expr), _Binding.SUM
-    if expr.is_Mul or _is_reciprocal(expr) or (expr.is_Number and expr.is_extended_negative):
+    if expr.is_Mul or is_reciprocal(expr) or (expr.is_Number and expr.is_extended_negative):
         return _product(expr), _Binding.PRODUCT
     if expr.is_Rational:
         text = _decimal(expr)
@@ -102,10 +77,11 @@ def _atom(expr: Expr) -> str:
             condition, chosen, expr = expr.args
             branches.append(f"({to_text(chosen)}, {to_text(condition)})")
         return f"Piecewise({', '.join(branches)}, ({to_text(expr)}, True))"
-    return _call(FUNCTION_NAMES.get(expr.func, expr.func.__name__), list(expr.args))
+    name = FUNCTIONS[expr.func].spellings[0] if expr.func in FUNCTIONS else expr.spelling
+    return _call(name, expr.as_written if isinstance(expr, AxisNode) else expr.args)
 
 
-def _call(name: str, arguments: list[Expr]) -> str:
+def _call(name: str, arguments: Sequence[Expr]) -> str:
     return f"{name}({', '.join(map(to_text, arguments))})"
 
 
@@ -120,22 +96,14 @@ def _relation(expr: Expr, signs: tuple[str, str]) -> str:
     return f"{_operand(left, _Binding.SUM)} {signs[0]} {_operand(right, _Binding.SUM)}"
 
 
-def _is_negative(term: Expr) -> bool:
-    return bool(term.as_coeff_Mul()[0].is_extended_negative)
-
-
-def _is_reciprocal(expr: Expr) -> bool:
-    return bool(expr.is_Pow and expr.exp.is_Rational and expr.exp < 0)
-
-
 def _sum(expr: Expr) -> str:
     # Sums are read from the left, so a group that comes first needs no parentheses.
     first, *rest = sorted(
-        expr.args, key=lambda term: (_is_negative(term), term.func is not Group, term.is_Number)
+        expr.args, key=lambda term: (is_negative(term), term.func is not Group, term.is_Number)
     )
     text = _operand(first, _Binding.SUM)
     for term in rest:
-        sign, size = (" - ", _negated(term)) if _is_negative(term) else (" + ", term)
+        sign, size = (" - ", _negated(term)) if is_negative(term) else (" + ", term)
         text += sign + _operand(size, _Binding.PRODUCT)
     return text
 
@@ -155,7 +123,7 @@ def _product(expr: Expr) -> str:
         as_fraction = False
     above, below = ([S(size.p)], [S(size.q)]) if as_fraction else ([size], [])
     for factor in sorted(sympy.Mul.make_args(rest), key=lambda factor: bool(factor.as_base_exp()[0].args)):
-        if _is_reciprocal(factor):
+        if is_reciprocal(factor):
             below.append(
                 factor.base if factor.exp == -1 else sympy.Pow(factor.base, -factor.exp, evaluate=False)
             )
@@ -163,7 +131,7 @@ def _product(expr: Expr) -> str:
             above.append(factor)
     top = [_mean_or_factor(factor, below) for factor in above if factor is not S.One]
     bottom = [_operand(factor, _Binding.POWER) for factor in below if factor is not S.One]
-    text = "-" * _is_negative(expr) + (" * ".join(top) or "1")
+    text = "-" * is_negative(expr) + (" * ".join(top) or "1")
     if not bottom:
         return text
     return f"{text} / {bottom[0]}" if len(bottom) == 1 else f"{text} / ({' * '.join(bottom)})"
@@ -176,13 +144,13 @@ def _mean_or_factor(factor: Expr, divisors: list[Expr]) -> str:
         return _operand(factor, _Binding.POWER)
     for size in sizes:
         divisors.remove(size)
-    return _call("Mean", list(factor.args))
+    return _call("Mean", factor.args)
 
 
 def _decimal(number: Expr) -> str:
     """A rational's exact decimal form, or nothing if it has none."""
     if pow(10, number.q.bit_length(), number.q):
         return ""
-    context = Context(prec=2 * CONSTANT_BITS)
+    context = Context(prec=number.p.bit_length() + number.q.bit_length() + 1)
     value = context.divide(number.p, number.q).normalize(context)
     return format(value, "f" if -5 < value.adjusted() < 16 else "e").replace("e+", "e")

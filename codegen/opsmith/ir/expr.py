@@ -1,14 +1,14 @@
 """The expression nodes of the spec language.
 
 An expression is a SymPy tree of plain symbols (no assumptions), exact rationals, `pi`, `oo`, `Add`, `Mul`,
-`Pow`, `exp`, `log`, `tanh`, `erf`, `sin`, `cos` and the nodes below. Ours are opaque to SymPy, whose
-own `Piecewise`, `Max`, `Sum` and relations rewrite themselves in ways that change NaNs, kinks and digits.
+`Pow`, the nodes below, and those of functions.py and forms.py. Ours are opaque to SymPy, whose own
+`Piecewise`, `Max`, `Sum` and relations rewrite themselves in ways that change NaNs, kinks and digits.
 An axis's symbol, used as a value, is its index.
 """
 
 from collections.abc import Mapping
+from typing import ClassVar
 
-import sympy
 from sympy import Expr, Function, S, Symbol
 from sympy.printing.str import StrPrinter
 
@@ -26,54 +26,17 @@ def group(expr: Expr) -> Expr:
     return Group(expr) if expr.is_Add else expr
 
 
-class Expm1(Function):
-    def fdiff(self, argindex: int = 1) -> Expr:
-        return sympy.exp(self.args[0])
-
-
-class Log1p(Function):
-    def fdiff(self, argindex: int = 1) -> Expr:
-        return 1 / Group(1 + group(self.args[0]))
-
-
-class Sigmoid(Function):
-    def fdiff(self, argindex: int = 1) -> Expr:
-        return self * Sigmoid(-self.args[0])
-
-
-class Softplus(Function):
-    """log(1 + exp(x)), computed without overflow."""
-
-    def fdiff(self, argindex: int = 1) -> Expr:
-        return Sigmoid(self.args[0])
-
-
-class Magnitude(Function):
-    """`Abs`. Its slope at 0 is 0."""
-
-
-class Maximum(Function):
-    """`Max` of two values. It passes NaN on, and a tie gives each side half of the gradient."""
-
-
-class Minimum(Function):
-    """`Min` of two values, with the rules of `Maximum`."""
-
-
 class Condition(Function):
     """A truth value; in arithmetic it counts as 1 or 0. Comparisons with NaN are false."""
 
 
-class Less(Condition):
-    pass
+class Less(Condition): ...
 
 
-class LessEqual(Condition):
-    pass
+class LessEqual(Condition): ...
 
 
-class Equal(Condition):
-    pass
+class Equal(Condition): ...
 
 
 class Both(Condition):
@@ -104,6 +67,8 @@ class Select(Function):
 class AxisNode(Function):
     """A node whose arguments from `first_axis` on name axes, and are not values."""
 
+    spelling: ClassVar[str]
+    removes_axes: ClassVar[bool]
     first_axis = 1
 
     @property
@@ -114,35 +79,20 @@ class AxisNode(Function):
     def axes(self) -> tuple[str, ...]:
         return tuple(axis.name for axis in self.args[self.first_axis :])
 
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        """The arguments in the order in which a spec gives them."""
+        return tuple(self.args)
+
+    def lowered(self) -> Expr:
+        """The same value in nodes that a kernel computes."""
+        return self
+
 
 class Size(AxisNode):
     """`Size(axis)`."""
 
-    first_axis = 0
-
-
-class Reduction(AxisNode):
-    """`Reduction(body, *axes)`, with the axes sorted by name. The body need not vary along them."""
-
-    @classmethod
-    def of(cls, body: Expr, axes: Axes) -> Expr:
-        return cls(body, *map(Symbol, sorted(axes))) if axes else body
-
-    @property
-    def body(self) -> Expr:
-        return self.args[0]
-
-
-class SumOver(Reduction):
-    """`Sum`. A `Mean` is this over the axes' sizes."""
-
-
-class MaxOver(Reduction):
-    """It passes NaN on, and tied maxima share the gradient evenly."""
-
-
-class Partner(AxisNode):
-    """`Partner(body, axis)`: the body at the other index of an axis of size 2."""
+    spelling, first_axis, removes_axes = "Size", 0, True
 
 
 class Uniform(AxisNode):
@@ -152,7 +102,13 @@ class Uniform(AxisNode):
     the 64-bit key `seed` and the counter (i // 4, offset), each 64 bits, low word first: (word >> 8) / 2**24.
     """
 
-    first_axis = 2
+    spelling, first_axis, removes_axes = "Uniform", 2, False
+
+    def lowered(self) -> Expr:
+        index = S.Zero
+        for axis in map(Symbol, self.axes):
+            index = group(index * Size(axis) + axis)
+        return Draw(*self.operands, index)
 
     def _sympystr(self, printer: StrPrinter) -> str:
         # SymPy's printer would take this, by its name, for its own uniform distribution.
@@ -161,13 +117,6 @@ class Uniform(AxisNode):
 
 class Draw(Function):
     """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out, made by lowering."""
-
-
-def draw_of(uniform: Uniform) -> Expr:
-    index = S.Zero
-    for axis in map(Symbol, uniform.axes):
-        index = group(index * Size(axis) + axis)
-    return Draw(*uniform.operands, index)
 
 
 def operands_of(expr: Expr) -> tuple[Expr, ...]:
@@ -194,6 +143,6 @@ def axes_of(expr: Expr, scope: Mapping[str, Axes]) -> Axes:
     if expr.is_Symbol:
         return scope[expr.name]
     axes: Axes = frozenset().union(*(axes_of(operand, scope) for operand in operands_of(expr)))
-    if isinstance(expr, Reduction):
+    if isinstance(expr, AxisNode) and expr.removes_axes:
         return axes.difference(expr.axes)
     return axes.union(expr.axes) if isinstance(expr, Uniform) else axes

@@ -1,11 +1,11 @@
 """Small operations on expressions that leave the author's grouping as it is."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from sympy import Add, Expr, Mul, S, Symbol, exp, tanh
+from sympy import Add, Expr, Mul, S, Symbol, exp
 
-from opsmith.spec.expr import AxisNode, Group, Size, group, operands_of
+from opsmith.ir.expr import AxisNode, Group, Size, group, operands_of
 
 
 def ungroup(expr: Expr) -> Expr:
@@ -29,19 +29,12 @@ def quotient(dividend: Expr, divisor: Expr) -> Expr:
     return Mul(*(f for f in above if f not in below), *(1 / group(f) for f in below if f not in above))
 
 
-def tanh_of(argument: Expr) -> Expr:
-    """SymPy takes exponential time over a tanh of a tanh, unless parentheses hide the inner one."""
-    return tanh(Group(ungroup(argument)) if argument.has(tanh) else ungroup(argument))
-
-
 def with_operands(expr: Expr, operands: Iterable[Expr]) -> Expr:
     """The same node over other operands, with parentheses exactly where a sum needs them."""
     if isinstance(expr, Group):
         return group(*operands)
     if expr.is_Add or expr.is_Mul or expr.is_Pow:
         return expr.func(*map(group, operands))
-    if isinstance(expr, tanh):
-        return tanh_of(*operands)
     axes = map(Symbol, expr.axes) if isinstance(expr, AxisNode) else ()
     return expr.func(*map(ungroup, operands), *axes)
 
@@ -50,6 +43,18 @@ def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     old = operands_of(expr)
     new = tuple(map(change, old))
     return expr if new == old else with_operands(expr, new)
+
+
+def rebuilt(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """As `map_operands`, for a change that makes no sums: all parentheses stay where they are."""
+    old = operands_of(expr)
+    new = tuple(map(change, old))
+    return expr if new == old else expr.func(*new, *expr.args[len(old) :])
+
+
+def lowered(expr: Expr) -> Expr:
+    expr = rebuilt(expr, lowered)
+    return expr.lowered() if isinstance(expr, AxisNode) else expr
 
 
 def nodes_of(expr: Expr) -> Iterator[Expr]:
@@ -64,6 +69,18 @@ def nodes_of(expr: Expr) -> Iterator[Expr]:
 def names_read(expr: Expr) -> list[str]:
     """The names that an expression reads, once for each occurrence and in a fixed order."""
     return [node.name for node in nodes_of(expr) if node.is_Symbol]
+
+
+def reachable(roots: Iterable[str], reads: Mapping[str, Iterable[str]]) -> set[str]:
+    """The keys of `reads` that the roots lead to, themselves included."""
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        name = pending.pop()
+        if name in reads and name not in found:
+            found.add(name)
+            pending += reads[name]
+    return found
 
 
 @lru_cache(maxsize=1 << 14)
@@ -89,6 +106,15 @@ def summands(expr: Expr) -> list[Expr]:
 
 def flat_sum(*parts: Expr) -> Expr:
     return Add(*(term for part in parts for term in summands(part)))
+
+
+def is_negative(term: Expr) -> bool:
+    """Whether it is written with a minus sign."""
+    return bool(term.as_coeff_Mul()[0].is_extended_negative)
+
+
+def is_reciprocal(expr: Expr) -> bool:
+    return bool(expr.is_Pow and expr.exp.is_Rational and expr.exp < 0)
 
 
 def size_of(axes: Iterable[str]) -> Expr:

@@ -1,0 +1,161 @@
+"""The scalar functions: one record each, from which they are parsed, differentiated and printed.
+
+The checkers take no value from here. tests/ir/test_functions.py walks the table through all of them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import sympy
+from sympy import Expr, Function, Mul, S, cos, erf, exp, log, sin
+from sympy.codegen.cfunctions import expm1, log1p
+
+from opsmith.ir.algebra import product, ungroup
+from opsmith.ir.expr import Equal, Less, Select, group
+
+
+@dataclass(frozen=True)
+class ScalarFunction:
+    """The callables take the arguments, and `slopes` and `from_result` then the function's value."""
+
+    node: type[Function]
+    spellings: tuple[str, ...]  # The first is the one that is printed.
+    cpp: str  # Its name in `Precise`, in runtime/device/functions.h.
+    in_floats: Callable[..., float]  # Only to refuse a constant that is not real or is too large.
+    in_sympy: Callable[..., Expr]
+    # One for each argument. A `Select` with a branch of 0 keeps even a NaN gradient out of that branch.
+    slopes: Callable[..., Sequence[Expr]]
+    arguments: tuple[str, ...] = ("x",)
+    typeset: str = ""  # Its name in LaTeX and MathML, if that is not its spelling.
+    # The rest may be left out, at the cost of less being known about it.
+    domain: Callable[..., Expr] | None = None  # It has a value only where this is positive.
+    is_positive: bool = False
+    is_increasing: bool = False
+    # Linear on either side of a kink, and so exact on integers. `Integers` has it too.
+    is_kinked: bool = False
+    inverse: type[Function] | None = None
+    # Factors of its slope, each with what it equals, for a backward that may read only the result.
+    from_result: Callable[..., Sequence[tuple[Expr, Expr]]] | None = None
+
+
+class _Node(Function):
+    """A function that SymPy leaves as it is written."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FUNCTIONS[type(self)].slopes(*self.args, self)[argindex - 1]
+
+
+class Expm1(_Node): ...
+
+
+class Log1p(_Node): ...
+
+
+class Sigmoid(_Node): ...
+
+
+class Softplus(_Node): ...
+
+
+class Magnitude(_Node): ...
+
+
+class Maximum(_Node): ...
+
+
+class Minimum(_Node): ...
+
+
+class tanh(_Node):
+    """SymPy's own takes time exponential in its nesting. By this name, mpmath evaluates it on constants."""
+
+    @classmethod
+    def eval(cls, x: Expr) -> Expr | None:
+        if x in (S.Zero, S.Infinity):
+            return sympy.sign(x)
+        return -cls(-x) if x.could_extract_minus_sign() else None
+
+
+def _one_plus(value: Expr) -> Expr:
+    """1 + n/d as (d + n)/d, so that the divisor can cancel."""
+    divisor = 1 / Mul(
+        *(factor for factor in Mul.make_args(value) if factor.is_Pow and factor.exp.is_negative)
+    )
+    return group(divisor + product(value, divisor)) / divisor
+
+
+def _tanh_half(x: Expr, sign: int) -> Expr:
+    """(1 + sign * tanh(x)) / 2, in a form that keeps its digits where that is small."""
+    return Sigmoid(product(S(2 * sign), x))
+
+
+def _half_at_a_tie(loses: Expr, a: Expr, b: Expr) -> Expr:
+    return Select(loses, 0, Select(Equal(a, b), S.Half, 1))
+
+
+_TABLE = (
+    ScalarFunction(
+        exp, ("exp",), "exp", math.exp, exp,
+        slopes=lambda x, y: [y],
+        is_positive=True, is_increasing=True, inverse=log,
+    ),
+    ScalarFunction(
+        Expm1, ("expm1",), "expm1", math.expm1, expm1,
+        slopes=lambda x, y: [exp(x)],
+        is_increasing=True, from_result=lambda x, y: [(exp(x), _one_plus(y))],
+    ),
+    ScalarFunction(
+        log, ("log",), "log", math.log, log,
+        slopes=lambda x, y: [1 / group(x)],
+        domain=lambda x: x, is_increasing=True, inverse=exp,
+    ),
+    ScalarFunction(
+        Log1p, ("log1p",), "log1p", math.log1p, log1p,
+        slopes=lambda x, y: [1 / group(1 + group(x))],
+        domain=lambda x: 1 + group(x), is_increasing=True, inverse=Expm1,
+        from_result=lambda x, y: [(1 + group(x), exp(ungroup(y)))],
+    ),
+    ScalarFunction(
+        Sigmoid, ("sigmoid",), "sigmoid", lambda x: (1 + math.tanh(x / 2)) / 2, lambda x: 1 / (1 + exp(-x)),
+        slopes=lambda x, y: [y * Sigmoid(-x)],
+        is_positive=True, is_increasing=True, from_result=lambda x, y: [(Sigmoid(-x), _one_plus(-y))],
+    ),
+    ScalarFunction(
+        Softplus, ("softplus",), "softplus",
+        lambda x: max(x, 0) + math.log1p(math.exp(-abs(x))), lambda x: log(1 + exp(x)),
+        slopes=lambda x, y: [Sigmoid(x)],
+        is_positive=True, is_increasing=True, from_result=lambda x, y: [(Sigmoid(x), -Expm1(-y))],
+    ),
+    ScalarFunction(
+        tanh, ("tanh",), "tanh", math.tanh, sympy.tanh,
+        slopes=lambda x, y: [4 * _tanh_half(x, 1) * _tanh_half(x, -1)],
+        is_increasing=True,
+        from_result=lambda x, y: [(_tanh_half(x, sign), _one_plus(sign * y) / 2) for sign in (1, -1)],
+    ),
+    ScalarFunction(
+        erf, ("erf",), "erf", math.erf, erf,
+        slopes=lambda x, y: [2 * exp(-(group(x) ** 2)) / sympy.sqrt(S.Pi)],
+        is_increasing=True,
+    ),
+    ScalarFunction(sin, ("sin",), "sin", math.sin, sin, slopes=lambda x, y: [cos(group(x))]),
+    ScalarFunction(cos, ("cos",), "cos", math.cos, cos, slopes=lambda x, y: [-sin(group(x))]),
+    ScalarFunction(
+        Magnitude, ("Abs", "abs"), "abs", abs, sympy.Abs,
+        slopes=lambda x, y: [Select(Less(0, x), 1, Select(Less(x, 0), -1, 0))],
+        is_kinked=True,
+    ),
+    # These two pass NaN on.
+    ScalarFunction(
+        Maximum, ("Max",), "max", max, sympy.Max,
+        slopes=lambda a, b, y: [_half_at_a_tie(Less(a, b), a, b), _half_at_a_tie(Less(b, a), a, b)],
+        arguments=("a", "b"), typeset="max", is_kinked=True,
+    ),
+    ScalarFunction(
+        Minimum, ("Min",), "min", min, sympy.Min,
+        slopes=lambda a, b, y: [_half_at_a_tie(Less(b, a), a, b), _half_at_a_tie(Less(a, b), a, b)],
+        arguments=("a", "b"), typeset="min", is_kinked=True,
+    ),
+)  # fmt: skip
+FUNCTIONS = {function.node: function for function in _TABLE}
+KINKED = tuple(function.node for function in _TABLE if function.is_kinked)
