@@ -24,36 +24,38 @@ constexpr const char* kSlots[] = {
     "x", "residual", "weight", "y", "h", "rstd", "dy", "dh", "dx", "dresidual", "dweight"};
 
 constexpr ParamRule kParams[] = {
-    {"epsilon", ParamType::float32, Assume::nonnegative},
+    {"epsilon", DType::float32, Assume::nonnegative},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("row", slot::x, at(0), at(-1))
-        .or_from({slot::residual, slot::y, slot::h, slot::dy, slot::dh, slot::dx, slot::dresidual})
-        .or_all_of({slot::rstd}),
-    run("col", slot::x, at(-1), kEnd)
-        .or_from({slot::residual, slot::y, slot::h, slot::dy, slot::dh, slot::dx, slot::dresidual})
-        .or_all_of({slot::weight, slot::dweight}),
+    {
+        .name = "row", .tensor = slot::x, .start = at(0), .stop = at(-1),
+        .same_shape = set_of({slot::residual, slot::y, slot::h, slot::dy, slot::dh, slot::dx, slot::dresidual}),
+        .sole_axis = set_of({slot::rstd})},
+    {
+        .name = "col", .tensor = slot::x, .start = at(-1), .stop = kEnd,
+        .same_shape = set_of({slot::residual, slot::y, slot::h, slot::dy, slot::dh, slot::dx, slot::dresidual}),
+        .sole_axis = set_of({slot::weight, slot::dweight})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1}, kInput),
-    tensor(slot::residual, {0, 1}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::y, {0, 1}, kResult),
-    tensor(slot::h, {0, 1}, kResult),
-    tensor(slot::rstd, {0}, kResult | kOrFloat32 | kSaved),
+    {.slot = slot::x, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::residual, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::y, .shape = {0, 1}, .traits = kResult},
+    {.slot = slot::h, .shape = {0, 1}, .traits = kResult},
+    {.slot = slot::rstd, .shape = {0}, .traits = kResult | kOrFloat32 | kSaved},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::dh, {0, 1}, kInput | kOptional).gradient_of(slot::h),
-    tensor(slot::h, {0, 1}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::rstd, {0}, kInput | kOrFloat32),
-    tensor(slot::dx, {0, 1}, kResult).gradient_of(slot::x),
-    tensor(slot::dresidual, {0, 1}, kResult).gradient_of(slot::residual),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32).gradient_of(slot::weight),
+    {.slot = slot::dy, .shape = {0, 1}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::dh, .shape = {0, 1}, .traits = kInput | kOptional, .primal = slot::h},
+    {.slot = slot::h, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::rstd, .shape = {0}, .traits = kInput | kOrFloat32},
+    {.slot = slot::dx, .shape = {0, 1}, .traits = kResult, .primal = slot::x},
+    {.slot = slot::dresidual, .shape = {0, 1}, .traits = kResult, .primal = slot::residual},
+    {.slot = slot::dweight, .shape = {1}, .traits = kResult | kOrFloat32, .primal = slot::weight},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,30 +23,32 @@ enum : int {ignore_index};
 constexpr const char* kSlots[] = {"logits", "target", "loss", "lse", "dloss", "dlogits"};
 
 constexpr ParamRule kParams[] = {
-    {"ignore_index", ParamType::int64, Assume::nothing},
+    {"ignore_index", DType::int64, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("row", slot::logits, at(0), at(-1))
-        .or_from({slot::dlogits})
-        .or_all_of({slot::target, slot::loss, slot::lse, slot::dloss}),
-    run("cls", slot::logits, at(-1), kEnd)
-        .or_from({slot::dlogits}),
+    {
+        .name = "row", .tensor = slot::logits, .start = at(0), .stop = at(-1),
+        .same_shape = set_of({slot::dlogits}),
+        .sole_axis = set_of({slot::target, slot::loss, slot::lse, slot::dloss})},
+    {
+        .name = "cls", .tensor = slot::logits, .start = at(-1), .stop = kEnd,
+        .same_shape = set_of({slot::dlogits})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::logits, {0, 1}, kInput),
-    tensor(slot::target, {0}, kInput).of_type(DType::int64),
-    tensor(slot::loss, {0}, kResult | kOrFloat32),
-    tensor(slot::lse, {0}, kResult | kOrFloat32 | kSaved),
+    {.slot = slot::logits, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput, .dtype = DType::int64},
+    {.slot = slot::loss, .shape = {0}, .traits = kResult | kOrFloat32},
+    {.slot = slot::lse, .shape = {0}, .traits = kResult | kOrFloat32 | kSaved},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dloss, {0}, kInput | kOptional | kOrFloat32).gradient_of(slot::loss),
-    tensor(slot::logits, {0, 1}, kInput),
-    tensor(slot::target, {0}, kInput).of_type(DType::int64),
-    tensor(slot::lse, {0}, kInput | kOrFloat32),
-    tensor(slot::dlogits, {0, 1}, kResult).gradient_of(slot::logits),
+    {.slot = slot::dloss, .shape = {0}, .traits = kInput | kOptional | kOrFloat32, .primal = slot::loss},
+    {.slot = slot::logits, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput, .dtype = DType::int64},
+    {.slot = slot::lse, .shape = {0}, .traits = kInput | kOrFloat32},
+    {.slot = slot::dlogits, .shape = {0, 1}, .traits = kResult, .primal = slot::logits},
 };
 
 constexpr PassRules kPasses[] = {

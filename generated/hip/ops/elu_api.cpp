@@ -23,24 +23,25 @@ enum : int {alpha, scale};
 constexpr const char* kSlots[] = {"x", "y", "dy", "dx"};
 
 constexpr ParamRule kParams[] = {
-    {"alpha", ParamType::float64, Assume::nonnegative},
-    {"scale", ParamType::float64, Assume::positive},
+    {"alpha", DType::float64, Assume::nonnegative},
+    {"scale", DType::float64, Assume::positive},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("element", slot::x, at(0), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "element", .tensor = slot::x, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::y, {0}, kResult),
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::y, .shape = {0}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::y, {0}, kInput),
-    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::y, .shape = {0}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,28 +23,32 @@ enum : int {dim};
 constexpr const char* kSlots[] = {"x", "y", "dy", "dx"};
 
 constexpr ParamRule kParams[] = {
-    {"dim", ParamType::int32, Assume::nothing},
+    {"dim", DType::int32, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("outer", slot::x, at(0), at_param(param::dim))
-        .or_from({slot::dx}),
-    run("halved", slot::x, at_param(param::dim), at_param(param::dim, 1))
-        .or_from({slot::dx})
-        .split("half", "lane", Part::outer, at(2)),
-    run("inner", slot::x, at_param(param::dim, 1), kEnd)
-        .or_from({slot::dx}),
+    {
+        .name = "outer", .tensor = slot::x, .start = at(0), .stop = at_param(param::dim),
+        .same_shape = set_of({slot::dx})},
+    {
+        .name = "halved", .tensor = slot::x, .start = at_param(param::dim), .stop = at_param(param::dim, 1),
+        .same_shape = set_of({slot::dx}), .split = {"half", "lane", Part::outer, at(2)}},
+    {
+        .name = "inner", .tensor = slot::x, .start = at_param(param::dim, 1), .stop = kEnd,
+        .same_shape = set_of({slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::y, {0, inner(1), 2}, kResult | kOrFloat32),
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::y, .shape = {0, inner(1), 2}, .traits = kResult | kOrFloat32},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, inner(1), 2}, kInput | kOptional | kOrFloat32).gradient_of(slot::y),
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
+    {
+        .slot = slot::dy, .shape = {0, inner(1), 2}, .traits = kInput | kOptional | kOrFloat32,
+        .primal = slot::y},
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0, 1, 2}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,39 +23,42 @@ enum : int {num_groups, epsilon};
 constexpr const char* kSlots[] = {"x", "weight", "bias", "y", "mean", "rstd", "dy", "dx", "dweight", "dbias"};
 
 constexpr ParamRule kParams[] = {
-    {"num_groups", ParamType::int32, Assume::positive},
-    {"epsilon", ParamType::float32, Assume::nonnegative},
+    {"num_groups", DType::int32, Assume::positive},
+    {"epsilon", DType::float32, Assume::nonnegative},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("batch", slot::x, at(0), at(1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("channel", slot::x, at(1), at(2))
-        .or_from({slot::y, slot::dy, slot::dx})
-        .or_all_of({slot::weight, slot::bias, slot::dweight, slot::dbias})
-        .split("group", "member", Part::outer, at_param(param::num_groups)),
-    run("pixel", slot::x, at(2), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "batch", .tensor = slot::x, .start = at(0), .stop = at(1),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "channel", .tensor = slot::x, .start = at(1), .stop = at(2),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx}),
+        .sole_axis = set_of({slot::weight, slot::bias, slot::dweight, slot::dbias}),
+        .split = {"group", "member", Part::outer, at_param(param::num_groups)}},
+    {
+        .name = "pixel", .tensor = slot::x, .start = at(2), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::bias, {1}, kInput | kOptional | kOrFloat32),
-    tensor(slot::y, {0, 1, 2}, kResult),
-    tensor(slot::mean, {0, outer(1)}, kResult | kOrFloat32 | kSaved),
-    tensor(slot::rstd, {0, outer(1)}, kResult | kOrFloat32 | kSaved),
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::bias, .shape = {1}, .traits = kInput | kOptional | kOrFloat32},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kResult},
+    {.slot = slot::mean, .shape = {0, outer(1)}, .traits = kResult | kOrFloat32 | kSaved},
+    {.slot = slot::rstd, .shape = {0, outer(1)}, .traits = kResult | kOrFloat32 | kSaved},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::mean, {0, outer(1)}, kInput | kOrFloat32),
-    tensor(slot::rstd, {0, outer(1)}, kInput | kOrFloat32),
-    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32).gradient_of(slot::weight),
-    tensor(slot::dbias, {1}, kResult | kOrFloat32).gradient_of(slot::bias),
+    {.slot = slot::dy, .shape = {0, 1, 2}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::mean, .shape = {0, outer(1)}, .traits = kInput | kOrFloat32},
+    {.slot = slot::rstd, .shape = {0, outer(1)}, .traits = kInput | kOrFloat32},
+    {.slot = slot::dx, .shape = {0, 1, 2}, .traits = kResult, .primal = slot::x},
+    {.slot = slot::dweight, .shape = {1}, .traits = kResult | kOrFloat32, .primal = slot::weight},
+    {.slot = slot::dbias, .shape = {1}, .traits = kResult | kOrFloat32, .primal = slot::bias},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,37 +23,38 @@ enum : int {epsilon, normalized_dim};
 constexpr const char* kSlots[] = {"x", "weight", "bias", "y", "mean", "rstd", "dy", "dx", "dweight", "dbias"};
 
 constexpr ParamRule kParams[] = {
-    {"epsilon", ParamType::float32, Assume::nonnegative},
-    {"normalized_dim", ParamType::int32, Assume::nothing},
+    {"epsilon", DType::float32, Assume::nonnegative},
+    {"normalized_dim", DType::int32, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("row", slot::x, at(0), at_param(param::normalized_dim))
-        .or_from({slot::y, slot::dy, slot::dx})
-        .or_all_of({slot::mean, slot::rstd}),
-    run("col", slot::x, at_param(param::normalized_dim), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx})
-        .or_all_of({slot::weight, slot::bias, slot::dweight, slot::dbias}),
+    {
+        .name = "row", .tensor = slot::x, .start = at(0), .stop = at_param(param::normalized_dim),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx}), .sole_axis = set_of({slot::mean, slot::rstd})},
+    {
+        .name = "col", .tensor = slot::x, .start = at_param(param::normalized_dim), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx}),
+        .sole_axis = set_of({slot::weight, slot::bias, slot::dweight, slot::dbias})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::bias, {1}, kInput | kOptional | kOrFloat32),
-    tensor(slot::y, {0, 1}, kResult),
-    tensor(slot::mean, {0}, kResult | kOrFloat32 | kSaved),
-    tensor(slot::rstd, {0}, kResult | kOrFloat32 | kSaved),
+    {.slot = slot::x, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::bias, .shape = {1}, .traits = kInput | kOptional | kOrFloat32},
+    {.slot = slot::y, .shape = {0, 1}, .traits = kResult},
+    {.slot = slot::mean, .shape = {0}, .traits = kResult | kOrFloat32 | kSaved},
+    {.slot = slot::rstd, .shape = {0}, .traits = kResult | kOrFloat32 | kSaved},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::x, {0, 1}, kInput),
-    tensor(slot::weight, {1}, kInput | kOptional | kOrFloat32).filled_with(1.0),
-    tensor(slot::mean, {0}, kInput | kOrFloat32),
-    tensor(slot::rstd, {0}, kInput | kOrFloat32),
-    tensor(slot::dx, {0, 1}, kResult).gradient_of(slot::x),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32).gradient_of(slot::weight),
-    tensor(slot::dbias, {1}, kResult | kOrFloat32).gradient_of(slot::bias),
+    {.slot = slot::dy, .shape = {0, 1}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::x, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOptional | kOrFloat32, .fill = 1.0},
+    {.slot = slot::mean, .shape = {0}, .traits = kInput | kOrFloat32},
+    {.slot = slot::rstd, .shape = {0}, .traits = kInput | kOrFloat32},
+    {.slot = slot::dx, .shape = {0, 1}, .traits = kResult, .primal = slot::x},
+    {.slot = slot::dweight, .shape = {1}, .traits = kResult | kOrFloat32, .primal = slot::weight},
+    {.slot = slot::dbias, .shape = {1}, .traits = kResult | kOrFloat32, .primal = slot::bias},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,27 +23,30 @@ enum : int {dim};
 constexpr const char* kSlots[] = {"x", "y", "dy", "dx"};
 
 constexpr ParamRule kParams[] = {
-    {"dim", ParamType::int32, Assume::nothing},
+    {"dim", DType::int32, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("batch", slot::x, at(0), at_param(param::dim))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("channel", slot::x, at_param(param::dim), at_param(param::dim, 1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("pixel", slot::x, at_param(param::dim, 1), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "batch", .tensor = slot::x, .start = at(0), .stop = at_param(param::dim),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "channel", .tensor = slot::x, .start = at_param(param::dim), .stop = at_param(param::dim, 1),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "pixel", .tensor = slot::x, .start = at_param(param::dim, 1), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::y, {0, 1, 2}, kResult),
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::y, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0, 1, 2}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0, 1, 2}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

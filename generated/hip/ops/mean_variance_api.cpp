@@ -23,37 +23,37 @@ enum : int {top, left, height, width, correction};
 constexpr const char* kSlots[] = {"x", "mean", "variance", "dmean", "dvariance", "dx"};
 
 constexpr ParamRule kParams[] = {
-    {"top", ParamType::int32, Assume::nothing},
-    {"left", ParamType::int32, Assume::nothing},
-    {"height", ParamType::int32, Assume::nonnegative},
-    {"width", ParamType::int32, Assume::nonnegative},
-    {"correction", ParamType::int32, Assume::nonnegative},
+    {"top", DType::int32, Assume::nothing},
+    {"left", DType::int32, Assume::nothing},
+    {"height", DType::int32, Assume::nonnegative},
+    {"width", DType::int32, Assume::nonnegative},
+    {"correction", DType::int32, Assume::nonnegative},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("batch", slot::x, at(0), at(1))
-        .or_from({slot::dx}),
-    run("channel", slot::x, at(1), at(2))
-        .or_from({slot::dx}),
-    run("row", slot::x, at(2), at(3))
-        .or_from({slot::dx})
-        .clip(at_param(param::top), at_param(param::height)),
-    run("col", slot::x, at(3), kEnd)
-        .or_from({slot::dx})
-        .clip(at_param(param::left), at_param(param::width)),
+    {.name = "batch", .tensor = slot::x, .start = at(0), .stop = at(1), .same_shape = set_of({slot::dx})},
+    {.name = "channel", .tensor = slot::x, .start = at(1), .stop = at(2), .same_shape = set_of({slot::dx})},
+    {
+        .name = "row", .tensor = slot::x, .start = at(2), .stop = at(3), .same_shape = set_of({slot::dx}),
+        .clip = Clip{at_param(param::top), at_param(param::height)}},
+    {
+        .name = "col", .tensor = slot::x, .start = at(3), .stop = kEnd, .same_shape = set_of({slot::dx}),
+        .clip = Clip{at_param(param::left), at_param(param::width)}},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2, 3}, kInput),
-    tensor(slot::mean, {0, 1}, kResult | kOrFloat32),
-    tensor(slot::variance, {0, 1}, kResult | kOrFloat32),
+    {.slot = slot::x, .shape = {0, 1, 2, 3}, .traits = kInput},
+    {.slot = slot::mean, .shape = {0, 1}, .traits = kResult | kOrFloat32},
+    {.slot = slot::variance, .shape = {0, 1}, .traits = kResult | kOrFloat32},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dmean, {0, 1}, kInput | kOptional | kOrFloat32).gradient_of(slot::mean),
-    tensor(slot::dvariance, {0, 1}, kInput | kOptional | kOrFloat32).gradient_of(slot::variance),
-    tensor(slot::x, {0, 1, 2, 3}, kInput),
-    tensor(slot::dx, {0, 1, 2, 3}, kResult).gradient_of(slot::x),
+    {.slot = slot::dmean, .shape = {0, 1}, .traits = kInput | kOptional | kOrFloat32, .primal = slot::mean},
+    {
+        .slot = slot::dvariance, .shape = {0, 1}, .traits = kInput | kOptional | kOrFloat32,
+        .primal = slot::variance},
+    {.slot = slot::x, .shape = {0, 1, 2, 3}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0, 1, 2, 3}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

@@ -23,30 +23,35 @@ enum : int {channel_dim};
 constexpr const char* kSlots[] = {"x", "weight", "y", "dy", "dx", "dweight"};
 
 constexpr ParamRule kParams[] = {
-    {"channel_dim", ParamType::int32, Assume::nothing},
+    {"channel_dim", DType::int32, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("batch", slot::x, at(0), at_param(param::channel_dim))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("channel", slot::x, at_param(param::channel_dim), at_param(param::channel_dim, 1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("pixel", slot::x, at_param(param::channel_dim, 1), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "batch", .tensor = slot::x, .start = at(0), .stop = at_param(param::channel_dim),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "channel", .tensor = slot::x, .start = at_param(param::channel_dim),
+        .stop = at_param(param::channel_dim, 1), .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "pixel", .tensor = slot::x, .start = at_param(param::channel_dim, 1), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::weight, {1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::y, {0, 1, 2}, kResult),
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::weight, {1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::dx, {0, 1, 2}, kResult).gradient_of(slot::x),
-    tensor(slot::dweight, {1}, kResult | kOrFloat32 | kBroadcast | kBlended).gradient_of(slot::weight),
+    {.slot = slot::dy, .shape = {0, 1, 2}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::weight, .shape = {1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::dx, .shape = {0, 1, 2}, .traits = kResult, .primal = slot::x},
+    {
+        .slot = slot::dweight, .shape = {1}, .traits = kResult | kOrFloat32 | kBroadcast | kBlended,
+        .primal = slot::weight},
 };
 
 constexpr PassRules kPasses[] = {

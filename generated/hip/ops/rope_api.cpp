@@ -19,25 +19,26 @@ enum : int {x, cos, sin, y, dy, dx};
 constexpr const char* kSlots[] = {"x", "cos", "sin", "y", "dy", "dx"};
 
 constexpr AxisRule kAxes[] = {
-    run("token", slot::x, at(0), at(-1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("feature", slot::x, at(-1), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx})
-        .split("pair", "side", Part::inner, at(2)),
+    {
+        .name = "token", .tensor = slot::x, .start = at(0), .stop = at(-1),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "feature", .tensor = slot::x, .start = at(-1), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx}), .split = {"pair", "side", Part::inner, at(2)}},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1}, kInput),
-    tensor(slot::cos, {0, 1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::sin, {0, 1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::y, {0, 1}, kResult),
+    {.slot = slot::x, .shape = {0, 1}, .traits = kInput},
+    {.slot = slot::cos, .shape = {0, 1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::sin, .shape = {0, 1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::y, .shape = {0, 1}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::cos, {0, 1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::sin, {0, 1}, kInput | kOrFloat32 | kBroadcast),
-    tensor(slot::dx, {0, 1}, kResult).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0, 1}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::cos, .shape = {0, 1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::sin, .shape = {0, 1}, .traits = kInput | kOrFloat32 | kBroadcast},
+    {.slot = slot::dx, .shape = {0, 1}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

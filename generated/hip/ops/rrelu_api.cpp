@@ -23,43 +23,45 @@ enum : int {lower, upper, seed, offset};
 constexpr const char* kSlots[] = {"x", "y", "noise", "dy", "dx"};
 
 constexpr ParamRule kParams[] = {
-    {"lower", ParamType::float64, Assume::nothing},
-    {"upper", ParamType::float64, Assume::nothing},
-    {"seed", ParamType::int64, Assume::nothing},
-    {"offset", ParamType::int64, Assume::nothing},
+    {"lower", DType::float64, Assume::nothing},
+    {"upper", DType::float64, Assume::nothing},
+    {"seed", DType::int64, Assume::nothing},
+    {"offset", DType::int64, Assume::nothing},
 };
 
 constexpr AxisRule kAxes[] = {
-    run("element", slot::x, at(0), kEnd)
-        .or_from({slot::y, slot::noise, slot::dy, slot::dx}),
+    {
+        .name = "element", .tensor = slot::x, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::noise, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::y, {0}, kResult),
-    tensor(slot::noise, {0}, kResult | kSaved),
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::y, .shape = {0}, .traits = kResult},
+    {.slot = slot::noise, .shape = {0}, .traits = kResult | kSaved},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::noise, {0}, kInput),
-    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::noise, .shape = {0}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr AxisRule kAxes2[] = {
-    run("element", slot::x, at(0), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "element", .tensor = slot::x, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward2[] = {
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::y, {0}, kResult),
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::y, .shape = {0}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward2[] = {
-    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::dx, {0}, kResult).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0}, .traits = kResult, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

@@ -19,39 +19,41 @@ enum : int {x, target, loss, dloss, dx};
 constexpr const char* kSlots[] = {"x", "target", "loss", "dloss", "dx"};
 
 constexpr AxisRule kAxes[] = {
-    run("element", slot::x, at(0), kEnd)
-        .or_from({slot::target, slot::loss, slot::dloss, slot::dx}),
+    {
+        .name = "element", .tensor = slot::x, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::target, slot::loss, slot::dloss, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::target, {0}, kInput),
-    tensor(slot::loss, {0}, kResult),
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput},
+    {.slot = slot::loss, .shape = {0}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dloss, {0}, kInput | kOptional).gradient_of(slot::loss),
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult | kBlended).gradient_of(slot::x),
+    {.slot = slot::dloss, .shape = {0}, .traits = kInput | kOptional, .primal = slot::loss},
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0}, .traits = kResult | kBlended, .primal = slot::x},
 };
 
 constexpr AxisRule kAxes2[] = {
-    run("element", slot::x, at(0), kEnd)
-        .or_from({slot::target, slot::dx}),
+    {
+        .name = "element", .tensor = slot::x, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::target, slot::dx})},
 };
 
 constexpr TensorRule kForward2[] = {
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::target, {0}, kInput),
-    tensor(slot::loss, {}, kResult | kOrFloat32),
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput},
+    {.slot = slot::loss, .shape = {}, .traits = kResult | kOrFloat32},
 };
 
 constexpr TensorRule kBackward2[] = {
-    tensor(slot::dloss, {}, kInput | kOptional | kOrFloat32).gradient_of(slot::loss),
-    tensor(slot::x, {0}, kInput),
-    tensor(slot::target, {0}, kInput),
-    tensor(slot::dx, {0}, kResult | kBlended).gradient_of(slot::x),
+    {.slot = slot::dloss, .shape = {}, .traits = kInput | kOptional | kOrFloat32, .primal = slot::loss},
+    {.slot = slot::x, .shape = {0}, .traits = kInput},
+    {.slot = slot::target, .shape = {0}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0}, .traits = kResult | kBlended, .primal = slot::x},
 };
 
 constexpr PassRules kPasses[] = {

@@ -19,32 +19,38 @@ enum : int {x, y, dy, dx};
 constexpr const char* kSlots[] = {"x", "y", "dy", "dx"};
 
 constexpr AxisRule kAxes[] = {
-    run("batch", slot::x, at(0), at(1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("channel", slot::x, at(1), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("pixel", slot::x, at(0), at(0))
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "batch", .tensor = slot::x, .start = at(0), .stop = at(1),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "channel", .tensor = slot::x, .start = at(1), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "pixel", .tensor = slot::x, .start = at(0), .stop = at(0),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::x, {0, 1, 2}, kInput),
-    tensor(slot::y, {0, 1, 2}, kResult | kBlended),
+    {.slot = slot::x, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kResult | kBlended},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0, 1, 2}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::y, {0, 1, 2}, kInput),
-    tensor(slot::dx, {0, 1, 2}, kResult | kBlended).gradient_of(slot::x),
+    {.slot = slot::dy, .shape = {0, 1, 2}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::y, .shape = {0, 1, 2}, .traits = kInput},
+    {.slot = slot::dx, .shape = {0, 1, 2}, .traits = kResult | kBlended, .primal = slot::x},
 };
 
 constexpr AxisRule kAxes2[] = {
-    run("batch", slot::x, at(0), at(1))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("channel", slot::x, at(1), at(2))
-        .or_from({slot::y, slot::dy, slot::dx}),
-    run("pixel", slot::x, at(2), kEnd)
-        .or_from({slot::y, slot::dy, slot::dx}),
+    {
+        .name = "batch", .tensor = slot::x, .start = at(0), .stop = at(1),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "channel", .tensor = slot::x, .start = at(1), .stop = at(2),
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
+    {
+        .name = "pixel", .tensor = slot::x, .start = at(2), .stop = kEnd,
+        .same_shape = set_of({slot::y, slot::dy, slot::dx})},
 };
 
 constexpr PassRules kPasses[] = {

@@ -19,22 +19,23 @@ enum : int {gate, up, y, dy, dgate, dup};
 constexpr const char* kSlots[] = {"gate", "up", "y", "dy", "dgate", "dup"};
 
 constexpr AxisRule kAxes[] = {
-    run("element", slot::gate, at(0), kEnd)
-        .or_from({slot::up, slot::y, slot::dy, slot::dgate, slot::dup}),
+    {
+        .name = "element", .tensor = slot::gate, .start = at(0), .stop = kEnd,
+        .same_shape = set_of({slot::up, slot::y, slot::dy, slot::dgate, slot::dup})},
 };
 
 constexpr TensorRule kForward[] = {
-    tensor(slot::gate, {0}, kInput),
-    tensor(slot::up, {0}, kInput),
-    tensor(slot::y, {0}, kResult),
+    {.slot = slot::gate, .shape = {0}, .traits = kInput},
+    {.slot = slot::up, .shape = {0}, .traits = kInput},
+    {.slot = slot::y, .shape = {0}, .traits = kResult},
 };
 
 constexpr TensorRule kBackward[] = {
-    tensor(slot::dy, {0}, kInput | kOptional).gradient_of(slot::y),
-    tensor(slot::gate, {0}, kInput),
-    tensor(slot::up, {0}, kInput),
-    tensor(slot::dgate, {0}, kResult).gradient_of(slot::gate),
-    tensor(slot::dup, {0}, kResult).gradient_of(slot::up),
+    {.slot = slot::dy, .shape = {0}, .traits = kInput | kOptional, .primal = slot::y},
+    {.slot = slot::gate, .shape = {0}, .traits = kInput},
+    {.slot = slot::up, .shape = {0}, .traits = kInput},
+    {.slot = slot::dgate, .shape = {0}, .traits = kResult, .primal = slot::gate},
+    {.slot = slot::dup, .shape = {0}, .traits = kResult, .primal = slot::up},
 };
 
 constexpr PassRules kPasses[] = {

@@ -4,6 +4,7 @@
 #include "host/launch/launch.h"
 #include "host/launch/plan.h"
 #include "host/validate/check.h"
+#include "host/validate/overlap.h"
 #include "status.h"
 
 namespace opsmith {
@@ -104,8 +105,7 @@ void serve(miopenHandle_t handle, const Request& request) {
     if (request.op.plan(request.call.variant, request.call.pass).is_wide()) whole.dtype = DType::float64;
     if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole);
 
-    Problem seen;
-    memcpy(&seen, &whole, sizeof seen);
+    Problem seen = whole;
     crop(request, shapes, seen);
     run(owner, request, shapes, whole, seen);
 }

@@ -63,20 +63,14 @@ miopenStatus_t report_failure(const char* function) noexcept {
 const char* opsmithGetLastError(void) { return opsmith::last_error; }
 
 const char* miopenGetErrorString(miopenStatus_t error) {
-    switch (opsmith::number_of(error)) {
-    case miopenStatusSuccess: return "miopenStatusSuccess";
-    case miopenStatusNotInitialized: return "miopenStatusNotInitialized";
-    case miopenStatusInvalidValue: return "miopenStatusInvalidValue";
-    case miopenStatusBadParm: return "miopenStatusBadParm";
-    case miopenStatusAllocFailed: return "miopenStatusAllocFailed";
-    case miopenStatusInternalError: return "miopenStatusInternalError";
-    case miopenStatusNotImplemented: return "miopenStatusNotImplemented";
-    case miopenStatusUnknownError: return "miopenStatusUnknownError";
-    case miopenStatusUnsupportedOp: return "miopenStatusUnsupportedOp";
-    case miopenStatusGpuOperationsSkipped: return "miopenStatusGpuOperationsSkipped";
-    case miopenStatusVersionMismatch: return "miopenStatusVersionMismatch";
-    default: return "Unknown error status";
-    }
+    static constexpr const char* kNames[] = {"miopenStatusSuccess",        "miopenStatusNotInitialized",
+                                             "miopenStatusInvalidValue",   "miopenStatusBadParm",
+                                             "miopenStatusAllocFailed",    "miopenStatusInternalError",
+                                             "miopenStatusNotImplemented", "miopenStatusUnknownError",
+                                             "miopenStatusUnsupportedOp",  "miopenStatusGpuOperationsSkipped",
+                                             "miopenStatusVersionMismatch"};
+    const unsigned number = opsmith::number_of(error);
+    return number < std::size(kNames) ? kNames[number] : "Unknown error status";
 }
 
 miopenStatus_t miopenGetVersion(size_t* major, size_t* minor, size_t* patch) {

@@ -1,8 +1,6 @@
 #include "check.h"
 
 #include "host/api/status.h"
-#include "host/launch/launch.h"
-#include "overlap.h"
 
 namespace opsmith {
 namespace {
@@ -14,10 +12,10 @@ bool is_call_type(DType dtype) {
 }
 
 void check_param(const ParamRule& rule, ParamValue param) {
-    double value = rule.type == ParamType::float64   ? param.real
-                   : rule.type == ParamType::float32 ? static_cast<float>(param.real)
-                                                     : static_cast<double>(param.integer);
-    if (rule.type == ParamType::int32 && (value < INT32_MIN || value > INT32_MAX))
+    double value = rule.type == DType::float64   ? param.real
+                   : rule.type == DType::float32 ? static_cast<float>(param.real)
+                                                 : static_cast<double>(param.integer);
+    if (rule.type == DType::int32 && (value < INT32_MIN || value > INT32_MAX))
         refuse("%s is %.0f, which does not fit an int32", rule.name, value);
     if (rule.assume == Assume::positive && !(value > 0))
         refuse("%s is %g, but must be positive", rule.name, value);
@@ -28,13 +26,6 @@ void check_param(const ParamRule& rule, ParamValue param) {
 [[noreturn]] void refuse_type(const Request& request, int slot, miopenStatus_t status, std::string demand) {
     fail(status, request.wording("%s is %s, but must be %s", "`%s` is %s but must be %s"),
          request.names[slot], type_name(request.tensor(slot).dtype), demand.c_str());
-}
-
-bool same_view(const Problem& problem, const View& a, const View& b) {
-    if (a.data != b.data || a.dtype != b.dtype) return false;
-    for (int i = 0; i < problem.rank; ++i)
-        if (a.strides[i] != b.strides[i]) return false;
-    return true;
 }
 
 } // namespace
@@ -82,7 +73,7 @@ void check_arguments(const Request& request) {
     for (int i = 0; i < request.op.params.count; ++i) {
         const ParamRule& rule = request.op.params[i];
         // A query is not given the real params, which bear on no size.
-        bool real = rule.type == ParamType::float32 || rule.type == ParamType::float64;
+        bool real = rule.type == DType::float32 || rule.type == DType::float64;
         if (contains(rules.params, i) && !(real && request.is_query())) check_param(rule, call.params[i]);
     }
     if (request.is_query()) return;
@@ -126,35 +117,6 @@ void set_views(const Request& request, const Shapes& shapes, Problem& problem) {
         int input = rule.primal;
         if (rule.is(kBroadcast) && input >= 0 && contains(laid_out, input) && dims[input] != dims[rule.slot])
             refuse("%s must have the shape of %s", request.names[rule.slot], request.names[input]);
-    }
-}
-
-void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
-                   size_t workspace_bytes) {
-    const int64_t length = static_cast<int64_t>(workspace_bytes), unit = 1;
-    Footprint workspace =
-        footprint_of({request.call.workspace, DType::int8, 1, &length, &unit, 1, 0}, "the workspace");
-    Footprint footprints[kMaxSlots];
-    const List<TensorRule>& rules = request.rules().tensors;
-    for (const TensorRule& rule : rules) {
-        const View& view = problem.views[rule.slot];
-        if (!view.data) continue;
-        const char* name = request.names[rule.slot];
-        const Footprint& own = footprints[rule.slot] = footprint_of(request.tensor(rule.slot), name);
-        if (share_bytes(own, workspace)) refuse("%s overlaps the workspace", name);
-        if (!rule.is(kResult)) continue;
-        if (repeats_elements(own)) refuse("%s overlaps itself: its strides repeat an element", name);
-
-        for (const TensorRule* earlier = rules.begin(); earlier != &rule; ++earlier) {
-            const View& other = problem.views[earlier->slot];
-            if (!other.data) continue;
-            bool in_place = !earlier->is(kResult) && same_view(problem, view, other);
-            if (in_place && !contains(cleared, rule.slot) && runs_in_place(plan, rule.slot, earlier->slot))
-                continue;
-            if (share_bytes(own, footprints[earlier->slot]))
-                refuse(in_place ? "%s overlaps %s, and cannot be computed in place on it" : "%s overlaps %s",
-                       name, request.names[earlier->slot]);
-        }
     }
 }
 

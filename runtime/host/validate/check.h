@@ -16,8 +16,4 @@ DType checked_type(const Request& request, const TensorRule& rule, DType call_ty
 // Sets problem.dtype, problem.params and the view of each tensor of the pass.
 void set_views(const Request& request, const Shapes& shapes, Problem& problem);
 
-// `cleared` holds the results that are written before the inputs are read.
-void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
-                   size_t workspace_bytes);
-
 } // namespace opsmith

@@ -10,14 +10,8 @@
 namespace opsmith {
 namespace {
 
-std::string shape_text(const Dimensions& dims) {
-    std::string text = "(";
-    for (const Dimension& dim : dims) text += (text == "(" ? "" : ", ") + std::to_string(dim.length);
-    return text + (dims.size() == 1 ? ",)" : ")");
-}
-
 bool same_axes(const TensorRule& a, const TensorRule& b, bool same_parts) {
-    return std::equal(a.shape, a.shape + a.pieces, b.shape, b.shape + b.pieces, [&](Piece p, Piece q) {
+    return std::equal(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(), [&](Piece p, Piece q) {
         return p.axis == q.axis && (!same_parts || p.part == q.part);
     });
 }
@@ -93,6 +87,10 @@ class Describer {
     const char* name(const TensorRule& rule) const { return request_.names[rule.slot]; }
     bool is_given(int slot) const { return request_.described(slot) && !contains(results_, slot); }
 
+    std::string text(const Dimensions& dims) const {
+        return shape_text(request_, static_cast<int>(dims.size()), [&](int i) { return dims[i].length; });
+    }
+
     const TensorRule& declared(int slot) const {
         return *std::find_if(forward().tensors.begin(), forward().tensors.end(),
                              [&](const TensorRule& rule) { return rule.slot == slot; });
@@ -120,25 +118,23 @@ class Describer {
             dim.stride = given[given.size() - back].stride;
         }
         if (rule.is(kBroadcast) && rule.primal >= 0 && is_given(rule.primal))
-            if (auto own = shape_text(own_dimensions(request_, rule.primal)); own != shape_text(given))
-                refuse("`%s` has shape %s but must have that of `%s`, %s", name(rule),
-                       shape_text(given).c_str(), request_.names[rule.primal], own.c_str());
+            if (auto own = text(own_dimensions(request_, rule.primal)); own != text(given))
+                refuse("`%s` has shape %s but must have that of `%s`, %s", name(rule), text(given).c_str(),
+                       request_.names[rule.primal], own.c_str());
         return dims;
     }
 
     [[noreturn]] void refuse_shape(const TensorRule& rule, const Dimensions& wanted) const {
-        std::string demand =
-            (rule.is(kBroadcast) ? "broadcast to shape " : "have shape ") + shape_text(wanted);
+        std::string demand = (rule.is(kBroadcast) ? "broadcast to shape " : "have shape ") + text(wanted),
+                    axes;
         if (wanted.empty()) demand = "hold one element";
-        for (int i = 0; i < rule.pieces; ++i) {
-            const Piece piece = rule.shape[i];
-            demand += i ? ", " : " (";
-            demand += request_.rules().axes[piece.axis].name_of(piece.part);
-            demand += " = " + shape_text(sources_.dimensions(tensor(rule.slot, {piece}, kInput)));
-        }
-        refuse("`%s` has shape %s but must %s%s", name(rule),
-               shape_text(own_dimensions(request_, rule.slot)).c_str(), demand.c_str(),
-               rule.pieces ? ")" : "");
+        for (Piece piece : rule.shape)
+            axes += std::string(axes.empty() ? " (" : ", ") +
+                    request_.rules().axes[piece.axis].name_of(piece.part) + " = " +
+                    text(sources_.dimensions({rule.slot, {piece}, kInput}));
+        refuse("`%s` has shape %s but must %s%s%s", name(rule),
+               text(own_dimensions(request_, rule.slot)).c_str(), demand.c_str(), axes.c_str(),
+               axes.empty() ? "" : ")");
     }
 
     Dimensions new_dims(const TensorRule& rule) const {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "host/api/status.h"
+#include "host/launch/launch.h"
 
 namespace opsmith {
 namespace {
@@ -12,9 +13,18 @@ constexpr int kSearchSteps = 1 << 16;
 // In elements. No sum of a few such spans overflows, even in bytes.
 constexpr Index kLargestSpan = Index{1} << 57;
 
+// The bytes of a tensor or a workspace. The tensor must outlive it.
+struct Footprint {
+    uintptr_t begin, end; // equal for an empty one
+    bool row_major;
+    int element_bytes;
+    int rank;
+    const int64_t *dims, *strides;
+};
+
 // A sum of terms `stride * k`, in bytes, where each k runs from 0 to its `most`. The largest stride is first.
 class StridedSum {
-public:
+  public:
     struct Term {
         Index stride, most;
     };
@@ -40,8 +50,10 @@ public:
     void merge() {
         int kept = 0;
         for (int i = 0; i < count && terms[i].stride > 0; ++i) {
-            if (kept && terms[kept - 1].stride == terms[i].stride) terms[kept - 1].most += terms[i].most;
-            else terms[kept++] = terms[i];
+            if (kept && terms[kept - 1].stride == terms[i].stride)
+                terms[kept - 1].most += terms[i].most;
+            else
+                terms[kept++] = terms[i];
         }
         count = kept;
     }
@@ -67,12 +79,11 @@ public:
         return false;
     }
 
-private:
+  private:
     int steps_left_ = kSearchSteps;
 };
 
-} // namespace
-
+// Refuses a tensor that reaches outside the address space.
 Footprint footprint_of(const TensorArgument& tensor, const char* name) {
     auto origin = reinterpret_cast<uintptr_t>(tensor.data);
     int bytes = element_bytes(tensor.dtype);
@@ -93,8 +104,9 @@ Footprint footprint_of(const TensorArgument& tensor, const char* name) {
     return footprint;
 }
 
-bool meet_within_spans(const Footprint& a, const Footprint& b) {
-    if (a.begin == a.end || b.begin == b.end) return false;
+// This answer and the next are exact, but are "yes" for strides so tangled that a bounded search cannot tell.
+bool share_bytes(const Footprint& a, const Footprint& b) {
+    if (a.end <= b.begin || b.end <= a.begin || a.begin == a.end || b.begin == b.end) return false;
     StridedSum sum;
     if (!sum.add(a) || !sum.add(b)) return true;
     sum.merge();
@@ -120,6 +132,44 @@ bool repeats_elements(const Footprint& tensor) {
         smaller += term.stride * term.most;
     }
     return false;
+}
+
+bool same_view(const Problem& problem, const View& a, const View& b) {
+    if (a.data != b.data || a.dtype != b.dtype) return false;
+    for (int i = 0; i < problem.rank; ++i)
+        if (a.strides[i] != b.strides[i]) return false;
+    return true;
+}
+
+} // namespace
+
+void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
+                   size_t workspace_bytes) {
+    const int64_t length = static_cast<int64_t>(workspace_bytes), unit = 1;
+    Footprint workspace =
+        footprint_of({request.call.workspace, DType::int8, 1, &length, &unit, 1, 0}, "the workspace");
+    Footprint footprints[kMaxSlots];
+    const List<TensorRule>& rules = request.rules().tensors;
+    for (const TensorRule& rule : rules) {
+        const View& view = problem.views[rule.slot];
+        if (!view.data) continue;
+        const char* name = request.names[rule.slot];
+        const Footprint& own = footprints[rule.slot] = footprint_of(request.tensor(rule.slot), name);
+        if (share_bytes(own, workspace)) refuse("%s overlaps the workspace", name);
+        if (!rule.is(kResult)) continue;
+        if (repeats_elements(own)) refuse("%s overlaps itself: its strides repeat an element", name);
+
+        for (const TensorRule* earlier = rules.begin(); earlier != &rule; ++earlier) {
+            const View& other = problem.views[earlier->slot];
+            if (!other.data) continue;
+            bool in_place = !earlier->is(kResult) && same_view(problem, view, other);
+            if (in_place && !contains(cleared, rule.slot) && runs_in_place(plan, rule.slot, earlier->slot))
+                continue;
+            if (share_bytes(own, footprints[earlier->slot]))
+                refuse(in_place ? "%s overlaps %s, and cannot be computed in place on it" : "%s overlaps %s",
+                       name, request.names[earlier->slot]);
+        }
+    }
 }
 
 } // namespace opsmith

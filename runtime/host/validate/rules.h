@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 
 #include "host/api/call.h"
 #include "host/launch/list.h"
@@ -36,52 +37,31 @@ constexpr Bound kEnd = at(INT32_MAX);
 
 enum class Part : int8_t { whole, outer, inner };
 
-// An axis is the run `tensor.shape[start:stop]`. The methods return a copy with one more property.
+// `size` is that of the `sized` part. Where that is the whole, the axis is not split.
+struct Split {
+    const char *outer_name, *inner_name;
+    Part sized;
+    Bound size;
+};
+
+struct Clip {
+    Bound start, length;
+};
+
+// An axis is the run `tensor.shape[start:stop]`.
 struct AxisRule {
     const char* name;
     int tensor;
     Bound start, stop;
-    Set twins = 0;            // tensors of the same shape, which stand in where that one is not given
-    Set spans = 0;            // tensors with this axis alone, which stand in after those
-    Part sized = Part::whole; // of a split axis, the part whose size is given
-    Bound size = {};
-    const char *outer_name = nullptr, *inner_name = nullptr;
-    bool clipped = false;
-    Bound clip_start = {}, clip_length = {};
+    Set same_shape = 0; // tensors that stand in where that one is not given
+    Set sole_axis = 0;  // tensors with this axis alone, which stand in after those
+    Split split = {};
+    std::optional<Clip> clip = {};
 
     constexpr const char* name_of(Part part) const {
-        return part == Part::whole ? name : part == Part::outer ? outer_name : inner_name;
-    }
-    constexpr AxisRule or_from(std::initializer_list<int> slots) const {
-        AxisRule rule = *this;
-        rule.twins = set_of(slots);
-        return rule;
-    }
-    constexpr AxisRule or_all_of(std::initializer_list<int> slots) const {
-        AxisRule rule = *this;
-        rule.spans = set_of(slots);
-        return rule;
-    }
-    constexpr AxisRule split(const char* outer, const char* inner, Part part, Bound part_size) const {
-        AxisRule rule = *this;
-        rule.outer_name = outer;
-        rule.inner_name = inner;
-        rule.sized = part;
-        rule.size = part_size;
-        return rule;
-    }
-    constexpr AxisRule clip(Bound first, Bound length) const {
-        AxisRule rule = *this;
-        rule.clipped = true;
-        rule.clip_start = first;
-        rule.clip_length = length;
-        return rule;
+        return part == Part::whole ? name : part == Part::outer ? split.outer_name : split.inner_name;
     }
 };
-
-constexpr AxisRule run(const char* name, int tensor, Bound start, Bound stop) {
-    return {name, tensor, start, stop};
-}
 
 // One entry of a tensor's list of axes: an axis, by its position, or a part of a split one.
 struct Piece {
@@ -94,56 +74,43 @@ struct Piece {
 constexpr Piece outer(int axis) { return {axis, Part::outer}; }
 constexpr Piece inner(int axis) { return {axis, Part::inner}; }
 
+struct Pieces {
+    Piece items[kMaxLoops] = {};
+    int count = 0;
+
+    constexpr Pieces(std::initializer_list<Piece> pieces) {
+        for (Piece piece : pieces) items[count++] = piece;
+    }
+    constexpr const Piece* begin() const { return items; }
+    constexpr const Piece* end() const { return items + count; }
+};
+
 enum Trait : unsigned {
     kInput = 0,
     kResult = 1,
-    kOptional = 2,   // an input that may be left out, and then reads as `fill`
-    kOrFloat32 = 4,  // it may be float32 in a call of any type
-    kBroadcast = 8,  // it may lack dimensions
-    kBlended = 16,   // its alpha and beta count
-    kSaved = 32,     // a result that is kept for the backward
+    kOptional = 2,  // an input that may be left out, and then reads as `fill`
+    kOrFloat32 = 4, // it may be float32 in a call of any type
+    kBroadcast = 8, // it may lack dimensions
+    kBlended = 16,  // its alpha and beta count
+    kSaved = 32,    // a result that is kept for the backward
 };
 
 struct TensorRule {
     int slot;
+    Pieces shape;
     unsigned traits;
-    Piece shape[kMaxLoops] = {};
-    int pieces = 0;
     DType dtype = DType::none; // none for the type of the call
     double fill = 0;
     int primal = -1; // for a gradient, the slot of its tensor
 
     constexpr bool is(Trait trait) const { return traits & trait; }
-
-    constexpr TensorRule of_type(DType fixed) const {
-        TensorRule rule = *this;
-        rule.dtype = fixed;
-        return rule;
-    }
-    constexpr TensorRule filled_with(double value) const {
-        TensorRule rule = *this;
-        rule.fill = value;
-        return rule;
-    }
-    constexpr TensorRule gradient_of(int slot) const {
-        TensorRule rule = *this;
-        rule.primal = slot;
-        return rule;
-    }
 };
 
-constexpr TensorRule tensor(int slot, std::initializer_list<Piece> shape, unsigned traits) {
-    TensorRule rule = {slot, traits};
-    for (Piece piece : shape) rule.shape[rule.pieces++] = piece;
-    return rule;
-}
-
-enum class ParamType { float32, float64, int32, int64, boolean };
 enum class Assume { nothing, positive, nonnegative };
 
 struct ParamRule {
     const char* name;
-    ParamType type;
+    DType type;
     Assume assume;
 };
 

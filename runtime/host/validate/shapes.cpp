@@ -1,6 +1,6 @@
 #include "shapes.h"
 
-#include <stdio.h>
+#include <algorithm>
 
 #include "host/api/status.h"
 
@@ -15,22 +15,7 @@ struct Run {
     int count;
 };
 
-// A shape as "(2, 3)", for a message. A very long one is cut short.
-struct ShapeText {
-    char text[256] = "(";
-
-    template <class Length> ShapeText(int rank, Length length) {
-        constexpr int kRoom = sizeof text - 32;
-        int used = 1;
-        for (int i = 0; i < rank && used < kRoom; ++i)
-            used += snprintf(text + used, sizeof text - used, i ? ", %lld" : "%lld", Index(length(i)));
-        snprintf(text + used, sizeof text - used, used < kRoom ? ")" : ", ...)");
-    }
-};
-
-Index clamped(Wide value, Index low, Index high) {
-    return value < low ? low : value > high ? high : static_cast<Index>(value);
-}
+Index clamped(Wide value, Index low, Index high) { return Index(std::clamp<Wide>(value, low, high)); }
 
 Wide value_of(const Request& request, Bound bound) {
     return Wide{bound.offset} + (bound.param < 0 ? 0 : request.call.params[bound.param].integer);
@@ -58,9 +43,9 @@ Run find_run(const Request& request, const AxisRule& rule, Set in_use) {
         auto tells = [&](int slot) { return contains(usable, slot) && request.described(slot); };
         if (tells(rule.tensor)) return run_in(request, rule.tensor, rule);
         for (int slot = 0; slot < request.op.slots.count; ++slot)
-            if (contains(rule.twins, slot) && tells(slot)) return run_in(request, slot, rule);
+            if (contains(rule.same_shape, slot) && tells(slot)) return run_in(request, slot, rule);
         for (int slot = 0; slot < request.op.slots.count; ++slot)
-            if (contains(rule.spans, slot) && tells(slot))
+            if (contains(rule.sole_axis, slot) && tells(slot))
                 return {request.tensor(slot).dims, request.tensor(slot).rank};
     }
     refuse("the shape of %s is needed, for the size of the axis %s", request.names[rule.tensor], rule.name);
@@ -87,9 +72,9 @@ Positions run_of(const Request& request, const AxisRule& rule, int slot, int ran
 }
 
 Index part_size(const Request& request, const AxisRule& rule, Index length) {
-    Index size = clamped(value_of(request, rule.size), INT64_MIN, INT64_MAX);
+    Index size = clamped(value_of(request, rule.split.size), INT64_MIN, INT64_MAX);
     if (size > 0 && length % size == 0) return size;
-    const std::string param = rule.size.param < 0 ? "" : request.op.params[rule.size.param].name;
+    const std::string param = rule.split.size.param < 0 ? "" : request.op.params[rule.split.size.param].name;
     if (request.call.shape_query)
         refuse("axis `%s` of `%s` has length %lld, which %lld%s does not divide", rule.name,
                request.names[rule.tensor], length, size, param.empty() ? "" : (" (" + param + ")").c_str());
@@ -115,19 +100,19 @@ void Shapes::add_axis(const AxisRule& rule, Axis& axis, int& loop) {
     Run run = find_run(request_, rule, in_use_);
     axis.first = factor_count_;
     axis.loop = loop;
-    if (rule.sized == Part::whole) {
+    if (rule.split.sized == Part::whole) {
         for (int i = 0; i < run.count; ++i) add_factor(run.dims[i], loop);
         axis.middle = axis.end = factor_count_;
-        if (rule.clipped) add_window(rule, axis);
+        if (rule.clip) add_window(rule, axis);
         loop += 1;
         return;
     }
 
     static constexpr int64_t kOne = 1;
     if (run.count == 0) run = {&kOne, 1};
-    int divided = rule.sized == Part::outer ? 0 : run.count - 1;
+    int divided = rule.split.sized == Part::outer ? 0 : run.count - 1;
     Index length = run.dims[divided], size = part_size(request_, rule, length);
-    bool sized_outer = rule.sized == Part::outer;
+    bool sized_outer = rule.split.sized == Part::outer;
     if (sized_outer) add_factor(size, loop);
     for (int i = 0; i < run.count; ++i)
         add_factor(i == divided ? length / size : run.dims[i], loop + sized_outer);
@@ -149,7 +134,7 @@ void Shapes::add_factor(Index size, int loop) {
 void Shapes::add_window(const AxisRule& rule, const Axis& axis) {
     if (axis.end - axis.first > 1) refuse("the axis %s is clipped, so it must be one dimension", rule.name);
     Factor whole = axis.end > axis.first ? factors_[axis.first] : Factor{1, -1};
-    Wide first = value_of(request_, rule.clip_start), length = value_of(request_, rule.clip_length);
+    Wide first = value_of(request_, rule.clip->start), length = value_of(request_, rule.clip->length);
     if (length < 0) refuse("the window on the axis %s has a negative length", rule.name);
     Index start = clamped(first, 0, whole.size), stop = clamped(first + length, 0, whole.size);
     if (stop - start < whole.size)
@@ -158,9 +143,8 @@ void Shapes::add_window(const AxisRule& rule, const Axis& axis) {
 
 unsigned Shapes::loops_of(const TensorRule& rule) const {
     unsigned loops = 0;
-    for (int i = 0; i < rule.pieces; ++i) {
-        Piece piece = rule.shape[i];
-        bool split = request_.rules().axes[piece.axis].sized != Part::whole;
+    for (Piece piece : rule.shape) {
+        bool split = request_.rules().axes[piece.axis].split.sized != Part::whole;
         if (piece.part != Part::inner) loops |= 1u << axes_[piece.axis].loop;
         if (piece.part != Part::outer && split) loops |= 2u << axes_[piece.axis].loop;
     }
@@ -168,8 +152,7 @@ unsigned Shapes::loops_of(const TensorRule& rule) const {
 }
 
 inline void Shapes::shape_of(const TensorRule& rule, Shape& shape) const {
-    for (int i = 0; i < rule.pieces; ++i) {
-        Piece piece = rule.shape[i];
+    for (Piece piece : rule.shape) {
         const Axis& axis = axes_[piece.axis];
         int end = piece.part == Part::outer ? axis.middle : axis.end;
         for (int at = piece.part == Part::inner ? axis.middle : axis.first; at < end;) {
@@ -237,19 +220,15 @@ Set Shapes::lay_out(const TensorRule& rule, View& view) const {
         return true;
     };
     bool broadcast = rule.is(kBroadcast);
+    bool may_be_flat = broadcast || rule.shape.count == 1;
     if ((broadcast && afresh() && match_broadcast(shape, tensor, view, dims)) ||
         (afresh() && match_exactly(shape, tensor, view, dims)) ||
-        ((broadcast || rule.pieces == 1) && afresh() && match_flat(shape, tensor, !broadcast, view, dims)))
+        (may_be_flat && afresh() && match_flat(shape, tensor, !broadcast, view, dims)))
         return dims;
-    refuse_shape(rule, shape);
-}
-
-void Shapes::refuse_shape(const TensorRule& rule, const Shape& shape) const {
-    const TensorArgument& tensor = request_.tensor(rule.slot);
-    ShapeText given(tensor.rank, [&](int i) { return tensor.dims[i]; });
-    ShapeText wanted(shape.rank, [&](int i) { return shape.extents[i].size; });
-    refuse("%s has the shape %s, but must %s %s", request_.names[rule.slot], given.text,
-           rule.is(kBroadcast) ? "broadcast to" : "have the shape", wanted.text);
+    refuse("%s has the shape %s, but must %s %s", request_.names[rule.slot],
+           shape_text(request_, tensor.rank, [&](int i) { return tensor.dims[i]; }).c_str(),
+           broadcast ? "broadcast to" : "have the shape",
+           shape_text(request_, shape.rank, [&](int i) { return shape.extents[i].size; }).c_str());
 }
 
 } // namespace opsmith

@@ -22,8 +22,18 @@ Positions run_of(const Request& request, const AxisRule& rule, int slot, int ran
 // The given size of a split axis's part, which must divide the length that is split.
 Index part_size(const Request& request, const AxisRule& rule, Index length);
 
+// A shape as "(2, 3)", for a message. A very long one is cut short.
+template <class Length> std::string shape_text(const Request& request, int rank, Length length) {
+    std::string text = "(";
+    for (int i = 0; i < rank; ++i) {
+        if (text.size() > 220) return text + ", ...)";
+        text += (i ? ", " : "") + std::to_string(length(i));
+    }
+    return text + (rank == 1 ? request.wording(")", ",)") : ")");
+}
+
 class Shapes {
-public:
+  public:
     // Sets problem.rank and problem.dims, with clipped axes at their whole length.
     Shapes(const Request& request, Problem& problem);
 
@@ -37,7 +47,7 @@ public:
     int window_count = 0;
     Window windows[kMaxLoops];
 
-private:
+  private:
     static constexpr int kMaxFactors = 128;
 
     // A dimension of one loop. Unlike a Dim, it may have length 1, which broadcasting counts.
@@ -71,7 +81,6 @@ private:
     bool match_broadcast(const Shape& shape, const TensorArgument& tensor, View& view, Set& dims) const;
     bool match_flat(const Shape& shape, const TensorArgument& tensor, bool whole, View& view,
                     Set& dims) const;
-    [[noreturn]] void refuse_shape(const TensorRule& rule, const Shape& shape) const;
 
     const Request& request_;
     Problem& problem_;

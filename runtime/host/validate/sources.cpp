@@ -7,12 +7,6 @@
 #include "shapes.h"
 
 namespace opsmith {
-namespace {
-
-// Ranks are tried up to this much above the largest given one.
-constexpr int kHiddenDims = 4;
-
-} // namespace
 
 Dimensions own_dimensions(const Request& request, int slot) {
     const TensorArgument& tensor = request.tensor(slot);
@@ -27,7 +21,7 @@ Sources::Sources(const Request& request, const std::vector<TensorRule>& rules)
     std::vector<int> unknown;
     for (const AxisRule& axis : request.rules().axes) {
         if (!shapes_.try_emplace(axis.tensor).second) continue;
-        const Set alike = request.described(axis.tensor) ? set_of({axis.tensor}) : axis.twins;
+        const Set alike = request.described(axis.tensor) ? set_of({axis.tensor}) : axis.same_shape;
         auto found = std::find_if(rules.begin(), rules.end(), [&](const TensorRule& rule) {
             return contains(alike, rule.slot) && request.described(rule.slot);
         });
@@ -54,16 +48,15 @@ Sources::Sources(const Request& request, const std::vector<TensorRule>& rules)
 
 Dimensions Sources::dimensions(const TensorRule& rule) const {
     Dimensions dims;
-    for (int i = 0; i < rule.pieces; ++i) {
-        const Piece piece = rule.shape[i];
+    for (Piece piece : rule.shape) {
         const AxisRule& axis = request_.rules().axes[piece.axis];
         const Dimensions& source = shapes_.at(axis.tensor);
         const auto [start, stop] = run_of(request_, axis, axis.tensor, static_cast<int>(source.size()));
-        const int divided = axis.sized == Part::outer ? start : stop - 1;
-        const Index size = axis.sized == Part::whole
-                               ? 1
-                               : part_size(request_, axis, start < stop ? source[divided].length : 1);
-        if (piece.part != Part::whole && piece.part == axis.sized) {
+        const Part sized = axis.split.sized;
+        const int divided = sized == Part::outer ? start : stop - 1;
+        const Index length = start < stop ? source[divided].length : 1;
+        const Index size = sized == Part::whole ? 1 : part_size(request_, axis, length);
+        if (piece.part != Part::whole && piece.part == sized) {
             dims.push_back(constant_dimension(size));
             continue;
         }
@@ -82,6 +75,7 @@ void Sources::try_ranks(const std::vector<int>& unknown, size_t next, std::vecto
         if (ShapeBySlot reading = shapes_; read(reading)) readings.push_back(reading);
         return;
     }
+    constexpr int kHiddenDims = 4; // ranks are tried up to this much above the largest given one
     int largest = 0;
     for (const TensorRule& rule : rules_)
         if (!rule.is(kBroadcast)) largest = std::max(largest, request_.tensor(rule.slot).rank);
@@ -100,7 +94,7 @@ bool Sources::read(ShapeBySlot& reading) const try {
             if (shapes_.count(rule.slot) && shapes_.at(rule.slot).size() != dims.size()) return false;
             continue;
         }
-        if (rule.is(kBroadcast) || rule.pieces == 0) continue;
+        if (rule.is(kBroadcast) || rule.shape.count == 0) continue;
         Dimensions given = own_dimensions(request_, rule.slot);
         if (given.size() != dims.size()) return false;
         for (size_t i = 0; i < dims.size(); ++i) {

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.render.c_names import distinct_identifiers
-from opsmith.render.c_text import c_number, c_string
+from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used, stand_ins
 from opsmith.spec.entries import PASSES, PassName
 from opsmith.spec.model import Axis, Bound, Param, Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
 
-_PARAM_TYPES = {"float": "float32", "double": "float64", "bool": "boolean"}
+_REAL_TYPES = {"float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,17 @@ def _braced(items: Iterable[str]) -> str:
     return "{" + ", ".join(items) + "}"
 
 
+def _row(**fields: object) -> str:
+    """An initializer of those fields that have a value."""
+    return wrapped("{", [f".{name} = {value}" for name, value in fields.items() if value], "}", margin=5)
+
+
+def _dtype(name: str) -> str:
+    return f"DType::{ELEMENT_TYPES[_REAL_TYPES.get(name, name)].enumerator}"
+
+
 def _param_row(param: Param) -> str:
-    kind = _PARAM_TYPES.get(param.type, param.type)
-    return _braced([c_string(param.name), f"ParamType::{kind}", f"Assume::{param.assume or 'nothing'}"])
+    return _braced([c_string(param.name), _dtype(param.type), f"Assume::{param.assume or 'nothing'}"])
 
 
 def _bound(names: OpNames, bound: Bound) -> str:
@@ -84,19 +92,23 @@ def _bound(names: OpNames, bound: Bound) -> str:
 
 
 def _axis_row(names: OpNames, variant: Variant, axis: Axis) -> str:
-    start = _bound(names, axis.run.start or Bound(None, 0))
-    stop = _bound(names, axis.run.stop) if axis.run.stop else "kEnd"
-    parts = [f"run({c_string(axis.name)}, {names.slot(axis.run.tensor)}, {start}, {stop})"]
-    for method, slots in zip(("or_from", "or_all_of"), stand_ins(variant, axis), strict=True):
-        if slots:
-            parts.append(f"{method}({_braced(map(names.slot, slots))})")
+    same_shape, sole_axis = (
+        slots and f"set_of({_braced(map(names.slot, slots))})" for slots in stand_ins(variant, axis)
+    )
+    split = None
     if axis.split:
-        part = "outer" if axis.split.sized == axis.split.outer else "inner"
-        parts_named = f"{c_string(axis.split.outer)}, {c_string(axis.split.inner)}"
-        parts.append(f"split({parts_named}, Part::{part}, {_bound(names, axis.split.size)})")
-    if axis.clip:
-        parts.append(f"clip({_bound(names, axis.clip.start)}, {_bound(names, axis.clip.length)})")
-    return "\n        .".join(parts)
+        sized = "Part::outer" if axis.split.sized == axis.split.outer else "Part::inner"
+        split = _braced([*map(c_string, axis.loops), sized, _bound(names, axis.split.size)])
+    return _row(
+        name=c_string(axis.name),
+        tensor=names.slot(axis.run.tensor),
+        start=_bound(names, axis.run.start or Bound(None, 0)),
+        stop=_bound(names, axis.run.stop) if axis.run.stop else "kEnd",
+        same_shape=same_shape,
+        sole_axis=sole_axis,
+        split=split,
+        clip=axis.clip and f"Clip{{{_bound(names, axis.clip.start)}, {_bound(names, axis.clip.length)}}}",
+    )
 
 
 def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Iterable[str]:
@@ -118,12 +130,11 @@ def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Itera
             "kBlended": is_result and name in names.spec.blend,
             "kSaved": is_result and tensor in variant.saved,
         }
-        shape = _braced(pieces[axis] for axis in tensor.axes)
-        row = f"tensor({names.slot(name)}, {shape}, {' | '.join(t for t, holds in traits.items() if holds)})"
-        if tensor.dtype:
-            row += f".of_type(DType::{ELEMENT_TYPES[tensor.dtype].enumerator})"
-        if tensor.default and not is_result:
-            row += f".filled_with({c_number(float(tensor.default))})"
-        if tensor.name != name:
-            row += f".gradient_of({names.slot(tensor.name)})"
-        yield row
+        yield _row(
+            slot=names.slot(name),
+            shape=_braced(pieces[axis] for axis in tensor.axes),
+            traits=" | ".join(trait for trait, holds in traits.items() if holds),
+            dtype=tensor.dtype and _dtype(tensor.dtype),
+            fill=not is_result and tensor.default and c_number(float(tensor.default)),
+            primal=tensor.name != name and names.slot(tensor.name),
+        )
