@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 SpecSource: TypeAlias = "str | os.PathLike[str] | Spec"
 
-_GENERATOR_STAGES = ("ir", "spec", "derive", "verify", "plan", "render")
 # Far more than a spec may be long; a longer file is refused by the parser, and so is never cached.
 _MOST_BYTES_HASHED = 1 << 26
 
@@ -55,7 +54,8 @@ def load_specs(
 ) -> dict[str, Op[Any, Any]]:
     """Several ops in one library, by name. No specs means the catalogue."""
     target = resolve_target(target)
-    key = digest([*_generator_digests(), *_describe(tuning)])
+    generator = [folder_digest(PACKAGE), folder_digest(TEMPLATES, "*"), folder_digest(RUNTIME, "*")]
+    key = digest([*generator, *_describe(tuning)])
     sources = list(specs or catalogue_paths())
     paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
     if len(paths) == len(sources):
@@ -69,12 +69,6 @@ def load_specs(
     builder = Builder(lambda: compiled, sanitize)
     builder.library(target, progress)
     return {op: op_class(files[f"python/opsmith/ops/_{op}.py"])(builder, target) for op in generated["ops"]}
-
-
-def _generator_digests() -> list[str]:
-    stages = [folder_digest(PACKAGE / stage) for stage in _GENERATOR_STAGES]
-    texts = [folder_digest(folder, "*") for folder in (TEMPLATES, RUNTIME)]
-    return [*stages, *texts, _file_digest(PACKAGE / "signature.py")]
 
 
 def _file_digest(path: Path) -> str:

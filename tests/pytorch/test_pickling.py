@@ -19,7 +19,8 @@ from support.tensors import DEVICE
 SPEC = Path(__file__).parents[1] / "python" / "specs" / "awkward_names.yaml"
 LOAD = """
 import sys, torch
-model, x, expected = torch.load(sys.argv[1], weights_only=False)
+results, model, x, expected = torch.load(sys.argv[1], weights_only=False)
+assert torch.equal(results.count, x * x[0] * 3 + 1)
 assert torch.equal(model.op.forward(x, x[0], 4, lambda_=3, others=1).count, x * x[0] * 3 + 1)
 model.own(model.gelu(model[0](x.requires_grad_())), x[0].detach(), 4, lambda_=3, others=1)[0].sum().backward()
 assert torch.equal(x.grad, expected)
@@ -63,7 +64,8 @@ def test_a_copy_of_a_used_model_gives_its_results_and_compiles(model, clone):
 
 def test_a_saved_model_runs_in_a_fresh_process(model, tmp_path):
     x = torch.arange(6.0, device=DEVICE).reshape(2, 3) ** 2
-    torch.save((model, x, gradient(model, x, model.own)), tmp_path / "model.pt")
+    results = model.op.forward(x, x[0], 4, lambda_=3, others=1)
+    torch.save((results, model, x, gradient(model, x, model.own)), tmp_path / "model.pt")
     run(sys.executable, "-c", LOAD, tmp_path / "model.pt", cwd=tmp_path)
 
 

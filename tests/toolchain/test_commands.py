@@ -38,6 +38,7 @@ def test_bad_input_exits_2_and_writes_nothing(arguments, message, tmp_path):
         ("build silu --out .", "include/miopen/miopen.h"),
         ("generate silu --out .", "include/miopen/version.h"),
         ("explain silu --out mine.yaml", "mine.yaml"),
+        ("verify --junit mine.yaml silu", "mine.yaml"),
     ],
 )
 def test_a_command_leaves_a_strangers_file_alone(arguments, name, tmp_path):

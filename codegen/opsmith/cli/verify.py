@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opsmith.cli import CHECK_FAILED
-from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignments, spec_paths
+from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignments, report_file, spec_paths
 from opsmith.errors import OpsmithError
 from opsmith.plan.planner import check_limits
 from opsmith.spec import load_spec, parse_formula
@@ -25,7 +25,7 @@ def command(
     modes: ModeOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail a formula that only `agrees`.")] = False,
     as_json: JsonOption = False,
-    junit: Annotated[Path | None, typer.Option("--junit", help="Also write JUnit XML to this file.")] = None,
+    junit: Annotated[Path | None, typer.Option(callback=report_file, help="Also write JUnit XML.")] = None,
     time_limit: Annotated[float, typer.Option("--time-limit", help="Seconds for each formula.")] = TIME_LIMIT,
 ) -> None:
     """Prove or refute each documented gradient, and check the derived ones numerically."""

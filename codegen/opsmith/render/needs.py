@@ -12,25 +12,24 @@ from opsmith.verify import kernel_backward
 class StandIns(NamedTuple):
     """The tensors that tell an axis's size when the tensor of its run is not given."""
 
-    twins: tuple[str, ...]
-    spans: tuple[str, ...]
+    same_shape: tuple[str, ...]
+    sole_axis: tuple[str, ...]
 
 
 def stand_ins(variant: Variant, axis: Axis) -> StandIns:
-    """Twins have the shape of the run's tensor; spans have this axis alone."""
     owner = variant.tensors[axis.run.tensor]
     others = {name: t.axes for name, t in variant.tensors.items() if name != owner.name and not t.broadcast}
-    twins = tuple(name for name, axes in others.items() if axes == owner.axes)
-    spans = tuple(name for name, axes in others.items() if axes == (axis.name,) and name not in twins)
-    return StandIns(twins, spans)
+    same_shape = tuple(name for name, axes in others.items() if axes == owner.axes)
+    sole_axis = tuple(name for name, axes in others.items() if axes == (axis.name,) != owner.axes)
+    return StandIns(same_shape, sole_axis)
 
 
 def lacking_shapes(variant: Variant, given: set[str]) -> list[str]:
     """The tensors whose descriptors a call must have as well as those of `given`."""
     lacking: list[str] = []
     for axis in variant.axes:
-        twins, spans = stand_ins(variant, axis)
-        if given.union(lacking).isdisjoint([axis.run.tensor, *twins, *spans]):
+        same_shape, sole_axis = stand_ins(variant, axis)
+        if given.union(lacking).isdisjoint([axis.run.tensor, *same_shape, *sole_axis]):
             lacking.append(axis.run.tensor)
     return lacking
 

@@ -1,5 +1,6 @@
 """Generated bindings that exist only as text, as those of `opsmith.load` do."""
 
+import copyreg
 import sys
 from types import ModuleType
 from typing import Any
@@ -11,14 +12,19 @@ from opsmith.run.builder import Builder
 
 
 def op_class(bindings: str) -> Any:
-    """The class in an op's bindings. Their module is registered so that results can be pickled."""
+    """The class in an op's bindings. Its results are pickled with that text, which no import could find."""
     name = f"opsmith_bindings_{digest([bindings])[:16]}"
     if name not in sys.modules:
         module = ModuleType(name)
         vars(module).update(__file__=f"<{name}>", TEXT=bindings)
         exec(compile(bindings, f"<{name}>", "exec"), vars(module))
-        sys.modules.setdefault(name, module)
+        for result_type in sys.modules.setdefault(name, module).OP.result_types:
+            copyreg.pickle(result_type, lambda own: (_results, (bindings, type(own).__name__, *own)))
     return type(sys.modules[name].OP)
+
+
+def _results(bindings: str, type_name: str, *arrays: Any) -> Any:
+    return getattr(sys.modules[op_class(bindings).__module__], type_name)(*arrays)
 
 
 def unpickled_op(version: str, bindings: str | type, builder: Builder, target: str | None) -> Any:

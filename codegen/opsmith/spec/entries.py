@@ -1,6 +1,7 @@
 """A C entry point as data: its parameters, and the steps that turn them into a call of the op."""
 
 from dataclasses import dataclass, field
+from string import Template
 from typing import Literal
 
 from opsmith.errors import Location
@@ -9,7 +10,6 @@ PassName = Literal["forward", "backward"]
 ArgumentKind = Literal[
     "tensor", "descriptor", "scalar", "enum", "host_float", "activation_descriptor", "workspace"
 ]
-TermKind = Literal["constant", "argument", "field", "function", "operator", "enum", "view", "all"]
 
 PASSES: tuple[PassName, ...] = ("forward", "backward")
 
@@ -29,22 +29,14 @@ class Argument:
     nullable: bool = False
 
 
-@dataclass(frozen=True)
-class Term:
-    """A value computed from an entry point's arguments. `text` is its name, constant or C operator.
-
-    An `enum` reads its operand, of the enum type `text`, as a mode's value. A `view` is a tensor and its
-    subscripts, where `all` stands for a whole dimension.
-    """
-
-    kind: TermKind
-    text: str = ""
-    operands: tuple["Term", ...] = ()
+def arguments_in(code: str | None) -> set[str]:
+    """A step's values are C++ expressions, in which `$name` is an argument and `$_call` the call builder."""
+    return set(Template(code or "").get_identifiers()) - {"_call"}
 
 
 @dataclass(frozen=True)
 class Require:
-    condition: Term
+    condition: str
     status: str
     message: str
 
@@ -53,17 +45,19 @@ class Require:
 class Assign:
     """Gives the op's tensor, param or mode a value; None leaves a tensor out.
 
-    With `factor`, it sets the alpha or beta of a blended result. A str is the name of a mode's value.
+    With `factor`, it sets the alpha or beta of a blended result. A mode gets the name of one of its values,
+    or an expression of the type `enum`.
     """
 
     target: str
-    value: Term | str | None
-    factor: Literal["alpha", "beta"] | None = None
+    value: str | None
+    factor: str | None = None
+    enum: str | None = None
 
 
 @dataclass(frozen=True)
 class When:
-    condition: Term
+    condition: str
     steps: tuple["Step", ...]
     otherwise: tuple["Step", ...]
 

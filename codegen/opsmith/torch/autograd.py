@@ -23,12 +23,12 @@ class _Route(NamedTuple):
     """How one variant's tensors get from the forward to the backward.
 
     Each pair is a position among the forward's tensors and results, and one among the backward's arguments.
-    `read` are saved; of `outlined` only shape and type are kept, and `upstream` stand for their gradients.
+    `read` are saved; of `shape_only` only shape and type are kept, and `upstream` stand for their gradients.
     `gradients` pairs an input with the backward's result for it, or with None if the spec gives it none.
     """
 
     read: list[tuple[int, int]]
-    outlined: list[tuple[int, int]]
+    shape_only: list[tuple[int, int]]
     upstream: list[tuple[int, int]]
     constant: list[int]
     gradients: list[tuple[int, int | None]]
@@ -38,10 +38,9 @@ def _is_implied(variant: Variant, name: str) -> bool:
     """Whether the backward always has another tensor with an input's shape and type."""
     tensor = variant.tensors[name]
     certain = [*variant.reads, *(variant.upstream if len(variant.upstream) == 1 else ())]
-    twins = [variant.tensors[other] for other in certain]
     return not tensor.partial and any(
-        (twin.axes, twin.dtype) == (tensor.axes, tensor.dtype) and not twin.partial and not twin.optional
-        for twin in twins
+        (other.axes, other.dtype) == (tensor.axes, tensor.dtype) and not other.partial and not other.optional
+        for other in map(variant.tensors.__getitem__, certain)
     )
 
 
@@ -50,7 +49,7 @@ def _route(variant: Variant, forward: Schema, backward: Schema) -> _Route:
     unread = [name for name in dict.fromkeys([*variant.sources, *variant.wrt]) if name not in variant.reads]
     return _Route(
         read=[(origin(name), slot(name)) for name in variant.reads],
-        outlined=[(origin(name), slot(name)) for name in unread if not _is_implied(variant, name)],
+        shape_only=[(origin(name), slot(name)) for name in unread if not _is_implied(variant, name)],
         upstream=[(forward.results.index(name[1:]), slot(name)) for name in variant.upstream],
         constant=[i for i, name in enumerate(forward.results) if f"d{name}" not in variant.upstream],
         gradients=[
@@ -60,7 +59,7 @@ def _route(variant: Variant, forward: Schema, backward: Schema) -> _Route:
     )
 
 
-def _outline(tensor: torch.Tensor | None) -> torch.Tensor | None:
+def _stand_in(tensor: torch.Tensor | None) -> torch.Tensor | None:
     """The shape and type of a tensor. A parameter lives on anyway; an activation's memory is let go."""
     if tensor is None:
         return None
@@ -118,7 +117,7 @@ class Differentiation:
         tensors = arguments[: params.start] + results
         ctx.route = route = self._routes[arguments[modes]]
         ctx.scalars = arguments[params.start : modes.stop]
-        ctx.outlines = [_outline(tensors[origin]) for origin, _ in route.outlined]
+        ctx.stand_ins = [_stand_in(tensors[origin]) for origin, _ in route.shape_only]
         ctx.save_for_backward(*[tensors[origin] for origin, _ in route.read])
         ctx.mark_non_differentiable(*[results[position] for position in route.constant])
         ctx.set_materialize_grads(False)
@@ -144,7 +143,7 @@ class Differentiation:
         tensors: list[torch.Tensor | None] = [None] * len(self._backward.tensors)
         for origin, slot in route.upstream:
             tensors[slot] = upstream[origin]
-        for (_, slot), tensor in zip(route.read + route.outlined, (*saved, *ctx.outlines), strict=True):
+        for (_, slot), tensor in zip(route.read + route.shape_only, (*saved, *ctx.stand_ins), strict=True):
             tensors[slot] = tensor
         bits = sum([1 << result for _, result in wanted])
         results = _as_tuple(_pass_on(self._backward_operator, (*tensors, *ctx.scalars, bits)))

@@ -16,7 +16,7 @@ Rule = tuple[list[Placement | None], list[Placement | None]]
 def _rules(kernel: Kernel, arguments: tuple[Any, ...]) -> Iterator[Rule]:
     schema = kernel.schema
     specs, scalars = arguments[: schema.params.start], arguments[schema.params.start :]
-    request = kernel.request([*(None if spec is None else _outline(spec) for spec in specs), *scalars])
+    request = kernel.request([*(None if spec is None else _stand_in(spec) for spec in specs), *scalars])
     axes, frame = schema.signature.variants[request.position].axes, request.frame
 
     def rule(placements: dict[str, Placement]) -> Rule:
@@ -35,7 +35,7 @@ def _rules(kernel: Kernel, arguments: tuple[Any, ...]) -> Iterator[Rule]:
         yield rule({name: Partial() for name in frame.written} | shards[origin])
 
 
-def _outline(spec: Any) -> torch.Tensor:
+def _stand_in(spec: Any) -> torch.Tensor:
     """A tensor of the whole shape, on the mesh's device, with the memory of one element."""
     return torch.empty((), dtype=spec.tensor_meta.dtype, device=spec.mesh.device_type).expand(spec.shape)
 

@@ -20,13 +20,9 @@ from opsmith.spec.model import Spec
 from opsmith.spec.wording import quoted
 
 # MIOpen's small headers. The version is the one that miopenGetVersion gives.
+_VERSION = {"MAJOR": 3, "MINOR": 3, "PATCH": 0, "TWEAK": 0}
 _MACRO_HEADERS: dict[str, dict[str, int | str]] = {
-    "version": {
-        "MIOPEN_VERSION_MAJOR": 3,
-        "MIOPEN_VERSION_MINOR": 3,
-        "MIOPEN_VERSION_PATCH": 0,
-        "MIOPEN_VERSION_TWEAK": 0,
-    },
+    "version": {f"MIOPEN_VERSION_{part}": number for part, number in _VERSION.items()},
     "config": {"MIOPEN_BACKEND_HIP": 1, "MIOPEN_BACKEND_OPENCL": 0, "MIOPEN_USE_RNE_BFLOAT16": 1},
     "export": {
         "MIOPEN_EXPORT": '__attribute__((visibility("default")))',
@@ -65,10 +61,7 @@ def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
         exports = [*re.findall(r"^MIOPEN_EXPORT .*?(\w+)\(", core, re.MULTILINE), *functions]
     else:
         # Patterns, so that a library can also be linked from only some of the ops.
-        exports = [
-            *(f"{stem}*" for stem in STEMS),
-            *(name for name in functions if not name.startswith(STEMS)),
-        ]
+        exports = [f"{stem}*" for stem in STEMS] + [name for name in functions if not name.startswith(STEMS)]
     config = _MACRO_HEADERS["config"]
     return {
         "include/miopen/miopen.h": render_template("miopen.h.j2", core=core, apis=apis, config=config),
@@ -107,8 +100,8 @@ def _declared(api: OpApi) -> Iterator[tuple[str, Location]]:
 
 def _check_distinct(apis: Sequence[OpApi], core: str, prefix: Prefix | None) -> None:
     rename = prefix.rename if prefix else str
-    owners = dict.fromkeys(re.findall(r"\b(?:miopen|opsmith)[A-Z]\w*", core), "the library's core")
-    owners = {rename(name): owner for name, owner in owners.items()}
+    in_core = re.findall(r"\b(?:miopen|opsmith)[A-Z]\w*", core)
+    owners = dict.fromkeys(map(rename, in_core), "the library's core")
     for api in apis:
         for name, location in _declared(api):
             if owner := owners.get(rename(name)):

@@ -1,7 +1,7 @@
 """The C++ statements of an entry point, which hand its arguments to the shared checker."""
 
-import math
 from collections.abc import Iterator
+from string import Template
 
 from opsmith.render.c_api.dataflow import arguments_read
 from opsmith.render.c_api.prototypes import Prototype, mode_enum
@@ -11,12 +11,11 @@ from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used
 from opsmith.spec.c_api.enums import enumerators_for
 from opsmith.spec.c_api.signature import REAL_TYPES
-from opsmith.spec.entries import Argument, Assign, Require, Step, Term, When
+from opsmith.spec.entries import Argument, Assign, Require, Step, When, arguments_in
 from opsmith.spec.model import Mode
 
 _INDENT = "    "
 _MARGIN = 2 * len(_INDENT)
-_LOGICAL = ("&&", "||")
 
 
 def entry_body(prototype: Prototype, names: OpNames) -> list[str]:
@@ -32,16 +31,11 @@ class _Body:
         self.modes = {mode.name: mode for mode in prototype.spec.modes}
         self.arguments = {a.name: a for a in self.entry.arguments if a.kind != "workspace"}
 
-        read = arguments_read(self.entry.steps)
-        self.held = [name for name, a in self.arguments.items() if name in read and a.kind != "scalar"]
-        wanted = [
-            "call",
-            *(f"{name}_given" for name in self.held),
-            *(f"{name}_choice" for name in self.modes),
-        ]
-        self.locals = distinct_identifiers(
-            wanted, [*prototype.identifiers.values(), *prototype.descriptors.values()]
-        )
+        self.read = arguments_read(self.entry)
+        self.held = [name for name, a in self.arguments.items() if name in self.read and a.kind != "scalar"]
+        wanted = [*(f"{name}_given" for name in self.held), *(f"{name}_choice" for name in self.modes)]
+        taken = [*prototype.identifiers.values(), *prototype.descriptors.values()]
+        self.locals = distinct_identifiers(["call", *wanted], taken)
         self.call = self.locals["call"]
 
     def statements(self) -> Iterator[str]:
@@ -83,22 +77,21 @@ class _Body:
                 return f"opsmith::number_of({name})"
         return name if argument.c_type in (*REAL_TYPES, "bool", "int64_t") else f"int64_t({name})"
 
-    def _value(self, argument: Argument) -> str:
-        return (
-            self.locals[f"{argument.name}_given"] if argument.name in self.held else self._checked(argument)
-        )
+    def _code(self, code: str) -> str:
+        """A step's expression, with its arguments filled in."""
+        values = {name: self._checked(self.arguments[name]) for name in arguments_in(code)}
+        values |= {name: self.locals[f"{name}_given"] for name in self.held}
+        return Template(code).substitute(values, _call=self.call)
 
     def _hand_over(self, argument: Argument) -> str:
         if argument.kind == "workspace":
             return f"{self.call}.set_workspace(workspace, workspaceSizeInBytes);"
-        target, value = argument.target, self._value(argument)
+        target, value = argument.target, f"${argument.name}"
         if target is None:
-            return "" if argument.name in arguments_read(self.entry.steps) else f"static_cast<void>({value});"
+            return "" if argument.name in self.read else f"static_cast<void>({self._code(value)});"
         if target in self.modes:
-            return self._choose(f"int {self._choice(target)}", self.modes[target], argument.c_type, value)
-        if target in self.params:
-            return self._set_param(target, value)
-        return f"{self.call}.set({self.names.slot(target)}, {value});"
+            return self._choose(f"int {self._choice(target)}", target, argument.c_type, value)
+        return self._assign(Assign(target, value))
 
     def _set_param(self, name: str, value: str) -> str:
         param = self.params[name]
@@ -112,27 +105,28 @@ class _Body:
     def _position(self, mode: Mode, value: str) -> str:
         return f"{mode.values.index(value)}; // {value}"
 
-    def _choose(self, variable: str, mode: Mode, enum: str, number: str) -> str:
+    def _choose(self, variable: str, target: str, enum: str, value: str) -> str:
+        mode, number = self.modes[target], self._code(value)
         known = enumerators_for(mode, enum) if enum else mode_enum(self.prototype.spec, mode).enumerators
         opening = f"{variable} = opsmith::choose({c_string(mode.name)}, {number}, {{"
         return wrapped(opening, [name or "opsmith::kNoEnumerator" for name in known], "});", _MARGIN)
 
     def _variant(self) -> str:
-        modes = list(self.modes.values())
-        weights = [math.prod(len(mode.values) for mode in modes[after + 1 :]) for after in range(len(modes))]
-        terms = zip(map(self._choice, self.modes), weights, strict=True)
-        return (
-            " + ".join(choice if weight == 1 else f"{weight} * {choice}" for choice, weight in terms) or "0"
-        )
+        """Its position, where the last mode is the fastest."""
+        terms, weight = [], 1
+        for name, mode in reversed(self.modes.items()):
+            terms.append(self._choice(name) if weight == 1 else f"{weight} * {self._choice(name)}")
+            weight *= len(mode.values)
+        return " + ".join(reversed(terms)) or "0"
 
     def _steps(self, steps: tuple[Step, ...]) -> Iterator[str]:
         for step in steps:
             match step:
                 case Require(condition, status, message):
-                    given = [self._term(condition), status, c_string(message)]
+                    given = [self._code(condition), status, c_string(message)]
                     yield wrapped("opsmith::require(", given, ");", _MARGIN)
                 case When(condition, chosen, otherwise):
-                    yield f"if ({self._term(condition)}) {{"
+                    yield f"if ({self._code(condition)}) {{"
                     yield from self._block(chosen)
                     yield from ("} else {", *self._block(otherwise)) if otherwise else ()
                     yield "}"
@@ -146,39 +140,12 @@ class _Body:
         target, value = step.target, step.value
         if value is None:
             return f"{self.call}.leave_out({self.names.slot(target)});"
-        if isinstance(value, str):
+        if step.enum:
+            return self._choose(self._choice(target), target, step.enum, value)
+        if target in self.modes:
             return f"{self._choice(target)} = {self._position(self.modes[target], value)}"
-        if value.kind == "enum":
-            return self._choose(
-                self._choice(target), self.modes[target], value.text, self._term(value.operands[0])
-            )
         if step.factor:
-            return f"{self.call}.{step.factor}({self.names.slot(target)}) = {self._term(value)};"
+            return f"{self.call}.{step.factor}({self.names.slot(target)}) = {self._code(value)};"
         if target in self.params:
-            return self._set_param(target, self._term(value))
-        return f"{self.call}.set({self.names.slot(target)}, {self._term(value)});"
-
-    def _operand(self, term: Term, within: Term) -> str:
-        binds_tighter = within.kind != "operator" or (within.text in _LOGICAL and term.text not in _LOGICAL)
-        return self._term(term) if term.kind != "operator" or binds_tighter else f"({self._term(term)})"
-
-    def _term(self, term: Term) -> str:
-        operands = [self._operand(operand, term) for operand in term.operands]
-        match term.kind:
-            case "argument":
-                return self._value(self.arguments[term.text])
-            case "field":
-                return f"{operands[0]}.{term.text}"
-            case "function":
-                return f"opsmith::{term.text}({operands[0]})"
-            case "operator" if term.text == "/":
-                return f"double({self._term(term.operands[0])}) / {operands[1]}"
-            case "operator":
-                return term.text + operands[0] if len(operands) == 1 else f" {term.text} ".join(operands)
-            case "view":
-                subscripts = zip(term.operands[1:], operands[1:], strict=True)
-                listed = ", ".join(
-                    "{}" if s.kind == "all" else f"opsmith::index({text})" for s, text in subscripts
-                )
-                return f"{self.call}.select({operands[0]}, {{{listed}}})"
-        return term.text
+            return self._set_param(target, self._code(value))
+        return f"{self.call}.set({self.names.slot(target)}, {self._code(value)});"

@@ -1,52 +1,44 @@
 """Where an entry point's arguments go, and whether they are enough for the op."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from opsmith.errors import SpecError
 from opsmith.render.needs import lacking_shapes, params_used, shape_params
-from opsmith.spec.entries import Assign, Entry, Require, Step, Term, When
+from opsmith.spec.entries import Assign, Entry, Step, When, arguments_in
 from opsmith.spec.model import Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
 from opsmith.spec.wording import quoted
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(NamedTuple):
     """`target` takes its value from the arguments `sources`, under tests of the arguments `conditions`."""
 
     target: str
     factor: str | None
-    sources: frozenset[str]
-    conditions: frozenset[str]
+    sources: set[str]
+    conditions: set[str]
 
 
-def arguments_in(term: Term | str | None) -> frozenset[str]:
-    if not isinstance(term, Term):
-        return frozenset()
-    own = [term.text] if term.kind == "argument" else []
-    return frozenset(own).union(*map(arguments_in, term.operands))
-
-
-def arguments_read(steps: tuple[Step, ...]) -> frozenset[str]:
-    def read_by(step: Step) -> frozenset[str]:
+def _walk(steps: tuple[Step, ...], conditions: set[str]) -> Iterator[tuple[Step, set[str]]]:
+    """Every step, with the arguments that it tests or that decide whether it runs."""
+    for step in steps:
+        tested = conditions if isinstance(step, Assign) else conditions | arguments_in(step.condition)
+        yield step, tested
         if isinstance(step, When):
-            return arguments_in(step.condition) | arguments_read(step.steps + step.otherwise)
-        return arguments_in(step.condition if isinstance(step, Require) else step.value)
+            yield from _walk(step.steps + step.otherwise, tested)
 
-    return frozenset().union(*map(read_by, steps))
+
+def arguments_read(entry: Entry) -> set[str]:
+    steps = _walk(entry.steps, set())
+    return {name for step, tested in steps for name in tested | arguments_in(getattr(step, "value", None))}
 
 
 def flows(entry: Entry) -> Iterator[Flow]:
-    def within(steps: tuple[Step, ...], conditions: frozenset[str]) -> Iterator[Flow]:
-        for step in steps:
-            if isinstance(step, When):
-                yield from within(step.steps + step.otherwise, conditions | arguments_in(step.condition))
-            elif isinstance(step, Assign):
-                yield Flow(step.target, step.factor, arguments_in(step.value), conditions)
-
-    yield from (Flow(a.target, None, frozenset([a.name]), frozenset()) for a in entry.arguments if a.target)
-    yield from within(entry.steps, frozenset())
+    yield from (Flow(a.target, None, {a.name}, set()) for a in entry.arguments if a.target)
+    for step, tested in _walk(entry.steps, set()):
+        if isinstance(step, Assign):
+            yield Flow(step.target, step.factor, arguments_in(step.value), tested)
 
 
 def check_complete(spec: Spec, entry: Entry) -> None:

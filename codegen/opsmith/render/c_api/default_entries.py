@@ -6,7 +6,7 @@ from opsmith.render.c_names import camel
 from opsmith.render.needs import lacking_shapes, params_used
 from opsmith.spec.c_api import query_for
 from opsmith.spec.c_api.signature import C_TYPES
-from opsmith.spec.entries import PASSES, Argument, Assign, Entry, PassName, Term
+from opsmith.spec.entries import PASSES, Argument, Assign, Entry, PassName
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors, pass_tensors
 
@@ -24,6 +24,7 @@ def _entry(spec: Spec, pass_name: PassName, workspace: bool) -> Entry:
     inputs, results = all_pass_tensors(spec, pass_name)
     variants = [variant for variant in spec.variants if pass_tensors(variant, pass_name).results]
     shapes = (name for v in variants for name in lacking_shapes(v, set(pass_tensors(v, pass_name).names)))
+    described = [name for name in dict.fromkeys(shapes) if name not in inputs + results]
     used = {name for variant in variants for name in params_used(variant, pass_name)}
     params = [param for param in spec.params if pass_name == "forward" or param.name in used]
     blended = [name for name in results if name in spec.blend]
@@ -39,23 +40,13 @@ def _entry(spec: Spec, pass_name: PassName, workspace: bool) -> Entry:
         *([Argument("workspace", "workspace")] if workspace else []),
         *([Argument(alpha, "host_float")] if blended else []),
         *tensors(inputs),
-        *(
-            Argument(name, "descriptor", name)
-            for name in dict.fromkeys(shapes)
-            if name not in inputs + results
-        ),
+        *(Argument(name, "descriptor", name) for name in described),
         *(Argument(param.name, "scalar", param.name, C_TYPES[param.type]) for param in params),
         *([Argument(beta, "host_float")] if blended else []),
         *tensors(results),
     ]
-    steps = tuple(
-        step
-        for name in blended
-        for step in (
-            Assign(name, Term("argument", alpha), "alpha"),
-            Assign(name, Term("argument", beta), "beta"),
-        )
-    )
+    factors = {"alpha": alpha, "beta": beta}
+    steps = tuple(Assign(name, f"${factors[factor]}", factor) for name in blended for factor in factors)
     name = f"opsmith{camel(spec.name)}{pass_name.title()}"
     return Entry(name, pass_name, tuple(arguments), steps, "", spec.location)
 

@@ -90,10 +90,8 @@ class Prototype:
             ]
         paragraphs[0] = f"@brief {paragraphs[0]}"
         lines = [line for text in paragraphs if text for line in (*textwrap.wrap(text, LINE_WIDTH - 3), "")]
-        parameters = [parameter for group in self.parameters for parameter in group]
-        for parameter in parameters:
-            text = f"@param {parameter.name} {parameter.doc}"
-            lines += textwrap.wrap(text, LINE_WIDTH - 3)
+        for parameter in (parameter for group in self.parameters for parameter in group):
+            lines += textwrap.wrap(f"@param {parameter.name} {parameter.doc}", LINE_WIDTH - 3)
         return lines
 
     @property

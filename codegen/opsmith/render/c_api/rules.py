@@ -1,8 +1,7 @@
 """An op's rules for its arguments, as the rows of the tables that runtime/host/validate/rules.h describes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.render.c_names import distinct_identifiers
@@ -15,26 +14,19 @@ from opsmith.spec.passes import is_optional, pass_tensors
 _REAL_TYPES = {"float": "float32", "double": "float64"}
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     row_type: str
     name: str
     rows: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class OpNames:
     """The enumerators that number an op's slots and params in its source file."""
 
-    spec: Spec
-
-    @cached_property
-    def slots(self) -> dict[str, str]:
-        return distinct_identifiers(self.spec.slots)
-
-    @cached_property
-    def params(self) -> dict[str, str]:
-        return distinct_identifiers(param.name for param in self.spec.params)
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.slots = distinct_identifiers(spec.slots)
+        self.params = distinct_identifiers(param.name for param in spec.params)
 
     def slot(self, name: str) -> str:
         return f"slot::{self.slots[name]}"

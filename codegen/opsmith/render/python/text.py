@@ -1,11 +1,11 @@
 """Python literals and docstrings, laid out as a formatter would leave them."""
 
-import dataclasses
+import inspect
 import json
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 WIDTH = 110
 _INDENT = "    "
@@ -15,23 +15,25 @@ class Code(str):
     """Text that stands in a literal as it is."""
 
 
+class Brackets(NamedTuple):
+    """Items, each with the text that precedes it."""
+
+    opening: str
+    items: list[tuple[str, Any]]
+    closing: str
+
+
 def literal(value: Any, depth: int = 0, lead: str = "") -> str:
     """`lead` and the value, on one line if they fit at that depth, and else with one item a line."""
-    line = lead + _one_line(value)
-    if len(_INDENT * depth + line) < WIDTH or not (parts := _parts(value)):
+    line, margin = lead + _one_line(value), _INDENT * depth
+    if len(margin + line) < WIDTH or not (parts := _brackets(value)):
         return line
-    opening, items, closing = parts
-    return bracketed(lead + opening, [literal(item, depth + 1, key) for key, item in items], closing, depth)
-
-
-def bracketed(opening: str, items: Sequence[str], closing: str, depth: int) -> str:
-    return "\n".join(
-        [opening, *(f"{_INDENT * (depth + 1)}{item}," for item in items), _INDENT * depth + closing]
-    )
+    items = (f"{margin}{_INDENT}{literal(item, depth + 1, key)}," for key, item in parts.items)
+    return "\n".join([lead + parts.opening, *items, margin + parts.closing])
 
 
 def _one_line(value: Any) -> str:
-    if parts := _parts(value):
+    if parts := _brackets(value):
         opening, items, closing = parts
         comma = "," if opening == "(" and len(items) == 1 else ""
         return opening + ", ".join(key + _one_line(item) for key, item in items) + comma + closing
@@ -42,23 +44,20 @@ def _one_line(value: Any) -> str:
     return repr(value)
 
 
-def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
-    """A container's brackets, and each item with what precedes it. Fields at their default are left out."""
-    if isinstance(value, dict):
-        return "{", [(f"{json.dumps(key)}: ", item) for key, item in value.items()], "}"
-    if dataclasses.is_dataclass(value):
-        fields = [(f.name, getattr(value, f.name), f.default) for f in dataclasses.fields(value)]
-        items = [(f"{name}=", item) for name, item, default in fields if item != default]
-        return f"{type(value).__name__}(", items, ")"
-    if hasattr(value, "_field_defaults"):
-        defaults = value._field_defaults
-        items = [
-            (f"{name}=" if name in defaults else "", item)
-            for name, item in value._asdict().items()
-            if name not in defaults or item is not defaults[name]
-        ]
-        return f"{type(value).__name__}(", items, ")"
-    return ("(", [("", item) for item in value], ")") if isinstance(value, tuple) else None
+def _brackets(value: Any) -> Brackets | None:
+    """A tuple, or a record as a call of its type. Fields at their default are left out."""
+    if isinstance(value, Brackets):
+        return value
+    if type(value) is tuple:
+        return Brackets("(", [("", item) for item in value], ")")
+    if not hasattr(value, "__match_args__"):
+        return None
+    items = []
+    for name, field in inspect.signature(type(value)).parameters.items():
+        by_position = isinstance(value, tuple) and field.default is field.empty
+        if getattr(value, name) != field.default:
+            items.append(("" if by_position else f"{name}=", getattr(value, name)))
+    return Brackets(f"{type(value).__name__}(", items, ")")
 
 
 def docstring(lines: Sequence[str], depth: int) -> str:
@@ -74,8 +73,4 @@ def docstring(lines: Sequence[str], depth: int) -> str:
     escaped = [line.replace("\\", "\\\\").replace('"', '\\"') for line in wrapped]
     if len(escaped) == 1:
         return f'"""{escaped[0]}"""'
-    return (
-        '"""'
-        + "\n".join([escaped[0], *(margin + line if line else "" for line in escaped[1:]), margin])
-        + '"""'
-    )
+    return "\n".join([f'"""{escaped[0]}', *(line and margin + line for line in escaped[1:]), f'{margin}"""'])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opsmith.spec.c_api.signature import DESCRIPTOR_SUFFIX, REAL_TYPES, items_of, read_signature
 from opsmith.spec.c_api.steps import read_steps
-from opsmith.spec.entries import PASSES, Argument, Assign, Entry, Require, Step, Term, When
+from opsmith.spec.entries import PASSES, Argument, Assign, Entry, Require, Step, When, arguments_in
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors
 from opsmith.spec.wording import quoted, suggestion
@@ -89,18 +89,14 @@ def _read_query(node: Node, entry: Entry) -> Entry:
 def _steps_within(steps: tuple[Step, ...], names: Collection[str]) -> tuple[Step, ...]:
     """The steps that need no more than these arguments, and none of their data."""
 
-    def known(term: Term | str | None) -> bool:
-        if not isinstance(term, Term):
-            return True
-        if term.kind == "argument":
-            return term.text in names
-        return (term.kind, term.text) != ("function", "address") and all(map(known, term.operands))
+    def known(code: str | None) -> bool:
+        return arguments_in(code).issubset(names) and "::address(" not in (code or "")
 
     kept: list[Step] = []
     for step in steps:
         match step:
             case When(condition, chosen, otherwise) if known(condition):
                 kept.append(When(condition, _steps_within(chosen, names), _steps_within(otherwise, names)))
-            case Require(condition=term) | Assign(value=term) if known(term):
+            case Require(condition=code) | Assign(value=code) if known(code):
                 kept.append(step)
     return tuple(kept)

@@ -1,4 +1,4 @@
-"""Reads an entry point's `with` block: a few forms of Python statement, which are never run as Python.
+"""Translates an entry point's `with` block: a few forms of Python statement, which are never run as Python.
 
 A name on the left of `=` is the op's. Every other name is a C parameter or one of MIOpen's enumerators.
 """
@@ -8,13 +8,13 @@ import math
 import re
 import warnings
 from functools import partial
-from typing import Literal
+from typing import NamedTuple
 
 from opsmith.errors import SpecError
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enums, short_names
 from opsmith.spec.c_api.signature import REAL_TYPES, check_enum
-from opsmith.spec.entries import Argument, Assign, PassName, Require, Step, Term, When
+from opsmith.spec.entries import Argument, Assign, PassName, Require, Step, When
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
@@ -23,15 +23,23 @@ from opsmith.spec.yaml.document import Node
 _Syntax = ast.expr | ast.stmt
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Div: "/", ast.USub: "-"},
-    **{ast.And: "&&", ast.Or: "||", ast.Not: "!"},
+    **{ast.Add: "+", ast.Sub: "-", ast.Div: "/", ast.And: "&&", ast.Or: "||"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
 }
 _FUNCTIONS = {"rank": "integer", "count": "integer", "dtype": "miopenDataType_t", "address": "pointer"}
 _FIELDS = {"mode": "miopenActivationMode_t", "alpha": "real", "beta": "real", "gamma": "real"}
 _NUMBERS = ("integer", "real")
-_FACTORS: tuple[Literal["alpha", "beta"], ...] = ("alpha", "beta")
+_LOGICAL = ("&&", "||")
+_FACTORS = ("alpha", "beta")
 _STATUS = "miopenStatus_t"
+
+
+class _Term(NamedTuple):
+    """`type` is integer, real, tensor, pointer, activation or an enum's name. `operator` is outermost."""
+
+    code: str
+    type: str
+    operator: str = ""
 
 
 def read_steps(
@@ -53,8 +61,6 @@ def read_steps(
 
 
 class _Reader:
-    """Each term has a type: integer, real, tensor, pointer, activation, or the name of an enum."""
-
     def __init__(
         self, node: Node, text: str, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
     ) -> None:
@@ -78,9 +84,9 @@ class _Reader:
     def _statement(self, statement: ast.stmt) -> list[Step]:
         match statement:
             case ast.Assert(test=test, msg=message):
-                return [Require(self._typed(test, "integer"), *self._refusal(test, message))]
+                return [Require(self._typed(test, "integer").code, *self._refusal(test, message))]
             case ast.If(test=test, body=body, orelse=otherwise):
-                return [When(self._typed(test, "integer"), self.steps(body), self.steps(otherwise))]
+                return [When(self._typed(test, "integer").code, self.steps(body), self.steps(otherwise))]
             case ast.Assign(targets=targets, value=value):
                 return [self._assign(target, value) for target in targets]
         raise self.error(statement, "expected an assignment, an `assert` or an `if`")
@@ -101,7 +107,7 @@ class _Reader:
     def _assign(self, target: ast.expr, value: ast.expr) -> Step:
         if isinstance(value, ast.IfExp):
             chosen, otherwise = self._assign(target, value.body), self._assign(target, value.orelse)
-            return When(self._typed(value.test, "integer"), (chosen,), (otherwise,))
+            return When(self._typed(value.test, "integer").code, (chosen,), (otherwise,))
         if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
             return self._assign_factor(target, target.value.id, value)
         if not isinstance(target, ast.Name):
@@ -110,13 +116,13 @@ class _Reader:
         name, tensors = target.id, all_pass_tensors(self.spec, self.pass_name).names
         if name in tensors:
             if not (isinstance(value, ast.Constant) and value.value is None):
-                return Assign(name, self._typed(value, "tensor"))
+                return Assign(name, self._typed(value, "tensor").code)
             if not may_be_left_out(self.spec, self.pass_name, name):
                 raise self.error(value, f"{quoted(name)} cannot be left out", "give that input a `default`")
             return Assign(name, None)
         for param in self.spec.params:
             if param.name == name:
-                return Assign(name, self._typed(value, *(_NUMBERS if param.is_float else ["integer"])))
+                return Assign(name, self._typed(value, *(_NUMBERS if param.is_float else ["integer"])).code)
         for mode in self.spec.modes:
             if mode.name == name and isinstance(value, ast.Constant) and isinstance(value.value, str):
                 if value.value not in mode.values:
@@ -124,11 +130,11 @@ class _Reader:
                     raise self.error(value, cause, suggestion(value.value, mode.values))
                 return Assign(name, value.value)
             if mode.name == name:
-                term, enum = self._term(value)
+                code, enum, _ = self._term(value)
                 if enum not in enums():
                     raise self.error(value, "expected an enum, or the name of a value in quotes")
                 check_enum(mode, enum, partial(self.error, value))
-                return Assign(name, Term("enum", enum, (term,)))
+                return Assign(name, code, enum=enum)
         known = [*tensors, *(p.name for p in self.spec.params), *(m.name for m in self.spec.modes)]
         cause = f"the {self.pass_name} has no tensor, param or mode {quoted(name)}"
         raise self.error(target, cause, suggestion(name, known))
@@ -136,100 +142,101 @@ class _Reader:
     def _assign_factor(self, target: ast.Attribute, name: str, value: ast.expr) -> Assign:
         if name not in self.spec.blend or name not in all_pass_tensors(self.spec, self.pass_name).results:
             raise self.error(target, f"{quoted(name)} is not a blended result", "list it under `blend`")
-        for factor in _FACTORS:
-            if factor == target.attr:
-                return Assign(name, self._typed(value, *_NUMBERS), factor)
-        raise self.error(target, f"unknown factor {quoted(target.attr)}", suggestion(target.attr, _FACTORS))
+        if target.attr not in _FACTORS:
+            raise self.error(
+                target, f"unknown factor {quoted(target.attr)}", suggestion(target.attr, _FACTORS)
+            )
+        return Assign(name, self._typed(value, *_NUMBERS).code, target.attr)
 
-    def _typed(self, syntax: ast.expr, *types: str) -> Term:
-        term, found = self._term(syntax)
-        if found not in types:
-            raise self.error(syntax, f"this has the type {found}, where {' or '.join(types)} is expected")
+    def _typed(self, syntax: ast.expr, *types: str) -> _Term:
+        term = self._term(syntax)
+        if term.type not in types:
+            raise self.error(syntax, f"this has the type {term.type}, where {' or '.join(types)} is expected")
         return term
 
-    def _term(self, syntax: ast.expr) -> tuple[Term, str]:
+    def _term(self, syntax: ast.expr) -> _Term:
         self.depth += 1
         if self.depth > limits.EXPRESSION_NESTING:
             raise self.error(syntax, f"this nests deeper than the limit of {limits.EXPRESSION_NESTING}")
-        typed = self._operation(syntax) or self._operand(syntax)
+        term = self._operation(syntax) or self._operand(syntax)
         self.depth -= 1
-        return typed
+        return term
 
-    def _operation(self, syntax: ast.expr) -> tuple[Term, str] | None:
+    def _operation(self, syntax: ast.expr) -> _Term | None:
         match syntax:
             case ast.BoolOp(op=op, values=values):
-                return Term("operator", _OPERATORS[type(op)], self._all(values, "integer")), "integer"
+                return _applied(_OPERATORS[type(op)], [self._typed(value, "integer") for value in values])
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return Term("operator", "!", self._all([operand], "integer")), "integer"
+                return _applied("!", [self._typed(operand, "integer")])
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return self._arithmetic("-", [operand])
-            case ast.BinOp(left=left, op=ast.Add() | ast.Sub() | ast.Div() as op, right=right):
-                return self._arithmetic(_OPERATORS[type(op)], [left, right])
+                return _applied("-", [self._typed(operand, *_NUMBERS)])
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return _applied(
+                    _OPERATORS[type(op)], [self._typed(side, *_NUMBERS) for side in (left, right)]
+                )
             case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.Tuple(elts=[_, *_] as choices)]):
-                return _joined("||", [self._compare("==", left, choice) for choice in choices]), "integer"
-            case ast.Compare(left=left, ops=ops, comparators=rights) if all(
-                type(o) in _OPERATORS for o in ops
-            ):
+                return _applied("||", [self._compare("==", left, choice) for choice in choices])
+            case ast.Compare(left=left, ops=ops, comparators=rights) if {*map(type, ops)} <= {*_OPERATORS}:
                 links = zip((_OPERATORS[type(op)] for op in ops), [left, *rights], rights, strict=False)
-                return _joined("&&", [self._compare(*link) for link in links]), "integer"
+                return _applied("&&", [self._compare(*link) for link in links])
         return None
 
-    def _all(self, operands: list[ast.expr], *types: str) -> tuple[Term, ...]:
-        return tuple(self._typed(operand, *types) for operand in operands)
+    def _compare(self, operator: str, left: ast.expr, right: ast.expr) -> _Term:
+        term = self._term(left)
+        if term.type in ("tensor", "activation") or (term.type == "pointer" and operator not in ("==", "!=")):
+            raise self.error(left, f"a value of the type {term.type} cannot be compared like this")
+        alike = _NUMBERS if term.type in _NUMBERS else [term.type]
+        return _applied(operator, [term, self._typed(right, *alike)])
 
-    def _arithmetic(self, operator: str, operands: list[ast.expr]) -> tuple[Term, str]:
-        terms, types = zip(*map(self._term, operands), strict=True)
-        for operand, found in zip(operands, types, strict=True):
-            if found not in _NUMBERS:
-                raise self.error(operand, f"this has the type {found}, where a number is expected")
-        return Term("operator", operator, terms), "real" if "real" in types or operator == "/" else "integer"
-
-    def _compare(self, operator: str, left: ast.expr, right: ast.expr) -> Term:
-        term, found = self._term(left)
-        if found in ("tensor", "activation") or (found == "pointer" and operator not in ("==", "!=")):
-            raise self.error(left, f"a value of the type {found} cannot be compared like this")
-        return Term(
-            "operator", operator, (term, self._typed(right, *(_NUMBERS if found in _NUMBERS else [found])))
-        )
-
-    def _operand(self, syntax: ast.expr) -> tuple[Term, str]:
+    def _operand(self, syntax: ast.expr) -> _Term:
         match syntax:
             case ast.Constant(value=None):
-                return Term("constant", "nullptr"), "pointer"
+                return _Term("nullptr", "pointer")
             case ast.Constant(value=int(number)) if number < 1 << 63:
-                return Term("constant", str(int(number))), "integer"
+                return _Term(str(int(number)), "integer")
             case ast.Constant(value=float(real)) if math.isfinite(real):
-                return Term("constant", repr(real)), "real"
+                return _Term(repr(real), "real")
             case ast.Name(id=name) if name in self.types:
-                return Term("argument", name), self.types[name]
+                return _Term(f"${name}", self.types[name])
             case ast.Name(id=name) if name in self.enumerators:
-                return Term("constant", name), self.enumerators[name]
+                return _Term(name, self.enumerators[name])
             case ast.Name(id=name):
                 hint = suggestion(name, [*self.types, *self.enumerators])
                 raise self.error(syntax, f"{quoted(name)} is neither a parameter nor an enumerator", hint)
             case ast.Attribute(value=owner, attr=field):
                 if field not in _FIELDS:
                     raise self.error(syntax, f"unknown field {quoted(field)}", suggestion(field, _FIELDS))
-                return Term("field", field, self._all([owner], "activation")), _FIELDS[field]
+                return _Term(f"{self._typed(owner, 'activation').code}.{field}", _FIELDS[field])
             case ast.Call(func=ast.Name(id=name), args=[tensor], keywords=[]):
                 if name not in _FUNCTIONS:
                     raise self.error(syntax, f"unknown function {quoted(name)}", suggestion(name, _FUNCTIONS))
-                return Term("function", name, self._all([tensor], "tensor")), _FUNCTIONS[name]
+                return _Term(f"opsmith::{name}({self._typed(tensor, 'tensor').code})", _FUNCTIONS[name])
             case ast.Subscript(value=tensor, slice=subscripts):
+                whole = self._typed(tensor, "tensor").code
                 listed = subscripts.elts if isinstance(subscripts, ast.Tuple) else [subscripts]
-                return Term(
-                    "view", "", (self._typed(tensor, "tensor"), *map(self._subscript, listed))
-                ), "tensor"
+                return _Term(
+                    f"$_call.select({whole}, {{{', '.join(map(self._subscript, listed))}}})", "tensor"
+                )
         raise self.error(syntax, "this cannot stand in `with`")
 
-    def _subscript(self, syntax: ast.expr) -> Term:
+    def _subscript(self, syntax: ast.expr) -> str:
         if isinstance(syntax, ast.Slice) and not (syntax.lower or syntax.upper or syntax.step):
-            return Term("all")
-        return self._typed(syntax, "integer")
+            return "{}"
+        return f"opsmith::index({self._typed(syntax, 'integer').code})"
 
 
-def _joined(operator: str, tests: list[Term]) -> Term:
-    return tests[0] if len(tests) == 1 else Term("operator", operator, tuple(tests))
+def _applied(operator: str, terms: list[_Term]) -> _Term:
+    if operator in _LOGICAL and len(terms) == 1:
+        return terms[0]
+    codes = [
+        f"({code})" if inner and (inner in _LOGICAL or operator not in _LOGICAL) else code
+        for code, _, inner in terms
+    ]
+    if operator == "/":
+        return _Term(f"double({terms[0].code}) / {codes[1]}", "real", operator)
+    is_real = operator in ("+", "-") and any(term.type == "real" for term in terms)
+    code = f" {operator} ".join(codes) if codes[1:] else operator + codes[0]
+    return _Term(code, "real" if is_real else "integer", operator)
 
 
 def _type_of(argument: Argument) -> str:

@@ -18,7 +18,7 @@ _HINTS = (
     (r"\n *\t", "indent with spaces, not tabs"),
     (r"[{,].*\.shape\[.*\Z", 'inside braces, quote a run: "x.shape[:-1]"'),
     (r": .*: .*\Z", "quote text that holds a colon"),
-    (r"=.* #.*\n[^:]*$", f"a comment ends a plain YAML value; {KEEP_LINES_HINT}"),
+    (r"(=.* |^ *)#.*\n[^:]*$", f"a comment ends a plain YAML value; {KEEP_LINES_HINT}"),
 )
 
 

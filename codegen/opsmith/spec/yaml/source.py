@@ -1,6 +1,6 @@
 """A spec file's text, and the way from an offset in it to a line and a column."""
 
-import codecs
+import json
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -10,13 +10,6 @@ from pathlib import Path
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SHOWN_COLUMNS = 400
 
 
@@ -46,7 +39,7 @@ class Source:
             raise SpecError(f"cannot read {path}: {error.strerror}", wanted_at) from None
         if len(data) > limits.FILE_BYTES:
             raise _too_large(str(path))
-        encoding = _encoding_of(data)
+        encoding = json.detect_encoding(data).removesuffix("-sig")  # YAML and JSON have the same rule
         try:
             return cls.of(data.decode(encoding), str(path))
         except UnicodeDecodeError as error:
@@ -66,14 +59,6 @@ class Source:
         if not shown.isprintable():
             shown = "".join(character if character.isprintable() else " " for character in shown)
         return Location(self.file, line, column, shown if column <= _SHOWN_COLUMNS else "")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte of the first character.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
 
 
 def _too_large(file: str) -> SpecError:

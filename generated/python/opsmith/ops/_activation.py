@@ -193,7 +193,7 @@ class ActivationOp(Op[ActivationForward, ActivationBackward]):
             dx: [element]. The gradient of x.
         """
         return self._backward(
-            others | {"dy": dy, "x": x, "y": y, "alpha": alpha, "beta": beta, "gamma": gamma, "mode": mode},
+            {**others, "dy": dy, "x": x, "y": y, "alpha": alpha, "beta": beta, "gamma": gamma, "mode": mode},
             out,
         )
 

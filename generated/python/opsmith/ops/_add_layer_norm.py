@@ -129,8 +129,8 @@ class AddLayerNormOp(Op[AddLayerNormForward, AddLayerNormBackward]):
             dbias: [col]. The gradient of bias.
         """
         return self._backward(
-            others
-            | {
+            {
+                **others,
                 "dy": dy,
                 "x": x,
                 "x2": x2,

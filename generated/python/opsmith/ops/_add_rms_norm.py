@@ -105,7 +105,7 @@ class AddRmsNormOp(Op[AddRmsNormForward, AddRmsNormBackward]):
             dweight: [col]. The gradient of weight.
         """
         return self._backward(
-            others | {"dy": dy, "dh": dh, "weight": weight, "h": h, "rstd": rstd, "epsilon": epsilon},
+            {**others, "dy": dy, "dh": dh, "weight": weight, "h": h, "rstd": rstd, "epsilon": epsilon},
             out,
         )
 

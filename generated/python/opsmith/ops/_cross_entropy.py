@@ -94,8 +94,14 @@ class CrossEntropyOp(Op[CrossEntropyForward, CrossEntropyBackward]):
             dlogits: [row, cls]. The gradient of logits.
         """
         return self._backward(
-            others
-            | {"dloss": dloss, "logits": logits, "target": target, "lse": lse, "ignore_index": ignore_index},
+            {
+                **others,
+                "dloss": dloss,
+                "logits": logits,
+                "target": target,
+                "lse": lse,
+                "ignore_index": ignore_index,
+            },
             out,
         )
 

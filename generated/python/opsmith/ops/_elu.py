@@ -83,7 +83,7 @@ class EluOp(Op[EluForward, EluBackward]):
         Returns:
             dx: [element]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "y": y, "alpha": alpha, "scale": scale}, out)
+        return self._backward({**others, "dy": dy, "y": y, "alpha": alpha, "scale": scale}, out)
 
 
 OP = EluOp(Builder.beside(__file__, "elu"))

@@ -84,7 +84,7 @@ class GeluOp(Op[GeluForward, GeluBackward]):
         Returns:
             dx: [element]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "x": x, "approximate": approximate}, out)
+        return self._backward({**others, "dy": dy, "x": x, "approximate": approximate}, out)
 
 
 OP = GeluOp(Builder.beside(__file__, "gelu"))

@@ -82,7 +82,7 @@ class GluOp(Op[GluForward, GluBackward]):
         Returns:
             dx: [outer, halved, inner]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "x": x, "dim": dim}, out)
+        return self._backward({**others, "dy": dy, "x": x, "dim": dim}, out)
 
 
 OP = GluOp(Builder.beside(__file__, "glu"))

@@ -119,8 +119,8 @@ class GroupNormOp(Op[GroupNormForward, GroupNormBackward]):
             dbias: [channel]. The gradient of bias.
         """
         return self._backward(
-            others
-            | {
+            {
+                **others,
                 "dy": dy,
                 "x": x,
                 "weight": weight,

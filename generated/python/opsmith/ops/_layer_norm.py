@@ -114,8 +114,8 @@ class LayerNormOp(Op[LayerNormForward, LayerNormBackward]):
             dbias: [col]. The gradient of bias.
         """
         return self._backward(
-            others
-            | {
+            {
+                **others,
                 "dy": dy,
                 "x": x,
                 "weight": weight,

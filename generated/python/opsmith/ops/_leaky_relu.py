@@ -79,7 +79,7 @@ class LeakyReluOp(Op[LeakyReluForward, LeakyReluBackward]):
         Returns:
             dx: [element]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "x": x, "negative_slope": negative_slope}, out)
+        return self._backward({**others, "dy": dy, "x": x, "negative_slope": negative_slope}, out)
 
 
 OP = LeakyReluOp(Builder.beside(__file__, "leaky_relu"))

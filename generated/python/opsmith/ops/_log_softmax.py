@@ -81,7 +81,7 @@ class LogSoftmaxOp(Op[LogSoftmaxForward, LogSoftmaxBackward]):
         Returns:
             dx: [batch, channel, pixel]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "y": y, "dim": dim}, out)
+        return self._backward({**others, "dy": dy, "y": y, "dim": dim}, out)
 
 
 OP = LogSoftmaxOp(Builder.beside(__file__, "log_softmax"))

@@ -119,8 +119,8 @@ class MeanVarianceOp(Op[MeanVarianceForward, MeanVarianceBackward]):
             dx: [batch, channel, row, col]. The gradient of x.
         """
         return self._backward(
-            others
-            | {
+            {
+                **others,
                 "dmean": dmean,
                 "dvariance": dvariance,
                 "x": x,

@@ -97,7 +97,7 @@ class PreluOp(Op[PreluForward, PreluBackward]):
             dweight: [channel]. The gradient of weight.
         """
         return self._backward(
-            others | {"dy": dy, "x": x, "weight": weight, "channel_dim": channel_dim},
+            {**others, "dy": dy, "x": x, "weight": weight, "channel_dim": channel_dim},
             out,
             blend,
         )

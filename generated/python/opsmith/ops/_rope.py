@@ -81,7 +81,7 @@ class RopeOp(Op[RopeForward, RopeBackward]):
         Returns:
             dx: [token, feature]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "cos": cos, "sin": sin}, out)
+        return self._backward({**others, "dy": dy, "cos": cos, "sin": sin}, out)
 
 
 OP = RopeOp(Builder.beside(__file__, "rope"))

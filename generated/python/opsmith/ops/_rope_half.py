@@ -82,7 +82,7 @@ class RopeHalfOp(Op[RopeHalfForward, RopeHalfBackward]):
         Returns:
             dx: [token, feature]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "cos": cos, "sin": sin}, out)
+        return self._backward({**others, "dy": dy, "cos": cos, "sin": sin}, out)
 
 
 OP = RopeHalfOp(Builder.beside(__file__, "rope_half"))

@@ -123,8 +123,8 @@ class RreluOp(Op[RreluForward, RreluBackward]):
             dx: [element]. The gradient of x.
         """
         return self._backward(
-            others
-            | {
+            {
+                **others,
                 "dy": dy,
                 "x": x,
                 "noise": noise,

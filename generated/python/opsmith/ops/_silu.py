@@ -70,7 +70,7 @@ class SiluOp(Op[SiluForward, SiluBackward]):
         Returns:
             dx: [element]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "x": x}, out)
+        return self._backward({**others, "dy": dy, "x": x}, out)
 
 
 OP = SiluOp(Builder.beside(__file__, "silu"))

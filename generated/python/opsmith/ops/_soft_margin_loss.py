@@ -103,7 +103,7 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
             dx: [element]. The gradient of x.
         """
         return self._backward(
-            others | {"dloss": dloss, "x": x, "target": target, "reduction": reduction},
+            {**others, "dloss": dloss, "x": x, "target": target, "reduction": reduction},
             out,
             blend,
         )

@@ -110,7 +110,7 @@ class SoftmaxOp(Op[SoftmaxForward, SoftmaxBackward]):
         Returns:
             dx: [batch, channel, pixel]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "y": y, "algorithm": algorithm, "mode": mode}, out, blend)
+        return self._backward({**others, "dy": dy, "y": y, "algorithm": algorithm, "mode": mode}, out, blend)
 
 
 OP = SoftmaxOp(Builder.beside(__file__, "softmax"))

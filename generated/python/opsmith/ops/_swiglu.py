@@ -80,7 +80,7 @@ class SwigluOp(Op[SwigluForward, SwigluBackward]):
             dgate: [element]. The gradient of gate.
             dup: [element]. The gradient of up.
         """
-        return self._backward(others | {"dy": dy, "gate": gate, "up": up}, out)
+        return self._backward({**others, "dy": dy, "gate": gate, "up": up}, out)
 
 
 OP = SwigluOp(Builder.beside(__file__, "swiglu"))

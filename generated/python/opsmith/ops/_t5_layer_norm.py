@@ -92,7 +92,7 @@ class T5LayerNormOp(Op[T5LayerNormForward, T5LayerNormBackward]):
             dweight: [col]. The gradient of weight.
         """
         return self._backward(
-            others | {"dy": dy, "x": x, "weight": weight, "rstd": rstd, "epsilon": epsilon},
+            {**others, "dy": dy, "x": x, "weight": weight, "rstd": rstd, "epsilon": epsilon},
             out,
         )
 

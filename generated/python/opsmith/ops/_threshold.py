@@ -83,7 +83,7 @@ class ThresholdOp(Op[ThresholdForward, ThresholdBackward]):
         Returns:
             dx: [element]. The gradient of x.
         """
-        return self._backward(others | {"dy": dy, "x": x, "threshold": threshold, "value": value}, out)
+        return self._backward({**others, "dy": dy, "x": x, "threshold": threshold, "value": value}, out)
 
 
 OP = ThresholdOp(Builder.beside(__file__, "threshold"))
