@@ -147,6 +147,7 @@ def test_the_position_survives_wrapping(style):
         ('"y = x * 2  # double \\\n  + 1"', "quoted or plain"),
         ("y = x * 2# double\n  + 1", "quoted or plain"),
         ("y = x * 2  # double\n  + 1", "plain YAML value"),
+        ("\n  y = x * 2\n  # then add\n  + 1", "plain YAML value"),
         (
             "y = x\nbackward:\n documented:\n - source: s\n   formula: >\n    dx = dy # d\n    * 2",
             "folded block",

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from opsmith.dtypes import CALL_TYPES, ELEMENT_TYPES
 from opsmith.errors import CallError
 from opsmith.run.dlpack import dlpack_operand
-from opsmith.run.layout import View
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, Operand, common_device, numpy_operand, numpy_type
+from opsmith.run.operand import HOST, Operand, View, common_device, numpy_operand, numpy_type
 from opsmith.run.places import DlpackPlace, Place, StagedPlace
 from opsmith.signature import Variant
 

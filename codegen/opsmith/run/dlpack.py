@@ -6,9 +6,8 @@ from typing import Any
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
-from opsmith.run.layout import View, dense_view
 from opsmith.run.memory import Allocation
-from opsmith.run.operand import HOST, Device, Operand, array_at, read_only, unsupported_type
+from opsmith.run.operand import HOST, Device, Operand, View, array_at, dense_view, read_only, unsupported_type
 
 # DLDataType as (code, bits).
 _TYPES = {name: (row.dlpack, 8 * row.bytes) for name, row in ELEMENT_TYPES.items()} | {"uint8": (1, 8)}

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.run import abi
-from opsmith.run.layout import View
 from opsmith.run.library import Handle, Library
-from opsmith.run.operand import unsupported_type
+from opsmith.run.operand import View, unsupported_type
 from opsmith.signature import Direction, Number, Signature
 
 # An empty array may have no address, but a null pointer would mean that the tensor was left out.

@@ -14,9 +14,8 @@ from opsmith.run.arrays import SCALAR_TYPES, operand_of, place_for, scalar_array
 from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
 from opsmith.run.frame import Frame
-from opsmith.run.layout import View
 from opsmith.run.library import Library
-from opsmith.run.operand import Operand, byte_view
+from opsmith.run.operand import Operand, View, byte_view
 from opsmith.run.prepared import PreparedCall
 from opsmith.signature import Direction, Signature
 

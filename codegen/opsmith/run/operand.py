@@ -1,6 +1,6 @@
 """An array of any library as an address and a view, and NumPy arrays in particular."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
-from opsmith.run.layout import View
 
 # A workspace has the type uint8.
 ITEM_BYTES = {name: row.bytes for name, row in ELEMENT_TYPES.items()} | {"uint8": 1}
@@ -30,6 +29,24 @@ def numpy_type(name: str) -> np.dtype[Any]:
 @cache
 def type_name(dtype: np.dtype[Any]) -> str | None:
     return dtype.name if dtype.isnative and dtype.name in ITEM_BYTES else None
+
+
+class View(NamedTuple):
+    """An array without its memory. Strides count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: str
+
+
+def dense_view(shape: tuple[int, ...], dtype: str, inner_first: Sequence[int] | None = None) -> View:
+    """A view without gaps, by default row-major. Sizes may be PyTorch's symbolic integers."""
+    strides, step = [0] * len(shape), 1
+    for dimension in inner_first or reversed(range(len(shape))):
+        strides[dimension] = step
+        size = shape[dimension]
+        step = step * (max(size, 1) if isinstance(size, int) else size)
+    return View(shape, tuple(strides), dtype)
 
 
 class Device(NamedTuple):

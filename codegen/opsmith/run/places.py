@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsmith.run.dlpack import DeviceArray
-from opsmith.run.layout import View
 from opsmith.run.library import Library
 from opsmith.run.memory import Allocation, memory_of, on_device
-from opsmith.run.operand import HOST, Device, Operand, byte_view, empty_array, extent, numpy_operand
+from opsmith.run.operand import HOST, Device, Operand, View, byte_view, empty_array, extent, numpy_operand
 from opsmith.run.staging import DeviceMirror
 
 

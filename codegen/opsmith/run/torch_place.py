@@ -9,9 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from opsmith.errors import CallError
-from opsmith.run.layout import View
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, ITEM_BYTES, Device, Operand, unsupported_type
+from opsmith.run.operand import HOST, ITEM_BYTES, Device, Operand, View, unsupported_type
 from opsmith.run.places import Place
 
 TORCH_TYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in ITEM_BYTES}

@@ -10,8 +10,7 @@ from opsmith.errors import CallError
 from opsmith.run import Library, Op
 from opsmith.run.arguments import given_tensors, in_context, shape_params, variant_position
 from opsmith.run.frame import Frame
-from opsmith.run.layout import View
-from opsmith.run.operand import Device, common_device
+from opsmith.run.operand import Device, View, common_device
 from opsmith.run.torch_place import TORCH_TYPES, current_stream, device_of, made_current, view_of
 from opsmith.torch.schema import Schema
 from opsmith.torch.symbolic import example_view, symbolic_views

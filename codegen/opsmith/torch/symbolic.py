@@ -7,7 +7,7 @@ import torch
 
 from opsmith.run.abi import Dimension
 from opsmith.run.frame import Frame
-from opsmith.run.layout import View, dense_view
+from opsmith.run.operand import View, dense_view
 
 # For a size that depends on data, and so has no example. Most sizes of a split axis's part divide it.
 _STAND_IN = 40320
