@@ -11,10 +11,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from opsmith.compile import compile_specs
 from opsmith.console import print_table
 from opsmith.derive import derive
 from opsmith.errors import SpecError
-from opsmith.render import render_project
 from opsmith.spec import parse_spec
 
 # Every line reads the one before it twice, so a stage that inlined them would never finish.
@@ -46,7 +46,7 @@ def peak_megabytes() -> float:
 
 
 def measure(ops: int, statements: int) -> list[str]:
-    render_project([parse_spec(chain("warm", 3))])
+    compile_specs([parse_spec(chain("warm", 3))])
     before = peak_megabytes()
     # Each op has constants of its own, so that no cache serves one from another.
     texts = [chain(f"op{n}", statements, 2 + n * statements) for n in range(ops)]
@@ -54,7 +54,7 @@ def measure(ops: int, statements: int) -> list[str]:
     times = [
         timed(lambda: specs.extend(map(parse_spec, texts))),
         timed(lambda: [derive(spec.variants[0]) for spec in specs]),
-        timed(lambda: render_project(specs)),
+        timed(lambda: compile_specs(specs)),
     ]
     seconds = [f"{value:.2f}" for value in (*times, sum(times))]
     return [str(ops), str(statements), *seconds, f"{peak_megabytes() - before:.1f}"]

@@ -18,6 +18,7 @@ LAYERS = [
     ["verify"],
     ["plan"],
     ["render"],
+    ["compile"],
     ["build"],
     ["run"],
     ["loader", "declaration", "ops"],

@@ -109,9 +109,9 @@ def _parsed(source: SpecSource) -> "Spec":
 
 
 def _render(specs: Sequence["Spec"], tuning: "Tuning | None", read: list[dict[str, str]]) -> bytes:
-    from opsmith.render import render_project
+    from opsmith.compile import compile_specs
 
-    files = render_project(specs, tuning=tuning)
+    files = compile_specs(specs, tuning=tuning)
     return json.dumps(_Generated(ops=[spec.name for spec in specs], files=files, read=read)).encode()
 
 

@@ -4,11 +4,13 @@ import keyword
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from opsmith.dtypes import ELEMENT_TYPES
 
 Direction = Literal["forward", "backward"]
+# A pass's position is its code in the C ABI.
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 Number = float | int | bool
 
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from opsmith.build import build_library
-from opsmith.render import render_project, write_tree
+from opsmith.compile import compile_specs
+from opsmith.render import write_tree
 from opsmith.spec import load_specs
 from support import pytorch_ops
 from support.c_api import C99, CXX11, Api, Null, Refused, compile_c, leaves, poisoned
@@ -18,7 +19,7 @@ SPECS = sorted((Path(__file__).parent / "specs").glob("*.yaml"))
 @pytest.fixture(scope="module")
 def built(target, tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
-    write_tree(render_project(load_specs(SPECS)), folder / "sources")
+    write_tree(compile_specs(load_specs(SPECS)), folder / "sources")
     return build_library(folder / "sources", folder, target), folder / "include" / "miopen" / "miopen.h"
 
 

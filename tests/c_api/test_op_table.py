@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 
-from opsmith.plan import plan_op
+from opsmith.compile import plan_op
 from opsmith.render.c_api import op_api
 from opsmith.spec import load_specs
 from opsmith.verify import verify_spec

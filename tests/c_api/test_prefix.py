@@ -3,8 +3,9 @@
 import pytest
 
 from opsmith.build import build_library
+from opsmith.compile import compile_specs
 from opsmith.errors import OpsmithError
-from opsmith.render import render_project, write_tree
+from opsmith.render import write_tree
 from opsmith.spec import parse_spec
 from support.c_api import C99, CXX11, compile_c, exported, linking, prototypes
 from support.processes import CHECKOUT, run
@@ -44,7 +45,7 @@ int main(void) {
 @pytest.fixture(scope="module")
 def acme(target, tmp_path_factory):
     folder = tmp_path_factory.mktemp("acme")
-    write_tree(render_project([parse_spec(SPEC)], prefix="acme"), folder / "sources")
+    write_tree(compile_specs([parse_spec(SPEC)], prefix="acme"), folder / "sources")
     return build_library(folder / "sources", folder, target), folder / "include"
 
 
@@ -71,10 +72,10 @@ def test_both_libraries_serve_one_program(acme, tmp_path, language):
 @pytest.mark.parametrize("prefix", ["", "9lives", "a/b", "../up", "two words", "miopen", "MIOpen_"])
 def test_a_bad_prefix_is_refused(prefix):
     with pytest.raises(OpsmithError, match="the prefix"):
-        render_project([parse_spec(SPEC)], prefix=prefix)
+        compile_specs([parse_spec(SPEC)], prefix=prefix)
 
 
 def test_names_that_a_prefix_would_merge_are_refused():
     spec = parse_spec(SPEC.replace("doubleIt", "opsmithRoPEForward"))
     with pytest.raises(OpsmithError, match="`acmeRoPEForward` is taken"):
-        render_project([spec], prefix="acme")
+        compile_specs([spec], prefix="acme")

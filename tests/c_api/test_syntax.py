@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from opsmith.compile import compile_specs
 from opsmith.errors import SpecError
-from opsmith.render import render_project
 from opsmith.spec import parse_spec
 
 SPEC = """\
@@ -80,7 +80,7 @@ def spec_with(signature=SIGNATURE, steps="", more="", name="scaleIt"):
 )
 def test_a_mistake_is_located(text, at, cause, hint):
     with pytest.raises(SpecError) as raised:
-        render_project([parse_spec(text)])
+        compile_specs([parse_spec(text)])
     error, where = raised.value, raised.value.location
     assert cause in error.cause and hint in error.hint
     assert where.source_line[where.column - 1 :].startswith(at)
@@ -90,11 +90,11 @@ def test_two_ops_cannot_share_a_c_name():
     core = SPEC.removesuffix("c_api:\n")
     specs = [parse_spec(core.replace("op: scale", f"op: {name}")) for name in ("my_op", "myOp")]
     with pytest.raises(SpecError, match="`opsmithMyOpForward` is taken by the op `myOp`"):
-        render_project(specs)
+        compile_specs(specs)
 
 
 def test_a_message_stays_inside_its_string():
-    files = render_project([parse_spec(spec_with(steps=r'assert factor > 0, "\"); abort(); %s\n"'))])
+    files = compile_specs([parse_spec(spec_with(steps=r'assert factor > 0, "\"); abort(); %s\n"'))])
     assert r'"\042); abort(); %s\012"' in files["hip/ops/scale_api.cpp"]
 
 

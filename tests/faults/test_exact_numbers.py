@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from opsmith.plan import plan_op
+from opsmith.compile import plan_op
 from opsmith.spec import parse_spec
 from support.catalogue_ops import catalogue_op
 from support.small_specs import spec_text

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import opsmith
+from opsmith.compile import compile_specs
 from opsmith.errors import SpecError
-from opsmith.render import render_project
 from opsmith.spec import load_spec, parse_spec
 from support.catalogue_ops import TARGET
 
@@ -52,7 +52,7 @@ def test_gradient_of_the_first_element(op, output, x, want):
 
 
 def test_the_printed_arithmetic_has_no_pow_for_a_square_and_no_bare_double():
-    source = render_project([load_spec(TRAPS)])["hip/ops/library_traps.hip"]
+    source = compile_specs([load_spec(TRAPS)])["hip/ops/library_traps.hip"]
     code = re.sub(r"//.*", "", source.partition("OPSMITH_HOST_PASS")[0])
     assert "Real(3.14159" in code
     assert not re.search(r"M_PI|pow[f(]|(?<!Real\()(?<![\w.])\d+\.\d+", code)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from opsmith.compile import plan_op
 from opsmith.errors import SpecError
 from opsmith.paths import SPECS
-from opsmith.plan import describe, plan_op
+from opsmith.plan import describe
 from opsmith.plan.model import Role
 from opsmith.render.kernels import render_kernels
 from opsmith.spec import load_spec, parse_spec
@@ -126,7 +127,7 @@ def test_too_many_arrays_for_one_kernel_are_refused_in_plain_words():
 
 def test_the_description_counts_bytes():
     spec = load_spec(SPECS / "t5_layer_norm.yaml")
-    text = "\n".join(describe(spec, spec.variants[0]))
+    text = "\n".join(describe(plan_op(spec).variants[0]))
     assert "moves 4 bytes an element in 16-bit types and 8 in fp32" in text
     assert "moves 6 bytes an element in 16-bit types and 12 in fp32" in text
 

@@ -8,8 +8,9 @@ import pytest
 
 import opsmith
 from opsmith.build import build_library, sanitizer_environment
+from opsmith.compile import compile_specs
 from opsmith.paths import SPECS
-from opsmith.render import render_project, write_tree
+from opsmith.render import write_tree
 from opsmith.spec import load_spec
 from support.processes import OPSMITH, run
 
@@ -33,7 +34,7 @@ OPS = [
 def check_edited(op, folder, file, pattern, replacement, sanitize=False, status=None):
     """Checks an op once the pattern is replaced in a file of the op's generated sources."""
     path = SPECS / f"{op}.yaml"
-    files = render_project([load_spec(path)])
+    files = compile_specs([load_spec(path)])
     files[file], count = re.subn(pattern, replacement, files[file], count=1)
     assert count, f"{file} no longer holds {pattern}"
     write_tree(files, folder / "sources")

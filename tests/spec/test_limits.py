@@ -5,8 +5,8 @@ import math
 import pytest
 import sympy
 
+from opsmith.compile import check_limits
 from opsmith.ir.printing import to_text
-from opsmith.plan.planner import check_limits
 from opsmith.spec import limits, parse_spec
 from opsmith.spec.interop import to_sympy
 from support.oversized_specs import OVERSIZED

@@ -11,10 +11,10 @@ from opsmith.bench.workload import Workload
 from opsmith.check import check_shapes
 from opsmith.check.shapes import Sizing
 from opsmith.check.values import find_domain
-from opsmith.plan.model import Direction
 from opsmith.run import LaunchChoice, Library, Op
 from opsmith.run.memory import Allocation, memory_of
 from opsmith.run.operand import numpy_type
+from opsmith.signature import Direction
 
 Work = Callable[[], object]
 Tensors = Mapping[str, Any]

@@ -7,11 +7,11 @@ from typing import Any
 
 from opsmith.bench.rig import Rig
 from opsmith.bench.workload import Workload
+from opsmith.compile import plan_variant
 from opsmith.errors import OpsmithError
-from opsmith.plan.model import Direction
-from opsmith.plan.planner import plan_variant
 from opsmith.plan.tuning import Choice, Tuned
 from opsmith.run import LaunchChoice, Op
+from opsmith.signature import Direction
 from opsmith.spec.passes import pass_tensors
 
 _SEARCHED = {

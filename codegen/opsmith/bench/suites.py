@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 
 from opsmith.check.formats import Shape
 from opsmith.paths import SPECS
-from opsmith.plan.model import Direction
+from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import Spec
-
-BOTH: tuple[Direction, ...] = ("forward", "backward")
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,7 @@ class Case:
     op: str
     shapes: Mapping[str, Shape]
     dtype: str = "bfloat16"
-    directions: tuple[Direction, ...] = BOTH
+    directions: tuple[Direction, ...] = DIRECTIONS
     options: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -11,14 +11,13 @@ from torch.profiler import ProfilerActivity, profile
 
 from opsmith.bench.peers import peer_forwards
 from opsmith.bench.rig import COPY_BYTES, REPEATS, WARM_UPS, Tensors, Work, check_small
-from opsmith.bench.suites import BOTH
 from opsmith.bench.teardown import skip_native_destructors
 from opsmith.bench.torch_reference import Forward, has_reference, reference_forward
 from opsmith.bench.workload import Workload
 from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
-from opsmith.plan.model import Direction
 from opsmith.run import LaunchChoice, Op
+from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import gradient_name
 
 # The error's norm over the result's, in units of the type's epsilon. `opsmith test` is the fine check.
@@ -46,7 +45,7 @@ class TorchRig:
         if not has_reference(workload.variant):
             return check_small(op, workload, choice)
         got = dict(tensors)
-        for direction in BOTH if "backward" in workload.directions else BOTH[:1]:
+        for direction in DIRECTIONS if "backward" in workload.directions else DIRECTIONS[:1]:
             given = got if direction == "backward" else {name: got[name] for name in workload.input_shapes}
             results = op.named(op.call(direction, {**given, **workload.options}, choice=choice))
             got |= {name: result for name, result in results.items() if result is not None}

@@ -12,8 +12,8 @@ from opsmith.check.geometry import Geometry
 from opsmith.check.shapes import Sizing, find_sizing
 from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
-from opsmith.plan.model import Direction
 from opsmith.run.operand import ITEM_BYTES
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 from opsmith.spec.passes import pass_tensors
 

@@ -1,7 +1,6 @@
 """Turns a case into its two calls, each with its arguments and the results that it must give."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from opsmith.check.formats import Array, numpy_dtype
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing
 from opsmith.check.values import find_domain, is_side_tensor
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant, gradient_name
 
-Direction = Literal["forward", "backward"]
 _BLENDS = ((0.5, 0.25), (-1.5, 1.0), (2.0, 0.0))
 
 

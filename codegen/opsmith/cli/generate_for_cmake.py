@@ -10,9 +10,10 @@ import typer
 from opsmith.build import default_target
 from opsmith.build.targets import gpus
 from opsmith.cli.arguments import PrefixOption, SpecArguments, TuningOption, spec_paths
+from opsmith.compile import compile_specs
 from opsmith.paths import PACKAGE, TEMPLATES, runtime_files
 from opsmith.plan.tuning import load_tuning
-from opsmith.render import render_project, write_tree
+from opsmith.render import write_tree
 from opsmith.spec import load_specs
 
 
@@ -24,7 +25,7 @@ def command(
 ) -> None:
     """Write OUT/sources/, and OUT/inputs.cmake with the files that they were made from."""
     loaded = load_specs(spec_paths(specs))
-    write_tree(render_project(loaded, prefix, load_tuning(tuning) if tuning else None), out / "sources")
+    write_tree(compile_specs(loaded, prefix, load_tuning(tuning) if tuning else None), out / "sources")
 
     generator = sorted(
         {*PACKAGE.rglob("*.py"), *filter(Path.is_file, TEMPLATES.rglob("*")), *runtime_files().values()}

@@ -15,9 +15,9 @@ def render_sources(
 ) -> Sources:
     paths = spec_paths(arguments)
 
+    from opsmith.compile import compile_specs
     from opsmith.plan.tuning import load_tuning
-    from opsmith.render import render_project
     from opsmith.spec import load_specs
 
-    files = render_project(load_specs(paths), prefix, load_tuning(tuning) if tuning else None, copy_runtime)
+    files = compile_specs(load_specs(paths), prefix, load_tuning(tuning) if tuning else None, copy_runtime)
     return {name: text.encode() for name, text in files.items()}

@@ -7,8 +7,8 @@ import typer
 
 from opsmith.cli import CHECK_FAILED
 from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignments, report_file, spec_paths
+from opsmith.compile import check_limits
 from opsmith.errors import OpsmithError
-from opsmith.plan.planner import check_limits
 from opsmith.spec import load_spec, parse_formula
 from opsmith.verify import TIME_LIMIT, Finding, reports, verify_variant
 from opsmith.verify.api import variants_in

@@ -5,10 +5,11 @@
 statements.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from opsmith.derive.assemble import Assembly
 from opsmith.derive.graph import Graph
@@ -16,9 +17,11 @@ from opsmith.derive.identities import Identity
 from opsmith.derive.stable import stabilise
 from opsmith.derive.steps import Step, steps_of
 from opsmith.derive.sweep import Sweep
-from opsmith.spec.model import Documented, Statement, Variant
+from opsmith.signature import unused_name
+from opsmith.spec.model import Documented, Statement, Variant, gradient_name
+from opsmith.spec.passes import pass_tensors
 
-__all__ = ["Derivation", "Step", "backward_from", "derive"]
+__all__ = ["Derivation", "Step", "backward_from", "derive", "stabilised", "vjp"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,45 @@ class Derivation:
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         return steps_of(self.variant, self.forward)
+
+
+def stabilised(variant: Variant) -> Variant:
+    return replace(variant, forward=derive(variant).forward)
+
+
+def vjp(program: Variant, formula: Documented | None = None) -> Variant:
+    """The backward as a program, from the outputs' gradients and `reads` to the gradients of `wrt`.
+
+    It can be differentiated in turn, with respect to each of its floating-point inputs.
+    """
+    program = _renamed_apart(program)
+    inputs, outputs = (
+        tuple(replace(program.tensors[name], name=name) for name in names)
+        for names in pass_tensors(program, "backward")
+    )
+    lines = backward_from(program, formula) if formula else derive(program).backward
+    wrt, reads = tuple(t.name for t in inputs if t.is_float), tuple(t.name for t in inputs)
+    return replace(
+        program, inputs=inputs, outputs=outputs, saved=(), forward=lines, wrt=wrt, reads=reads, documented=()
+    )
+
+
+def _renamed_apart(program: Variant) -> Variant:
+    """A backward has names, such as `dx`, that its own gradients need. Those get an underscore."""
+    own = {tensor.name for tensor in program.inputs} | {line.name for line in program.forward}
+    taken = sorted(own.intersection(map(gradient_name, (*program.upstream, *program.wrt))))
+    if not taken:
+        return program
+    old, new = taken[0], unused_name(taken[0], program.scope)
+
+    def renamed(item: Any) -> Any:
+        if isinstance(item, Statement):
+            item = replace(item, expr=item.expr.xreplace({Symbol(old): Symbol(new)}), text="")
+        return new if item == old else replace(item, name=new) if getattr(item, "name", "") == old else item
+
+    fields = ("inputs", "outputs", "forward", "wrt", "reads")
+    changes: dict[str, Any] = {field: tuple(map(renamed, getattr(program, field))) for field in fields}
+    return _renamed_apart(replace(program, **changes))
 
 
 def derive(variant: Variant) -> Derivation:
@@ -75,4 +117,4 @@ def backward_from(variant: Variant, documented: Documented) -> tuple[Statement, 
 
 def _kept(variant: Variant) -> set[str]:
     """The names whose stored values count: what the backward reads, and what is cut to an integer."""
-    return {*variant.reads, *(name for name, tensor in variant.tensors.items() if not tensor.is_float)}
+    return {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}

@@ -113,7 +113,9 @@ class Assembly:
                 repeated.append(written)
             else:
                 renamed = changes.get(Symbol(name), Symbol(name)).name
-                repeated.append(Statement(renamed, expr, graph.scope[name], recomputes=name))
+                repeated.append(
+                    Statement(renamed, expr, graph.scope[name], dtype=graph.statements[name].dtype)
+                )
         return (*repeated, *(_renamed(line, changes) for line in lines))
 
 

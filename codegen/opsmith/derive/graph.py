@@ -92,7 +92,7 @@ class Graph:
     def _add_line(self, line: Statement) -> None:
         def name(reduction: Reduce, is_whole: bool) -> Expr:
             # A line names its reduction only if it neither broadcasts it nor cuts it to an integer.
-            if is_whole and line.axes == self.axes(reduction) and self.is_float(line.name):
+            if is_whole and line.axes == self.axes(reduction) and line.is_float:
                 self._add(replace(line, expr=reduction))
                 return Symbol(line.name)
             symbol = self.declare_reduction(reduction)
@@ -103,13 +103,10 @@ class Graph:
         if line.name not in self.statements:
             self._add(replace(line, expr=expr))
 
-    def is_float(self, name: str) -> bool:
-        return name not in self.variant.tensors or self.variant.tensors[name].is_float
-
     def _add(self, statement: Statement) -> None:
         self.statements[statement.name] = statement
         self._statistic_axes[statement.name] = self.statistic_axes(statement.expr)
         for name in dict.fromkeys(names_read(statement.expr)):
             self.users[name].append(statement.name)
-        if self.is_active(statement.expr) and self.is_float(statement.name):
+        if self.is_active(statement.expr) and statement.is_float:
             self.active.add(statement.name)

@@ -138,7 +138,7 @@ def _is_zero(expr: Expr, graph: Graph) -> bool:
     for _ in range(NAMES_LOOKED_THROUGH):
         names = {name for read in (expr, *definitions.values()) for name in names_read(read)}
         definitions = {
-            n: graph.statements[n].expr for n in names & graph.position.keys() if graph.is_float(n)
+            n: graph.statements[n].expr for n in names & graph.position.keys() if graph.statements[n].is_float
         }
     return vanishes(expr, definitions, graph)
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from sympy import S, Symbol
 
+from opsmith.compile import plan_variant
 from opsmith.derive import Derivation, derive
 from opsmith.derive.terms import condition_of
 from opsmith.explain.document import (
@@ -41,7 +42,7 @@ def explain(spec: Spec, variants: Sequence[Variant], plotted_at: Mapping[str, Fr
             "Adjoint steps": _steps(derivation),
             "Backward": _backward(derivation),
             "Kinks": _kinks(derivation),
-            "Kernel plan": [Listing(tuple(describe(spec, variant)))],
+            "Kernel plan": [Listing(tuple(describe(plan_variant(spec, variant))))],
         }
         title = ", ".join(f"{mode} = {value}" for mode, value in variant.choices)
         chapters.append(Chapter(title, tuple(Section(k, tuple(v)) for k, v in sections.items() if v)))

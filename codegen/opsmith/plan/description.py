@@ -1,14 +1,12 @@
 """A plan in words, for `opsmith explain`."""
 
 from opsmith.ir.expr import Axes
-from opsmith.plan.model import Kernel, Operand, PassPlan, Role
-from opsmith.plan.planner import plan_variant
-from opsmith.spec.model import Spec, Variant
+from opsmith.plan.model import Kernel, Operand, PassPlan, Role, VariantPlan
 
 
-def describe(spec: Spec, variant: Variant) -> list[str]:
+def describe(variant: VariantPlan) -> list[str]:
     lines = []
-    for direction, plan in plan_variant(spec, variant).passes.items():
+    for direction, plan in variant.passes.items():
         if plan.steps:
             lines += _describe_pass(direction, plan)
     return lines

@@ -1,6 +1,6 @@
 """Lowers a pass's statements to a graph in which each reduction is a node of its own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from sympy import Expr, Symbol
@@ -12,11 +12,10 @@ from opsmith.ir.expr import Axes
 from opsmith.ir.forms import MAXIMUM, Monoid, Reduce, hoisted
 from opsmith.ir.printing import to_text
 from opsmith.plan.exactness import Relaxer, is_flag
-from opsmith.plan.model import Direction, Number, Scalar, Source
+from opsmith.plan.model import Number, Scalar, Source
 from opsmith.plan.numbers import number_of, stored_as
 from opsmith.plan.pairs import components, unrolled
-from opsmith.spec.model import Spec, Statement, Tensor, Variant
-from opsmith.spec.passes import pass_tensors
+from opsmith.spec.model import Spec, Tensor, Variant
 
 
 @dataclass(frozen=True)
@@ -103,9 +102,9 @@ class Graph:
         return [node for node in self.nodes.values() if node.name in wanted]
 
 
-def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequence[Statement]) -> Graph:
-    given, produced = pass_tensors(variant, direction)
-    inputs = _stored(spec, variant, given)
+def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
+    """`program` is one of the variant's passes."""
+    inputs = _stored(spec, variant, program.inputs)
     scalars = {
         param.name: Scalar(param.name, "real_param" if param.is_float else "integer_param", position)
         for position, param in enumerate(spec.params)
@@ -117,7 +116,7 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
         spec,
         variant,
         inputs,
-        _stored(spec, variant, produced),
+        _stored(spec, variant, program.results),
         scalars,
         scope={loop: frozenset([loop]) for loop in variant.loops}
         | {name: frozenset() for name in scalars}
@@ -126,17 +125,16 @@ def lower(spec: Spec, variant: Variant, direction: Direction, statements: Sequen
         | {name: Number.REAL if s.kind == "real_param" else Number.INTEGER for name, s in scalars.items()}
         | {name: Number.REAL if s.tensor.is_float else Number.INTEGER for name, s in inputs.items()},
     )
-    formulas = {s.name: s.text or f"{s.name} = {to_text(s.expr)}" for s in statements}
-    statements = unrolled(variant, [replace(line, expr=lowered(line.expr)) for line in statements])
+    formulas = {s.name: s.text or f"{s.name} = {to_text(s.expr)}" for s in program.forward}
+    statements = unrolled(variant, [replace(line, expr=lowered(line.expr)) for line in program.forward])
     # Names are reserved first, so that no hoisted reduction takes that of a later statement.
     graph.scope.update({statement.name: statement.axes for statement in statements})
     reductions: dict[Expr, Expr] = {}
     for statement in statements:
-        name = statement.name.partition("[")[0]
-        tensor, expr = variant.tensors.get(statement.recomputes or name), _with_sizes_named(statement.expr)
-        if tensor and tensor.dtype and not tensor.is_float:
-            expr = stored_as(expr, ELEMENT_TYPES[tensor.dtype])
-        _add_line(graph, statement.name, expr, formulas[name], reductions)
+        expr = _with_sizes_named(statement.expr)
+        if statement.dtype and not statement.is_float:
+            expr = stored_as(expr, ELEMENT_TYPES[statement.dtype])
+        _add_line(graph, statement.name, expr, formulas[statement.name.partition("[")[0]], reductions)
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
     _relax(graph)
     graph.seeks_maximum = _seeks_maximum(graph)
@@ -185,15 +183,13 @@ def _seeks_maximum(graph: Graph) -> bool:
     return False
 
 
-def _stored(spec: Spec, variant: Variant, names: Iterable[str]) -> dict[str, Stored]:
+def _stored(spec: Spec, variant: Variant, tensors: Iterable[Tensor]) -> dict[str, Stored]:
     bits = {loop: 1 << variant.loops.index(loop) for loop in variant.pair_loops}
     stored = {}
-    for name in names:
-        tensor = variant.tensors[name]
+    for tensor in tensors:
         pair_bit = bits.get(tensor.loops[-1], 0) if tensor.loops else 0
-        for half, sides in components(variant, name, frozenset(tensor.loops)):
-            source = Source(
-                "tensor", spec.slots.index(name), sum(bits[loop] * side for loop, side in sides.items())
-            )
+        for half, sides in components(variant, tensor.name, tensor.loops):
+            second_sides = sum(bits[loop] * side for loop, side in sides.items())
+            source = Source("tensor", spec.slots.index(tensor.name), second_sides)
             stored[half] = Stored(tensor, source, frozenset(tensor.loops).difference(bits), pair_bit)
     return stored

@@ -23,22 +23,18 @@ from opsmith.spec.model import Statement, Variant
 _LARGE = 128
 
 
-def with_lost_digits(
-    variant: Variant, forward: Sequence[Statement], backward: Sequence[Statement]
-) -> Sequence[Statement]:
-    for line in forward:
-        if line.name in variant.reads and variant.tensors[line.name].is_float:
-            backward = _Repair(variant, forward, backward, line).repaired()
+def with_lost_digits(forward: Variant, backward: Variant) -> Variant:
+    for line in forward.forward:
+        if line.name in forward.reads and line.is_float:
+            backward = replace(backward, forward=tuple(_Repair(forward, backward.forward, line).repaired()))
     return backward
 
 
 class _Repair:
-    def __init__(
-        self, variant: Variant, forward: Sequence[Statement], backward: Sequence[Statement], line: Statement
-    ) -> None:
+    def __init__(self, variant: Variant, backward: Sequence[Statement], line: Statement) -> None:
         self._variant, self._backward, self._line = variant, backward, line
-        self._definitions = {statement.name: statement for statement in forward}
-        self._scope = variant.scope | {statement.name: statement.axes for statement in (*forward, *backward)}
+        self._definitions = {statement.name: statement for statement in variant.forward}
+        self._scope = variant.scope | {statement.name: statement.axes for statement in backward}
         self._stored = Symbol(line.name)
         self._added: list[Statement] = []
         self._copies: dict[Expr, Expr] = {}
@@ -89,17 +85,18 @@ class _Repair:
         if expr in self._copies:
             return self._copies[expr]
         if expr.is_Symbol and expr.name in self._definitions:
-            copy = self._add(expr.name, self._copied(self._definitions[expr.name].expr), expr.name)
+            original = self._definitions[expr.name]
+            copy = self._add(expr.name, self._copied(original.expr), original.dtype)
         else:
             copy = map_operands(expr, self._copied)
         if isinstance(copy, forms.SumOver) and copy != expr:
             copy = copy.of(nodes.Select(self._is_large, copy.body, S.Zero), frozenset(copy.axes))
         return self._copies.setdefault(expr, copy)
 
-    def _add(self, stem: str, expr: Expr, original: str = "") -> Symbol:
+    def _add(self, stem: str, expr: Expr, dtype: str | None = None) -> Symbol:
         name = unused_name(f"{self._line.name}_{stem}", self._scope)
         self._scope[name] = nodes.axes_of(expr, self._scope)
-        self._added.append(Statement(name, expr, self._scope[name], recomputes=original))
+        self._added.append(Statement(name, expr, self._scope[name], dtype=dtype))
         return Symbol(name)
 
     def _less(self, expr: Expr, lost: Symbol) -> Expr:

@@ -8,9 +8,9 @@ from sympy import Expr
 
 from opsmith.ir.expr import Axes
 from opsmith.ir.forms import Monoid
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 
-Direction = Literal["forward", "backward"]
 Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "strip", "across", "general"]
 
 

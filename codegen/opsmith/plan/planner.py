@@ -1,17 +1,13 @@
-"""Plans an op from the axis structure of its statements alone."""
+"""Plans a pass from the axis structure of its statements alone."""
 
 from collections.abc import Sequence
 
-from opsmith.derive import backward_from, derive
 from opsmith.errors import SpecError
-from opsmith.plan.graph import Graph, lower
+from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel, folded_name
-from opsmith.plan.logsumexp import with_lost_digits
-from opsmith.plan.model import Kernel, OpPlan, PassPlan, Role, Source, Step, Temporary, VariantPlan, Walk
+from opsmith.plan.model import Kernel, PassPlan, Role, Source, Step, Temporary, Walk
 from opsmith.plan.partition import Share, partition
 from opsmith.plan.resident import plan_resident
-from opsmith.spec.model import Spec, Variant
-from opsmith.verify import kernel_backward
 
 # kMaxTemporaries of runtime/host/launch/launch.cpp.
 MAX_TEMPORARIES = 64
@@ -19,25 +15,7 @@ MAX_TEMPORARIES = 64
 _MOST_STRIP_INPUTS = 4
 
 
-def plan_op(spec: Spec) -> OpPlan:
-    return OpPlan(spec, tuple(plan_variant(spec, variant) for variant in spec.variants))
-
-
-def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
-    lines = derive(variant).forward
-    forward = lower(spec, variant, "forward", lines)
-    backward = lower(spec, variant, "backward", with_lost_digits(variant, lines, kernel_backward(variant)))
-    return VariantPlan(variant, {"forward": _plan_pass(forward), "backward": _plan_pass(backward)})
-
-
-def check_limits(spec: Spec, variant: Variant) -> None:
-    """Refuses an op whose kernels would not fit. A formula marked `use` counts as it stands, unproved."""
-    used = [backward_from(variant, formula) for formula in variant.documented if formula.use]
-    _plan_pass(lower(spec, variant, "forward", derive(variant).forward))
-    _plan_pass(lower(spec, variant, "backward", used[0] if used else derive(variant).backward))
-
-
-def _plan_pass(graph: Graph) -> PassPlan:
+def plan_pass(graph: Graph) -> PassPlan:
     if not graph.results:
         return PassPlan(None, (), (), ())
     shares = partition(graph)

@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith.dtypes import CALL_TYPES
 from opsmith.errors import OpsmithError
+from opsmith.signature import DIRECTIONS
 
 FORMAT = 1
 
@@ -61,7 +62,7 @@ def load_tuning(path: Path) -> Tuning:
 def _entry(entry: Any) -> Tuned:
     _expect_keys(entry, "an entry", {field.name for field in fields(Tuned)})
     _expect_keys(entry["choice"], "a choice", set(asdict(_LARGEST)))
-    for key, allowed in (("direction", ("forward", "backward")), ("dtype", CALL_TYPES)):
+    for key, allowed in (("direction", DIRECTIONS), ("dtype", CALL_TYPES)):
         if entry[key] not in allowed:
             raise ValueError(f"`{key}` is {entry[key]!r}; it must be one of {', '.join(allowed)}")
     for key in ("rows", "columns"):

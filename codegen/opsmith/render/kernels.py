@@ -3,12 +3,13 @@
 from dataclasses import astuple, dataclass, field
 
 from opsmith.ir.expr import Axes
-from opsmith.plan.model import Direction, Kernel, OpPlan, PassPlan, Source, Walk
+from opsmith.plan.model import Kernel, OpPlan, PassPlan, Source, Walk
 from opsmith.plan.resident import resident_walks
 from opsmith.plan.tuning import Tuned, Tuning
 from opsmith.render.c_names import c_identifier, camel
 from opsmith.render.environment import render_template
 from opsmith.render.maths import MathsText, MathsWriter
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 
 # In the order of ByType's members: the suffix of a kernel's name, its storage format and its functions.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from opsmith.ir.expr import names_in
-from opsmith.spec.entries import PassName
+from opsmith.signature import Direction
 from opsmith.spec.model import Axis, Variant
 from opsmith.spec.passes import pass_tensors
 from opsmith.verify import kernel_backward
@@ -41,9 +41,9 @@ def shape_params(variant: Variant) -> set[str]:
     return {bound.param for bound in bounds if bound and bound.param}
 
 
-def params_used(variant: Variant, pass_name: PassName) -> list[str]:
-    if not pass_tensors(variant, pass_name).results:
+def params_used(variant: Variant, direction: Direction) -> list[str]:
+    if not pass_tensors(variant, direction).results:
         return []
-    statements = variant.forward if pass_name == "forward" else kernel_backward(variant)
+    statements = variant.forward if direction == "forward" else kernel_backward(variant)
     names = shape_params(variant).union(*(names_in(statement.expr) for statement in statements))
     return [param.name for param in variant.params if param.name in names]

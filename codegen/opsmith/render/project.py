@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from opsmith.dtypes import ELEMENT_TYPES, FIRST_OWN_CODE
 from opsmith.paths import runtime_files
-from opsmith.plan import plan_op
+from opsmith.plan import OpPlan
 from opsmith.plan.tuning import Tuning
 from opsmith.render.c_api import op_api, render_api
 from opsmith.render.c_api.prefix import Prefix
@@ -12,16 +12,12 @@ from opsmith.render.cmake import render_cmake
 from opsmith.render.environment import render_template
 from opsmith.render.kernels import render_kernels
 from opsmith.render.python import render_python
-from opsmith.spec.model import Spec
 
 
 def render_project(
-    specs: Sequence[Spec], prefix: str | None = None, tuning: Tuning | None = None, copy_runtime: bool = True
+    plans: Sequence[OpPlan], renaming: Prefix | None, tuning: Tuning | None, copy_runtime: bool
 ) -> dict[str, str]:
     """Each file's text by its path. With a prefix there are no Python bindings, which need no renaming."""
-    renaming = None if prefix is None else Prefix(prefix)
-    specs = sorted(specs, key=lambda spec: spec.name)
-    plans = [plan_op(spec) for spec in specs]
     apis = [op_api(plan.spec, plan.forward_needs_workspace, renaming) for plan in plans]
 
     runtime = {path: file.read_text("utf-8") for path, file in runtime_files().items()}
@@ -29,7 +25,7 @@ def render_project(
     if renaming:
         files = {_renamed_path(renaming, path): renaming.rename(text) for path, text in files.items()}
     else:
-        files |= render_python(specs)
+        files |= render_python([plan.spec for plan in plans])
     for plan in plans:
         files |= render_kernels(plan, tuning)
     files |= render_cmake(files, runtime, "hip" if copy_runtime else "../runtime")

@@ -3,7 +3,6 @@
 from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 UNDESCRIBED = -1
-PASS_CODES = {"forward": 0, "backward": 1}
 
 
 class TensorArgument(Structure):

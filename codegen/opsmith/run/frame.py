@@ -8,7 +8,7 @@ from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.run import abi
 from opsmith.run.library import Handle, Library
 from opsmith.run.operand import View, unsupported_type
-from opsmith.signature import Direction, Number, Signature
+from opsmith.signature import DIRECTIONS, Direction, Number, Signature
 
 # An empty array may have no address, but a null pointer would mean that the tensor was left out.
 _EMPTY_ADDRESS = 256
@@ -38,7 +38,7 @@ class Frame:
         self.op = signature.name
         self.read = [name for name in variant.operands[direction] if name in known]
         self.written = [name for name in variant.results[direction] if name not in unwanted]
-        self._head = (abi.PASS_CODES[direction], position)
+        self._head = (DIRECTIONS.index(direction), position)
         self._data_words = [slots.index(name) * _WORDS_PER_TENSOR for name in (*self.read, *self.written)]
         self._tensors_type = abi.TensorArgument * len(slots)
         self._params_type = abi.ParamValue * len(signature.params)

@@ -5,13 +5,11 @@ from string import Template
 from typing import Literal
 
 from opsmith.errors import Location
+from opsmith.signature import Direction
 
-PassName = Literal["forward", "backward"]
 ArgumentKind = Literal[
     "tensor", "descriptor", "scalar", "enum", "host_float", "activation_descriptor", "workspace"
 ]
-
-PASSES: tuple[PassName, ...] = ("forward", "backward")
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Entry:
     """A C function. With `query_of`, it reports the workspace size of the entry point of that name."""
 
     name: str
-    pass_name: PassName
+    direction: Direction
     arguments: tuple[Argument, ...]
     steps: tuple[Step, ...]
     doc: str

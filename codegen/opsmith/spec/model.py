@@ -129,9 +129,9 @@ class Mode:
 class Statement:
     """`name = expr`. A tensor's or gradient's `axes` are its loops, and `expr` broadcasts to them.
 
-    `text` is the line as its author wrote it, and is empty for a derived statement. A backward's copy of a
-    line of the forward `recomputes` the name that it had there. `written` is the text's tree before SymPy
-    cancelled anything in it; a copy made by `replace` has none.
+    `text` is the line as its author wrote it, and is empty for a derived statement. `dtype` is that of
+    the tensor that it assigns or computes again. `written` is the text's tree before SymPy cancelled anything
+    in it; a copy made by `replace` has none.
     """
 
     name: str
@@ -139,8 +139,12 @@ class Statement:
     axes: Axes
     text: str = field(default="", compare=False)
     location: Location | None = field(default=None, compare=False)
-    recomputes: str = field(default="", compare=False)
+    dtype: str | None = None
     written: Expr | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype is None or ELEMENT_TYPES[self.dtype].is_float
 
     def with_written(self, written: Expr) -> "Statement":
         statement = replace(self)
@@ -165,7 +169,10 @@ class Documented:
 
 @dataclass(frozen=True)
 class Variant:
-    """The op with every mode chosen. `forward` assigns each name once, before its first use."""
+    """A program: the op with every mode chosen, or a derivative of that.
+
+    `forward` assigns each name once, before its first use. `wrt` and `reads` say how to differentiate it.
+    """
 
     op: str
     choices: tuple[tuple[str, str], ...]
@@ -190,6 +197,14 @@ class Variant:
     def loops(self) -> tuple[str, ...]:
         return tuple(loop for axis in self.axes for loop in axis.loops)
 
+    @property
+    def results(self) -> tuple[Tensor, ...]:
+        return self.outputs + self.saved
+
+    @property
+    def used_formula(self) -> Documented | None:
+        return next((formula for formula in self.documented if formula.use), None)
+
     @cached_property
     def pair_loops(self) -> tuple[str, ...]:
         """The parts whose size is the literal 2: those that `Partner` can read along."""
@@ -203,7 +218,7 @@ class Variant:
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor by name. A gradient's name leads to the tensor that it belongs to."""
-        declared = {tensor.name: tensor for tensor in (*self.inputs, *self.outputs, *self.saved)}
+        declared = {tensor.name: tensor for tensor in (*self.inputs, *self.results)}
         return declared | {gradient_name(name): declared[name] for name in (*self.upstream, *self.wrt)}
 
     @cached_property

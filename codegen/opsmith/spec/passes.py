@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opsmith.spec.entries import PassName
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant, gradient_name
 
 
@@ -16,10 +16,10 @@ class PassTensors(NamedTuple):
         return self.inputs + self.results
 
 
-def pass_tensors(variant: Variant, pass_name: PassName) -> PassTensors:
+def pass_tensors(variant: Variant, direction: Direction) -> PassTensors:
     """In the order of MIOpen's signatures. Both are empty for the backward of an op that has none."""
-    if pass_name == "forward":
-        inputs, results = variant.inputs, variant.outputs + variant.saved
+    if direction == "forward":
+        inputs, results = variant.inputs, variant.results
         return PassTensors(tuple(t.name for t in inputs), tuple(t.name for t in results))
     if not (variant.wrt and variant.upstream):
         return PassTensors((), ())
@@ -27,9 +27,9 @@ def pass_tensors(variant: Variant, pass_name: PassName) -> PassTensors:
     return PassTensors(upstream + variant.reads, tuple(map(gradient_name, variant.wrt)))
 
 
-def all_pass_tensors(spec: Spec, pass_name: PassName) -> PassTensors:
+def all_pass_tensors(spec: Spec, direction: Direction) -> PassTensors:
     """Those of any variant."""
-    inputs, results = zip(*(pass_tensors(variant, pass_name) for variant in spec.variants), strict=True)
+    inputs, results = zip(*(pass_tensors(variant, direction) for variant in spec.variants), strict=True)
     return PassTensors(_merged(inputs), _merged(results))
 
 
@@ -43,6 +43,6 @@ def is_optional(variant: Variant, name: str) -> bool:
     return tensor.name != name or tensor.default is not None
 
 
-def may_be_left_out(spec: Spec, pass_name: PassName, name: str) -> bool:
+def may_be_left_out(spec: Spec, direction: Direction, name: str) -> bool:
     """Whether some variant can do without a tensor."""
-    return any(name not in pass_tensors(v, pass_name).inputs or is_optional(v, name) for v in spec.variants)
+    return any(name not in pass_tensors(v, direction).inputs or is_optional(v, name) for v in spec.variants)

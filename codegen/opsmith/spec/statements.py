@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from sympy import Symbol
 
@@ -19,7 +20,7 @@ from opsmith.spec.yaml.layers import Formula
 def bind_forward(variant: Variant, blocks: Sequence[Sequence[Line]]) -> tuple[Statement, ...]:
     """`variant` has its declarations, but no forward yet."""
     lines = _by_target([line for block in blocks for line in block])
-    results = {tensor.name: tensor for tensor in (*variant.outputs, *variant.saved)}
+    results = {tensor.name: tensor for tensor in variant.results}
     for name, tensor in results.items():
         if name not in lines:
             kind = "output" if tensor in variant.outputs else "saved tensor"
@@ -31,11 +32,10 @@ def bind_forward(variant: Variant, blocks: Sequence[Sequence[Line]]) -> tuple[St
     statements = []
     for line in _in_order(blocks):
         expr = translate(line, names)
-        axes = axes_of(expr, names.scope)
+        statement = Statement(line.target, expr, axes_of(expr, names.scope), line.text, line.location)
         if line.target in results:
-            _check_reduced(variant, line, axes - variant.scope[line.target])
-            axes = variant.scope[line.target]
-        statement = Statement(line.target, expr, axes, line.text, line.location)
+            _check_reduced(variant, line, statement.axes - variant.scope[line.target])
+            statement = replace(statement, axes=variant.scope[line.target], dtype=results[line.target].dtype)
         statements += in_parts(statement, names)
         # Only a nesting that is past the limit before it cancels can fail here.
         with suppress(SpecError):

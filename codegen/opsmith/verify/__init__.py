@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from opsmith.derive import backward_from, derive
+from opsmith.derive import vjp
 from opsmith.errors import SpecError, SpecWarning
 from opsmith.spec.model import Documented, Spec, Statement, Variant
 from opsmith.verify.findings import Finding
 
-__all__ = ["TIME_LIMIT", "Finding", "kernel_backward", "verify_spec", "verify_variant"]
+__all__ = ["TIME_LIMIT", "Finding", "kernel_backward", "proved_formula", "verify_spec", "verify_variant"]
 
 TIME_LIMIT = 20.0
 
@@ -43,14 +43,17 @@ def verify_variant(
     return findings + derivation
 
 
+def proved_formula(variant: Variant) -> Documented | None:
+    """The formula marked `use: true`, if there is one. It is an error if that is not proved."""
+    chosen = variant.used_formula
+    if chosen:
+        texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
+        _require_proof(variant, chosen, texts)
+    return chosen
+
+
 def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
-    """The derived backward, or the formula marked `use: true`, which must be proved."""
-    chosen = next((formula for formula in variant.documented if formula.use), None)
-    if chosen is None:
-        return derive(variant).backward
-    texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
-    _require_proof(variant, chosen, texts)
-    return backward_from(variant, chosen)
+    return vjp(variant, proved_formula(variant)).forward
 
 
 @lru_cache(maxsize=64)

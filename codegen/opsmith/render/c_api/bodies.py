@@ -40,12 +40,12 @@ class _Body:
 
     def statements(self) -> Iterator[str]:
         entry = self.entry
-        yield f"opsmith::CallBuilder {self.call}(kRules, opsmith::Pass::{entry.pass_name});"
+        yield f"opsmith::CallBuilder {self.call}(kRules, opsmith::Pass::{entry.direction});"
         for name in self.held:
             yield f"const auto {self.locals[f'{name}_given']} = {self._checked(self.arguments[name])};"
         targets = {argument.target for argument in entry.arguments}
         variants = self.prototype.spec.variants
-        used = {name for variant in variants for name in params_used(variant, entry.pass_name)}
+        used = {name for variant in variants for name in params_used(variant, entry.direction)}
         for name, param in self.params.items():
             if name in used - targets and param.default:
                 yield self._set_param(name, c_number(param.default))

@@ -57,11 +57,11 @@ def check_complete(spec: Spec, entry: Entry) -> None:
 
 
 def _lacks(variant: Variant, entry: Entry, given: set[str]) -> Iterator[str]:
-    needed = shape_params(variant) if entry.query_of else set(params_used(variant, entry.pass_name))
+    needed = shape_params(variant) if entry.query_of else set(params_used(variant, entry.direction))
     for param in variant.params:
         if param.name in needed - given and param.default is None:
             yield f"the param {quoted(param.name)}"
-    for name in () if entry.query_of else pass_tensors(variant, entry.pass_name).inputs:
+    for name in () if entry.query_of else pass_tensors(variant, entry.direction).inputs:
         if name not in given and not is_optional(variant, name):
             yield f"the tensor {quoted(name)}"
     for name in lacking_shapes(variant, given):

@@ -4,35 +4,36 @@ from collections.abc import Iterator
 
 from opsmith.render.c_names import camel
 from opsmith.render.needs import lacking_shapes, params_used
+from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.c_api import query_for
 from opsmith.spec.c_api.signature import C_TYPES
-from opsmith.spec.entries import PASSES, Argument, Assign, Entry, PassName
+from opsmith.spec.entries import Argument, Assign, Entry
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors, pass_tensors
 
 
 def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:
-    for pass_name in PASSES:
-        if all_pass_tensors(spec, pass_name).results:
-            entry = _entry(spec, pass_name, forward_needs_workspace or pass_name == "backward")
+    for direction in DIRECTIONS:
+        if all_pass_tensors(spec, direction).results:
+            entry = _entry(spec, direction, forward_needs_workspace or direction == "backward")
             if entry.takes_workspace:
-                yield query_for(entry, f"opsmithGet{camel(spec.name)}{pass_name.title()}WorkspaceSize")
+                yield query_for(entry, f"opsmithGet{camel(spec.name)}{direction.title()}WorkspaceSize")
             yield entry
 
 
-def _entry(spec: Spec, pass_name: PassName, workspace: bool) -> Entry:
-    inputs, results = all_pass_tensors(spec, pass_name)
-    variants = [variant for variant in spec.variants if pass_tensors(variant, pass_name).results]
-    shapes = (name for v in variants for name in lacking_shapes(v, set(pass_tensors(v, pass_name).names)))
+def _entry(spec: Spec, direction: Direction, workspace: bool) -> Entry:
+    inputs, results = all_pass_tensors(spec, direction)
+    variants = [variant for variant in spec.variants if pass_tensors(variant, direction).results]
+    shapes = (name for v in variants for name in lacking_shapes(v, set(pass_tensors(v, direction).names)))
     described = [name for name in dict.fromkeys(shapes) if name not in inputs + results]
-    used = {name for variant in variants for name in params_used(variant, pass_name)}
-    params = [param for param in spec.params if pass_name == "forward" or param.name in used]
+    used = {name for variant in variants for name in params_used(variant, direction)}
+    params = [param for param in spec.params if direction == "forward" or param.name in used]
     blended = [name for name in results if name in spec.blend]
     alpha, beta = (_unused_name(spec, factor) for factor in ("alpha", "beta"))
 
     def tensors(names: tuple[str, ...]) -> list[Argument]:
         return [
-            Argument(name, "tensor", name, nullable=_is_nullable(spec, pass_name, name)) for name in names
+            Argument(name, "tensor", name, nullable=_is_nullable(spec, direction, name)) for name in names
         ]
 
     arguments = [
@@ -47,14 +48,14 @@ def _entry(spec: Spec, pass_name: PassName, workspace: bool) -> Entry:
     ]
     factors = {"alpha": alpha, "beta": beta}
     steps = tuple(Assign(name, f"${factors[factor]}", factor) for name in blended for factor in factors)
-    name = f"opsmith{camel(spec.name)}{pass_name.title()}"
-    return Entry(name, pass_name, tuple(arguments), steps, "", spec.location)
+    name = f"opsmith{camel(spec.name)}{direction.title()}"
+    return Entry(name, direction, tuple(arguments), steps, "", spec.location)
 
 
-def _is_nullable(spec: Spec, pass_name: PassName, name: str) -> bool:
+def _is_nullable(spec: Spec, direction: Direction, name: str) -> bool:
     """An input with a default, a saved tensor on its way out, and any one of several gradients."""
-    inputs, results = all_pass_tensors(spec, pass_name)
-    variant = next(v for v in spec.variants if name in pass_tensors(v, pass_name).names)
+    inputs, results = all_pass_tensors(spec, direction)
+    variant = next(v for v in spec.variants if name in pass_tensors(v, direction).names)
     tensor = variant.tensors[name]
     if tensor.name != name:
         return len(results if name in results else variant.upstream) > 1

@@ -81,7 +81,7 @@ class Prototype:
         entry, spec = self.entry, self.spec
         if entry.query_of:
             paragraphs = [f"Gives the bytes of workspace that {entry.query_of}() needs for these arguments."]
-        elif entry.pass_name == "forward":
+        elif entry.direction == "forward":
             paragraphs = [spec.summary or f"The forward of {spec.name}.", entry.doc]
         else:
             paragraphs = [
@@ -123,7 +123,7 @@ class Prototype:
         return (Parameter(c_type, name, self._doc(argument)),)
 
     def _is_written(self, argument: Argument) -> bool:
-        results = all_pass_tensors(self.spec, self.entry.pass_name).results
+        results = all_pass_tensors(self.spec, self.entry.direction).results
         written = (flow for flow in flows(self.entry) if flow.target in results and not flow.factor)
         return any(argument.name in flow.sources for flow in written)
 
@@ -150,7 +150,7 @@ class Prototype:
                 yield f"Must be {param.assume}." if param.assume else ""
         for variant in self.spec.variants:
             if tensor := variant.tensors.get(target):
-                is_result = target in all_pass_tensors(self.spec, self.entry.pass_name).results
+                is_result = target in all_pass_tensors(self.spec, self.entry.direction).results
                 role = "Result" if is_result else "Input"
                 kind = f", {tensor.dtype}" if tensor.dtype else ""
                 yield f"{role}{kind}, {'broadcast to ' * tensor.broadcast}[{', '.join(tensor.axes)}]."

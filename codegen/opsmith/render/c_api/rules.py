@@ -7,7 +7,7 @@ from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used, stand_ins
-from opsmith.spec.entries import PASSES, PassName
+from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import Axis, Bound, Param, Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
 
@@ -51,10 +51,10 @@ def rule_tables(names: OpNames) -> list[Table]:
     table("ParamRule", "kParams", map(_param_row, spec.params))
     passes = []
     for variant in spec.variants:
-        for pass_name in PASSES:
+        for direction in DIRECTIONS:
             axes = table("AxisRule", "kAxes", (_axis_row(names, variant, axis) for axis in variant.axes))
-            tensors = table("TensorRule", f"k{pass_name.title()}", _tensor_rows(names, variant, pass_name))
-            params = _braced(map(names.param, params_used(variant, pass_name)))
+            tensors = table("TensorRule", f"k{direction.title()}", _tensor_rows(names, variant, direction))
+            params = _braced(map(names.param, params_used(variant, direction)))
             passes.append(f"{{{axes}, {tensors}, set_of({params})}}")
     return [*tables.values(), Table("PassRules", "kPasses", tuple(passes))]
 
@@ -103,14 +103,14 @@ def _axis_row(names: OpNames, variant: Variant, axis: Axis) -> str:
     )
 
 
-def _tensor_rows(names: OpNames, variant: Variant, pass_name: PassName) -> Iterable[str]:
+def _tensor_rows(names: OpNames, variant: Variant, direction: Direction) -> Iterable[str]:
     pieces = {}
     for position, axis in enumerate(variant.axes):
         pieces[axis.name] = str(position)
         if axis.split:
             pieces |= {axis.split.outer: f"outer({position})", axis.split.inner: f"inner({position})"}
 
-    tensors = pass_tensors(variant, pass_name)
+    tensors = pass_tensors(variant, direction)
     for name in tensors.names:
         tensor, is_result = variant.tensors[name], name in tensors.results
         is_partial = tensor.broadcast or len(tensor.loops) < len(variant.loops)

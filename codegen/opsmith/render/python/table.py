@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from opsmith import signature as table
 from opsmith.ir.expr import AxisNode, names_in
 from opsmith.render.needs import params_used, shape_params
-from opsmith.spec.entries import PassName
+from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Tensor, Variant
 
 
@@ -60,6 +60,6 @@ def _coupled_axes(variant: Variant) -> set[str]:
     return coupled
 
 
-def _required_params(variant: Variant, pass_name: PassName) -> tuple[str, ...]:
-    used = params_used(variant, pass_name)
+def _required_params(variant: Variant, direction: Direction) -> tuple[str, ...]:
+    used = params_used(variant, direction)
     return tuple(param.name for param in variant.params if param.name in used and param.default is None)

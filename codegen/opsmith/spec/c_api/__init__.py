@@ -4,15 +4,16 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from opsmith.signature import DIRECTIONS
 from opsmith.spec.c_api.signature import DESCRIPTOR_SUFFIX, REAL_TYPES, items_of, read_signature
 from opsmith.spec.c_api.steps import read_steps
-from opsmith.spec.entries import PASSES, Argument, Assign, Entry, Require, Step, When, arguments_in
+from opsmith.spec.entries import Argument, Assign, Entry, Require, Step, When, arguments_in
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors
 from opsmith.spec.wording import quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
-ENTRY_KEYS = (*PASSES, "query", "with", "doc", "const_descriptors")
+ENTRY_KEYS = (*DIRECTIONS, "query", "with", "doc", "const_descriptors")
 
 _QUERY = re.compile(r"\s*([A-Za-z]\w*)\s*(?:\((.*)\)\s*)?", re.ASCII | re.DOTALL)
 
@@ -41,21 +42,21 @@ def _affects_size(argument: Argument) -> bool:
 
 def _read_entry(name: str, node: Node, spec: Spec) -> Iterator[Entry]:
     fields = node.fields(optional=ENTRY_KEYS)
-    given = [pass_name for pass_name in PASSES if pass_name in fields]
+    given = [direction for direction in DIRECTIONS if direction in fields]
     if len(given) != 1:
         raise node.key_error("an entry point lists its parameters under either `forward` or `backward`")
-    pass_name, signature = given[0], fields[given[0]]
-    if not all_pass_tensors(spec, pass_name).results:
+    direction, signature = given[0], fields[given[0]]
+    if not all_pass_tensors(spec, direction).results:
         raise signature.key_error("this op has no backward")
 
     blocks = fields["with"].items() if "with" in fields else []
     used = {word for block in blocks for word in re.findall(r"\w+", block.text())}
-    arguments = read_signature(signature, spec, pass_name, used)
+    arguments = read_signature(signature, spec, direction, used)
     entry = Entry(
         name,
-        pass_name,
+        direction,
         arguments,
-        tuple(step for block in blocks for step in read_steps(block, spec, pass_name, arguments)),
+        tuple(step for block in blocks for step in read_steps(block, spec, direction, arguments)),
         fields["doc"].line() if "doc" in fields else "",
         node.key_location,
         const_descriptors="const_descriptors" not in fields or fields["const_descriptors"].boolean(),

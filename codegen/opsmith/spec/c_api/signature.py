@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from opsmith.errors import SpecError
+from opsmith.signature import Direction
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enumerators_for, enums
-from opsmith.spec.entries import Argument, PassName
+from opsmith.spec.entries import Argument
 from opsmith.spec.model import Mode, ParamType, Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
@@ -55,13 +56,13 @@ def check_enum(mode: Mode, enum: str, error: ErrorAt) -> None:
         raise error(cause, "choose the value in `with` instead")
 
 
-def read_signature(node: Node, spec: Spec, pass_name: PassName, used: set[str]) -> tuple[Argument, ...]:
+def read_signature(node: Node, spec: Spec, direction: Direction, used: set[str]) -> tuple[Argument, ...]:
     """`used` holds the words of the entry's `with`: a name that is neither there nor in the op is a slip."""
     arguments: dict[str, Argument] = {}
     for position, (text, error) in enumerate(items_of(node)):
         if text == "handle" and position == 0:
             continue
-        argument = _ParameterReader(spec, pass_name, used, error).read(text)
+        argument = _ParameterReader(spec, direction, used, error).read(text)
         if argument.name in arguments:
             raise error(f"there are two parameters named {quoted(argument.name)}", "")
         if argument.target and any(other.target == argument.target for other in arguments.values()):
@@ -71,12 +72,12 @@ def read_signature(node: Node, spec: Spec, pass_name: PassName, used: set[str]) 
 
 
 class _ParameterReader:
-    def __init__(self, spec: Spec, pass_name: PassName, used: set[str], error: ErrorAt) -> None:
-        self.pass_name = pass_name
+    def __init__(self, spec: Spec, direction: Direction, used: set[str], error: ErrorAt) -> None:
+        self.direction = direction
         self.used = used
         self.error = error
         self.spec = spec
-        self.tensors = list(all_pass_tensors(spec, pass_name).names)
+        self.tensors = list(all_pass_tensors(spec, direction).names)
         self.params = {param.name: param for param in spec.params}
         self.modes = {mode.name: mode for mode in spec.modes}
 
@@ -106,12 +107,12 @@ class _ParameterReader:
             return target or name
         if target is None and name in self.used:
             return None
-        cause = f"the {self.pass_name} has no {what} {quoted(target or name)}"
+        cause = f"the {self.direction} has no {what} {quoted(target or name)}"
         raise self.error(cause, suggestion(target or name, known))
 
     def _tensor(self, name: str, target: str | None, nullable: bool) -> Argument:
         target = self._target(name, target, self.tensors, "tensor")
-        if nullable and target and not may_be_left_out(self.spec, self.pass_name, target):
+        if nullable and target and not may_be_left_out(self.spec, self.direction, target):
             raise self.error(f"{quoted(name)} cannot be null", f"give the input {quoted(target)} a `default`")
         return Argument(name, "tensor", target, nullable=nullable)
 

@@ -11,10 +11,11 @@ from functools import partial
 from typing import NamedTuple
 
 from opsmith.errors import SpecError
+from opsmith.signature import Direction
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enums, short_names
 from opsmith.spec.c_api.signature import REAL_TYPES, check_enum
-from opsmith.spec.entries import Argument, Assign, PassName, Require, Step, When
+from opsmith.spec.entries import Argument, Assign, Require, Step, When
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
@@ -43,13 +44,13 @@ class _Term(NamedTuple):
 
 
 def read_steps(
-    node: Node, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
+    node: Node, spec: Spec, direction: Direction, arguments: tuple[Argument, ...]
 ) -> tuple[Step, ...]:
     # One byte for each character keeps Python's columns true.
     text = re.sub(r"[^\t\n -~]", "?", node.code())
     if len(re.findall(r"\w+|\S", text)) > limits.LINE_TOKENS:
         raise node.error(f"this block is longer than the limit of {limits.LINE_TOKENS:,} tokens")
-    reader = _Reader(node, text, spec, pass_name, arguments)
+    reader = _Reader(node, text, spec, direction, arguments)
     try:
         with warnings.catch_warnings(action="ignore"):
             return reader.steps(ast.parse(text).body)
@@ -62,12 +63,12 @@ def read_steps(
 
 class _Reader:
     def __init__(
-        self, node: Node, text: str, spec: Spec, pass_name: PassName, arguments: tuple[Argument, ...]
+        self, node: Node, text: str, spec: Spec, direction: Direction, arguments: tuple[Argument, ...]
     ) -> None:
         self.node = node
         self.text = text
         self.spec = spec
-        self.pass_name = pass_name
+        self.direction = direction
         self.types = {argument.name: kind for argument in arguments if (kind := _type_of(argument))}
         self.enumerators = {name: enum for enum, names in enums().items() for name in names}
         self.depth = 0
@@ -113,11 +114,11 @@ class _Reader:
         if not isinstance(target, ast.Name):
             raise self.error(target, "expected the name of one of the op's tensors, params or modes")
 
-        name, tensors = target.id, all_pass_tensors(self.spec, self.pass_name).names
+        name, tensors = target.id, all_pass_tensors(self.spec, self.direction).names
         if name in tensors:
             if not (isinstance(value, ast.Constant) and value.value is None):
                 return Assign(name, self._typed(value, "tensor").code)
-            if not may_be_left_out(self.spec, self.pass_name, name):
+            if not may_be_left_out(self.spec, self.direction, name):
                 raise self.error(value, f"{quoted(name)} cannot be left out", "give that input a `default`")
             return Assign(name, None)
         for param in self.spec.params:
@@ -136,11 +137,11 @@ class _Reader:
                 check_enum(mode, enum, partial(self.error, value))
                 return Assign(name, code, enum=enum)
         known = [*tensors, *(p.name for p in self.spec.params), *(m.name for m in self.spec.modes)]
-        cause = f"the {self.pass_name} has no tensor, param or mode {quoted(name)}"
+        cause = f"the {self.direction} has no tensor, param or mode {quoted(name)}"
         raise self.error(target, cause, suggestion(name, known))
 
     def _assign_factor(self, target: ast.Attribute, name: str, value: ast.expr) -> Assign:
-        if name not in self.spec.blend or name not in all_pass_tensors(self.spec, self.pass_name).results:
+        if name not in self.spec.blend or name not in all_pass_tensors(self.spec, self.direction).results:
             raise self.error(target, f"{quoted(name)} is not a blended result", "list it under `blend`")
         if target.attr not in _FACTORS:
             raise self.error(

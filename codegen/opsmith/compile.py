@@ -1,0 +1,52 @@
+"""The compiler, from parsed specs to the text of the generated tree.
+
+    spec -> derive -> verify -> plan -> render
+
+A pass is a program: a `Variant` whose statements lead from its inputs to its results. Planning treats the
+forward and the backward alike.
+"""
+
+from collections.abc import Sequence
+
+from opsmith.derive import stabilised, vjp
+from opsmith.plan.graph import lower
+from opsmith.plan.logsumexp import with_lost_digits
+from opsmith.plan.model import OpPlan, VariantPlan
+from opsmith.plan.planner import plan_pass
+from opsmith.plan.tuning import Tuning
+from opsmith.render.c_api.prefix import Prefix
+from opsmith.render.project import render_project
+from opsmith.signature import Direction
+from opsmith.spec.model import Documented, Spec, Variant
+from opsmith.verify import proved_formula
+
+
+def compile_specs(
+    specs: Sequence[Spec], prefix: str | None = None, tuning: Tuning | None = None, copy_runtime: bool = True
+) -> dict[str, str]:
+    """Each generated file's text by its path."""
+    renaming = None if prefix is None else Prefix(prefix)
+    plans = [plan_op(spec) for spec in sorted(specs, key=lambda spec: spec.name)]
+    return render_project(plans, renaming, tuning, copy_runtime)
+
+
+def plan_op(spec: Spec) -> OpPlan:
+    return OpPlan(spec, tuple(plan_variant(spec, variant) for variant in spec.variants))
+
+
+def plan_variant(spec: Spec, variant: Variant) -> VariantPlan:
+    return _plan(spec, variant, proved_formula(variant))
+
+
+def check_limits(spec: Spec, variant: Variant) -> None:
+    """Refuses an op whose kernels would not fit. A formula marked `use` counts as it stands, unproved."""
+    _plan(spec, variant, variant.used_formula)
+
+
+def _plan(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
+    forward = stabilised(variant)
+    backward = with_lost_digits(forward, vjp(variant, formula))
+    passes: dict[Direction, Variant] = {"forward": forward, "backward": backward}
+    return VariantPlan(
+        variant, {name: plan_pass(lower(spec, variant, each)) for name, each in passes.items()}
+    )

@@ -1,0 +1,138 @@
+"""Walks the table of forms through every evaluator and printer. The right values are PyTorch's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import sympy
+import torch
+from numpy.testing import assert_allclose
+
+import opsmith
+from opsmith.bench import torch_reference
+from opsmith.check.reference import Reference
+from opsmith.derive import derive
+from opsmith.ir import forms
+from opsmith.ir.expr import axes_of
+from opsmith.spec import parse_spec
+from support.statements import run_derivation
+from support.walks import assert_explained, assert_printed, assert_verified
+
+SIZES = {"row": 4, "pair": 5, "side": 2}
+HEAD = """\
+op: sample
+axes: {row: "x.shape[:1]", col: {run: "x.shape[1:]", split: [pair, side = 2]}}
+inputs: {x: [row, col], k: {axes: [row], dtype: int64}}
+"""
+# Ties and zeros, in no, one and several places of a row, and indices on either side of the axis.
+X = torch.tensor(
+    [
+        [0.5, -1.5, 2, 0.75, -1, 1.25, 3, -2, 0.25, 1.5],
+        [0, 1.5, 2, -0.5, 2, 0, -1, 2.5, 0.5, 1],
+        [0, 0, 0, -2, -1, 0, -3, -2, 1.5, 0],
+        [-1, -1, -1, -1, -2, -1, -0.5, -1, -1, -3],
+    ],
+    dtype=torch.float64,
+).reshape(4, 5, 2)
+K = torch.tensor([3, -1, 0, 5]).reshape(4, 1, 1)
+DY = torch.arange(-12.0, 28, dtype=torch.float64).reshape(X.shape) / 8
+
+# Each form along an axis that kernels sweep and along one that they write out, where it takes both.
+SAMPLES = {
+    "Sum(x, pair)": lambda x: x.sum(1, True),
+    "Sum(x, pair, side)": lambda x: x.sum((1, 2), True),
+    "MaxOver(x, pair)": lambda x: x.amax(1, True),
+    "MaxOver(x, pair, side)": lambda x: x.amax((1, 2), True),
+    "At(x, pair, k)": lambda x: torch.where((K >= 0) & (K < 5), x.take_along_dim(K.clamp(0, 4), 1), 0),
+    "At(x, side, 1)": lambda x: x[..., 1:],
+    "Partner(x, side)": lambda x: x.flip(2),
+}
+every_sample = pytest.mark.parametrize("text", SAMPLES)
+
+
+def spec_of(text):
+    return parse_spec(f"{HEAD}outputs: {{y: [row, col]}}\nforward: y = {text}")
+
+
+def right_values(function):
+    x = X.clone().requires_grad_()
+    y = function(x).expand(X.shape)
+    return {"y": y.detach(), "dx": torch.autograd.grad(y, x, DY)[0]}
+
+
+def assert_right(text, found, tolerance=1e-12):
+    for name, right in right_values(SAMPLES[text]).items():
+        value = np.asarray(found[name], float).reshape(X.shape)
+        assert_allclose(value, right, rtol=tolerance, atol=tolerance, err_msg=f"{text} {name}")
+
+
+def test_every_form_is_in_the_table_and_has_a_sample():
+    classes = [c for c in vars(forms).values() if isinstance(c, type) and issubclass(c, forms.Form)]
+    assert {c for c in classes if "spelling" in vars(c)} == set(forms.FORMS)
+    assert {form.spelling for form in forms.FORMS} == {text.partition("(")[0] for text in SAMPLES}
+
+
+@every_sample
+def test_its_text_and_its_axes(text):
+    (variant,) = spec_of(text).variants
+    expr = variant.forward[0].expr
+    assert_printed(expr, text)
+    varying = {loop for loop, size in zip(SIZES, SAMPLES[text](X).shape, strict=True) if size > 1}
+    assert axes_of(expr, variant.scope) == varying
+
+
+@every_sample
+def test_the_derived_backward_in_pytorch(text):
+    assert_right(text, run_derivation(derive(spec_of(text).variants[0]), {"x": X, "k": K, "dy": DY}, SIZES))
+
+
+@every_sample
+def test_the_reference_of_opsmith_test(text):
+    inputs = {"x": X.flatten(1).numpy(), "k": K.flatten().numpy()}
+    reference = Reference(spec_of(text).variants[0], inputs, {}, "float64")
+    found = reference.forward() | reference.backward({"dy": DY.flatten(1).numpy()}, {})
+    assert_right(text, {name: result.value for name, result in found.items()})
+
+
+@every_sample
+def test_verify_and_explain(text):
+    assert_verified(spec_of(text))
+    assert_explained(spec_of(text))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5)])
+def test_the_kernels(dtype, tolerance):
+    """One op, with an output for each sample."""
+    names = {f"y{number}": text for number, text in enumerate(SAMPLES)}
+    outputs = ", ".join(f"{name}: [row, col]" for name in names)
+    lines = "; ".join(f"{name} = {text}" for name, text in names.items())
+    op = opsmith.load(parse_spec(f"{HEAD}outputs: {{{outputs}}}\nforward: {lines}"))
+    x, dy, k = X.flatten(1).numpy().astype(dtype), DY.flatten(1).numpy().astype(dtype), K.flatten().numpy()
+    results = op.forward(x, k)
+    for name, text in names.items():
+        gradients = op.backward(*(dy * (other == name) for other in names), x=x, k=k)
+        assert_right(text, {"y": getattr(results, name), "dx": gradients.dx}, tolerance)
+
+
+def test_a_new_form_is_differentiated_by_its_adjoint_alone(monkeypatch):
+    """A running sum, whose adjoint is the same form run backwards."""
+
+    class Scan(forms.Form):
+        removes_axes = False
+
+    class Backwards(Scan): ...
+
+    class Forwards(Scan):
+        def adjoint(self):
+            return Backwards(forms.UPSTREAM, self.args[1])
+
+    scans = {
+        Forwards: lambda x, *_, **__: x.cumsum(1),
+        Backwards: lambda x, *_, **__: x.flip(1).cumsum(1).flip(1),
+    }
+    monkeypatch.setattr(torch_reference, "REDUCTIONS", torch_reference.REDUCTIONS | scans)
+    (variant,) = spec_of("x").variants
+    x, pair = sympy.symbols("x pair")
+    variant = replace(variant, forward=(replace(variant.forward[0], expr=x * Forwards(x**2, pair)),))
+    found = run_derivation(derive(variant), {"x": X, "k": K, "dy": DY}, SIZES)
+    torch.testing.assert_close(found["dx"], right_values(lambda x: x * (x**2).cumsum(1))["dx"])

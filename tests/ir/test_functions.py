@@ -1,0 +1,134 @@
+"""Walks the table of scalar functions through every evaluator and printer.
+
+The right values are SymPy's, and the right slopes are their differences at 40 digits.
+"""
+
+from functools import cache
+from itertools import cycle, islice, product
+
+import numpy as np
+import pytest
+import sympy
+import torch
+from numpy.testing import assert_allclose
+
+import opsmith
+from opsmith.check.reference import Reference
+from opsmith.derive import derive
+from opsmith.ir import functions
+from opsmith.ir.functions import FUNCTIONS
+from opsmith.spec import parse_spec
+from opsmith.spec.interop import to_sympy
+from support.small_specs import spec_text
+from support.statements import run_derivation
+from support.walks import assert_explained, assert_printed, assert_verified
+
+NAMES = ("x", "z")
+CANDIDATES = [sympy.Rational(n, 16) for n in (-41, -9, 3, 13, 27)]
+COLUMNS = len(CANDIDATES) ** len(NAMES)
+TABLE = list(FUNCTIONS.values())
+every_function = pytest.mark.parametrize("function", TABLE, ids=lambda function: function.spellings[0])
+
+
+def call(function, spelling=None):
+    return f"{spelling or function.spellings[0]}({', '.join(NAMES[: len(function.arguments)])})"
+
+
+def spec_of(function):
+    return parse_spec(spec_text(f"y = {call(function)}"))
+
+
+def exact(function, point):
+    return function.in_sympy(*point).evalf(40)
+
+
+@cache
+def samples(function):
+    """A row of arguments at which it has a value, with `y` and the gradients for a `dy` of 1."""
+    points = [p for p in product(CANDIDATES, repeat=len(function.arguments)) if exact(function, p).is_real]
+    step, rows = sympy.Rational(1, 10**15), []
+    for point in points:
+        row = dict(zip(NAMES, point, strict=False)) | {"y": exact(function, point), "dy": 1}
+        for at, name in enumerate(NAMES[: len(point)]):
+            below, above = ([*point[:at], point[at] + h, *point[at + 1 :]] for h in (-step, step))
+            row[f"d{name}"] = (exact(function, above) - exact(function, below)) / (2 * step)
+        rows.append(row)
+    return {name: np.array([[float(row[name]) for row in islice(cycle(rows), COLUMNS)]]) for name in rows[0]}
+
+
+def picked(function, *names):
+    return {name: value for name, value in samples(function).items() if name in names}
+
+
+def assert_right(function, found, tolerance=1e-12):
+    for name, right in picked(function, "y", "dx", "dz").items():
+        assert_allclose(
+            found[name], right, rtol=tolerance, atol=tolerance, err_msg=f"{call(function)} {name}"
+        )
+
+
+def test_every_node_has_a_record():
+    assert set(functions._Node.__subclasses__()) <= set(FUNCTIONS)
+
+
+@every_function
+def test_each_spelling_parses_and_the_first_is_printed(function):
+    for spelling in function.spellings:
+        (line,) = parse_spec(spec_text(f"y = {call(function, spelling)}")).variants[0].forward
+        assert type(line.expr) is function.node
+        assert_printed(line.expr, call(function))
+
+
+@every_function
+def test_what_the_record_claims(function):
+    arguments, y = list(picked(function, *NAMES).values()), samples(function)["y"]
+    assert_allclose(np.vectorize(function.in_floats)(*arguments), y, rtol=1e-12)
+    assert not function.is_positive or (y > 0).all()
+    assert not function.is_increasing or (samples(function)["dx"] > 0).all()
+    for point in product(CANDIDATES, repeat=len(arguments)):
+        value = exact(function, point)
+        inside = function.domain is None or in_floats(function.domain(*point)) > 0
+        assert bool(value.is_real) == bool(inside)
+        if inside and function.inverse:
+            assert in_floats(function.inverse(value)) == pytest.approx(point[0])
+        for factor, equal in function.from_result(*point, value) if inside and function.from_result else ():
+            assert in_floats(factor) == pytest.approx(in_floats(equal))
+
+
+def in_floats(expr):
+    return float(to_sympy(expr))
+
+
+@every_function
+def test_the_derived_backward_in_pytorch(function):
+    given = {name: torch.tensor(value) for name, value in picked(function, *NAMES, "dy").items()}
+    derivation = derive(spec_of(function).variants[0])
+    assert_right(function, run_derivation(derivation, given, {"row": 1, "col": COLUMNS}))
+
+
+@every_function
+def test_the_reference_of_opsmith_test(function):
+    reference = Reference(spec_of(function).variants[0], picked(function, *NAMES), {}, "float64")
+    found = reference.forward() | reference.backward(picked(function, "dy"), {})
+    assert_right(function, {name: result.value.astype(float) for name, result in found.items()})
+
+
+@every_function
+def test_verify_and_explain(function):
+    assert_verified(spec_of(function))
+    assert_explained(spec_of(function))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5), ("float16", 2e-3)])
+def test_the_kernels(dtype, tolerance):
+    """One op, with a row for each function."""
+    branches = "".join(f"({call(function)}, row == {row}), " for row, function in enumerate(TABLE))
+    op = opsmith.load(parse_spec(spec_text(f"y = Piecewise({branches}(0, True))")))
+    x, z, dy = (
+        np.concatenate([samples(f).get(name, samples(f)["x"]) for f in TABLE]).astype(dtype)
+        for name in (*NAMES, "dy")
+    )
+    gradients = op.backward(dy, x=x, z=z)
+    found = {"y": op.forward(x, z).y, "dx": gradients.dx, "dz": gradients.dz}
+    for row, function in enumerate(TABLE):
+        assert_right(function, {name: value[row : row + 1] for name, value in found.items()}, tolerance)
