@@ -18,15 +18,15 @@ bool same_axes(const TensorRule& a, const TensorRule& b, bool same_parts) {
 
 // Strides without gaps: row-major, or with the dimensions in the order in which `model` has them.
 void set_strides(Dimensions& dims, const TensorArgument* model) {
-    std::vector<int> order, telling;
+    std::vector<int> order, movable;
     for (int i = 0; i < static_cast<int>(dims.size()); ++i) {
         order.push_back(i);
-        if (model && model->dims[i] > 1 && model->strides[i] != 0) telling.push_back(i);
+        if (model && model->dims[i] > 1 && model->strides[i] != 0) movable.push_back(i);
     }
-    std::vector<int> by_stride = telling;
-    std::stable_sort(by_stride.begin(), by_stride.end(),
-                     [&](int a, int b) { return std::abs(model->strides[a]) > std::abs(model->strides[b]); });
-    for (size_t i = 0; i < telling.size(); ++i) order[telling[i]] = by_stride[i];
+    std::vector<int> by_stride = movable;
+    const auto key = [&](int i) { return std::pair(-std::abs(model->strides[i]), i); };
+    std::sort(by_stride.begin(), by_stride.end(), [&](int a, int b) { return key(a) < key(b); });
+    for (size_t i = 0; i < movable.size(); ++i) order[movable[i]] = by_stride[i];
     int64_t step = 1;
     for (auto i = order.rbegin(); i != order.rend(); ++i) {
         dims[*i].stride = step;
