@@ -9,7 +9,7 @@ from opsmith.derive import derive
 from opsmith.spec import load_specs
 from opsmith.verify import TIME_LIMIT
 from opsmith.verify.checker import check_formula
-from opsmith.verify.numeric.judge import Judge
+from opsmith.verify.numeric.comparison import Comparison
 from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
 from opsmith.verify.program import Program
@@ -58,10 +58,10 @@ def test_mutants_of_the_catalogue():
     counts = Counter()
     for kind, variant, mutant, changed in differing_mutants(catalogue_variants(), for_each_kind=4):
         counts[kind] += 1
-        search = Search(Judge(Space(assert_prover_declines(variant, mutant, changed))), changed)
+        search = Search(Comparison(Space(assert_prover_declines(variant, mutant, changed))), changed)
         search.at_random()
         # A refuted formula is `wrong`; only the rest need the whole checker to reach a verdict.
-        if search.standing:
+        if search.unrefuted:
             assert_caught(variant, mutant, changed)
     print(counts.total(), counts)
     assert counts.total() >= 500

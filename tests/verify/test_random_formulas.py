@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 
 from opsmith.errors import SpecError
-from opsmith.verify import verify_variant, wording
+from opsmith.verify import counterexample, verify_variant
 from support.random_formulas import LANDMARKS, RandomFormula
 from support.small_specs import variant_of
 from support.text_oracle import AXES, Oracle, Point, TooLarge
@@ -96,7 +96,7 @@ def outcome(seed):
 
 def test_random_formulas(monkeypatch):
     # A counterexample is tried at its exact values, and not at the nearest floats.
-    monkeypatch.setattr(wording, "_number", lambda value: value)
+    monkeypatch.setattr(counterexample, "_number", lambda value: value)
     counts = Counter(map(outcome, SEEDS))
     print(counts.total(), counts)
     assert min(counts["proved"], counts["wrong"]) >= len(SEEDS) // 5

@@ -1,11 +1,13 @@
 """The four verdicts, on formulas that the catalogue does not have."""
 
 import pytest
+import sympy
 
 from opsmith.derive import derive
 from opsmith.spec import parse_spec
 from opsmith.verify import checker, verify_spec, verify_variant
 from opsmith.verify.program import Program
+from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.prover import find_gap
 from support.formulas import RIGHT, WRONG, WRONG_AT_A_KINK
 from support.small_specs import variant_of
@@ -96,6 +98,15 @@ def test_identity_beyond_the_prover_only_agrees():
     (finding,) = findings(variant_of("y = x*Abs(z)", "dx = dy*Min(Abs(z), exp(Abs(z)))"))
     assert finding.verdict == "agrees"
     assert "not proved" in finding.reason
+
+
+def test_function_without_a_rule_is_opaque_to_the_prover(monkeypatch):
+    monkeypatch.delitem(functions.RULES, sympy.erf)
+    slope = "dx = 4*dy*exp(-x**2)/sqrt(pi)*{}".format
+    assert gaps(variant_of("y = erf(x)**2", slope("erf(2*x - x)"))) == [None]
+    (finding,) = findings(variant_of("y = erf(x)**2", slope("erf(x + 1)")))
+    assert finding.verdict == "wrong"
+    assert finding.difference.has(sympy.erf(sympy.Symbol("x") + 1))
 
 
 def test_forward_without_a_domain_is_undecided():

@@ -4,9 +4,10 @@ import pytest
 import sympy
 
 from opsmith.verify import verify_variant
-from support.formulas import ENTROPY, LAYER_NORM, LOG_SOFTMAX, ONE_HOT, RELU, SOFTMAX
+from support.formulas import ENTROPY, GELU_TANH, LAYER_NORM, LOG_SOFTMAX, ONE_HOT, RELU, SOFTMAX
 from support.small_specs import variant_of
 
+GELU_SLOPE = "dx = dy*(0.5*(1 + tanh(u)) + 0.5*x*(1 - tanh(u)**2)*{})".format
 NORM_GRADIENT = "g = dy*w; dx = {}*(g - Mean(g, col) - u*Mean(g*u, col))".format
 
 
@@ -55,6 +56,26 @@ def test_sound_formula_gets_no_warning(forward, formula):
 )
 def test_params_for_which_a_wrong_formula_holds(forward, formula, conditions):
     assert finding_on(forward, formula).holds_for == conditions
+
+
+@pytest.mark.parametrize(
+    ("forward", "formula", "constants"),
+    [
+        (GELU_TANH, GELU_SLOPE("0.7978845608*(1 + 0.134145*x*x)"), "0.7978845608"),
+        (GELU_TANH, GELU_SLOPE("(0.797885 + 0.1070322243*x*x)"), "0.1070322243 and 0.797885"),
+        ("y = erf(x)", "dx = 2*dy*exp(-x**2)/1.7724539", "1.7724539"),
+        ("y = x*1.4142135", "dx = dy*sqrt(2)", "1.4142135"),
+        ("y = x/3", "dx = 0.333*dy", "0.333"),
+        (GELU_TANH, GELU_SLOPE("0.7978845608*(1 + 0.044715*x*x)"), None),
+        ("y = x/3", "dx = 0.343*dy", None),
+        ("y = x/3", "dx = 0.3333333*dy*(x < 500)", None),
+        ("y = x/3", "dx = 0.3333333*dy + 0*log(x)", None),
+    ],
+)
+def test_formula_that_fails_only_by_a_rounded_constant_is_told_so(forward, formula, constants):
+    finding = finding_on(forward, formula)
+    told = (f"wrong only by a rounded constant: write {constants} exactly",)
+    assert (finding.verdict, finding.warnings) == ("wrong", told if constants else ())
 
 
 def test_short_difference_is_shown():

@@ -45,7 +45,7 @@ def command(
     for variant, given in jobs:
         found = verify_variant(variant, given, time_limit=time_limit)
         findings += found
-        for line in () if as_json else reports.as_lines(found, strict):
+        for line in () if as_json else reports.as_lines(found):
             print(line, flush=True)
     print(reports.as_json(findings) if as_json else reports.summary(findings, strict))
     if junit:

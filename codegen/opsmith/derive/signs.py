@@ -1,26 +1,18 @@
 """Which signs an expression can have, given the params' assumptions and the branch that is taken."""
 
-from collections.abc import Iterable, Mapping
-from functools import reduce
-from itertools import product
+from collections.abc import Mapping
 
-from sympy import Dummy, Expr, S
+from sympy import Expr, S
 
 from opsmith.derive.graph import Graph
 from opsmith.derive.terms import Guard, guard
 from opsmith.ir import expr as node
 from opsmith.ir.algebra import flat_sum, ungroup
 from opsmith.ir.folding import HOLDS_AT, sign_of
-from opsmith.ir.forms import Read, Reduce
-from opsmith.ir.functions import FUNCTIONS
-
-Signs = frozenset[int]
-ANY: Signs = frozenset([-1, 0, 1])
-POSITIVE: Signs = frozenset([1])
-NONNEGATIVE: Signs = frozenset([0, 1])
+from opsmith.ir.forms import Form
+from opsmith.ir.signs import ANY, ASSUMED, Signs, of_node
 
 NAMES_LOOKED_THROUGH = 24
-_ASSUMED = {"positive": POSITIVE, "nonnegative": NONNEGATIVE, None: ANY}
 
 
 def signs_of(expr: Expr, graph: Graph, given: tuple[Guard, ...] = (), above: Expr = S.Zero) -> Signs:
@@ -56,7 +48,7 @@ def sign_test(value: Expr, pivot: Expr, accepted: Signs, rejected: Signs) -> Exp
 class _Analysis:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.assumed = {param.name: _ASSUMED[param.assume] for param in graph.variant.params}
+        self.assumed = {param.name: ASSUMED[param.assume] for param in graph.variant.params}
         self.names_left = NAMES_LOOKED_THROUGH
 
     def assuming(self, known: Guard, facts: Mapping[Expr, Signs]) -> Mapping[Expr, Signs]:
@@ -83,18 +75,8 @@ class _Analysis:
             return frozenset([sign_of(expr)])
         if expr.is_Symbol:
             return self._of_name(expr, facts)
-        if isinstance(expr, node.Size):
-            return POSITIVE
-        if isinstance(expr, node.Condition | node.Uniform):
-            return NONNEGATIVE
-        if isinstance(expr, Reduce):
-            body = self.signs(expr.body, {})
-            return body | _of_operation(expr.monoid.combine(Dummy(), Dummy()), [body, body])
-        if expr.is_Pow:
-            return _power_signs(self.signs(expr.base, facts), expr.exp)
-        if expr.is_Add or expr.is_Mul or expr.func in FUNCTIONS:
-            return _of_operation(expr, (self.signs(argument, facts) for argument in expr.args))
-        return self.signs(expr.body, {}) | {0} if isinstance(expr, Read) else ANY
+        # What is known of the present index does not hold at the others.
+        return of_node(expr, lambda operand: self.signs(operand, {} if isinstance(expr, Form) else facts))
 
     def _of_name(self, name: Expr, facts: Mapping[Expr, Signs]) -> Signs:
         definition = self.graph.definition(name)
@@ -102,26 +84,3 @@ class _Analysis:
             return self.assumed.get(name.name, ANY)
         self.names_left -= 1
         return self.signs(definition, facts)
-
-
-def _power_signs(base: Signs, exponent: Expr) -> Signs:
-    if not exponent.is_Number:
-        return base if base == POSITIVE else ANY
-    signs = base if exponent.is_odd else frozenset(map(abs, base))
-    return signs - {0} if exponent < 0 else signs
-
-
-def _of_operation(operation: Expr, operands: Iterable[Signs]) -> Signs:
-    """The signs of a sum, a product or a function. Operands are looked at only if they matter."""
-    if operation.is_Mul:
-        return reduce(lambda left, right: frozenset(a * b for a, b in product(left, right)), operands)
-    if operation.is_Add:
-        terms = list(operands)
-        signs = frozenset[int]().union(*terms)
-        return ANY if signs >= {-1, 1} else signs if all(0 in term for term in terms) else signs - {0}
-    function = FUNCTIONS[operation.func]
-    if function.is_kinked:
-        return frozenset(int(function.in_floats(*signs)) for signs in product(*operands))
-    if function.is_increasing and function.in_sympy(S.Zero) == 0:
-        return next(iter(operands))
-    return POSITIVE if function.is_positive else ANY

@@ -13,24 +13,14 @@ JUMP = 0.5
 
 
 @dataclass(frozen=True)
-class Trace:
-    """`closed` marks the values at kinks, and `open` the limits there that are not taken."""
-
-    label: str
-    lines: list[list[Sample]]
-    closed: list[Sample]
-    open: list[Sample]
-
-
-@dataclass(frozen=True)
 class Chart:
-    width: int
-    height: int
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    function: Trace
-    derivative: Trace
+    function: Curve
+    derivative: Curve
     caption: str
+    width: int = WIDTH
+    height: int = HEIGHT
 
 
 def chart_of(plot: Plot) -> Chart:
@@ -41,24 +31,22 @@ def chart_of(plot: Plot) -> Chart:
         y = (high - sample[1]) / (high - low) * HEIGHT
         return round(x, 1), round(min(max(y, -HEIGHT), 2 * HEIGHT), 1)
 
-    def trace(curve: Curve) -> Trace:
-        lines = [list(map(placed, piece)) for piece in curve.pieces]
-        closed = list(map(placed, curve.at_kinks))
-        ends = [end for line in lines for end in (line[0], line[-1])]
-        limits = [(x, y) for x, y in ends for kink in closed if x == kink[0] and abs(y - kink[1]) > JUMP]
-        return Trace(curve.label, lines, closed, limits)
+    def drawn(curve: Curve) -> Curve:
+        pieces = tuple(tuple(map(placed, piece)) for piece in curve.pieces)
+        at_kinks = tuple(map(placed, curve.at_kinks))
+        ends = [end for piece in pieces for end in (piece[0], piece[-1])]
+        jumps = tuple(
+            (x, y) for x, y in ends for kink in at_kinks if x == kink[0] and abs(y - kink[1]) > JUMP
+        )
+        return Curve(curve.label, pieces, at_kinks, jumps)
 
     held = ", ".join(f"{name} = {value:g}" for name, value in plot.held.items())
-    caption = (
-        f"{plot.function.label} and its derivative against {plot.variable}{f', at {held}' if held else ''}."
-    )
+    caption = f"{plot.function.label} and its derivative against {plot.variable}{held and f', at {held}'}."
     return Chart(
-        WIDTH,
-        HEIGHT,
         [(placed((x, 0))[0], f"{x:g}") for x in _ticks(-plot.reach, plot.reach)],
         [(placed((0, y))[1], f"{y:g}") for y in _ticks(low, high)],
-        trace(plot.function),
-        trace(plot.derivative),
+        drawn(plot.function),
+        drawn(plot.derivative),
         caption + " A filled dot is the value at a kink." * bool(plot.derivative.at_kinks),
     )
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from sympy import Expr
 
 from opsmith.explain.plot import Plot
+from opsmith.verify import Finding
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,6 @@ Cell: TypeAlias = str | Expr | tuple[Equation, ...]
 
 
 @dataclass(frozen=True)
-class Paragraph:
-    text: str
-
-
-@dataclass(frozen=True)
-class Equations:
-    rows: tuple[Equation, ...]
-
-
-@dataclass(frozen=True)
 class Table:
     headers: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
@@ -45,47 +36,22 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """The verdict on one gradient. `remark` qualifies it, and `details` go beneath it."""
-
-    gradient: str
-    verdict: str
-    remark: str
-    details: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Formula:
+    """Each finding has a remark that qualifies its verdict."""
+
     title: str
     rows: tuple[Equation, ...]
-    judgements: tuple[Judgement, ...]
+    findings: tuple[tuple[Finding, str], ...]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    derived: Formula
-    documented: tuple[Formula, ...]
-
-
-Block = Paragraph | Equations | Table | Listing | Comparison | Plot
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: tuple[Block, ...]
-
-
-@dataclass(frozen=True)
-class Chapter:
-    """One variant. Its title is empty if the op has no modes."""
-
-    title: str
-    sections: tuple[Section, ...]
+# A string is a paragraph, and the formulas of a list stand side by side.
+Block = str | tuple[Equation, ...] | Table | Listing | list[Formula] | Plot
 
 
 @dataclass(frozen=True)
 class Document:
+    """A chapter for each variant, of sections by their titles. Without modes a chapter's title is empty."""
+
     title: str
     summary: str
-    chapters: tuple[Chapter, ...]
+    chapters: dict[str, dict[str, list[Block]]]

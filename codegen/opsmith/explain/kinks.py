@@ -32,7 +32,7 @@ def kinks_of(derivation: Derivation) -> Iterator[Kink]:
     graph = Graph(derivation.variant, derivation.forward)
     for step in reversed(derivation.steps):
         for left, right in dict.fromkeys(_boundaries(step.line.expr, graph)):
-            places = {side: _Place(left, right, side, graph) for side in SIDES}
+            places = {side: _Side(left, right, side, graph) for side in SIDES}
             updates = tuple(
                 tuple(update for update in map(place.line, step.updates) if update.expr != 0)
                 for place in places.values()
@@ -51,7 +51,7 @@ def _boundaries(expr: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Side:
     left: Expr
     right: Expr
     side: int

@@ -2,8 +2,7 @@
 
 import html
 import unicodedata
-from collections.abc import Sequence
-from typing import Protocol
+from typing import ClassVar
 
 # Each operator as a character and as LaTeX.
 OPERATORS = {
@@ -24,13 +23,22 @@ OPERATORS = {
     "sum": ("∑", r"\sum"),
     "oo": ("∞", r"\infty"),
 }
+# Each layout in MathML and in LaTeX, with %s for its parts.
+_LAYOUTS = {
+    "number": ("<mn>%s</mn>", "%s"),
+    "operator": ("<mo>%s</mo>", "%s"),
+    "fraction": ("<mfrac>%s%s</mfrac>", r"\frac{%s}{%s}"),
+    "power": ("<msup>%s%s</msup>", "{%s}^{%s}"),
+    "root": ("<msqrt>%s</msqrt>", r"\sqrt{%s}"),
+    "under": ("<munder>%s%s</munder>", r"\mathop{%s}_{%s}"),
+    "case": ("<mtr><mtd>%s</mtd><mtd>%s</mtd></mtr>", r"%s & %s"),
+    "above": ("%s%s", r"%s \\{} %s"),
+    "cases": ("<mrow><mo>{</mo><mtable>%s</mtable></mrow>", r"\begin{cases} %s \end{cases}"),
+}
 # Unicode spells lambda without its b, and LaTeX has no omicron.
 _GREEK = {
     unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"): letter
-    for letter in map(
-        chr, range(ord("\N{GREEK SMALL LETTER ALPHA}"), ord("\N{GREEK SMALL LETTER OMEGA}") + 1)
-    )
-    if letter != "\N{GREEK SMALL LETTER OMICRON}"
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 _GREEK_NAMES = {letter: name for name, letter in _GREEK.items()}
 _LATEX_ESCAPES = {
@@ -42,32 +50,24 @@ _LATEX_ESCAPES = {
 }
 
 
-class Notation(Protocol):
-    def name(self, name: str) -> str: ...
-    def number(self, digits: str) -> str: ...
-    def word(self, text: str) -> str: ...
-    def operator(self, sign: str) -> str: ...
-    def row(self, *parts: str) -> str: ...
-    def fenced(self, inner: str, fences: str = "()") -> str: ...
-    def fraction(self, above: str, below: str) -> str: ...
-    def power(self, base: str, exponent: str) -> str: ...
-    def root(self, inner: str) -> str: ...
-    def under(self, operator: str, below: str) -> str: ...
-    def cases(self, rows: Sequence[tuple[str, str]]) -> str: ...
+class _Tabulated:
+    column: ClassVar[int]
+
+    def __call__(self, layout: str, *parts: str) -> str:
+        return _LAYOUTS[layout][self.column] % parts
+
+    def operator(self, sign: str) -> str:
+        return self("operator", OPERATORS[sign][self.column])
 
 
-class MathMl:
+class MathMl(_Tabulated):
+    column = 0
+
     def name(self, name: str) -> str:
         return f"<mi>{html.escape(_GREEK.get(name, name))}</mi>"
 
-    def number(self, digits: str) -> str:
-        return f"<mn>{digits}</mn>"
-
     def word(self, text: str) -> str:
         return f"<mtext>{html.escape(text).replace(' ', '&#160;')}</mtext>"
-
-    def operator(self, sign: str) -> str:
-        return f"<mo>{OPERATORS[sign][0]}</mo>"
 
     def row(self, *parts: str) -> str:
         return f"<mrow>{''.join(parts)}</mrow>"
@@ -77,37 +77,17 @@ class MathMl:
         stretchy = f'stretchy="{str(is_tall).lower()}"'
         return self.row(f"<mo {stretchy}>{fences[0]}</mo>", inner, f"<mo {stretchy}>{fences[1]}</mo>")
 
-    def fraction(self, above: str, below: str) -> str:
-        return f"<mfrac>{above}{below}</mfrac>"
 
-    def power(self, base: str, exponent: str) -> str:
-        return f"<msup>{base}{exponent}</msup>"
+class Latex(_Tabulated):
+    column = 1
 
-    def root(self, inner: str) -> str:
-        return f"<msqrt>{inner}</msqrt>"
-
-    def under(self, operator: str, below: str) -> str:
-        return f"<munder>{operator}{below}</munder>"
-
-    def cases(self, rows: Sequence[tuple[str, str]]) -> str:
-        cells = "".join(f"<mtr><mtd>{value}</mtd><mtd>{when}</mtd></mtr>" for value, when in rows)
-        return self.row("<mo>{</mo>", f"<mtable>{cells}</mtable>")
-
-
-class Latex:
     def name(self, name: str) -> str:
         if _GREEK_NAMES.get(name, name) in _GREEK:
             return f"\\{_GREEK_NAMES.get(name, name)}"
         return name if len(name) == 1 and name.isascii() and name.isalpha() else self.word(name)
 
-    def number(self, digits: str) -> str:
-        return digits
-
     def word(self, text: str) -> str:
         return rf"\text{{{latex_text(text)}}}"
-
-    def operator(self, sign: str) -> str:
-        return OPERATORS[sign][1]
 
     def row(self, *parts: str) -> str:
         return " ".join(parts)
@@ -115,22 +95,8 @@ class Latex:
     def fenced(self, inner: str, fences: str = "()") -> str:
         return rf"{{\left{fences[0]}{inner}\right{fences[1]}}}"
 
-    def fraction(self, above: str, below: str) -> str:
-        return rf"\frac{{{above}}}{{{below}}}"
 
-    def power(self, base: str, exponent: str) -> str:
-        return f"{{{base}}}^{{{exponent}}}"
-
-    def root(self, inner: str) -> str:
-        return rf"\sqrt{{{inner}}}"
-
-    def under(self, operator: str, below: str) -> str:
-        return rf"\mathop{{{operator}}}_{{{below}}}"
-
-    def cases(self, rows: Sequence[tuple[str, str]]) -> str:
-        return (
-            r"\begin{cases} " + r" \\{} ".join(f"{value} & {when}" for value, when in rows) + r" \end{cases}"
-        )
+Notation = MathMl | Latex
 
 
 def latex_text(text: str) -> str:

@@ -1,19 +1,19 @@
 """A pointwise op's function and derivative as curves, computed from the forward and the derived backward."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby, islice, pairwise
 
-from sympy import Symbol
+from sympy import Expr, Symbol
 
 from opsmith.derive import Derivation
 from opsmith.ir.forms import Form
 from opsmith.spec.model import Param, Tensor, gradient_name
 from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
 from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
-from opsmith.verify.numeric.points import Point
+from opsmith.verify.numeric.points import Point, Values
 from opsmith.verify.numeric.roots import Line
 from opsmith.verify.program import DERIVED, Program
 
@@ -31,11 +31,12 @@ WITHOUT_A_DEFAULT = Fraction(1, 2)
 
 @dataclass(frozen=True)
 class Curve:
-    """`pieces` are the smooth stretches, and `at_kinks` the values between them."""
+    """`pieces` are smooth, `at_kinks` the values between them, and `jumps` the limits not taken."""
 
     label: str
     pieces: tuple[tuple[Sample, ...], ...]
     at_kinks: tuple[Sample, ...]
+    jumps: tuple[Sample, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def plots_of(derivation: Derivation, chosen: Mapping[str, Fraction]) -> list[Plo
         return []
     program = Program.of(variant, derivation.backward)
     plots = (
-        _Slice(program, output, name, chosen).plot()
+        _Sampler(program, output, name, chosen).plot()
         for output in variant.upstream
         for name in variant.wrt
         if variant.scope[name] == variant.scope[output] and Symbol(name) in program.nodes([Symbol(output)])
@@ -64,7 +65,7 @@ def plots_of(derivation: Derivation, chosen: Mapping[str, Fraction]) -> list[Plo
     return list(islice((plot for plot in plots if plot.function.pieces), MOST_PLOTS))
 
 
-class _Slice:
+class _Sampler:
     """One element of one output, as a function of one input."""
 
     def __init__(self, program: Program, output: str, variable: str, chosen: Mapping[str, Fraction]) -> None:
@@ -84,44 +85,35 @@ class _Slice:
 
     def plot(self) -> Plot:
         grid = [Fraction(k, 2) for k in range(-2 * FARTHEST_KINK, 2 * FARTHEST_KINK + 1)]
-        kinks = Line(self._margins, BITS, is_integer=False).roots(grid) if self.branches else []
+        kinks = Line(lambda x: self._evaluated(x, self.branches), BITS, is_integer=False).roots(grid)
         reach = max([REACH, *(math.ceil(1.25 * abs(kink)) for kink in kinks)])
         function = self._curve(self.output, self.output, kinks, reach)
         gradient = DERIVED + gradient_name(self.variable)
         derivative = self._curve(f"∂{self.output}/∂{self.variable}", gradient, kinks, reach)
         return Plot(self.variable, reach, function, derivative, self.held)
 
-    def _at(self, position: Fraction) -> Evaluation:
+    def _evaluated(self, position: Fraction, nodes: list[Expr]) -> list[Real]:
         ones = dict.fromkeys(self.program.variant.loops, 1)
-        values = {name: (value,) for name, value in (self.values | {self.variable: position}).items()}
-        return Evaluation(self.program, Point(ones, ones, values), Arithmetic(BITS))
-
-    def _margins(self, position: Fraction) -> list[Real]:
-        evaluation = self._at(position)
+        values: Values = {name: (value,) for name, value in (self.values | {self.variable: position}).items()}
+        at = Evaluation(self.program, Point(ones, dict.fromkeys(ones, (0,)), values), Arithmetic(BITS))
         try:
-            return [evaluation.margin(branch).items[0] for branch in self.branches]
+            return [at.margin(node).items[0] for node in nodes]
         except OutOfRange:
-            return [NAN] * len(self.branches)
+            return [NAN] * len(nodes)
 
     def _sample(self, name: str, position: Fraction) -> Sample:
-        evaluation = self._at(position)
-        try:
-            is_defined = math.isfinite(to_float(evaluation.tensor(self.output)[0]))
-            return float(position), to_float(
-                evaluation.value(Symbol(name)).items[0]
-            ) if is_defined else math.nan
-        except OutOfRange:
-            return float(position), math.nan
+        output, value = map(to_float, self._evaluated(position, [Symbol(self.output), Symbol(name)]))
+        return float(position), value if math.isfinite(output) else math.nan
 
     def _curve(self, label: str, name: str, kinks: list[Fraction], reach: int) -> Curve:
         grid = [Fraction(reach * (2 * k - SAMPLES), SAMPLES) for k in range(SAMPLES + 1)]
         pieces: list[tuple[Sample, ...]] = []
         for start, stop in pairwise([grid[0], *kinks, grid[-1]]):
             positions = [start + BESIDE_A_KINK, *(x for x in grid if start < x < stop), stop - BESIDE_A_KINK]
-            pieces += _finite_runs([self._sample(name, position) for position in positions])
-        at_kinks = [self._sample(name, kink) for kink in kinks]
-        return Curve(label, tuple(pieces), tuple(sample for sample in at_kinks if math.isfinite(sample[1])))
+            runs = groupby((self._sample(name, position) for position in positions), _is_finite)
+            pieces += [tuple(run) for is_finite, run in runs if is_finite]
+        return Curve(label, tuple(pieces), tuple(filter(_is_finite, (self._sample(name, x) for x in kinks))))
 
 
-def _finite_runs(samples: list[Sample]) -> Iterator[tuple[Sample, ...]]:
-    return (tuple(run) for is_finite, run in groupby(samples, lambda s: math.isfinite(s[1])) if is_finite)
+def _is_finite(sample: Sample) -> bool:
+    return math.isfinite(sample[1])

@@ -6,6 +6,7 @@ format.
 
 import ast
 from enum import IntEnum
+from functools import partial, reduce
 
 from sympy import Expr, Symbol
 
@@ -82,9 +83,9 @@ class _Typesetter:
             case ast.Name(name):
                 return write.name(name.removeprefix(_MARK)), _Level.ATOM
             case ast.BinOp(above, ast.Div(), below):
-                return write.fraction(self._free(above), self._free(below)), _Level.FRACTION
+                return write("fraction", self._free(above), self._free(below)), _Level.FRACTION
             case ast.BinOp(base, ast.Pow(), exponent):
-                return write.power(self.at_least(_Level.ATOM, base), self._free(exponent)), _Level.FRACTION
+                return write("power", self.at_least(_Level.ATOM, base), self._free(exponent)), _Level.FRACTION
             case ast.BinOp(left, operation, right):
                 sign, level = _SIGNS[type(operation)]
                 # A leading minus needs no parentheses, but `a & b | c` reads better with them.
@@ -97,10 +98,14 @@ class _Typesetter:
                 first, second = (self.at_least(_Level.SUM, side) for side in (left, right))
                 return write.row(first, write.operator(_RELATIONS[type(relation)]), second), _Level.COMPARISON
             case ast.Call(ast.Name("Piecewise"), branches):
-                return write.cases(list(map(self._branch, branches))), _Level.CASES
+                return write(
+                    "cases", reduce(partial(write, "above"), map(self._branch, branches))
+                ), _Level.CASES
             case ast.Call(ast.Name(function), arguments):
                 return self._call(function, arguments)
-        return self._number(ast.unparse(node))
+            case ast.Constant():
+                return self._number(ast.unparse(node))
+        raise NotImplementedError(ast.unparse(node))
 
     def _number(self, text: str) -> tuple[str, _Level]:
         write = self.notation
@@ -108,29 +113,34 @@ class _Typesetter:
             return write.word(text.lower()), _Level.ATOM
         digits, _, exponent = text.partition("e")
         if not exponent:
-            return write.number(digits), _Level.ATOM
-        scale = write.power(write.number("10"), self._free(ast.parse(str(int(exponent)), mode="eval").body))
-        parts = [scale] if digits == "1" else [write.number(digits), write.operator("*"), scale]
+            return write("number", digits), _Level.ATOM
+        scale = write(
+            "power", write("number", "10"), self._free(ast.parse(str(int(exponent)), mode="eval").body)
+        )
+        parts = [scale] if digits == "1" else [write("number", digits), write.operator("*"), scale]
         return write.row(*parts), _Level.PRODUCT
 
-    def _branch(self, branch: ast.expr) -> tuple[str, str]:
+    def _branch(self, branch: ast.expr) -> str:
         write = self.notation
         value, condition = (part for part in ast.iter_child_nodes(branch) if isinstance(part, ast.expr))
-        if isinstance(condition, ast.Constant):
-            return self._free(value), write.word("otherwise")
-        return self._free(value), write.row(write.word("if "), self._free(condition))
+        when = write.row(write.word("if "), self._free(condition))
+        return write(
+            "case",
+            self._free(value),
+            write.word("otherwise") if isinstance(condition, ast.Constant) else when,
+        )
 
     def _call(self, function: str, arguments: list[ast.expr]) -> tuple[str, _Level]:
         write = self.notation
         first, *others = map(self._free, arguments)
         if function == "sqrt":
-            return write.root(first), _Level.FRACTION
+            return write("root", first), _Level.FRACTION
         if function == "Abs":
             return write.fenced(first, "||"), _Level.ATOM
         word = _WORDS[function]
         name = write.operator(word) if word in OPERATORS else write.word(word)
         if function in _REDUCTIONS:
-            return write.row(write.under(name, self._listed(others)), write.fenced(first)), _Level.FRACTION
+            return write.row(write("under", name, self._listed(others)), write.fenced(first)), _Level.FRACTION
         return write.row(name, write.fenced(self._listed([first, *others]))), _Level.ATOM
 
     def _listed(self, items: list[str]) -> str:

@@ -3,7 +3,6 @@
 The search runs on every formula, so no fault of the prover can yield `proved` against a counterexample.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,13 +12,13 @@ from opsmith.derive import derive
 from opsmith.ir.printing import to_text
 from opsmith.spec.interop import to_sympy
 from opsmith.spec.model import Documented, Variant, gradient_name
-from opsmith.verify import wording
 from opsmith.verify.budget import OutOfTime, limited
-from opsmith.verify.diagnosis import params_that_hold, short_difference
+from opsmith.verify.counterexample import counterexample, outcome, place
+from opsmith.verify.diagnosis import params_that_hold, rounded_constants, short_difference
 from opsmith.verify.findings import DERIVATION, Finding
+from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
 from opsmith.verify.numeric.float32 import float32_failures
-from opsmith.verify.numeric.judge import Judge, Kind, Mismatch
-from opsmith.verify.numeric.points import NoPoints, Space
+from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
 from opsmith.verify.numeric.shrink import shrink
 from opsmith.verify.program import DERIVED, Program
@@ -39,8 +38,8 @@ _FLOAT32_WARNINGS = {
 
 def check_derivation(variant: Variant, time_limit: float) -> list[Finding]:
     """Compare each derived gradient with numeric differentiation of the forward."""
-    judge = Judge(Space(Program.of(variant, derive(variant).backward)), DERIVED)
-    search = Search(judge, [gradient_name(name) for name in variant.wrt])
+    comparison = Comparison(Space(Program.of(variant, derive(variant).backward)), DERIVED)
+    search = Search(comparison, [gradient_name(name) for name in variant.wrt])
     findings, shortfall = [], ""
     with limited(seconds=time_limit):
         try:
@@ -48,13 +47,11 @@ def check_derivation(variant: Variant, time_limit: float) -> list[Finding]:
             search.on_boundaries()
         except OutOfTime:
             shortfall = _timed_out(time_limit)
-        except NoPoints:
-            pass
         shortfall = shortfall or (_NO_POINTS if search.tried < MIN_POINTS else "")
         for gradient, found in search.found.items():
             finding = replace(_undecided(variant, gradient, DERIVATION, shortfall), is_derivation=True)
             if mismatch := search.refutation(gradient) or found.get(Kind.AT_KINK):
-                finding = _refuted(finding, judge, shrink(judge, mismatch))
+                finding = _refuted(finding, comparison, shrink(comparison, mismatch))
             elif not shortfall:
                 finding = replace(finding, verdict="agrees", warnings=tuple(_warnings(search, gradient)))
             findings.append(finding)
@@ -64,46 +61,47 @@ def check_derivation(variant: Variant, time_limit: float) -> list[Finding]:
 def check_formula(variant: Variant, formula: Documented, time_limit: float) -> list[Finding]:
     """The verdicts take the derivation for right; `check_derivation` is what tests that."""
     program = Program.of(variant, derive(variant).backward, formula.statements)
-    search = Search(Judge(Space(program)), formula.gradients)
-    findings = {
-        gradient: replace(
-            _undecided(variant, gradient, formula.source, _timed_out(time_limit)), location=formula.location
-        )
-        for gradient in formula.gradients
-    }
+    search = Search(Comparison(Space(program)), formula.gradients)
+    undecided = (
+        _undecided(variant, name, formula.source, _timed_out(time_limit)) for name in formula.gradients
+    )
+    findings = {finding.gradient: replace(finding, location=formula.location) for finding in undecided}
     with limited(seconds=time_limit):
         with suppress(OutOfTime):
             for gradient, gap in _investigate(search).items():
-                findings[gradient] = _standing(findings[gradient], search, gap)
+                findings[gradient] = _unrefuted(findings[gradient], search, gap)
         for gradient in formula.gradients:
             if mismatch := search.refutation(gradient):
-                findings[gradient] = _diagnosed(findings[gradient], search, shrink(search.judge, mismatch))
-    return _with_expectation(list(findings.values()), formula)
+                smallest = shrink(search.comparison, mismatch)
+                findings[gradient] = _diagnosed(findings[gradient], search, smallest, formula)
+    # One wrong gradient is enough to bear out `expect: wrong`.
+    expected = {name for name, finding in findings.items() if finding.verdict == "wrong"} or set(findings)
+    return [
+        replace(f, expected_wrong=formula.expect_wrong and f.gradient in expected) for f in findings.values()
+    ]
 
 
 def _investigate(search: Search) -> dict[str, Gap | None]:
     """The gradients that were not refuted, each with the gap in its proof."""
-    with suppress(NoPoints):
-        search.at_random()
-    gaps = {gradient: find_gap(search.judge.program, gradient) for gradient in search.standing}
-    with suppress(NoPoints):
-        search.on_boundaries()
-        if any(gaps[gradient] for gradient in search.standing):
-            search.at_random(is_thorough=True)
-            search.on_boundaries(is_thorough=True)
-    return {gradient: gaps[gradient] for gradient in search.standing}
+    search.at_random()
+    gaps = {gradient: find_gap(search.comparison.program, gradient) for gradient in search.unrefuted}
+    search.on_boundaries()
+    if any(gaps[gradient] for gradient in search.unrefuted):
+        search.at_random(is_thorough=True)
+        search.on_boundaries(is_thorough=True)
+    return {gradient: gaps[gradient] for gradient in search.unrefuted}
 
 
-def _standing(finding: Finding, search: Search, gap: Gap | None) -> Finding:
+def _unrefuted(finding: Finding, search: Search, gap: Gap | None) -> Finding:
     if search.tried < MIN_POINTS:
         return replace(finding, reason=_NO_POINTS)
-    gradient, program = finding.gradient, search.judge.program
+    gradient, program = finding.gradient, search.comparison.program
     warnings = _warnings(search, gradient) + _float32_warnings(search, gradient)
     is_at_kink = Kind.AT_KINK in search.found[gradient]
     if gap is None and not is_at_kink:
-        return replace(
-            finding, verdict="proved", reason="", warnings=(*warnings, *_label_warnings(program, gradient))
-        )
+        if program.admitted != S.One and find_gap(program, gradient, with_any_labels=True):
+            warnings.append(f"proved for labels that are valid: {to_text(program.admitted)}")
+        return replace(finding, verdict="proved", reason="", warnings=tuple(warnings))
     reason = f"equal at {search.tried} points, but not proved: {gap.reason}" if gap else ""
     if gap and gap is not TOO_LARGE and find_gap(program, gradient, with_kinks=False) is None:
         reason = "proved except on the boundaries between branches"
@@ -112,27 +110,30 @@ def _standing(finding: Finding, search: Search, gap: Gap | None) -> Finding:
     return replace(finding, verdict="agrees", reason=reason, warnings=tuple(warnings))
 
 
-def _diagnosed(finding: Finding, search: Search, mismatch: Mismatch) -> Finding:
-    finding = _refuted(finding, search.judge, mismatch)
+def _diagnosed(finding: Finding, search: Search, mismatch: Mismatch, formula: Documented) -> Finding:
+    finding = _refuted(finding, search.comparison, mismatch)
     with suppress(OutOfTime):
-        if gap := short_difference(search.judge.program, mismatch.gradient):
+        if gap := short_difference(search.comparison.program, mismatch.gradient):
             reason = f"formula - gradient = {to_text(gap.difference)}{_where(gap)}"
             finding = replace(finding, difference=to_sympy(gap.difference), reason=reason)
+        if constants := rounded_constants(search, mismatch, formula):
+            warning = f"wrong only by a rounded constant: write {' and '.join(constants)} exactly"
+            finding = replace(finding, warnings=(warning,))
         if conditions := params_that_hold(search, mismatch):
             warning = f"wrong only for some params: it holds if {', or if '.join(conditions)}"
-            finding = replace(finding, holds_for=tuple(conditions), warnings=(warning,))
+            finding = replace(finding, holds_for=tuple(conditions), warnings=(*finding.warnings, warning))
     return finding
 
 
-def _refuted(finding: Finding, judge: Judge, mismatch: Mismatch) -> Finding:
-    example = wording.counterexample(judge.space, mismatch)
+def _refuted(finding: Finding, comparison: Comparison, mismatch: Mismatch) -> Finding:
+    example = counterexample(comparison.space, mismatch)
     return replace(finding, verdict="wrong", counterexample=example, reason="")
 
 
 def _warnings(search: Search, gradient: str) -> list[str]:
     found = search.found[gradient]
     return [
-        _warning(title, search.judge.space, shrink(search.judge, found[kind]))
+        _warning(title, search.comparison.space, shrink(search.comparison, found[kind]))
         for kind, title in _MISMATCH_WARNINGS.items()
         if kind in found
     ]
@@ -140,51 +141,25 @@ def _warnings(search: Search, gradient: str) -> list[str]:
 
 def _float32_warnings(search: Search, gradient: str) -> list[str]:
     start = search.small_point()
-    failures = float32_failures(search.judge, start, gradient) if start else {}
+    failures = float32_failures(search.comparison, start, gradient) if start else {}
     return [
-        _warning(title, search.judge.space, failures[kind], digits=7)
+        _warning(title, search.comparison.space, failures[kind], digits=7)
         for kind, title in _FLOAT32_WARNINGS.items()
         if kind in failures and not (kind is Kind.SINGULAR and kind in search.found[gradient])
     ]
 
 
-def _label_warnings(program: Program, gradient: str) -> list[str]:
-    if program.admitted == S.One or find_gap(program, gradient, with_any_labels=True) is None:
-        return []
-    return [f"proved for labels that are valid: {to_text(program.admitted)}"]
-
-
 def _warning(title: str, space: Space, mismatch: Mismatch, digits: int = 45) -> str:
-    return f"{title}: at {wording.place(space, mismatch.point, digits)}, {wording.outcome(space, mismatch)}"
+    return f"{title}: at {place(space, mismatch.point, digits)}, {outcome(space, mismatch)}"
 
 
 def _where(gap: Gap) -> str:
     return f", where {' and '.join(map(to_text, gap.where))}" if gap.where else ""
 
 
-def _with_expectation(findings: Sequence[Finding], formula: Documented) -> list[Finding]:
-    """One wrong gradient is enough to bear out `expect: wrong`."""
-    is_borne_out = any(finding.verdict == "wrong" for finding in findings)
-    return [
-        replace(
-            finding, expected_wrong=formula.expect_wrong and (finding.verdict == "wrong" or not is_borne_out)
-        )
-        for finding in findings
-    ]
-
-
 def _undecided(variant: Variant, gradient: str, source: str, reason: str) -> Finding:
-    modes = dict(variant.choices)
-    return Finding(
-        variant.op,
-        modes,
-        variant.label,
-        gradient,
-        source,
-        "undecided",
-        reason=reason,
-        location=variant.location,
-    )
+    subject = variant.op, dict(variant.choices), variant.label, gradient, source
+    return Finding(*subject, "undecided", reason=reason, location=variant.location)
 
 
 def _timed_out(time_limit: float) -> str:

@@ -1,23 +1,33 @@
-"""Says more about a wrong formula: by how much it is off, and for which params it is right."""
+"""Says more about a wrong formula: by how much it is off, and whether params or rounding are to blame."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 from fractions import Fraction
+from itertools import accumulate, chain, islice
+from math import gcd
 
+from mpmath.libmp import mpf_abs
 from sympy import Expr, Rational, Symbol, count_ops
 
-from opsmith.ir.expr import Equal, Less, LessEqual, Negation
+from opsmith.ir.expr import Equal, Less, LessEqual, Negation, unevaluated
 from opsmith.ir.printing import to_text
+from opsmith.spec.model import Documented
+from opsmith.verify.counterexample import number_text
+from opsmith.verify.numeric.arithmetic import Arithmetic, is_finite, is_larger
 from opsmith.verify.numeric.boundaries import Coordinate
-from opsmith.verify.numeric.judge import Mismatch
+from opsmith.verify.numeric.comparison import Comparison, Mismatch
+from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
 from opsmith.verify.program import Program
 from opsmith.verify.symbolic.prover import Gap, find_gap
-from opsmith.verify.wording import number_text
 
 DIAGNOSIS_STEPS = 20_000
 MAX_DIFFERENCE_LENGTH = 110
 MAX_CUTS = 5
+ROUNDING_POINTS = 12
+_DECIMAL = re.compile(r"(?<![\w.])\d*\.\d+(?:[eE][-+]?\d+)?")
 
 
 def short_difference(program: Program, gradient: str) -> Gap | None:
@@ -34,10 +44,56 @@ def short_difference(program: Program, gradient: str) -> Gap | None:
     return min(short, key=lambda gap: count_ops(gap.difference), default=None)
 
 
+def rounded_constants(search: Search, mismatch: Mismatch, formula: Documented) -> list[str]:
+    """The fewest decimals that, changed in their last digit, move the formula by more than it is ever off."""
+    comparison, math = search.comparison, Arithmetic(search.comparison.bits)
+    written = _DECIMAL.findall(
+        " ".join(line.text for line in (*comparison.program.variant.forward, *formula.statements))
+    )
+    digits = {text: len(Decimal(text).normalize().as_tuple().digits) for text in written}
+    longest_first = sorted((text for text in digits if digits[text] > 2), key=lambda text: -digits[text])
+    changed = [
+        Comparison(Space(_with_last_digit_changed(comparison.program, text))) for text in longest_first
+    ]
+    if not changed:
+        return []
+    drawn = islice(comparison.space.random_points(seed=3), ROUNDING_POINTS)
+    needed = 0
+    for point in chain(
+        [mismatch.point], drawn, search.boundaries.points(mismatch.point, starts=1, is_thorough=False)
+    ):
+        if not any(found.refutes for found in comparison.mismatches(point, [mismatch.gradient]) or ()):
+            continue
+        error, *others = (
+            own.residual(own.evaluation(point), mismatch.gradient) for own in (comparison, *changed)
+        )
+        reaches = accumulate((mpf_abs(math.subtract(other, error)) for other in others), math.add)
+        enough = [
+            count for count, reach in enumerate(reaches, 1) if is_finite(reach) and is_larger(reach, error)
+        ]
+        if not enough:
+            return []
+        needed = max(needed, enough[0])
+    return longest_first[:needed]
+
+
+def _with_last_digit_changed(program: Program, text: str) -> Program:
+    """Also in the numbers that it was multiplied into. The digits of a printed float count as its type's."""
+    _, digits, _ = Decimal(text).normalize().as_tuple()
+    whole = int("".join(map(str, digits)))
+    change = 1 + max(Rational(1, whole), Rational(1, 2**24 if len(digits) <= 9 else 2**52))
+    core = whole // gcd(whole, 10**100)
+    numbers = {number for expr in program.definitions.values() for number in expr.atoms(Rational)}
+    values = {n: n * change ** ((n.p % core == 0) - (n.q % core == 0)) for n in numbers if core > 10}
+    return replace(
+        program, definitions={name: unevaluated(e, values) for name, e in program.definitions.items()}
+    )
+
+
 def params_that_hold(search: Search, mismatch: Mismatch) -> list[str]:
     """For each param, the widest condition on it alone under which the formula is proved, kinks apart."""
-    program, found = search.judge.program, []
-    for name in search.judge.space.params:
+    program, found = search.comparison.program, []
+    for name in search.comparison.space.params:
         for text, condition in _plausible_conditions(search, mismatch, name):
             gap = find_gap(
                 program, mismatch.gradient, given=condition, with_kinks=False, steps=DIAGNOSIS_STEPS
@@ -50,7 +106,7 @@ def params_that_hold(search: Search, mismatch: Mismatch) -> list[str]:
 
 def _plausible_conditions(search: Search, mismatch: Mismatch, name: str) -> Iterator[tuple[str, Expr]]:
     """Conditions under which the counterexample is gone, wherever in them the param is put."""
-    default = search.judge.program.params[name].default
+    default = search.comparison.program.params[name].default
     roots = search.boundaries.roots(mismatch.point, Coordinate(name))
     round_roots = [root for root in roots if root.denominator < 10**12]
     cuts = list(dict.fromkeys([Fraction(0), Fraction(1), Fraction(str(float(default or 0))), *round_roots]))
@@ -58,8 +114,8 @@ def _plausible_conditions(search: Search, mismatch: Mismatch, name: str) -> Iter
     steps = (-2, -1, Fraction(-1, 7), 0, Fraction(1, 7), 1, 2)
     is_right = {}
     for value in {mismatch.point.values[name][0], *(cut + step for cut in cuts for step in steps)}:
-        point = search.judge.space.changed(mismatch.point, name, (value,))
-        found = search.judge.mismatches(point, [mismatch.gradient]) if point else None
+        point = search.comparison.space.changed(mismatch.point, name, (value,))
+        found = search.comparison.mismatches(point, [mismatch.gradient]) if point else None
         if found is not None:
             is_right[value] = not any(other.refutes for other in found)
     candidates = []

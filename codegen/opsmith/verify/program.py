@@ -1,12 +1,13 @@
 """A variant's forward, its derived backward and a formula, as one table of named expressions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
-from sympy import Expr, Integer, Pow, S, Symbol, log
+from sympy import Expr, Integer, S, Symbol
 
 from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.ir import signs
 from opsmith.ir.expr import (
     AxisNode,
     Both,
@@ -18,16 +19,14 @@ from opsmith.ir.expr import (
     Size,
     names_in,
     operands_of,
-    unevaluated,
 )
 from opsmith.ir.forms import At, SumOver
-from opsmith.ir.functions import Log1p
+from opsmith.ir.functions import FUNCTIONS, Maximum, Minimum
 from opsmith.spec.model import Param, Statement, Tensor, Variant, gradient_name
 from opsmith.verify.budget import spend
 
 DERIVED = "derived."
 FORMULA = "formula."
-WRITTEN = "written."
 COMPARISONS = (Less, LessEqual, Equal)
 
 
@@ -35,31 +34,24 @@ COMPARISONS = (Less, LessEqual, Equal)
 class Program:
     """The two backwards keep their names apart from the forward's and each other's by a prefix.
 
-    The formula stands as its author wrote it. So does a second copy of the forward, if SymPy's folding may
-    have given the forward values that its text lacks: the formula owes nothing there.
+    The forward and the formula stand as their authors wrote them, and have a value only where the text has.
     """
 
     variant: Variant
     definitions: Mapping[str, Expr]
+    _needed: dict[Expr, list[Expr]] = field(default_factory=dict, init=False)
+    _signs: dict[Expr, signs.Signs] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
         cls, variant: Variant, derived: Sequence[Statement], formula: Sequence[Statement] = ()
     ) -> "Program":
-        forward = {statement.name: statement.expr for statement in variant.forward}
+        definitions = (
+            _prefixed("", variant.forward) | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula)
+        )
         for tensor in (*variant.outputs, *variant.saved):
-            if tensor.dtype == "bool":
-                forward[tensor.name] = Select(forward[tensor.name], 1, 0)
-        if formula and any(map(_has_lost_hazards, variant.forward)):
-            kept = {name for name, tensor in variant.tensors.items() if not tensor.is_float}
-            forward |= _prefixed(WRITTEN, [line for line in variant.forward if line.name not in kept], True)
-        definitions = forward | _prefixed(DERIVED, derived) | _prefixed(FORMULA, formula, True)
-        return cls(variant, {name: _with_masked_sums(expr) for name, expr in definitions.items()})
-
-    @cached_property
-    def written_outputs(self) -> tuple[Expr, ...]:
-        names = (WRITTEN + name for name in self.variant.upstream)
-        return tuple(Symbol(name) for name in names if name in self.definitions)
+            definitions[tensor.name] = _stored(definitions[tensor.name], tensor)
+        return cls(variant, definitions)
 
     def dtype(self, name: str) -> str:
         return str(self.params[name].type if name in self.params else self.variant.tensors[name].dtype)
@@ -160,6 +152,25 @@ class Program:
         tied = [size for axis, size in self.tied_sizes.items() if axis in names]
         return frozenset(names).union(symbol.name for size in tied for symbol in size.free_symbols)
 
+    def evident_signs(self, node: Expr) -> signs.Signs:
+        """Those that the way it is written shows, and that multiplying it out would hide."""
+        if node not in self._signs:
+            self._signs[node] = self._evident_signs(node)
+        return self._signs[node]
+
+    def _evident_signs(self, node: Expr) -> signs.Signs:
+        if node.is_Symbol and node.name in self.params:
+            return signs.ASSUMED[self.params[node.name].assume]
+        if node.is_Symbol and node.name in self.definitions and node.name not in self.truncated:
+            return self.evident_signs(self.definitions[node.name])
+        found = signs.of_node(node, self.evident_signs)
+        # As exp(-oo) is.
+        return found | signs.ZERO if node.func in FUNCTIONS and self._has_infinity else found
+
+    @cached_property
+    def _has_infinity(self) -> bool:
+        return any(expr.has(S.Infinity, S.NegativeInfinity) for expr in self.definitions.values())
+
     def needed_by(self, name: Expr) -> list[Expr]:
         """The defined names that this one depends on, each after those that it reads, and then itself."""
         if name not in self._needed:
@@ -167,42 +178,45 @@ class Program:
             self._needed[name] = [node for node in found if node.is_Symbol and node.name in self.definitions]
         return self._needed[name]
 
-    @cached_property
-    def _needed(self) -> dict[Expr, list[Expr]]:
-        return {}
-
     def operands(self, node: Expr) -> tuple[Expr, ...]:
         if node.is_Symbol and node.name in self.definitions:
             return (self.definitions[node.name],)
         return operands_of(node)
 
 
-def _with_masked_sums(expr: Expr) -> Expr:
-    """Here `At` is the sum of the one element whose index is asked for."""
-    if not expr.has(At):
-        return expr
-    arguments = list(map(_with_masked_sums, expr.args))
-    if not isinstance(expr, At):
-        return expr.func(*arguments, evaluate=False)
-    body, index, axis = arguments
-    return SumOver(Select(Equal(axis, index), body, 0), axis)
+def domain_of(node: Expr) -> tuple[Expr, signs.Signs] | None:
+    """A value that must have one of these signs for the node to have any."""
+    if node.is_Pow and node.exp.is_Rational:
+        needed = signs.ANY if node.exp.is_Integer else signs.NONNEGATIVE
+        return node.base, needed - signs.ZERO if node.exp < 0 else needed
+    if node.is_Pow:
+        return node.base, signs.ANY
+    domain = FUNCTIONS[node.func].domain if node.func in FUNCTIONS else None
+    return (domain(*node.args), signs.POSITIVE) if domain else None
 
 
-def _has_lost_hazards(line: Statement) -> bool:
-    return line.written is not None and _hazards(line.written) != _hazards(line.expr)
-
-
-def _hazards(expr: Expr) -> tuple[frozenset[str], int]:
-    """What could leave a line without a value: the names it reads, its logarithms, roots and divisions."""
-    powers = {node for node in expr.atoms(Pow) if not (node.exp.is_Integer and node.exp > 0)}
-    return names_in(expr), sum(not node.is_number for node in powers | expr.atoms(log, Log1p))
-
-
-def _prefixed(prefix: str, statements: Sequence[Statement], as_written: bool = False) -> dict[str, Expr]:
+def _prefixed(prefix: str, statements: Sequence[Statement]) -> dict[str, Expr]:
     renamed: dict[Expr, Expr] = {}
+
+    def restated(expr: Expr) -> Expr:
+        """SymPy folds nothing. `At` becomes the sum of the one element whose index is asked for."""
+        arguments = list(map(restated, expr.args))
+        if isinstance(expr, At):
+            body, index, axis = arguments
+            return SumOver(Select(Equal(axis, index), body, 0), axis)
+        return expr.func(*arguments, evaluate=False) if arguments else renamed.get(expr, expr)
+
     definitions = {}
-    for statement in statements:
-        expr = statement.written if as_written and statement.written is not None else statement.expr
-        definitions[prefix + statement.name] = unevaluated(expr, renamed)
-        renamed[Symbol(statement.name)] = Symbol(prefix + statement.name)
+    for line in statements:
+        definitions[prefix + line.name] = restated(line.expr if line.written is None else line.written)
+        renamed[Symbol(line.name)] = Symbol(prefix + line.name)
     return definitions
+
+
+def _stored(value: Expr, tensor: Tensor) -> Expr:
+    """A store to an integer saturates, though a count along axes is taken to fit in 32 bits."""
+    if tensor.dtype == "bool":
+        return Select(value, 1, 0)
+    if tensor.is_float or ((row := ELEMENT_TYPES[str(tensor.dtype)]).bytes >= 4 and value.has(AxisNode)):
+        return value
+    return Minimum(Maximum(value, row.limits[0]), row.limits[1])

@@ -4,11 +4,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from xml.etree import ElementTree
 
 from opsmith.verify.findings import Finding
 
+_KEYS = ("op", "gradient", "source", "verdict", "counterexample", "warnings")
+_OPTIONAL_KEYS = ("modes", "reason", "expect")
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -19,26 +21,10 @@ def noteworthy(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def as_json(findings: Sequence[Finding]) -> str:
-    rows = [
-        {
-            "op": finding.op,
-            "gradient": finding.gradient,
-            "source": finding.source,
-            "verdict": finding.verdict,
-            "counterexample": finding.counterexample and asdict(finding.counterexample),
-            "warnings": finding.warnings,
-        }
-        | {
-            key: value
-            for key, value in (
-                ("modes", finding.modes),
-                ("reason", finding.reason),
-                ("expect", "wrong" if finding.expected_wrong else ""),
-            )
-            if value
-        }
-        for finding in noteworthy(findings)
-    ]
+    rows = []
+    for finding in noteworthy(findings):
+        values = asdict(replace(finding, difference=None)) | {"expect": "wrong" * finding.expected_wrong}
+        rows.append({key: values[key] for key in _KEYS} | {k: values[k] for k in _OPTIONAL_KEYS if values[k]})
     return json.dumps(rows, indent=2, allow_nan=False)
 
 
@@ -63,20 +49,19 @@ def as_junit(findings: Sequence[Finding], strict: bool) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_IN_XML.sub("?", document)}\n'
 
 
-def as_lines(findings: Sequence[Finding], strict: bool) -> Iterator[str]:
+def _remark(finding: Finding) -> str:
+    return " as expected" if finding.expected_wrong and finding.passes() else ""
+
+
+def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
     for finding in noteworthy(findings):
-        remark = " as expected" if finding.expected_wrong and finding.passes(strict) else ""
         source = " ".join(finding.source.split())
-        yield f"{finding.verdict:<9} {finding.label} {finding.gradient} ({source}){remark}"
+        yield f"{finding.verdict:<9} {finding.label} {finding.gradient} ({source}){_remark(finding)}"
         yield from (f"{'':<11} {line}" for line in finding.details())
 
 
 def summary(findings: Sequence[Finding], strict: bool) -> str:
-    counts = Counter(
-        finding.verdict + (" as expected" if finding.expected_wrong and finding.passes(strict) else "")
-        for finding in findings
-        if not finding.is_derivation
-    )
+    counts = Counter(f.verdict + _remark(f) for f in findings if not f.is_derivation)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "no formulas"
     derived = [finding.passes() for finding in findings if finding.is_derivation]
     failures = sum(not finding.passes(strict) for finding in findings)

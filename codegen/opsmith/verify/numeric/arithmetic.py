@@ -60,7 +60,8 @@ class Arithmetic:
     """What has no real value is NaN. A sum that is only rounding error is 0, so ties are seen as ties.
 
     `reach` is the most bits that lay between two terms of a sum, and `has_cancelled` says that a sum came
-    out as 0. Together they tell whether the precision was enough.
+    out as 0. Together they tell whether the precision was enough. Each smooth function of the language
+    is the method of its name.
     """
 
     def __init__(self, bits: int) -> None:
@@ -169,9 +170,9 @@ class Arithmetic:
     def cos(self, x: Real) -> Real:
         return self._wave(x)[0]
 
-    def truncate(self, x: Real, within: range) -> Real:
+    def truncate(self, x: Real) -> Real:
         self._note_argument(x)
-        return mp.from_int(min(max(mp.to_int(x), within[0]), within[-1])) if is_finite(x) else NAN
+        return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
 
     def _wave(self, x: Real) -> list[Real]:
         self._note_argument(x)

@@ -13,15 +13,15 @@ from itertools import pairwise
 from sympy import Expr
 
 from opsmith.ir.expr import Both, Condition, Either, Negation, Select
-from opsmith.ir.forms import MaxOver
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
-from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
-from opsmith.verify.numeric.judge import Judge
+from opsmith.verify.numeric.comparison import Comparison
+from opsmith.verify.numeric.evaluate import BRANCHES
 from opsmith.verify.numeric.points import LONGEST_INDEXED, Point
 from opsmith.verify.numeric.roots import Line, round_number_between
+from opsmith.verify.program import domain_of
 
 MAX_CONSTANTS = 8
-HAIR = Fraction(1, 10**24)
+EPSILON = Fraction(1, 10**24)
 _GRID = tuple(map(Fraction, ("0", "1e-3", "1", "4", "30", "1e3", "1e6")))
 _WIDE_GRID = tuple(map(Fraction, ("1e-9", "0.1", "0.5", "2", "3", "5", "10", "100", "1e4", "1e9", "1e18")))
 
@@ -37,14 +37,16 @@ class Coordinate:
 class Boundaries:
     """Those of the branches that some expressions take, and the zeros of their divisors and roots."""
 
-    def __init__(self, judge: Judge, roots: Sequence[Expr]) -> None:
-        self._judge, self._space, program = judge, judge.space, judge.program
+    def __init__(self, comparison: Comparison, roots: Sequence[Expr]) -> None:
+        self._comparison, self._space, program = comparison, comparison.space, comparison.program
         nodes = list(program.nodes(roots))
-        self._branches = [node for node in nodes if isinstance(node, (*BRANCHES, MaxOver))]
+        self._branches = [node for node in nodes if isinstance(node, BRANCHES)]
         flags = [node.args[0] for node in nodes if isinstance(node, Select)]
         flags += [flag for node in nodes if isinstance(node, (Both, Either, Negation)) for flag in node.args]
         self._branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, Condition))
-        watched = dict.fromkeys([*self._branches, *partial_operands(nodes)])
+        watched = dict.fromkeys(
+            [*self._branches, *(operand for operand, _ in filter(None, map(domain_of, nodes)))]
+        )
         self._depends = {node: program.variables(node) for node in watched}
         constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(watched) if n.is_Rational}
         self._constants = sorted(constants, key=lambda c: (-c.numerator * c.denominator, c))[:MAX_CONSTANTS]
@@ -80,7 +82,7 @@ class Boundaries:
         if self._is_integer(coordinate):
             return [t + step for t in roots for step in (1, -1, 0)]
         ends = [roots[0] - 2 - abs(roots[0]) / 2, *roots, roots[-1] + 2 + abs(roots[-1]) / 2]
-        beside = [root + step for root in roots for step in (HAIR, -HAIR)]
+        beside = [root + step for root in roots for step in (EPSILON, -EPSILON)]
         return [round_number_between(low, high) for low, high in pairwise(ends)] + roots + beside
 
     def roots(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
@@ -92,7 +94,7 @@ class Boundaries:
             return heights and [height for ends in heights for height in ends]
 
         grid = self._grid(coordinate, is_thorough) if nodes else []
-        return Line(curves, self._judge.bits, is_integer=self._is_integer(coordinate)).roots(grid)
+        return Line(curves, self._comparison.bits, is_integer=self._is_integer(coordinate)).roots(grid)
 
     def moved(self, point: Point, coordinate: Coordinate, t: Fraction) -> Point | None:
         name = coordinate.name
@@ -113,32 +115,27 @@ class Boundaries:
         return coordinate.name in self._space.free_axes or self._space.kind(coordinate.name) != "real"
 
     def _grid(self, coordinate: Coordinate, is_thorough: bool) -> list[Fraction]:
-        values = [*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ())]
+        name, values = coordinate.name, [*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ())]
         if self._is_integer(coordinate):
             values = [t for t in values if t.denominator == 1] + [
-                Fraction(int(c) + 2) for c in self._constants
+                Fraction(c // 1 + 2) for c in self._constants
             ]
-        if self._space.is_laid_out_in_full(coordinate.name):
+        if self._space.is_laid_out_in_full(name):
             # Each element along it costs time, so it gets long only where a constant calls for that.
             values = [t for t in values if not 30 < t <= LONGEST_INDEXED or t - 2 in self._constants]
         values += [-t for t in values]
-        if coordinate.name in self._space.names and (
-            whole := self._judge.program.integer_range(coordinate.name)
-        ):
+        if name in self._space.names and (whole := self._comparison.program.integer_range(name)):
             values = [min(max(t, Fraction(whole[0])), Fraction(whole[-1])) for t in values]
         return sorted(set(values))
 
     def _heights(self, point: Point, nodes: Sequence[Expr]) -> list[tuple[Real, Real]] | None:
         """Each node's margin at the first element and at the last."""
-        at = self._judge.evaluation(point)
+        at = self._comparison.evaluation(point)
         try:
-            arrays = [self._margin(at, node) for node in nodes]
+            arrays = list(map(at.margin, nodes))
         except OutOfRange:
             return None
         return [(array.items[0], array.items[-1]) for array in arrays]
-
-    def _margin(self, at: Evaluation, node: Expr) -> Array:
-        return at.margin(node) if isinstance(node, (*BRANCHES, MaxOver)) else at.value(node)
 
     def _pattern(self, point: Point) -> tuple[tuple[int | None, int | None], ...] | None:
         heights = self._heights(point, list(self._depends))

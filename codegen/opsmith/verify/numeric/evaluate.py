@@ -1,10 +1,10 @@
 """Evaluates a program's expressions at a point."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Expr, Symbol
@@ -18,12 +18,16 @@ from opsmith.verify.numeric.points import Point, Shape, positions
 from opsmith.verify.program import COMPARISONS, Program
 
 STEPS_PER_NODE = 3
-BRANCHES = (*COMPARISONS, fn.Maximum, fn.Minimum, fn.Magnitude)
+# The nodes whose `margin` decides which way they go.
+BRANCHES: Any = (*COMPARISONS, *fn.KINKED, forms.MaxOver)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
-_FUNCTIONS = (
-    *(sympy.exp, sympy.log, fn.tanh, sympy.erf, sympy.sin, sympy.cos),
-    *(fn.Expm1, fn.Log1p, fn.Sigmoid, fn.Softplus),
-)
+_OPERATORS = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Pow: "power"}
+_METHODS = _OPERATORS | {node: function.spellings[0] for node, function in fn.FUNCTIONS.items()}
+_CONNECTIVES: dict[type, Callable[..., Real]] = {
+    nodes.Both: lambda *sides: _truth(ZERO not in sides),
+    nodes.Either: lambda *sides: _truth(set(sides) != {ZERO}),
+    nodes.Negation: lambda *sides: _truth(ZERO in sides),
+}
 
 
 class Array(NamedTuple):
@@ -49,14 +53,6 @@ def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
     columns = [array.spread(shape) for array in arrays]
     spend(STEPS_PER_NODE + len(columns[0]))
     return Array(shape, list(map(function, *columns)))
-
-
-def partial_operands(candidates: Iterable[Expr]) -> list[Expr]:
-    """The values at whose zeros a divisor, a root or a logarithm may lose its own."""
-    found = [
-        (node, node.args[0]) for node in candidates if node.is_Pow or isinstance(node, (sympy.log, fn.Log1p))
-    ]
-    return [1 + nodes.Group(operand) if isinstance(node, fn.Log1p) else operand for node, operand in found]
 
 
 class Evaluation:
@@ -96,22 +92,21 @@ class Evaluation:
         return self.value(Symbol(prefix + name)).spread(self.point.shape(self.program.variant.scope[name]))
 
     def is_in_domain(self) -> bool:
-        return ZERO not in self.value(self.program.admitted).items and self.has_values(self.program.outputs)
+        outputs = (item for output in self.program.outputs for item in self.value(output).items)
+        return ZERO not in self.value(self.program.admitted).items and all(map(is_finite, outputs))
 
-    def has_values(self, names: Iterable[Expr]) -> bool:
-        return all(is_finite(item) for name in names for item in self.value(name).items)
+    def at(self, point: Point, *, keep_branches: bool = False) -> "Evaluation":
+        math = Arithmetic(self.arithmetic.bits)
+        return Evaluation(self.program, point, math, branches_of=self if keep_branches else None)
 
     def margin(self, node: Expr) -> Array:
-        """The value whose sign decides a branch."""
+        """The value whose sign decides a branch. Of any other node, its own."""
+        if not isinstance(node, BRANCHES):
+            return self.value(node)
         if node not in self._margins:
-            if isinstance(node, forms.MaxOver):
-                operands = [self.value(node.body), self.value(node)]
-            else:
-                operands = [self.value(operand) for operand in node.args]
-            is_pair = len(operands) == 2
-            self._margins[node] = (
-                elementwise(self.arithmetic.difference, *operands) if is_pair else operands[0]
-            )
+            sides = (node.body, node) if isinstance(node, forms.MaxOver) else node.args
+            first, *other = map(self.value, sides)
+            self._margins[node] = elementwise(self.arithmetic.difference, first, *other) if other else first
         return self._margins[node]
 
     def _value(self, expr: Expr) -> Array:
@@ -137,17 +132,7 @@ class Evaluation:
         if isinstance(expr, (fn.Maximum, fn.Minimum)):
             operands = operands if isinstance(expr, fn.Maximum) else operands[::-1]
             return elementwise(self._chosen, self._decider.margin(expr), *operands)
-        if isinstance(expr, _FUNCTIONS):
-            return elementwise(getattr(math, type(expr).__name__.lower()), *operands)
-        operations: dict[type, Callable[..., Real]] = {
-            sympy.Add: math.add,
-            sympy.Mul: math.multiply,
-            sympy.Pow: math.power,
-            nodes.Both: lambda *sides: _truth(ZERO not in sides),
-            nodes.Either: lambda *sides: _truth(set(sides) != {ZERO}),
-            nodes.Negation: lambda *sides: _truth(ZERO in sides),
-        }
-        return elementwise(operations[type(expr)], *operands)
+        return elementwise(_CONNECTIVES.get(expr.func) or getattr(math, _METHODS[expr.func]), *operands)
 
     def _constant(self, expr: Expr) -> Real:
         math = self.arithmetic
@@ -160,19 +145,14 @@ class Evaluation:
     def _name(self, symbol: Expr) -> Array:
         name, number = symbol.name, self.arithmetic.number
         if name in self.program.truncated:
-            stored = partial(self.arithmetic.truncate, within=self.program.integer_range(name) or range(2))
-            return elementwise(stored, self._decider.value(self.program.definitions[name]))
+            return elementwise(self.arithmetic.truncate, self._decider.value(self.program.definitions[name]))
         if name in self.program.definitions:
             return self.value(self.program.definitions[name])
-        shape = self.point.shape(self.program.variant.scope[name])
-        values = self.point.values[name] if name in self.point.values else self._indices(name)
+        point = self.point
+        # The last stored index stands for the end of its axis, until `long_axes` has cut that into runs.
+        values = point.values.get(name) or [*point.starts[name][:-1], point.sizes[name] - 1]
         spend(len(values))
-        return Array(shape, [number(value) for value in values])
-
-    def _indices(self, axis: str) -> Sequence[int]:
-        """The last index of a long axis stands in for the rest, until `far` has cut those into runs."""
-        indices = self.point.indices(axis)
-        return indices if axis in self.point.runs else [*indices[:-1], self.point.sizes[axis] - 1]
+        return Array(point.shape(self.program.variant.scope[name]), [number(value) for value in values])
 
     def _signed(self, margin: Real, x: Real) -> Real:
         side = sign(margin)
@@ -185,7 +165,7 @@ class Evaluation:
         return NAN if side is None else if_above if side > 0 else if_below
 
     def _across_axes(self, expr: nodes.AxisNode) -> Array:
-        math, axes = self.arithmetic, self.point.shape(frozenset(expr.axes))
+        math, axes = self.arithmetic, self.point.shape(expr.axes)
         if isinstance(expr, nodes.Size):
             return Array((), [math.multiply(*(math.number(self.point.sizes[axis]) for axis in expr.axes))])
         if isinstance(expr, nodes.Uniform):
@@ -202,29 +182,23 @@ class Evaluation:
         if isinstance(expr, forms.Partner):
             swapped = Array(kept + axes, [item for row in rows(body) for item in reversed(row)])
             return Array(body.shape, swapped.spread(body.shape)) if axes[0] in body.shape else body
-        weights = [math.number(weight) for weight in self.point.weights(axes)]
-        if isinstance(expr, forms.SumOver):
-            return Array(kept, [self._weighted(row, weights) for row in rows(body)])
-        if self._decider is self:
-            return Array(kept, [self._largest(row) for row in rows(body)])
-        shares = [
-            [weight if margin == ZERO else ZERO for weight, margin in zip(weights, row, strict=True)]
-            for row in rows(self._decider.margin(expr))
-        ]
-        tied = zip(rows(body), shares, strict=True)
-        return Array(kept, [math.divide(self._weighted(row, share), math.add(*share)) for row, share in tied])
+        # Each element has a weight: how many it stands for, or 0 if it was not the maximum before.
+        weights = Array(axes, [math.number(weight) for weight in self.point.weights(expr.axes)])
+        combine = {forms.SumOver: self._sum, forms.MaxOver: self._largest}[expr.func]
+        if isinstance(expr, forms.MaxOver) and self._decider is not self:
+            weights = elementwise(lambda m, w: w if m == ZERO else ZERO, self._decider.margin(expr), weights)
+            combine = self._mean
+        return Array(kept, list(map(combine, rows(body), rows(weights))))
 
-    def _weighted(self, row: list[Real], weights: list[Real]) -> Real:
-        pairs = [pair for pair in zip(row, weights, strict=True) if pair[1] != ZERO]
-        return self.arithmetic.add(
-            ZERO, *(x if w == ONE else self.arithmetic.multiply(x, w) for x, w in pairs)
-        )
+    def _sum(self, row: list[Real], weights: list[Real]) -> Real:
+        math, pairs = self.arithmetic, zip(row, weights, strict=True)
+        return math.add(ZERO, *(x if w == ONE else math.multiply(x, w) for x, w in pairs if w != ZERO))
 
-    def _largest(self, row: list[Real]) -> Real:
-        largest = row[0]
-        for item in row[1:]:
-            largest = self._chosen(self.arithmetic.difference(largest, item), largest, item)
-        return largest
+    def _mean(self, row: list[Real], weights: list[Real]) -> Real:
+        return self.arithmetic.divide(self._sum(row, weights), self.arithmetic.add(*weights))
+
+    def _largest(self, row: list[Real], weights: list[Real]) -> Real:
+        return reduce(lambda a, b: self._chosen(self.arithmetic.difference(a, b), a, b), row)
 
     def _draws(self, expr: nodes.Uniform, axes: Shape) -> Array:
         """A gradient has to be right for any draws, so these need not be the kernel's."""

@@ -3,22 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from itertools import accumulate
 
 from sympy import Symbol
 
-from opsmith.verify.numeric.arithmetic import (
-    ZERO,
-    Float32,
-    OutOfRange,
-    Real,
-    is_finite,
-    is_larger,
-    magnitude,
-    sign,
-    to_fraction,
-)
+from opsmith.verify.numeric import arithmetic as real
+from opsmith.verify.numeric.arithmetic import ZERO, Float32, OutOfRange, Real, is_finite, is_larger, magnitude
+from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
 from opsmith.verify.numeric.evaluate import Evaluation, elementwise
-from opsmith.verify.numeric.judge import Judge, Kind, Mismatch
 from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED, FORMULA
 
@@ -36,37 +28,37 @@ WORSE_THAN_DERIVED_BITS = 7
 RANGE_BITS = 100
 
 
-def float32_failures(judge: Judge, start: Point, gradient: str) -> dict[Kind, Mismatch]:
+def float32_failures(comparison: Comparison, start: Point, gradient: str) -> dict[Kind, Mismatch]:
     """The first probe that gives no number (`SINGULAR`), and the first that loses its digits (`DIFFERS`)."""
     found: dict[Kind, Mismatch] = {}
-    for point in _probes(judge, start):
+    for point in _probes(comparison, start):
         with suppress(OutOfRange):
-            if mismatch := _failure(judge, point, gradient):
+            if mismatch := _failure(comparison, point, gradient):
                 found.setdefault(mismatch.kind, mismatch)
     return found
 
 
-def _probes(judge: Judge, point: Point) -> Iterator[Point]:
-    space, single = judge.space, Float32()
+def _probes(comparison: Comparison, point: Point) -> Iterator[Point]:
+    space, single = comparison.space, Float32()
 
     def stored(value: Fraction | float) -> Fraction:
-        return to_fraction(single.number(Fraction(value)))
+        return real.to_fraction(single.number(Fraction(value)))
 
-    for name in space.names:
-        if space.kind(name) == "real":
-            default = space.program.params[name].default if name in space.params else None
-            values = (default,) if default else point.values[name]
-            point = point.with_values(name, tuple(map(stored, values)))
+    for name in space.reals:
+        default = space.program.params[name].default if name in space.params else None
+        point = point.with_values(name, map(stored, (default,) if default else point.values[name]))
     for name in space.program.variant.wrt:
+        offsets = list(accumulate(range(len(point.values[name]))))
         for centre, spread in _PROBES:
-            count = len(point.values[name])
-            yield point.with_values(
-                name, tuple(stored(centre + spread * (i * (i + 1) // 2)) for i in range(count))
-            )
+            yield point.with_values(name, (stored(centre + spread * offset) for offset in offsets))
 
 
-def _failure(judge: Judge, point: Point, gradient: str) -> Mismatch | None:
-    exact, single, variant = judge.evaluation(point, 2 * judge.bits), Float32(), judge.program.variant
+def _failure(comparison: Comparison, point: Point, gradient: str) -> Mismatch | None:
+    exact, single, variant = (
+        comparison.evaluation(point, 2 * comparison.bits),
+        Float32(),
+        comparison.program.variant,
+    )
     if not exact.is_in_domain():
         return None
     # The forward's results are taken to be correctly rounded: only the formula is on trial.
@@ -75,12 +67,9 @@ def _failure(judge: Judge, point: Point, gradient: str) -> Mismatch | None:
     right = exact.tensor(gradient, DERIVED)
     if not all(_is_in_range(x) for x in (*right, *(x for array in given.values() for x in array.items))):
         return None
-    if any(
-        sign(exact.arithmetic.subtract(*pair))
-        for pair in zip(exact.tensor(gradient, FORMULA), right, strict=True)
-    ):
+    if comparison.differing(exact, gradient):
         return None  # A kink, which has its own warning.
-    rough = Evaluation(judge.program, point, single, given=given)
+    rough = Evaluation(comparison.program, point, single, given=given)
     found, derived = rough.tensor(gradient, FORMULA), rough.tensor(gradient, DERIVED)
     errors = list(map(exact.arithmetic.subtract, found, right))
     derived_errors = list(map(exact.arithmetic.subtract, derived, right))

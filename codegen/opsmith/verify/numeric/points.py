@@ -1,8 +1,8 @@
 """Points at which to compare gradients: sizes, params and tensors, all exact rationals."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
@@ -10,27 +10,20 @@ from math import prod
 
 from sympy import Symbol
 
-from opsmith.ir.expr import Size, Uniform
+from opsmith.ir.expr import Axes, Size, Uniform
 from opsmith.ir.forms import Reduce
 from opsmith.verify.program import Program
 
 Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each with its stored length.
+Values = dict[str, tuple[Fraction, ...]]
 
 LONGEST_STORED = 8
 STORED_OF_LONG = 3
 LONGEST_INDEXED = 2048
 MAX_ELEMENTS = 20_000
-_SIZES = (
-    (3, 2, 1),
-    (2, 1, 3),
-    (1, 1, 1),
-    (1, 3, 2),
-    (2, 4, 1),
-    (5, 1, 2),
-    (1, 2, 2),
-    (1, 37, 1),
-    (1009, 1, 1),
-)
+MAX_DRAWS = 300
+_SHORT_SIZES = ((3, 2, 1), (2, 1, 3), (1, 1, 1), (1, 3, 2), (2, 4, 1), (5, 1, 2), (1, 2, 2))
+_SIZES = (*_SHORT_SIZES, (1, 37, 1), (1009, 1, 1))
 _ROUND_PARAMS = tuple(map(Fraction, ("0.4", "0.5", "0.8", "2", "2.5", "4")))
 _RANGES = ((-3, 3), (0, 3), (0, 1), (-1, 1), (1, 4), (-3, 0), (10, 30), (-30, 30), (1000, 3000))
 
@@ -42,37 +35,41 @@ def positions(shape: Shape) -> list[tuple[int, ...]]:
 
 @dataclass(frozen=True)
 class Point:
-    """Along a long axis only `lengths[axis]` elements are stored, and the last stands for all the rest.
+    """Along each axis, an element is stored for each index in `starts`, and stands for all up to the next.
 
-    Along one of the axes in `runs`, each stored element stands for those from its index there up to the next.
     A param has one value. A tensor's values are in row-major order of its shape.
     """
 
     sizes: Mapping[str, int]
-    lengths: Mapping[str, int]
-    values: Mapping[str, tuple[Fraction, ...]]
-    runs: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    starts: Mapping[str, Sequence[int]]
+    values: Values
 
-    def indices(self, axis: str) -> Sequence[int]:
-        """The index of each stored element."""
-        return self.runs.get(axis) or range(self.lengths[axis])
+    @cached_property
+    def lengths(self) -> dict[str, int]:
+        return {axis: len(starts) for axis, starts in self.starts.items()}
 
-    def index(self, axes: frozenset[str], element: int) -> dict[str, int]:
+    def index(self, axes: Axes, element: int) -> dict[str, int]:
         """Where a stored element of a tensor with these axes lies."""
         places = zip(sorted(axes), positions(self.shape(axes))[element], strict=True)
-        return {axis: self.indices(axis)[place] for axis, place in places}
+        return {axis: self.starts[axis][place] for axis, place in places}
 
-    def shape(self, axes: frozenset[str]) -> Shape:
+    def shape(self, axes: Iterable[str]) -> Shape:
         return tuple((axis, self.lengths[axis]) for axis in sorted(axes))
 
-    def weights(self, shape: Shape) -> list[int]:
+    def weights(self, axes: Iterable[str]) -> list[int]:
         """How many elements each stored one stands for."""
-        ends = (pairwise([*self.indices(axis), self.sizes[axis]]) for axis, _ in shape)
-        along = [[stop - start for start, stop in pairs] for pairs in ends]
-        return [prod(counts) for counts in product(*along)]
+        ends = (pairwise([*self.starts[axis], self.sizes[axis]]) for axis in sorted(axes))
+        return list(map(prod, product(*([stop - start for start, stop in pairs] for pairs in ends))))
 
-    def with_values(self, name: str, values: tuple[Fraction, ...]) -> "Point":
-        return replace(self, values={**self.values, name: values})
+    def with_values(self, name: str, values: Iterable[Fraction]) -> "Point":
+        return Point(self.sizes, self.starts, {**self.values, name: tuple(values)})
+
+    def moved(self, directions: Mapping[str, Sequence[Fraction]], step: Fraction) -> "Point":
+        moved = {
+            n: tuple(x + step * v for x, v in zip(self.values[n], way, strict=True))
+            for n, way in directions.items()
+        }
+        return Point(self.sizes, self.starts, {**self.values, **moved})
 
 
 class Space:
@@ -87,9 +84,9 @@ class Space:
         self.params = [name for name in program.params if name in self._used]
         self.names = [*self.params, *program.tensors]
         self.free_axes = [loop for loop in program.variant.loops if loop not in program.tied_sizes]
-        self.size_params = {s.name for size in program.tied_sizes.values() for s in size.free_symbols} & {
-            *self.params
-        }
+        self.size_params = {s.name for size in program.tied_sizes.values() for s in size.free_symbols}
+        self.size_params &= {*self.params}
+        self.reals = [name for name in self.names if self.kind(name) == "real"]
 
     @cached_property
     def indexed(self) -> set[str]:
@@ -146,11 +143,10 @@ class Space:
         return replace(empty, values=values)
 
     def random_points(self, seed: int) -> Iterator[Point]:
-        """An endless stream. Many of its points may lie outside the forward's domain."""
+        """Many may lie outside the forward's domain."""
         generator = random.Random(seed)
         order = self._coupled + [axis for axis in reversed(self.free_axes) if axis not in self._coupled]
-        count = 0
-        while True:
+        for count in range(MAX_DRAWS):
             pattern = _SIZES[count % len(_SIZES)]
             sizes = {axis: pattern[(i + count // len(_SIZES) * (i > 0)) % 3] for i, axis in enumerate(order)}
             for axis in generator.sample(order, len(order)):
@@ -161,59 +157,46 @@ class Space:
                     sizes[axis] = 1
             if point := self._drawn(generator, sizes, count):
                 yield point
-            count += 1
 
     def small_points(self, seed: int) -> Iterator[Point]:
-        """An endless stream of points with just enough elements to show how they depend on each other.
+        """Points with just enough elements to show how they depend on each other.
 
         Their values are round, so that the boundaries next to them often are.
         """
         generator = random.Random(seed)
         sizes = dict.fromkeys(self.free_axes, 1) | dict(zip(self._coupled, (3, 2), strict=False))
-        count = 0
-        while True:
+        for count in range(MAX_DRAWS):
             if point := self._drawn(generator, sizes, count):
-                for name in (name for name in self.names if self.kind(name) == "real"):
+                for name in self.reals:
                     values = point.values[name]
                     if name in self.params and count < 20:
                         values = (generator.choice(_ROUND_PARAMS) * (-1 if values[0] < 0 else 1),)
-                    point = point.with_values(name, tuple(round(value, 1) or value for value in values))
+                    point = point.with_values(name, (round(value, 1) or value for value in values))
                 yield point
-            count += 1
 
-    def _laid_out(self, sizes: Mapping[str, int], values: Mapping[str, tuple[Fraction, ...]]) -> Point | None:
+    def _laid_out(self, sizes: Mapping[str, int], values: Values) -> Point | None:
         sizes = dict(sizes)
         for axis, size in self.program.tied_sizes.items():
             if isinstance(size, Size):
                 sizes[axis] = sizes[size.axes[0]]
             else:
                 sizes[axis] = int(size.xreplace({s: int(values[s.name][0]) for s in size.free_symbols}))
-        lengths = {
-            axis: size
-            if size <= (LONGEST_INDEXED if axis in self.indexed else LONGEST_STORED)
-            else STORED_OF_LONG
-            for axis, size in sizes.items()
-        }
-        is_usable = min(sizes.values(), default=1) >= 1 and prod(lengths.values()) <= MAX_ELEMENTS
-        return Point(sizes, lengths, values) if is_usable else None
+        longest = {axis: LONGEST_INDEXED if axis in self.indexed else LONGEST_STORED for axis in sizes}
+        starts = {axis: range(n if n <= longest[axis] else STORED_OF_LONG) for axis, n in sizes.items()}
+        is_usable = min(sizes.values(), default=1) >= 1 and prod(map(len, starts.values())) <= MAX_ELEMENTS
+        return Point(sizes, starts, values) if is_usable else None
 
     def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:
-        values: dict[str, tuple[Fraction, ...]] = {
-            name: (self._param(generator, name, count),) for name in self.params
-        }
+        values: Values = {name: (self._param(generator, name, count),) for name in self.params}
         point = self._laid_out(sizes, values)
         if point is None:
-            if count > 1000:
-                raise NoPoints
             return None
         for name in self.program.tensors:
             is_upstream = name != self.program.tensors[name].name
             plain = is_upstream or count % 3 == 0
             low, high = _RANGES[0] if plain else generator.choice(_RANGES[: 3 + count // 2])
-            values[name] = tuple(
-                self._element(generator, name, point, low, high)
-                for _ in positions(point.shape(self.scope[name]))
-            )
+            places = positions(point.shape(self.scope[name]))
+            values[name] = tuple(self._element(generator, name, point, low, high) for _ in places)
         return point
 
     def _element(self, generator: random.Random, name: str, point: Point, low: int, high: int) -> Fraction:
@@ -239,7 +222,3 @@ class Space:
         else:
             value = Fraction(generator.choice([generator.randint(20, 85), generator.randint(120, 300)]), 101)
         return value if param.assume or count % 3 == 1 or generator.random() < 0.5 else -value
-
-
-class NoPoints(Exception):
-    """The sizes that the spec fixes are too large to sample."""

@@ -6,16 +6,8 @@ from itertools import pairwise
 from math import ceil, floor
 
 from opsmith.verify.budget import spend
-from opsmith.verify.numeric.arithmetic import (
-    ZERO,
-    Arithmetic,
-    Real,
-    is_finite,
-    is_larger,
-    magnitude,
-    sign,
-    to_fraction,
-)
+from opsmith.verify.numeric import arithmetic as real
+from opsmith.verify.numeric.arithmetic import ZERO, Arithmetic, Real, is_finite, is_larger, magnitude, sign
 
 Curves = Callable[[Fraction], Sequence[Real] | None]  # None where the variable may not have that value.
 Sample = tuple[Fraction, Real]
@@ -80,7 +72,7 @@ class Line:
             share = math.divide(latest[1], math.subtract(latest[1], previous[1]))
             guess = middle = (left[0] + right[0]) / 2
             if share[1] and abs(magnitude(share)) < math.bits and step % 4 != 3:
-                guess = latest[0] - to_fraction(share) * (latest[0] - previous[0])
+                guess = latest[0] - real.to_fraction(share) * (latest[0] - previous[0])
             guess = self._rounded(guess)
             if not left[0] < guess < right[0]:
                 guess = Fraction(floor(middle)) if self._is_integer else middle
@@ -103,7 +95,7 @@ class Line:
         share = math.divide(after, math.add(before, after))
         if not share[1] or magnitude(share) < -math.bits:
             return None
-        return self._rounded((a + b + to_fraction(share) * (c - a)) / 2)
+        return self._rounded((a + b + real.to_fraction(share) * (c - a)) / 2)
 
     def _rounded(self, t: Fraction) -> Fraction:
         """A simple fraction if the value is one, but for rounding."""
@@ -112,7 +104,7 @@ class Line:
         spend(STEPS_PER_POINT)
         simple = t.limit_denominator(MAX_DENOMINATOR)
         is_simple = abs(simple - t) * MAX_DENOMINATOR**3 <= abs(t)
-        return simple if is_simple else to_fraction(self._math.number(t))
+        return simple if is_simple else real.to_fraction(self._math.number(t))
 
 
 def round_number_between(low: Fraction, high: Fraction) -> Fraction:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from opsmith.verify.budget import OutOfSteps, OutOfTime, limited
 from opsmith.verify.numeric.arithmetic import is_larger
-from opsmith.verify.numeric.judge import Judge, Mismatch
+from opsmith.verify.numeric.comparison import Comparison, Mismatch
 from opsmith.verify.numeric.points import Point
 
 SHRINK_STEPS = 200_000
@@ -15,8 +15,8 @@ MAX_DIGITS = 40
 _FAVOURITES = tuple(map(Fraction, ("1", "2", "-1", "0", "-2", "3", "1/2", "-1/2")))
 
 
-def shrink(judge: Judge, mismatch: Mismatch) -> Mismatch:
-    shrinker = _Shrinker(judge, mismatch)
+def shrink(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
+    shrinker = _Shrinker(comparison, mismatch)
     with suppress(OutOfSteps, OutOfTime), limited(steps=SHRINK_STEPS):
         for _ in range(2):
             shrinker.shorten_axes()
@@ -25,8 +25,8 @@ def shrink(judge: Judge, mismatch: Mismatch) -> Mismatch:
 
 
 class _Shrinker:
-    def __init__(self, judge: Judge, mismatch: Mismatch) -> None:
-        self._judge, self._space = judge, judge.space
+    def __init__(self, comparison: Comparison, mismatch: Mismatch) -> None:
+        self._comparison, self._space = comparison, comparison.space
         self.best = mismatch
 
     def shorten_axes(self) -> None:
@@ -68,7 +68,7 @@ class _Shrinker:
                 return
 
     def _accept(self, point: Point | None) -> bool:
-        found = self._judge.mismatches(point, [self.best.gradient]) if point else None
+        found = self._comparison.mismatches(point, [self.best.gradient]) if point else None
         if not found or found[0].kind is not self.best.kind:
             return False
         if _is_visible(self.best) and not _is_visible(found[0]):

@@ -6,9 +6,9 @@ from typing import Any
 from sympy import Expr
 
 from opsmith.ir.expr import Axes
+from opsmith.ir.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs
 from opsmith.verify.symbolic.factors import Factors, factorize
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Poly
-from opsmith.verify.symbolic.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs
 
 _SIGNS = {Kind.EXP: POSITIVE, Kind.INFINITY: POSITIVE, Kind.PARITY: NONZERO, Kind.INDICATOR: NONNEGATIVE}
 

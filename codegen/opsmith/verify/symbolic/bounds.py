@@ -5,13 +5,13 @@ from fractions import Fraction
 
 import sympy
 
+from opsmith.ir import signs
 from opsmith.ir.expr import Axes, Group
-from opsmith.verify.symbolic import signs
+from opsmith.ir.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.display import expression
 from opsmith.verify.symbolic.linear import Fact, may_hold
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
-from opsmith.verify.symbolic.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
 
 CONSTANT_DIGITS = 60
 CONSTANT_SLACK = Fraction(1, 10**40)
@@ -116,7 +116,8 @@ class Bounds:
 
     def _of_atom(self, atom: Atom) -> Signs:
         if atom.bound:
-            return signs.of_reduction(self._for_all(atom.bound).signs(atom.argument))
+            body = self._for_all(atom.bound).signs(atom.argument)
+            return ANY if body >= NONZERO else body
         if atom.kind is Kind.INDICATOR and (atom.argument.is_integer or atom.argument in self.facts):
             return frozenset(int(sign in atom.accepted) for sign in self.signs(atom.argument))
         return atom.signs if atom.same_sign_as is None else self.signs(atom.same_sign_as)

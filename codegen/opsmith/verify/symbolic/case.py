@@ -4,15 +4,15 @@ Code that needs a sign that is not known raises `Split`, and `explore` runs it a
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeVar
 
 from opsmith.ir.expr import Axes
+from opsmith.ir.signs import NONZERO, Signs, of_number
 from opsmith.verify.budget import OutOfSteps, spend
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Bounds, Impossible
 from opsmith.verify.symbolic.poly import NOTHING, Atom, Kind, Poly
-from opsmith.verify.symbolic.signs import NONZERO, Signs, of_number
 
 Result = TypeVar("Result")
 MAX_ASSUMPTIONS = 40
@@ -30,7 +30,7 @@ class Undefined(Exception):
     """An expression has no real value anywhere in this case."""
 
 
-class Doubtful(Exception):
+class MaybeUndefined(Exception):
     """An expression may lack a real value in a part of this case."""
 
 
@@ -38,30 +38,24 @@ class Unsupported(Exception):
     """The prover has no rule for this."""
 
 
-@dataclass(frozen=True)
-class Theory:
-    """What the cases of one proof share.
+@dataclass(eq=False)
+class Case:
+    """Assumptions about one element, at whichever indices. `is_null_set`: they leave a set of measure zero.
 
-    `rewrite` applies a case's equalities and settles its indicators. `is_excluded` says whether a case
-    lies outside of what is claimed.
+    `restate` applies a case's equalities and settles its indicators. `excludes` says whether a case lies
+    outside of what is claimed.
     """
 
     atoms: Atoms
-    rewrite: Callable[["Case", Poly], Poly]
-    is_excluded: Callable[["Case"], bool]
+    restate: Callable[["Case", Poly], Poly]
+    excludes: Callable[["Case"], bool]
+    root: "Case | None" = None
+    assumptions: tuple[tuple[Poly, int], ...] = ()
+    solved: dict[Atom, Poly] = field(default_factory=dict)
+    is_null_set: bool = False
 
-
-class Case:
-    """Assumptions about one element, at whichever indices. `is_thin`: they leave a set of measure zero."""
-
-    def __init__(self, theory: Theory, parent: "Case | None" = None) -> None:
-        self.theory = theory
-        self.atoms = theory.atoms
-        self.root: Case = parent.root if parent else self
-        self.assumptions: tuple[tuple[Poly, int], ...] = parent.assumptions if parent else ()
-        self.solved: dict[Atom, Poly] = dict(parent.solved) if parent else {}
-        self.is_thin: bool = parent.is_thin if parent else False
-        self.bounds = Bounds(theory.atoms, lambda axes: self.without(axes).bounds)
+    def __post_init__(self) -> None:
+        self.bounds = Bounds(self.atoms, lambda axes: self.without(axes).bounds)
         self.values: dict[Hashable, Poly] = {}
         self._children: dict[tuple[Poly, int], Case] = {}
 
@@ -69,14 +63,18 @@ class Case:
         return self.bounds.signs(poly)
 
     def rewrite(self, poly: Poly) -> Poly:
-        return self.theory.rewrite(self, poly)
+        return self.restate(self, poly)
 
     def size(self, axis: str) -> Poly:
         return self.rewrite(self.atoms.sizes[axis])
 
     def is_negligible(self) -> bool:
-        """Whether a formula may go without a value here. Asking for the domain can show a case to be thin."""
-        return self.is_thin or self.theory.is_excluded(self) or self.is_thin
+        """Whether a formula may lack a value here. Asking for the domain can show this to be a null set."""
+        return self.is_null_set or self.excludes(self) or self.is_null_set
+
+    def is_at_kink(self) -> bool:
+        zeros = (poly for poly, sign in self.assumptions if sign == 0 and is_almost_never_zero(poly))
+        return any(atom.is_differentiated for poly in zeros for atom in poly.deep_atoms)
 
     def holds(self, poly: Poly, wanted: Signs) -> bool:
         """Whether the polynomial's sign is among those wanted."""
@@ -95,14 +93,9 @@ class Case:
             self.split(base)
         raise Split(base)
 
-    def assume(self, poly: Poly, sign: int) -> "Case":
-        if (poly, sign) not in self._children:
-            self._children[poly, sign] = self._child(poly, sign)
-        return self._children[poly, sign]
-
     def without(self, axes: Axes) -> "Case":
         """The case inside a reduction, where what was assumed of one index does not hold for the others."""
-        case = self.root
+        case = self.root or self
         for poly, sign in self.assumptions:
             if not poly.axes & axes:
                 case = case.assume(poly, sign)
@@ -113,18 +106,20 @@ class Case:
         self._children.clear()
         self.values.clear()
 
-    def _child(self, poly: Poly, sign: int) -> "Case":
+    def assume(self, poly: Poly, sign: int) -> "Case":
+        if (poly, sign) in self._children:
+            return self._children[poly, sign]
         spend(STEPS_PER_CASE)
         if len(self.assumptions) == MAX_ASSUMPTIONS:
             raise OutOfSteps
-        child = Case(self.theory, self)
+        child = replace(self, root=self.root or self, solved=dict(self.solved))
         child.assumptions += ((poly, sign),)
         child.bounds.facts = self.bounds.facts | {poly: frozenset([sign])}
         # Registered early, for rewriting a fact may come back to this case through `without`.
         self._children[poly, sign] = child
         try:
             if sign == 0:
-                child.is_thin |= vanishes_thinly(poly)
+                child.is_null_set |= is_almost_never_zero(poly)
                 child._solve(self._rewritten(poly))
             child._rewrite_facts()
         except BaseException:
@@ -167,12 +162,12 @@ class Case:
             self.bounds.learn(rewritten, possible)
 
 
-def vanishes_thinly(poly: Poly) -> bool:
+def is_almost_never_zero(poly: Poly) -> bool:
     """Whether the polynomial is zero only on a set of measure zero, whatever the sizes and other integers.
 
     That takes one that is smooth in a real variable, and that no value of the integers can make constant.
     """
-    if poly.contains(Kind.INDICATOR, Kind.MAX) or not _reals_in(poly):
+    if poly.contains(Kind.INDICATOR, Kind.MAX, Kind.OPAQUE) or not _reals_in(poly):
         return False
     if _reals_in(poly) == {atom for atom in poly.deep_atoms if atom.label and not atom.label.is_number}:
         return True
@@ -190,12 +185,12 @@ def _reals_in(poly: Poly) -> set[Atom]:
 
 
 def _varies(atom: Atom) -> bool:
-    return atom.is_continuous or vanishes_thinly(atom.argument)
+    return atom.is_continuous or is_almost_never_zero(atom.argument)
 
 
 def _is_seldom_zero(poly: Poly) -> bool:
     if len(poly.terms) > 1:
-        return vanishes_thinly(poly)
+        return is_almost_never_zero(poly)
     ((monomial, _),) = poly.terms.items()
     return all(power < 0 or 0 not in atom.signs or _varies(atom) for atom, power in monomial)
 

@@ -6,7 +6,7 @@ That is what makes a branch on an output the same case as the forward's branch o
 from fractions import Fraction
 from math import lcm
 
-from opsmith.verify.symbolic import signs
+from opsmith.ir import signs
 from opsmith.verify.symbolic.bounds import is_constant
 from opsmith.verify.symbolic.case import Case
 from opsmith.verify.symbolic.functions import exp, log

@@ -5,14 +5,13 @@ from fractions import Fraction
 import sympy
 from sympy import Expr
 
+from opsmith.ir import signs
 from opsmith.ir.expr import Equal, Less, LessEqual, Negation, Select, group
-from opsmith.ir.forms import MaxOver, SumOver
-from opsmith.verify.symbolic import signs
+from opsmith.ir.functions import FUNCTIONS
 from opsmith.verify.symbolic.factors import Factors
-from opsmith.verify.symbolic.poly import Atom, Kind, Monomial, Poly, Rational, rank
+from opsmith.verify.symbolic.poly import NOTHING, Atom, Kind, Monomial, Poly, Rational, rank
 
 LARGEST_PLAIN_FACTOR = 100
-_FUNCTIONS = {Kind.LOG: sympy.log, Kind.ERF: sympy.erf, Kind.SIN: sympy.sin, Kind.COS: sympy.cos}
 
 
 def expression(poly: Poly) -> Expr:
@@ -22,11 +21,8 @@ def expression(poly: Poly) -> Expr:
 def factored_expression(factors: Factors) -> Expr:
     number, parts = factors.number, []
     for part, power in factors.parts:
-        scale = (
-            _leading(part)
-            if max(abs(c.numerator) for c in part.terms.values()) > LARGEST_PLAIN_FACTOR
-            else Fraction(1)
-        )
+        is_plain = max(abs(c.numerator) for c in part.terms.values()) <= LARGEST_PLAIN_FACTOR
+        scale = Fraction(1) if is_plain else _leading(part)
         number *= scale**power
         parts.append(group(expression(part.scaled(1 / scale))) ** power)
     return sympy.Mul(_term(factors.monomial, number), *parts)
@@ -62,6 +58,13 @@ def _atom(atom: Atom) -> Expr:
     match atom.kind:
         case Kind.VARIABLE:
             return atom.label
+        case Kind.OPAQUE:
+            (marker,) = (inner for inner in atom.argument.atoms if str(inner.label).startswith("<"))
+            parts = atom.argument.by_power(marker)
+            (function,) = (node for node in FUNCTIONS if f"<{node.__name__}>" == str(marker.label))
+            return function(
+                *(expression(parts.get(i, NOTHING)) for i in range(len(FUNCTIONS[function].arguments)))
+            )
         case Kind.INFINITY:
             return sympy.oo
         case Kind.BASE:
@@ -70,8 +73,4 @@ def _atom(atom: Atom) -> Expr:
             return sympy.Integer(-1) ** argument
         case Kind.INDICATOR:
             return Select(condition(atom.argument, atom.accepted), 1, 0)
-        case Kind.SUM:
-            return SumOver.of(argument, atom.bound)
-        case Kind.MAX:
-            return MaxOver.of(argument, atom.bound)
-    return _FUNCTIONS[atom.kind](argument)
+    return atom.kind.value.of(argument, atom.bound) if atom.bound else atom.kind.value(argument)

@@ -1,19 +1,23 @@
-"""Powers, exponentials and logarithms of polynomials.
+"""The scalar functions of polynomials, in terms of powers, exponentials, logarithms, `erf` and rotations.
 
 No rule here is used before the case has settled the signs that it rests on.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 
 import sympy
 
-from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, vanishes_thinly
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly, Rational
-from opsmith.verify.symbolic.signs import NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
-from opsmith.verify.symbolic.zero import recall
+from opsmith.ir import functions as fn
+from opsmith.ir.signs import NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
+from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, is_almost_never_zero
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Monomial, Poly, Rational, common_divisor
+from opsmith.verify.symbolic.zero import canonical
 
 TRIAL_DIVISORS = 1000
 MAX_FACTORED_BITS = 2000
+MAX_MULTIPLE = 12
+Rotation = tuple[Poly, Poly]  # A cosine and a sine.
 
 
 def power(case: Case, base: Poly, exponent: Rational) -> Poly:
@@ -94,15 +98,69 @@ def erf(case: Case, argument: Poly) -> Poly:
     if not case.atoms.factors(argument).number:
         return NOTHING
     earlier = [atom.argument for atom in case.atoms.of_kind(Kind.ERF)]
-    argument = recall(case, argument, earlier + [-other for other in earlier])
+    argument = canonical(case, argument, earlier + [-other for other in earlier])
     sign = 1 if argument.primitive()[0] > 0 else -1
     return Poly.atom(case.atoms.make(Kind.ERF, argument.scaled(sign))).scaled(sign)
+
+
+def cos_and_sin(case: Case, angle: Poly) -> Rotation:
+    """By the addition theorems, in terms of the smallest angles that occur."""
+    cos, sin = ONE, NOTHING
+    for monomial, factor in angle.terms.items():
+        (unit_cos, unit_sin), count = _unit_angle(case, monomial, factor if factor > 0 else -factor)
+        unit_sin = unit_sin if factor > 0 else -unit_sin
+        for _ in range(count):
+            cos, sin = cos * unit_cos - sin * unit_sin, sin * unit_cos + cos * unit_sin
+    return cos, sin
+
+
+def _sigmoid(case: Case, argument: Poly) -> Poly:
+    return (grown := exp(case, argument)) * power(case, ONE + grown, -1)
+
+
+# Of a function that is missing here it is only known that equal arguments give it equal values.
+RULES: dict[object, Callable[..., Poly]] = {
+    sympy.exp: exp,
+    fn.Expm1: lambda case, x: exp(case, x) - ONE,
+    sympy.log: log,
+    fn.Log1p: lambda case, x: log(case, ONE + x),
+    fn.Sigmoid: _sigmoid,
+    fn.Softplus: lambda case, x: log(case, ONE + exp(case, x)),
+    fn.tanh: lambda case, x: ONE - power(case, ONE + exp(case, x) ** 2, -1).scaled(2),
+    sympy.erf: erf,
+    sympy.cos: lambda case, x: cos_and_sin(case, x)[0],
+    sympy.sin: lambda case, x: cos_and_sin(case, x)[1],
+}
+
+
+def opaque(case: Case, function: type, *arguments: Poly) -> Poly:
+    """Its arguments are packed into one polynomial, as the coefficients of a variable that names it."""
+    marker = Poly.atom(case.atoms.variable(sympy.Symbol(f"<{function.__name__}>")))
+    packed = Poly.total(x * marker**i for i, x in enumerate([*arguments, ONE]))
+    return Poly.atom(case.atoms.make(Kind.OPAQUE, _known_form(case, Kind.OPAQUE, packed)))
+
+
+def _unit_angle(case: Case, monomial: Monomial, factor: Rational) -> tuple[Rotation, int]:
+    """A rotation, and how many times it goes into `factor * monomial`."""
+    is_pi = len(monomial) == 1 and monomial[0][0].label is sympy.pi and monomial[0][1] == 1
+    if is_pi and (2 * factor).denominator == 1:
+        return (NOTHING, ONE), int(2 * factor) % 4
+    unit = Fraction(factor)
+    for atom in case.atoms.of_kind(Kind.COS):
+        if monomial in atom.argument.terms:
+            earlier = atom.argument.terms[monomial]
+            shared = common_divisor([unit, earlier])
+            if max(factor, earlier) / shared <= MAX_MULTIPLE:
+                unit = shared
+    angle = Poly({monomial: unit})
+    cos, sin = (Poly.atom(case.atoms.make(kind, angle)) for kind in (Kind.COS, Kind.SIN))
+    return (cos, sin), int(factor / unit)
 
 
 def _require_nonzero(case: Case, factor: Poly) -> None:
     """A divisor that is zero for more than a set of measure zero, such as `Size - 1`, gets a case for it."""
     # The number of elements that equal their maximum is never zero.
-    if not vanishes_thinly(factor) and not factor.contains(Kind.MAX) and case.holds(factor, ZERO):
+    if not is_almost_never_zero(factor) and not factor.contains(Kind.MAX) and case.holds(factor, ZERO):
         raise Undefined
 
 
@@ -122,7 +180,7 @@ def _log_of_factor(case: Case, factor: Poly) -> Poly:
 
 
 def _known_form(case: Case, kind: Kind, argument: Poly) -> Poly:
-    return recall(case, argument, (atom.argument for atom in case.atoms.of_kind(kind)))
+    return canonical(case, argument, (atom.argument for atom in case.atoms.of_kind(kind)))
 
 
 def _primes(number: Fraction) -> list[tuple[int, int]]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from opsmith.ir.signs import Signs
 from opsmith.verify.budget import spend
 from opsmith.verify.symbolic.poly import ONE, Poly, common_divisor, rank
-from opsmith.verify.symbolic.signs import Signs
 
 Fact = tuple[Poly, Signs]
 Inequality = tuple[Poly, bool]  # The polynomial is >= 0, or > 0 if the flag is set.

@@ -2,34 +2,39 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from fractions import Fraction
 from functools import cached_property
 from math import gcd, lcm
 
+import sympy
 from sympy import Expr
 
 from opsmith.ir.expr import Axes
+from opsmith.ir.forms import MaxOver, SumOver
+from opsmith.ir.signs import ANY, Signs
 from opsmith.verify.budget import OutOfSteps, spend
-from opsmith.verify.symbolic.signs import ANY, Signs
 
 Rational = int | Fraction
 MAX_EXPANDED_POWER = 2000
 
 
 class Kind(Enum):
-    VARIABLE = auto()
-    INFINITY = auto()
-    BASE = auto()  # Its argument, kept whole as a denominator or under a root.
-    EXP = auto()
-    LOG = auto()
-    ERF = auto()
-    SIN = auto()
-    COS = auto()
-    PARITY = auto()  # (-1) ** argument.
-    INDICATOR = auto()  # 1 where the argument's sign is in `accepted`, else 0.
-    SUM = auto()
-    MAX = auto()
+    """One that stands for a node of the language has that as its value."""
+
+    VARIABLE = "variable"
+    INFINITY = "infinity"
+    BASE = "base"  # Its argument, kept whole as a denominator or under a root.
+    EXP = sympy.exp
+    LOG = sympy.log
+    ERF = sympy.erf
+    SIN = sympy.sin
+    COS = sympy.cos
+    PARITY = "parity"  # (-1) ** argument.
+    INDICATOR = "indicator"  # 1 where the argument's sign is in `accepted`, else 0.
+    OPAQUE = "opaque"  # A function with no rule.
+    SUM = SumOver
+    MAX = MaxOver
 
 
 @dataclass(eq=False)

@@ -5,28 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-import sympy
 from sympy import Expr, S, Symbol
 
 from opsmith.ir import expr as nodes
-from opsmith.ir import functions as fn
+from opsmith.ir import signs
 from opsmith.verify.budget import OutOfSteps, limited
-from opsmith.verify.program import DERIVED, FORMULA, Program
-from opsmith.verify.symbolic import display, signs
+from opsmith.verify.program import DERIVED, FORMULA, Program, domain_of
+from opsmith.verify.symbolic import display
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Impossible
-from opsmith.verify.symbolic.case import (
-    Case,
-    Doubtful,
-    Split,
-    Theory,
-    Undefined,
-    Unsupported,
-    explore,
-    vanishes_thinly,
-)
-from opsmith.verify.symbolic.evident import EvidentSigns
-from opsmith.verify.symbolic.poly import ONE, Kind, Poly
+from opsmith.verify.symbolic.case import Case, MaybeUndefined, Split, Undefined, Unsupported, explore
+from opsmith.verify.symbolic.poly import Kind, Poly
 from opsmith.verify.symbolic.rewrite import rewrite
 from opsmith.verify.symbolic.translate import Translator
 from opsmith.verify.symbolic.zero import is_zero
@@ -59,9 +48,8 @@ def find_gap(
     """None if the formula for this gradient is proved wherever the condition `given` holds."""
     try:
         with limited(steps=steps):
-            return _Proof(program, given, S.One if with_any_labels else program.admitted, with_kinks).gap(
-                gradient
-            )
+            admitted = S.One if with_any_labels else program.admitted
+            return _Proof(program, given, admitted, with_kinks).gap(gradient)
     except (OutOfSteps, RecursionError):
         return TOO_LARGE
     except Unsupported as error:
@@ -76,9 +64,9 @@ class _Proof:
         self._given = given
         self._admitted = admitted
         self._with_kinks = with_kinks
-        self._root = Case(Theory(Atoms(), rewrite, self._is_excluded))
+        self._root = Case(Atoms(), rewrite, self._is_excluded)
         sides = frozenset((loop, 0) for loop in program.variant.pair_loops)
-        self._translator = Translator(program, EvidentSigns(program), {}, sides)
+        self._translator = Translator(program, {}, sides)
         forward = replace(self._translator, is_forward=True)
         self._forward = forward.on_every_side(frozenset(program.variant.loops))
         self._declare_axes()
@@ -107,7 +95,7 @@ class _Proof:
             difference = translator.value(case, Symbol(FORMULA + gradient)) - right
             if is_zero(case, difference, where_claimed=True):
                 return None
-        except (Undefined, Doubtful) as error:
+        except (Undefined, MaybeUndefined) as error:
             # Where the chain rule itself gives no value, as at sqrt(0), nothing is claimed.
             is_unclaimed = right is None and isinstance(error, Undefined)
             if is_unclaimed or all(result for _, result in explore(case, Case.is_negligible)):
@@ -121,15 +109,15 @@ class _Proof:
         return Gap("its difference from the gradient did not reduce to zero", shown, _conditions(case))
 
     def _is_excluded(self, case: Case) -> bool:
-        if not self._with_kinks and _is_at_kink(case):
+        if not self._with_kinks and case.is_at_kink():
             return True
         try:
             for forward in self._forward:
                 if not forward.holds(case, self._admitted):
                     return True
-                for output in (*self._program.outputs, *self._program.written_outputs):
+                for output in self._program.outputs:
                     forward.value(case, output)
-        except (Undefined, Doubtful) as error:
+        except (Undefined, MaybeUndefined) as error:
             return isinstance(error, Undefined)
         return False
 
@@ -148,18 +136,10 @@ class _Proof:
 
     def _learn_domain(self) -> None:
         """What every element must satisfy for the forward to have a value, such as x > 0 under log(x)."""
-        for node in _unconditional(self._program):
-            if isinstance(node, (sympy.log, fn.Log1p)):
-                needed = signs.POSITIVE
-            elif node.is_Pow and node.exp.is_Rational:
-                needed = signs.ANY if node.exp.is_Integer else signs.NONNEGATIVE
-                needed -= signs.ZERO if node.exp < 0 else frozenset()
-            else:
-                continue
+        for operand, needed in filter(None, map(domain_of, _unconditional(self._program))):
             for forward in self._forward if needed != signs.ANY else []:
-                with suppress(Split, Undefined, Doubtful):
-                    value = forward.value(self._root, node.args[0])
-                    self._root.bounds.learn(value + ONE if isinstance(node, fn.Log1p) else value, needed)
+                with suppress(Split, Undefined, MaybeUndefined):
+                    self._root.bounds.learn(forward.value(self._root, operand), needed)
         self._root.forget_cases()
 
 
@@ -171,13 +151,6 @@ def _unconditional(program: Program) -> list[Expr]:
         if node in always and not isinstance(node, (nodes.Select, nodes.Condition)):
             always.update(program.operands(node))
     return [node for node in order if node in always]
-
-
-def _is_at_kink(case: Case) -> bool:
-    return any(
-        sign == 0 and vanishes_thinly(poly) and any(atom.is_differentiated for atom in poly.deep_atoms)
-        for poly, sign in case.assumptions
-    )
 
 
 def _conditions(case: Case) -> tuple[Expr, ...]:

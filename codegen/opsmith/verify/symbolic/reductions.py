@@ -7,11 +7,11 @@ Inside it, a branch that depends on the index becomes an indicator.
 from collections.abc import Callable
 
 from opsmith.ir.expr import Axes
+from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, ZERO
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
-from opsmith.verify.symbolic.signs import ANY, NEGATIVE, NONNEGATIVE, ZERO
-from opsmith.verify.symbolic.zero import recall
+from opsmith.verify.symbolic.zero import canonical
 
 # It gives None in a case in which its value does not matter.
 Body = Callable[[Case], Poly | None]
@@ -29,8 +29,11 @@ def max_over(case: Case, axes: Axes, body: Body) -> Poly:
         return whole
     scale, axes = abs(varying.primitive()[0]), axes & varying.axes
     earlier = (atom.argument for atom in case.atoms.of_kind(Kind.MAX) if atom.bound == axes)
-    largest = case.atoms.make(Kind.MAX, recall(case, varying.scaled(1 / scale), earlier), axes)
+    largest = case.atoms.make(Kind.MAX, canonical(case, varying.scaled(1 / scale), earlier), axes)
     return whole - varying + Poly.atom(largest).scaled(scale)
+
+
+REDUCTIONS: dict[object, Callable[..., Poly]] = {Kind.SUM.value: sum_over, Kind.MAX.value: max_over}
 
 
 def selected_term(case: Case, atom: Atom) -> Poly | None:

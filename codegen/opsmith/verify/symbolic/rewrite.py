@@ -1,10 +1,9 @@
 """Restates a polynomial under a case: solved atoms get their values, and indicators are settled."""
 
 from opsmith.verify.symbolic import functions
-from opsmith.verify.symbolic.angles import cos_and_sin
 from opsmith.verify.symbolic.case import Case, Undefined
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
-from opsmith.verify.symbolic.reductions import max_over, selected_term, sum_over
+from opsmith.verify.symbolic.reductions import REDUCTIONS, selected_term
 
 
 def rewrite(case: Case, poly: Poly) -> Poly:
@@ -56,15 +55,13 @@ def _atom(case: Case, atom: Atom) -> Poly:
         return _reduction(case, atom)
     argument = rewrite(case, atom.argument)
     match atom.kind:
-        case Kind.LOG:
-            return functions.log(case, argument)
-        case Kind.ERF:
-            return functions.erf(case, argument)
+        case Kind.BASE:
+            return argument
         case Kind.PARITY:
             return functions.parity(case, argument)
-        case Kind.COS | Kind.SIN:
-            return cos_and_sin(case, argument)[atom.kind is Kind.SIN]
-    return argument
+        case Kind.OPAQUE:
+            return Poly.atom(case.atoms.make(Kind.OPAQUE, argument))
+    return functions.RULES[atom.kind.value](case, argument)
 
 
 def _reduction(case: Case, atom: Atom) -> Poly:
@@ -75,6 +72,5 @@ def _reduction(case: Case, atom: Atom) -> Poly:
     inside = case.without(atom.bound)
     if atom.inner.isdisjoint(inside.solved):
         return Poly.atom(atom)
-    reduce = sum_over if atom.kind is Kind.SUM else max_over
-    result = reduce(inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
+    result = REDUCTIONS[atom.kind.value](inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
     return result if atom in result.atoms else rewrite(case, result)

@@ -8,18 +8,16 @@ import sympy
 from sympy import Expr, Symbol
 
 from opsmith.ir import expr as nodes
-from opsmith.ir import forms
+from opsmith.ir import forms, signs
 from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
-from opsmith.verify.program import Program
-from opsmith.verify.symbolic import functions, signs
-from opsmith.verify.symbolic.angles import cos_and_sin
-from opsmith.verify.symbolic.case import Case, Doubtful, Undefined, Unsupported
+from opsmith.verify.program import Program, domain_of
+from opsmith.verify.symbolic import functions
+from opsmith.verify.symbolic.case import Case, MaybeUndefined, Undefined, Unsupported
 from opsmith.verify.symbolic.compare import has_sign
-from opsmith.verify.symbolic.evident import EvidentSigns
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
-from opsmith.verify.symbolic.reductions import max_over, sum_over
-from opsmith.verify.symbolic.zero import recall
+from opsmith.verify.symbolic.reductions import REDUCTIONS
+from opsmith.verify.symbolic.zero import canonical
 
 Sides = frozenset[tuple[str, int]]
 _WANTED = {nodes.Less: signs.NEGATIVE, nodes.LessEqual: signs.NONPOSITIVE, nodes.Equal: signs.ZERO}
@@ -34,7 +32,6 @@ class Translator:
     """
 
     program: Program
-    evident: EvidentSigns
     earlier: dict[type, list[Poly]]
     sides: Sides
     is_forward: bool = False
@@ -98,7 +95,7 @@ class Translator:
         value = self._variable(
             case,
             symbol,
-            signs=signs.NONNEGATIVE if is_bool else self.evident(symbol),
+            signs=signs.NONNEGATIVE if is_bool else self.program.evident_signs(symbol),
             is_integer=is_bool or bool(whole),
             is_continuous=not (is_bool or whole),
             is_upstream=name in program.tensors and name != program.tensors[name].name,
@@ -121,7 +118,7 @@ class Translator:
         """A finite value whose sign will be asked for."""
         value = _finite(self.value(case, expr))
         if len(value.terms) > 1 or value.contains(Kind.SUM, Kind.MAX):
-            case.bounds.learn(value, self.evident(expr))
+            case.bounds.learn(value, self.program.evident_signs(expr))
         return value
 
     def _arithmetic(self, case: Case, expr: Expr) -> Poly:
@@ -148,10 +145,10 @@ class Translator:
             # The forward's own power of a negative base shows that its exponent is an integer.
             whole = functions.parity(case, power).atoms
             if self.is_forward:
-                case.is_thin = True
+                case.is_null_set = True
                 case.values[whole] = ONE
-            elif not case.theory.is_excluded(case) and whole not in case.values:
-                raise Doubtful
+            elif not case.excludes(case) and whole not in case.values:
+                raise MaybeUndefined
         return functions.real_power(case, value, power)
 
     def _condition(self, case: Case, expr: Expr) -> bool:
@@ -162,7 +159,7 @@ class Translator:
                 return False  # As every comparison with NaN is.
         if isinstance(expr, nodes.Negation):
             return not self.holds(case, expr.args[0])
-        combine = all if isinstance(expr, nodes.Both) else any
+        combine = {nodes.Both: all, nodes.Either: any}[expr.func]
         return combine(self.holds(case, operand) for operand in expr.args)
 
     def _compare(self, case: Case, expr: Expr, wanted: signs.Signs) -> bool:
@@ -184,19 +181,20 @@ class Translator:
             draw = self._variable(case, expr, signs=signs.NONNEGATIVE, is_continuous=True)
             case.bounds.learn(ONE - draw, signs.POSITIVE)
             return draw
-        assert isinstance(expr, forms.Reduce)
+        if expr.func not in REDUCTIONS:
+            raise Unsupported(f"there is no rule for {expr.spelling}")
         parts = [side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes))]
         if isinstance(expr, forms.SumOver):
             total = Poly.total(parts)
             if len(total.terms) > 1:
-                case.bounds.learn(total, self.evident(expr))
+                case.bounds.learn(total, self.program.evident_signs(expr))
             return total
         largest = parts[0]
         for part in parts[1:]:
             largest = part if has_sign(case, _finite(part) - _finite(largest), signs.POSITIVE) else largest
         return largest
 
-    def _reduction(self, case: Case, expr: forms.Reduce) -> Poly:
+    def _reduction(self, case: Case, expr: Expr) -> Poly:
         pairs = self.program.variant.pair_loops
         axes = frozenset(axis for axis in expr.axes if axis not in pairs and case.size(axis) != ONE)
         is_sum = isinstance(expr, forms.SumOver)
@@ -204,55 +202,44 @@ class Translator:
         def body(inner: Case) -> Poly | None:
             try:
                 value = self.value(inner, expr.body)
-            except (Undefined, Doubtful) as error:
+            except (Undefined, MaybeUndefined) as error:
                 if inner is inside:
                     raise
                 if isinstance(error, Undefined) if self.is_forward else inner.is_negligible():
                     return None
-                raise Doubtful from error
+                raise MaybeUndefined from error
             return _finite(value) if is_sum else value
 
         inside = case.without(axes)
         key = (expr, self.sides, self.is_forward, axes)
         if key not in inside.values:
-            result = (sum_over if is_sum else max_over)(inside, axes, body)
-            inside.values[key] = self._recalled(inside, forms.Reduce, result)
+            result = REDUCTIONS[expr.func](inside, axes, body)
+            inside.values[key] = self._canonical(inside, forms.Reduce, result)
         return case.rewrite(inside.values[key])
 
     def _function(self, case: Case, expr: Expr) -> Poly:
-        kind, (operand,) = type(expr), expr.args
-        if infinite := _infinite_sign(self.value(case, operand)):
-            if infinite < 0 and kind in (sympy.exp, fn.Sigmoid, fn.Softplus):
+        kind, operand = expr.func, expr.args[0]
+        if infinite := [sign for x in expr.args if (sign := _infinite_sign(self.value(case, x)))]:
+            if infinite == [-1] and kind in (sympy.exp, fn.Sigmoid, fn.Softplus):
                 return NOTHING
             raise Unsupported("a function is applied to an infinity")
         if kind is fn.Magnitude:
             value = self._signed(case, operand)
             return value if has_sign(case, value, signs.NONNEGATIVE) else -value
-        if kind in (sympy.log, fn.Log1p):
-            return functions.log(case, self._signed(case, operand) + (NOTHING if kind is sympy.log else ONE))
-        value = self._recalled(case, sympy.Function, self.value(case, operand))
-        if kind is sympy.erf:
-            return functions.erf(case, value)
-        if kind in (sympy.cos, sympy.sin):
-            return cos_and_sin(case, value)[kind is sympy.sin]
-        grown = functions.exp(case, value)
-        match kind:
-            case sympy.exp:
-                return grown
-            case fn.Expm1:
-                return grown - ONE
-            case fn.Softplus:
-                return functions.log(case, ONE + grown)
-            case fn.Sigmoid:
-                return grown * functions.power(case, ONE + grown, -1)
-            case fn.tanh:
-                return ONE - functions.power(case, ONE + grown * grown, -1).scaled(2)
-        raise Unsupported(f"there is no rule for {kind.__name__}")
+        if domain := domain_of(expr):
+            arguments = [self._signed(case, x) for x in expr.args]
+        else:
+            arguments = [self._canonical(case, sympy.Function, self.value(case, x)) for x in expr.args]
+        if kind in functions.RULES:
+            return functions.RULES[kind](case, *arguments)
+        if domain and not has_sign(case, self._signed(case, domain[0]), domain[1]):
+            raise MaybeUndefined
+        return functions.opaque(case, kind, *arguments)
 
-    def _recalled(self, case: Case, kind: type, value: Poly) -> Poly:
+    def _canonical(self, case: Case, kind: type, value: Poly) -> Poly:
         earlier = self.earlier.setdefault(kind, [])
         usable = [other for other in earlier if other.deep_atoms.isdisjoint(case.solved)]
-        found = recall(case, value, usable)
+        found = canonical(case, value, usable)
         if found not in earlier:
             earlier.append(found)
         return found

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from functools import partial
 
 from opsmith.ir.expr import Axes
+from opsmith.ir.signs import ZERO
 from opsmith.verify.symbolic.case import Case, Undefined, explore
 from opsmith.verify.symbolic.factors import clear_denominators
 from opsmith.verify.symbolic.poly import Atom, Kind, Monomial, Poly, monomial_of
-from opsmith.verify.symbolic.signs import ZERO
 
-MAX_RECALLED = 24
+MAX_COMPARED = 24
 
 
 def is_zero(case: Case, poly: Poly, *, where_claimed: bool = False) -> bool:
-    """With `where_claimed`, terms of a sum that the theory excludes may be anything."""
+    """With `where_claimed`, terms of a sum that the case excludes may be anything."""
     numerator, _ = clear_denominators(poly)
     if not numerator or (where_claimed and case.signs(numerator) == ZERO):
         return True
@@ -31,13 +31,13 @@ def has_many_forms(poly: Poly) -> bool:
     )
 
 
-def recall(case: Case, poly: Poly, earlier: Iterable[Poly]) -> Poly:
+def canonical(case: Case, poly: Poly, earlier: Iterable[Poly]) -> Poly:
     """An earlier polynomial that equals this one, so that a function of both is one atom; else itself."""
     others = list(earlier)
     if poly in others:
         return poly
     is_open = has_many_forms(poly)
-    for other in others[-MAX_RECALLED:]:
+    for other in others[-MAX_COMPARED:]:
         is_candidate = other.axes == poly.axes and (is_open or has_many_forms(other))
         if is_candidate and _variables(other) == _variables(poly) and is_zero(case, poly - other):
             return other
@@ -71,9 +71,9 @@ def _vanishes(body: Poly, where_claimed: bool, case: Case) -> bool:
         if is_zero(case, case.rewrite(body), where_claimed=where_claimed):
             return True
     except Undefined:
-        if case.is_thin:
+        if case.is_null_set:
             return True
-    return where_claimed and case.theory.is_excluded(case)
+    return where_claimed and case.excludes(case)
 
 
 def _openable(monomial: Monomial, axes: Axes) -> list[Atom]:

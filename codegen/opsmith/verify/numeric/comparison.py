@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from fractions import Fraction
 
 from sympy import Symbol
 
+from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import (
     NAN,
     ONE,
@@ -17,13 +19,14 @@ from opsmith.verify.numeric.arithmetic import (
     is_larger,
 )
 from opsmith.verify.numeric.evaluate import Evaluation
-from opsmith.verify.numeric.far import FarIndices
+from opsmith.verify.numeric.long_axes import LongAxes
 from opsmith.verify.numeric.points import Point, Space
-from opsmith.verify.numeric.slopes import STABLE_BITS, Slopes, direction, floor, nudged
+from opsmith.verify.numeric.slopes import Kinks, Slope, directions, nudged
 from opsmith.verify.program import DERIVED, FORMULA
 
 BASE_BITS = 256
 MAX_BITS = 6000
+STABLE_BITS = 20
 
 
 class Kind(Enum):
@@ -51,21 +54,22 @@ class Mismatch:
         return Arithmetic(MAX_BITS).subtract(self.found, self.right)
 
 
-class Judge:
-    """It judges the program's formula, or with `prefix=DERIVED` its derived backward.
+class Comparison:
+    """It tries the program's formula, or with `prefix=DERIVED` its derived backward.
 
     The derived backward only points out where a formula may be wrong. The forward's own slope decides.
     """
 
     def __init__(self, space: Space, prefix: str = FORMULA) -> None:
         self.space, self.program, self.prefix = space, space.program, prefix
-        self._slopes = Slopes(space)
+        self._kinks = Kinks(space)
+        self._inputs = {gradient_name(name): name for name in self.program.variant.wrt}
         forward = list(self.program.nodes(self.program.outputs))
         self._under_roots = [node.base for node in forward if node.is_Pow and not node.exp.is_Integer]
         everything = self.program.nodes(map(Symbol, self.program.definitions))
         longest = max((max(abs(n.p), n.q).bit_length() for n in everything if n.is_Rational), default=0)
         self.bits = min(BASE_BITS + 64 * (longest // 48), MAX_BITS // 4)
-        self._far = FarIndices(space, self.bits)
+        self._long_axes = LongAxes(space, self.bits)
 
     def evaluation(self, point: Point, bits: int | None = None) -> Evaluation:
         return Evaluation(self.program, point, Arithmetic(bits or self.bits))
@@ -73,7 +77,7 @@ class Judge:
     def mismatches(self, point: Point, gradients: Sequence[str]) -> list[Mismatch] | None:
         """At most one for each gradient. None if the point is of no use, as outside the forward's domain."""
         try:
-            in_runs = self._far.in_runs(point)
+            in_runs = self._long_axes.in_runs(point)
             if in_runs is None or not (rough := self.evaluation(in_runs)).is_in_domain():
                 return None
             found = [self._mismatch(rough, gradient) for gradient in gradients]
@@ -91,43 +95,52 @@ class Judge:
         fine = self.evaluation(rough.point, bits)
         if not fine.is_in_domain() or not self._is_suspect(fine, gradient):
             return None
-        if self.prefix == FORMULA and not fine.has_values(self.program.written_outputs):
-            return None
-        found = (self._confirmed(fine, gradient, element) for element in self._suspects(fine, gradient))
-        return next(filter(None, found), None)
+        elements = self.differing(fine, gradient) or range(len(fine.tensor(gradient, self.prefix)))
+        return next(filter(None, (self._confirmed(fine, gradient, element) for element in elements)), None)
+
+    def residual(self, at: Evaluation, gradient: str, *, is_two_sided: bool = False) -> Real:
+        """The claimed slope less the forward's, in one uneven direction. It is 0 if that is only rounding."""
+        name, math = self._inputs[gradient], Arithmetic(at.arithmetic.bits)
+        slope = Slope(at, directions(at.point, [name]))
+        columns = (
+            at.tensor(gradient, self.prefix),
+            slope.directions[name],
+            at.point.weights(self.space.scope[name]),
+        )
+        terms = [math.multiply(g, math.number(v * w)) for g, v, w in zip(*columns, strict=True)]
+        right = (is_two_sided and slope.two_sided()) or slope.quotient(keep_branches=True)
+        error = math.subtract(math.add(*terms), right)
+        is_real = not is_finite(error) or all(
+            is_larger(error, x, -math.bits // 4) for x in (*terms, _floor(math))
+        )
+        return error if is_real else ZERO
 
     def _is_suspect(self, at: Evaluation, gradient: str) -> bool:
-        if self.prefix == FORMULA and self._differing(at, gradient):
+        if self.prefix == FORMULA and self.differing(at, gradient):
             return True
-        is_tied = self._slopes.is_on_boundary(at)
-        if self.prefix == FORMULA and not is_tied:
-            return False
-        claimed, math = at.tensor(gradient, self.prefix), Arithmetic(at.arithmetic.bits)
-        way = direction(len(claimed))
-        weights = at.point.weights(at.point.shape(self.space.scope[gradient]))
-        terms = [math.multiply(g, math.number(v * w)) for g, v, w in zip(claimed, way, weights, strict=True)]
-        slope = self._slopes.two_sided(at, gradient, way) if is_tied else None
-        if slope is None and self.prefix == FORMULA:
-            return False
-        error = math.subtract(math.add(*terms), slope or self._slopes.of_branches(at, gradient, way))
-        return not is_finite(error) or all(
-            is_larger(error, x, -math.bits // 4) for x in (*terms, floor(math))
-        )
+        is_tied = self._kinks.is_on_one_boundary(at)
+        return (is_tied or self.prefix == DERIVED) and self.residual(
+            at, gradient, is_two_sided=is_tied
+        ) != ZERO
 
-    def _differing(self, at: Evaluation, gradient: str) -> list[int]:
+    def differing(self, at: Evaluation, gradient: str) -> list[int]:
         pairs = zip(at.tensor(gradient, self.prefix), at.tensor(gradient, DERIVED), strict=True)
         math = Arithmetic(at.arithmetic.bits)
         return [i for i, pair in enumerate(pairs) if math.subtract(*pair) != ZERO]
-
-    def _suspects(self, at: Evaluation, gradient: str) -> Sequence[int]:
-        return self._differing(at, gradient) or range(len(at.tensor(gradient, self.prefix)))
 
     def _confirmed(self, fine: Evaluation, gradient: str, element: int) -> Mismatch | None:
         """Rounding and truncation errors change with the precision, and a true difference does not."""
         finer = self.evaluation(fine.point, fine.arithmetic.bits * 3 // 2)
         math = Arithmetic(finer.arithmetic.bits)
         values = [at.tensor(gradient, self.prefix)[element] for at in (fine, finer)]
-        is_smooth, slopes = self._gradient(fine, finer, gradient, element)
+        weights = fine.point.weights(self.space.scope[gradient])
+        way = {self._inputs[gradient]: [Fraction(i == element, n) for i, n in enumerate(weights)]}
+        if self._kinks.is_smooth(Slope(fine, way)):
+            kind, slopes = Kind.DIFFERS, [Slope(at, way).two_sided() or NAN for at in (fine, finer)]
+        elif self._kinks.may_be_guarded(Slope(fine, way)):
+            kind, slopes = Kind.AT_KINK, [at.tensor(gradient, DERIVED)[element] for at in (fine, finer)]
+        else:
+            kind, slopes = Kind.AT_KINK, [Slope(at, way).selected() for at in (fine, finer)]
         noise = math.subtract(*slopes)
         if not is_finite(noise) or all(is_larger(noise, x, -STABLE_BITS) for x in (slopes[1], ONE)):
             return None
@@ -135,36 +148,28 @@ class Judge:
         index = fine.point.index(self.space.scope[gradient], element)
         if not any(map(is_finite, values)):
             # Sizes and other integers stay: a formula has to serve each value of those.
-            nearby = self.evaluation(nudged(self.space, fine.point, self.space.names), fine.arithmetic.bits)
-            is_thin = (
+            nearby = fine.at(nudged(fine.point, self.space.reals))
+            is_null_set = (
                 not nearby.is_in_domain()
                 or is_finite(nearby.tensor(gradient, self.prefix)[element])
                 or self._defeats_chain_rule(fine, gradient, element)
             )
-            kind = Kind.SINGULAR if is_thin else Kind.UNDEFINED
+            kind = Kind.SINGULAR if is_null_set else Kind.UNDEFINED
             return Mismatch(kind, gradient, fine.point, index, right, NAN)
         first, second = (math.subtract(value, slope) for value, slope in zip(values, slopes, strict=True))
         if not is_larger(second, math.subtract(first, second), STABLE_BITS):
             return None
         # A slope too small to show in the forward's digits comes out as 0, which refutes nothing.
-        if slopes[1] == ZERO and not is_larger(second, floor(fine.arithmetic)):
+        if slopes[1] == ZERO and not is_larger(second, _floor(fine.arithmetic)):
             return None
-        return Mismatch(
-            Kind.DIFFERS if is_smooth else Kind.AT_KINK, gradient, fine.point, index, right, values[1]
-        )
-
-    def _gradient(
-        self, fine: Evaluation, finer: Evaluation, gradient: str, element: int
-    ) -> tuple[bool, list[Real]]:
-        """Whether the forward is smooth, and at both precisions its slope, or else the promised one."""
-        slopes, way = self._slopes, self._slopes.axis(fine, gradient, element)
-        if slopes.is_smooth(fine, gradient, way):
-            return True, [slopes.two_sided(at, gradient, way) or NAN for at in (fine, finer)]
-        if slopes.may_be_guarded(fine, gradient, way):
-            return False, [at.tensor(gradient, DERIVED)[element] for at in (fine, finer)]
-        return False, [slopes.at_kink(at, gradient, way) for at in (fine, finer)]
+        return Mismatch(kind, gradient, fine.point, index, right, values[1])
 
     def _defeats_chain_rule(self, at: Evaluation, gradient: str, element: int) -> bool:
         """Whether the forward takes a root of 0, as of the variance of one element."""
         is_lost = not is_finite(at.tensor(gradient, DERIVED)[element])
         return is_lost and any(ZERO in at.value(base).items for base in self._under_roots)
+
+
+def _floor(math: Arithmetic) -> Real:
+    """Well above what a difference quotient of values near 1 can resolve."""
+    return math.number(Fraction(1, 2 ** (math.bits // 8)))

@@ -8,20 +8,7 @@ from sympy import S, Symbol
 from opsmith.compile import plan_variant
 from opsmith.derive import Derivation, derive
 from opsmith.derive.terms import condition_of
-from opsmith.explain.document import (
-    Block,
-    Chapter,
-    Comparison,
-    Document,
-    Equation,
-    Equations,
-    Formula,
-    Judgement,
-    Listing,
-    Paragraph,
-    Section,
-    Table,
-)
+from opsmith.explain.document import Block, Document, Equation, Formula, Listing, Table
 from opsmith.explain.kinks import SIDES, kinks_of
 from opsmith.explain.plot import plots_of
 from opsmith.ir.forms import MaxOver
@@ -33,44 +20,42 @@ from opsmith.verify import Finding, verify_variant
 
 def explain(spec: Spec, variants: Sequence[Variant], plotted_at: Mapping[str, Fraction] = {}) -> Document:
     """`plotted_at` gives the plots other values of params and inputs than their defaults."""
-    chapters = []
+    chapters = {}
     for variant in variants:
         derivation = derive(variant)
-        sections: dict[str, Sequence[Block]] = {
+        sections: dict[str, list[Block]] = {
             "Forward": _forward(derivation),
-            "Function and derivative": plots_of(derivation, plotted_at),
+            "Function and derivative": [*plots_of(derivation, plotted_at)],
             "Adjoint steps": _steps(derivation),
             "Backward": _backward(derivation),
             "Kinks": _kinks(derivation),
             "Kernel plan": [Listing(tuple(describe(plan_variant(spec, variant))))],
         }
         title = ", ".join(f"{mode} = {value}" for mode, value in variant.choices)
-        chapters.append(Chapter(title, tuple(Section(k, tuple(v)) for k, v in sections.items() if v)))
-    return Document(spec.name, spec.summary, tuple(chapters))
+        chapters[title] = {name: blocks for name, blocks in sections.items() if blocks}
+    return Document(spec.name, spec.summary, chapters)
 
 
 def _equations(statements: Iterable[Statement], sign: str = "=") -> tuple[Equation, ...]:
     return tuple(Equation(Symbol(line.name), line.expr, sign) for line in statements)
 
 
+def _introduced(text: str, rows: tuple[Equation, ...] | Table) -> list[Block]:
+    return [text, rows] if (rows.rows if isinstance(rows, Table) else rows) else []
+
+
 def _forward(derivation: Derivation) -> list[Block]:
     variant = derivation.variant
     declared = {
-        role: ", ".join(f"{tensor.name}[{', '.join(tensor.axes)}]" for tensor in tensors)
-        for role, tensors in (
-            ("inputs", variant.inputs),
-            ("outputs", variant.outputs),
-            ("saved", variant.saved),
-        )
+        role: ", ".join(f"{tensor.name}[{', '.join(tensor.axes)}]" for tensor in getattr(variant, role))
+        for role in ("inputs", "outputs", "saved")
     } | {"params": ", ".join(map(_param, variant.params))}
-    blocks: list[Block] = [
-        Listing(tuple(f"{role:<8} {names}" for role, names in declared.items() if names)),
-        Equations(_equations(variant.forward)),
-    ]
     stable = [new for old, new in zip(variant.forward, derivation.forward, strict=True) if new != old]
-    if stable:
-        blocks += [Paragraph("The kernels use forms that keep their digits:"), Equations(_equations(stable))]
-    return blocks
+    return [
+        Listing(tuple(f"{role:<8} {names}" for role, names in declared.items() if names)),
+        _equations(variant.forward),
+        *_introduced("The kernels use forms that keep their digits:", _equations(stable)),
+    ]
 
 
 def _param(param: Param) -> str:
@@ -83,57 +68,52 @@ def _steps(derivation: Derivation) -> list[Block]:
     rows = tuple(
         (_equations([step.line]), _equations(step.updates, "+=") or "nothing") for step in derivation.steps
     )
-    blocks: list[Block] = [
-        Paragraph("Last line first, each line adds to the gradients of the names that it reads."),
-        Table(("line", "what it adds"), rows),
-    ]
-    zeros = [Equation(total, S.Zero) for total in derivation.vanished]
-    if zeros:
-        blocks += [Paragraph("By the forward's own lines, these sums vanish:"), Equations(tuple(zeros))]
-    if derivation.shifts:
-        text = "No output changes with this maximum, so its gradient is 0:"
-        blocks += [Paragraph(text), Table((), tuple((shift,) for shift in derivation.shifts))]
+    zeros = tuple(Equation(total, S.Zero) for total in derivation.vanished)
+    shifts = Table((), tuple((shift,) for shift in derivation.shifts))
     identities = tuple(
         Equation(found.hidden, found.value, where=condition_of(found.guards) if found.guards else None)
         for found in derivation.identities
     )
-    if identities:
-        blocks += [Paragraph("These identities bring in what the backward may read:"), Equations(identities)]
-    return blocks
+    return [
+        "Last line first, each line adds to the gradients of the names that it reads.",
+        Table(("line", "what it adds"), rows),
+        *_introduced("By the forward's own lines, these sums vanish:", zeros),
+        *_introduced("No output changes with this maximum, so its gradient is 0:", shifts),
+        *_introduced("These identities bring in what the backward may read:", identities),
+    ]
 
 
 def _backward(derivation: Derivation) -> list[Block]:
     variant = derivation.variant
     if not variant.wrt:
-        return [Paragraph("No input takes a gradient.")]
+        return ["No input takes a gradient."]
     findings = verify_variant(variant)
-    checks = tuple(_judgement(finding) for finding in findings if finding.is_derivation)
+    checks = tuple(_with_remark(finding) for finding in findings if finding.is_derivation)
     # Findings come in the order of the formulas, and two formulas may name one source.
     verdicts = (finding for finding in findings if not finding.is_derivation)
     documented = tuple(
         Formula(
             formula.source + " (used by the kernels)" * formula.use,
             _equations(formula.statements),
-            tuple(_judgement(next(verdicts)) for _ in formula.gradients),
+            tuple(_with_remark(next(verdicts)) for _ in formula.gradients),
         )
         for formula in variant.documented
     )
     reads = listed(variant.reads).replace("`", "") if variant.reads else "no tensor"
     return [
-        Paragraph(f"Besides the outputs' gradients, the backward may read {reads}."),
-        Comparison(Formula("Derived", _equations(derivation.backward), checks), documented),
+        f"Besides the outputs' gradients, the backward may read {reads}.",
+        [Formula("Derived", _equations(derivation.backward), checks), *documented],
     ]
 
 
-def _judgement(finding: Finding) -> Judgement:
+def _with_remark(finding: Finding) -> tuple[Finding, str]:
     remark = "with numeric differentiation" if finding.is_derivation and finding.passes() else ""
     if finding.expected_wrong and finding.passes():
         remark = "as the spec expects"
-    return Judgement(finding.gradient, finding.verdict, remark, tuple(finding.details()))
+    return finding, remark
 
 
 def _kinks(derivation: Derivation) -> list[Block]:
-    blocks: list[Block] = []
     rows = tuple(
         (
             (Equation(kink.left, kink.right),),
@@ -142,12 +122,9 @@ def _kinks(derivation: Derivation) -> list[Block]:
         )
         for kink in kinks_of(derivation)
     )
-    if rows:
-        blocks += [
-            Paragraph("What a line adds where it changes branch, and on either side of that."),
-            Table(("kink", "value", *SIDES.values()), rows),
-        ]
+    text = "What a line adds where it changes branch, and on either side of that."
+    blocks = _introduced(text, Table(("kink", "value", *SIDES.values()), rows))
     maxima = {node for line in derivation.forward for node in line.expr.atoms(MaxOver)}
     if len(maxima) > len(derivation.shifts):
-        blocks.append(Paragraph("Elements that tie for a maximum share its gradient evenly."))
+        blocks.append("Elements that tie for a maximum share its gradient evenly.")
     return blocks

@@ -4,18 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from sympy import Expr
 
-from opsmith.explain.document import (
-    Block,
-    Cell,
-    Comparison,
-    Document,
-    Equation,
-    Equations,
-    Formula,
-    Listing,
-    Paragraph,
-    Table,
-)
+from opsmith.explain.document import Block, Cell, Document, Equation, Formula, Listing, Table
 from opsmith.explain.plot import Plot
 from opsmith.ir.expr import Condition
 from opsmith.ir.printing import to_text
@@ -23,35 +12,36 @@ from opsmith.ir.printing import to_text
 
 def as_text(document: Document) -> str:
     lines = [f"{document.title}: {document.summary}" if document.summary else document.title]
-    for chapter in document.chapters:
-        if chapter.title:
-            lines += ["", chapter.title, "=" * len(chapter.title)]
-        for section in chapter.sections:
-            blocks = [list(_block(block)) for block in section.blocks if not isinstance(block, Plot)]
-            if blocks:
-                body = [line for block in blocks for line in ["", *block]][1:]
-                lines += ["", section.title, "-" * len(section.title), *body]
+    for chapter, sections in document.chapters.items():
+        if chapter:
+            lines += ["", chapter, "=" * len(chapter)]
+        for title, blocks in sections.items():
+            if body := _spaced(_block(block) for block in blocks if not isinstance(block, Plot)):
+                lines += ["", title, "-" * len(title), *body]
     # A spec's text must not steer the terminal.
     return "".join("".join(c if c.isprintable() else " " for c in line).rstrip() + "\n" for line in lines)
 
 
+def _spaced(blocks: Iterable[Iterable[str]]) -> list[str]:
+    return [line for block in blocks for line in ["", *block]][1:]
+
+
 def _block(block: Block) -> Iterator[str]:
     match block:
-        case Paragraph(text):
-            yield text
+        case str():
+            yield block
         case Listing(lines):
             yield from _indented(lines)
-        case Equations(rows):
-            yield from _indented(map(_equation, rows))
+        case tuple():
+            yield from _indented(_cell(block))
         case Table(headers, rows):
             for first, *others in rows:
                 yield from _indented(_cell(first))
                 yield from _indented(_indented(_labelled(headers[1:], others)))
-        case Comparison(derived, documented):
-            yield from _formula(derived)
-            for formula in documented:
-                yield ""
-                yield from _formula(formula)
+        case list():
+            yield from _spaced(map(_formula, block))
+        case _:
+            raise NotImplementedError(type(block))
 
 
 def _labelled(headers: tuple[str, ...], cells: list[Cell]) -> Iterator[str]:
@@ -65,9 +55,9 @@ def _labelled(headers: tuple[str, ...], cells: list[Cell]) -> Iterator[str]:
 def _formula(formula: Formula) -> Iterator[str]:
     yield f"{formula.title}:"
     yield from _indented(map(_equation, formula.rows))
-    for judgement in formula.judgements:
-        yield f"  {judgement.gradient}: {judgement.verdict} {judgement.remark}"
-        yield from _indented(judgement.details)
+    for finding, remark in formula.findings:
+        yield f"  {finding.gradient}: {finding.verdict} {remark}"
+        yield from _indented(finding.details())
 
 
 def _cell(cell: Cell) -> list[str]:

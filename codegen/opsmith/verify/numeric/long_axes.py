@@ -8,21 +8,23 @@ from sympy import Expr, Symbol
 
 from opsmith.ir.forms import Reduce
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real
-from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation, partial_operands
+from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
 from opsmith.verify.numeric.points import Point, Space, positions
 from opsmith.verify.numeric.roots import Line
+from opsmith.verify.program import domain_of
 
 MAX_CUTS = 8
 # Where in a run its index is put to see that nothing changes along it, as a share of its length.
-_PROBES = (Fraction(1), Fraction(1, 2), Fraction(1, 7))
+_PROBES = (Fraction(0), Fraction(1), Fraction(1, 2), Fraction(1, 7))
 
 
-class FarIndices:
+class LongAxes:
     def __init__(self, space: Space, bits: int) -> None:
         self._space, self._program, self._bits = space, space.program, bits
         nodes = list(self._program.nodes(map(Symbol, self._program.definitions)))
         self._sums = [node for node in nodes if isinstance(node, Reduce)]
-        self._watched = [node for node in nodes if isinstance(node, BRANCHES)] + partial_operands(nodes)
+        self._watched = [node for node in nodes if isinstance(node, BRANCHES)]
+        self._watched += [operand for operand, _ in filter(None, map(domain_of, nodes))]
 
     def in_runs(self, point: Point) -> Point | None:
         """The same tensors, with an element for each run. None if a reduction's terms differ within one."""
@@ -30,7 +32,7 @@ class FarIndices:
         if not far:
             return point
         runs = {axis: self._starts(point, axis) for axis in far}
-        cut = replace(point, runs=runs, lengths={**point.lengths, **{axis: len(runs[axis]) for axis in far}})
+        cut = replace(point, starts={**point.starts, **runs})
         for name in self._program.tensors:
             shape = point.shape(self._space.scope[name])
             stored = dict(zip(positions(shape), point.values[name], strict=True))
@@ -38,9 +40,9 @@ class FarIndices:
                 tuple(min(i, length - 1) for i, (_, length) in zip(index, shape, strict=True))
                 for index in positions(cut.shape(self._space.scope[name]))
             )
-            cut = cut.with_values(name, tuple(map(stored.__getitem__, sources)))
+            cut = cut.with_values(name, map(stored.__getitem__, sources))
         bodies = [node.body for node in self._sums if not runs.keys().isdisjoint(node.axes)]
-        first, *others = (self._values(cut, share, bodies) for share in (Fraction(0), *_PROBES))
+        first, *others = (self._values(cut, far, share, bodies) for share in _PROBES)
         return cut if all(other == first for other in others) else None
 
     def _starts(self, point: Point, axis: str) -> tuple[int, ...]:
@@ -53,20 +55,16 @@ class FarIndices:
 
     def _heights(self, point: Point, axis: str, index: Fraction) -> list[Real]:
         at = self._evaluation(point, {axis: [*range(point.lengths[axis] - 1), int(index)]})
-        arrays = [at.margin(node) if isinstance(node, BRANCHES) else at.value(node) for node in self._watched]
-        return [item for array in arrays if axis in dict(array.shape) for item in array.items]
+        return [
+            x for array in map(at.margin, self._watched) if axis in dict(array.shape) for x in array.items
+        ]
 
-    def _values(self, point: Point, share: Fraction, bodies: list[Expr]) -> list[Array]:
-        def probed(axis: str) -> list[int]:
-            lengths = point.weights(point.shape(frozenset([axis])))
-            return [start + int(share * (n - 1)) for start, n in zip(point.runs[axis], lengths, strict=True)]
-
-        return list(map(self._evaluation(point, {axis: probed(axis) for axis in point.runs}).value, bodies))
+    def _values(self, point: Point, axes: list[str], share: Fraction, bodies: list[Expr]) -> list[Array]:
+        runs = {axis: zip(point.starts[axis], point.weights([axis]), strict=True) for axis in axes}
+        probed = {axis: [start + int(share * (n - 1)) for start, n in own] for axis, own in runs.items()}
+        return list(map(self._evaluation(point, probed).value, bodies))
 
     def _evaluation(self, point: Point, indices: dict[str, list[int]]) -> Evaluation:
         math = Arithmetic(self._bits)
-        given = {
-            Symbol(axis): Array(point.shape(frozenset([axis])), list(map(math.number, own)))
-            for axis, own in indices.items()
-        }
+        given = {Symbol(a): Array(point.shape([a]), [*map(math.number, own)]) for a, own in indices.items()}
         return Evaluation(self._program, point, math, given=given)
