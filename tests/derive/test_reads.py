@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from opsmith.derive import backward_from
+from opsmith.derive import derive
 from opsmith.errors import SpecError
 from opsmith.ir.printing import to_text
 from support.statements import run_statements
@@ -152,7 +152,7 @@ def test_dividing_by_a_tensor_is_refused_with_the_reason(small_op):
 def test_a_documented_formula_replaces_only_its_own_gradients(small_op):
     documented = 'documented: [{source: here, formula: "twice = 2 * s\\ndx = dy * w * twice * (1 - s) / 2"}]'
     op = small_op("s = sigmoid(x); y = s * w", inputs="w: [col]", backward=documented)
-    backward = backward_from(op.variant, op.variant.documented[0])
+    backward = derive(op.variant, op.variant.documented[0]).backward
     assert [(line.name, to_text(line.expr)) for line in backward] == [
         ("s", "sigmoid(x)"),
         ("twice", "2 * s"),
@@ -165,5 +165,5 @@ def test_a_documented_formula_is_rewritten_to_be_readable(small_op):
     formula = "dx = dy - exp(x) * Sum(dy, col) / Sum(exp(x), col)"
     backward = f'reads: [y], documented: [{{source: here, formula: "{formula}"}}]'
     op = small_op("y = x - log(Sum(exp(x), col))", backward=backward)
-    (gradient,) = backward_from(op.variant, op.variant.documented[0])
+    (gradient,) = derive(op.variant, op.variant.documented[0]).backward
     assert to_text(gradient.expr) == "dy - exp(y) * Sum(dy, col)"

@@ -1,8 +1,7 @@
-"""Derives an op's backward from its forward.
+"""Differentiates a program.
 
-`stable` rewrites the forward, `sweep` differentiates it in reverse with the rules of `pullback` and
-`guards`, `rewrite` puts the result in terms of what the backward may read, and `assemble` gives the final
-statements.
+`stable` rewrites the forward, `reverse` gives each name its adjoint with the rules of `pullback` and
+`guards`, `rewrite` puts those in terms of what the backward may read, and `backward` makes the statements.
 """
 
 from dataclasses import dataclass, replace
@@ -11,17 +10,17 @@ from typing import Any
 
 from sympy import Expr, Symbol
 
-from opsmith.derive.assemble import Assembly
+from opsmith.derive.backward import BackwardBuilder
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
+from opsmith.derive.reverse import ReverseMode
 from opsmith.derive.stable import stabilise
-from opsmith.derive.steps import Step, steps_of
-from opsmith.derive.sweep import Sweep
+from opsmith.derive.steps import AdjointStep, steps_of
 from opsmith.signature import unused_name
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.passes import pass_tensors
 
-__all__ = ["Derivation", "Step", "backward_from", "derive", "stabilised", "vjp"]
+__all__ = ["Derivation", "derive", "stabilised", "vjp"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Derivation:
     identities: tuple[Identity, ...]
 
     @cached_property
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self) -> tuple[AdjointStep, ...]:
         return steps_of(self.variant, self.forward)
 
 
@@ -59,7 +58,7 @@ def vjp(program: Variant, formula: Documented | None = None) -> Variant:
         tuple(replace(program.tensors[name], name=name) for name in names)
         for names in pass_tensors(program, "backward")
     )
-    lines = backward_from(program, formula) if formula else derive(program).backward
+    lines = derive(program, formula).backward
     wrt, reads = tuple(t.name for t in inputs if t.is_float), tuple(t.name for t in inputs)
     return replace(
         program, inputs=inputs, outputs=outputs, saved=(), forward=lines, wrt=wrt, reads=reads, documented=()
@@ -84,37 +83,30 @@ def _renamed_apart(program: Variant) -> Variant:
     return _renamed_apart(replace(program, **changes))
 
 
-def derive(variant: Variant) -> Derivation:
-    """Raises `SpecError` if the backward needs a tensor that it may not read."""
-    # Variants compare equal whatever their wording and place, but a derivation carries both.
-    return _derive(variant, tuple((line.text, line.location) for line in variant.forward))
+def derive(variant: Variant, formula: Documented | None = None) -> Derivation:
+    """The gradients that a formula gives take the place of the derived ones.
+
+    Raises `SpecError` if the backward needs a tensor that it may not read.
+    """
+    given = formula.statements if formula else ()
+    # Statements compare equal whatever their wording and place, but a derivation carries both.
+    return _derive(variant, given, tuple((line.text, line.location) for line in variant.forward + given))
 
 
 @lru_cache(maxsize=256)
-def _derive(variant: Variant, _wording: object) -> Derivation:
-    forward = stabilise(variant.forward, opaque=_kept(variant))
-    graph = Graph(variant, forward)
-    sweep, assembly = Sweep(graph), Assembly(graph, forward)
-    backward = assembly.backward(sweep.adjoints)
-    return Derivation(
-        variant,
-        forward,
-        backward,
-        vanished=tuple(dict.fromkeys(map(graph.as_written, sweep.vanished))),
-        shifts=tuple(graph.as_written(shift.expr) for shift in sweep.shifts),
-        identities=tuple(identity.changed(graph.as_written) for identity in assembly.identities),
-    )
-
-
-def backward_from(variant: Variant, documented: Documented) -> tuple[Statement, ...]:
-    """A backward of the same form, in which a documented formula gives the gradients that it has."""
-    lines = stabilise((*variant.forward, *documented.statements), opaque=_kept(variant))
+def _derive(variant: Variant, given: tuple[Statement, ...], _wording: object) -> Derivation:
+    # The stored value counts for what the backward reads, and for what is cut to an integer.
+    opaque = {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}
+    lines = stabilise(variant.forward + given, opaque)
     forward, given = lines[: len(variant.forward)], lines[len(variant.forward) :]
     graph = Graph(variant, forward)
     graph.scope |= {line.name: line.axes for line in given}
-    return Assembly(graph, forward).backward(Sweep(graph).adjoints, given)
-
-
-def _kept(variant: Variant) -> set[str]:
-    """The names whose stored values count: what the backward reads, and what is cut to an integer."""
-    return {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}
+    reverse, builder = ReverseMode(graph), BackwardBuilder(graph, forward)
+    return Derivation(
+        variant,
+        forward,
+        builder.backward(reverse.adjoints, given),
+        vanished=tuple(dict.fromkeys(map(graph.as_written, reverse.vanished))),
+        shifts=tuple(graph.as_written(shift.expr) for shift in reverse.shifts),
+        identities=tuple(identity.changed(graph.as_written) for identity in builder.identities),
+    )

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from opsmith.ir.algebra import map_operands, names_read, nodes_of
 from opsmith.ir.expr import Axes, AxisNode, Condition, Size, axes_of
-from opsmith.ir.forms import Reduce, hoisted
+from opsmith.ir.forms import Form, hoisted, reduces
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 NAMES_IN_A_HELPER_NAME = 3
@@ -68,7 +68,7 @@ class Graph:
 
     def statistic_axes(self, expr: Expr) -> Axes:
         """The axes that are reduced or counted on the way to a value, which may be NaN if one is empty."""
-        own = (node.axes for node in nodes_of(expr) if isinstance(node, Reduce | Size))
+        own = (node.axes for node in nodes_of(expr) if reduces(node) or isinstance(node, Size))
         return frozenset().union(*own, *(self._statistic_axes.get(name, ()) for name in names_read(expr)))
 
     def declare(self, wanted: str, axes: Axes) -> Symbol:
@@ -79,18 +79,16 @@ class Graph:
         self.scope[name] = axes
         return Symbol(name)
 
-    def declare_reduction(self, reduction: Reduce, kind: str = "") -> Symbol:
+    def declare_reduction(self, reduction: Form, kind: str = "") -> Symbol:
         """A new name such as `sum_dy_weight`, made of what the body reads, gradients first."""
         axes = frozenset(reduction.axes)
         names = [name for name in dict.fromkeys(names_read(reduction.body)) if self.scope[name] & axes]
         names.sort(key=lambda name: name not in self.gradients)
         words = [name.strip("_") for name in names[:NAMES_IN_A_HELPER_NAME]]
-        return self.declare(
-            "_".join([kind or reduction.monoid.name, *words])[:40].rstrip("_"), self.axes(reduction)
-        )
+        return self.declare("_".join([kind or reduction.stem, *words])[:40].rstrip("_"), self.axes(reduction))
 
     def _add_line(self, line: Statement) -> None:
-        def name(reduction: Reduce, is_whole: bool) -> Expr:
+        def name(reduction: Form, is_whole: bool) -> Expr:
             # A line names its reduction only if it neither broadcasts it nor cuts it to an integer.
             if is_whole and line.axes == self.axes(reduction) and line.is_float:
                 self._add(replace(line, expr=reduction))

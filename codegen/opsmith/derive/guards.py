@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 from sympy import Expr, sign
 
 from opsmith.derive.graph import Graph
-from opsmith.derive.limits import NAMES_LOOKED_THROUGH, STEP, TESTS, lacking_slope, on_side
+from opsmith.derive.one_sided import NAMES_LOOKED_THROUGH, STEP, TESTS, lacking_slope, on_side
 from opsmith.derive.signs import signs_of
 from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ungroup, with_operands
 from opsmith.ir.expr import AxisNode, Condition, Equal, group, operands_of
 from opsmith.ir.folding import margin_of
-from opsmith.ir.forms import Reduce
+from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.ir.functions import KINKED
 
 MOST_NODES = 120
@@ -79,7 +79,7 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
     # What never changes its sign has no slope at 0, and the chain rule through it may have no value there.
     is_signed = signs_of(margin, graph) >= {-1, 1}
     total = graph.definition(margin) or margin
-    if isinstance(total, Reduce) and not is_signed:
+    if isinstance(total, SumOver | MaxOver) and not is_signed:
         return [replace(b, test=test, total=total) for b in _boundaries(total.body, test, graph, depth)]
     if margin.is_Mul or margin.is_Pow or (not is_signed and not margin.is_Symbol):
         parts = () if isinstance(margin, AxisNode) else margin.args[:1] if margin.is_Pow else margin.args

@@ -15,7 +15,7 @@ from opsmith.derive.signs import comparison_of, is_nonzero, sign_test, signs_of
 from opsmith.derive.terms import Guard, guard, opposite
 from opsmith.ir.algebra import as_power, names_read, quotient, ungroup
 from opsmith.ir.expr import Select, group
-from opsmith.ir.forms import Reduce
+from opsmith.ir.forms import reduces
 from opsmith.ir.functions import FUNCTIONS
 
 MOST_STEPS_FROM_A_RESULT = 60
@@ -82,7 +82,7 @@ def _is_lossless(name: str, graph: Graph) -> bool:
 
 def _is_usable(identity: Identity, graph: Graph) -> bool:
     hidden = identity.hidden
-    if hidden.is_Mul or isinstance(hidden, Reduce) or not _reads_a_tensor(hidden, graph):
+    if hidden.is_Mul or reduces(hidden) or not _reads_a_tensor(hidden, graph):
         return False
     if identity.is_saved and hidden.is_Symbol and hidden.name in graph.variant.reads:
         return False

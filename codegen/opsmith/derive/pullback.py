@@ -13,7 +13,7 @@ from opsmith.derive.signs import is_nonzero
 from opsmith.derive.terms import Term, restricted, scaled
 from opsmith.ir.algebra import product, quotient, ungroup
 from opsmith.ir.expr import Axes, Both, Condition, Equal, Group, Less, LessEqual, Select, group, operands_of
-from opsmith.ir.forms import UPSTREAM, Form, Partner
+from opsmith.ir.forms import UPSTREAM, Form, Partner, reduces
 from opsmith.ir.functions import FUNCTIONS, Magnitude
 from opsmith.spec.model import Statement
 
@@ -43,7 +43,7 @@ def pull_back(
             yield Contribution(expr.name, terms, axes - graph.scope[expr.name])
             return
         terms = keep_small(terms)
-        if isinstance(expr, Form) and expr.removes_axes:
+        if reduces(expr):
             terms = summed(terms, axes - graph.axes(expr), graph)
             axes = graph.axes(expr).union(expr.axes)
         is_intermediate = expr is statement.expr and statement.name not in graph.variant.tensors

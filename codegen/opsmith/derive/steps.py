@@ -15,14 +15,14 @@ from opsmith.spec.model import Statement, Variant, gradient_name
 
 
 @dataclass(frozen=True)
-class Step:
+class AdjointStep:
     """Each of `updates` adds its expression to the adjoint that it names."""
 
     line: Statement
     updates: tuple[Statement, ...]
 
 
-def steps_of(variant: Variant, forward: Sequence[Statement]) -> tuple[Step, ...]:
+def steps_of(variant: Variant, forward: Sequence[Statement]) -> tuple[AdjointStep, ...]:
     graph = Graph(variant, forward)
     adjoints = {name: Symbol(gradient_name(name)) for name in (*variant.upstream, *variant.wrt)}
     corrections = corrections_of((line.expr for line in forward), graph)
@@ -40,5 +40,5 @@ def steps_of(variant: Variant, forward: Sequence[Statement]) -> tuple[Step, ...]
         updates = (
             Statement(adjoints[n].name, combined(terms, graph), graph.scope[n]) for n, terms in gains.items()
         )
-        steps.append(Step(line, tuple(updates)))
+        steps.append(AdjointStep(line, tuple(updates)))
     return tuple(steps)

@@ -20,6 +20,7 @@ UPSTREAM = Symbol("<upstream>")
 class Form(AxisNode):
     """A value made of `body`, its first argument, at other indices than the present ones."""
 
+    stem: ClassVar[str]  # Starts the names that are made up for it, such as `sum_dy`.
     typeset: ClassVar[str]  # Its name in LaTeX and MathML: a word, or an operator of explain/notation.py.
 
     @property
@@ -33,15 +34,14 @@ class Form(AxisNode):
 
 @dataclass(frozen=True)
 class Monoid:
-    """`name` goes into made-up names such as `sum_dy`, and `cpp` is a struct of runtime/device/reduce.h."""
+    """`cpp` names its struct in runtime/device/reduce.h."""
 
-    name: str
     cpp: str
     combine: Callable[[Expr, Expr], Expr]
 
 
-SUM = Monoid("sum", "Sum", lambda a, b: group(a) + group(b))
-MAXIMUM = Monoid("max", "Maximum", Maximum)
+SUM = Monoid("Sum", lambda a, b: group(a) + group(b))
+MAXIMUM = Monoid("Maximum", Maximum)
 
 
 class Reduce(Form):
@@ -61,7 +61,7 @@ class Reduce(Form):
 class SumOver(Reduce):
     """A `Mean` is this over the axes' sizes."""
 
-    spelling, typeset, monoid = "Sum", "sum", SUM
+    spelling, stem, typeset, monoid = "Sum", "sum", "sum", SUM
 
     def adjoint(self) -> Expr:
         return UPSTREAM
@@ -70,7 +70,7 @@ class SumOver(Reduce):
 class MaxOver(Reduce):
     """It passes NaN on, and tied maxima share the gradient evenly."""
 
-    spelling, typeset, monoid = "MaxOver", "max", MAXIMUM
+    spelling, stem, typeset, monoid = "MaxOver", "max", "max", MAXIMUM
 
     def adjoint(self) -> Expr:
         # Never the stored maximum: that may have been rounded, and would then match no element.
@@ -92,7 +92,8 @@ class Read(Form):
 class At(Read):
     """`At(body, index, axis)`, where the index does not vary along the axis."""
 
-    spelling, typeset, first_axis, removes_axes = "At", "at", 2, True
+    spelling, stem, typeset = "At", "at", "at"
+    first_axis, removes_axes = 2, True
 
     @property
     def index(self) -> Expr:
@@ -112,7 +113,8 @@ class At(Read):
 class Partner(Read):
     """`Partner(body, axis)`: the body at the other index of an axis of size 2."""
 
-    spelling, typeset, removes_axes = "Partner", "partner", False
+    spelling, stem, typeset = "Partner", "partner", "partner"
+    removes_axes = False
 
     @property
     def index(self) -> Expr:
@@ -125,7 +127,12 @@ class Partner(Read):
 FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, At, Partner)
 
 
-def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Reduce, bool], Expr]) -> Expr:
+def reduces(expr: Expr) -> bool:
+    """Whether it is a form whose result lacks its axes, and which a kernel therefore has to wait for."""
+    return isinstance(expr, Form) and expr.removes_axes
+
+
+def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Form, bool], Expr]) -> Expr:
     """The expression with a name for each reduction, inner ones first. Equal ones share a name in `known`.
 
     `name` makes a statement of a new reduction, and is told whether that is the whole expression.
@@ -133,7 +140,7 @@ def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Reduce, bool], 
 
     def visit(node: Expr, is_whole: bool = False) -> Expr:
         node = rebuilt(node, visit)
-        if isinstance(node, Reduce) and node not in known:
+        if reduces(node) and node not in known:
             known[node] = name(node, is_whole)
         return known.get(node, node)
 

@@ -9,7 +9,7 @@ from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
 from opsmith.ir.algebra import lowered, rebuilt
 from opsmith.ir.expr import Axes
-from opsmith.ir.forms import MAXIMUM, Monoid, Reduce, hoisted
+from opsmith.ir.forms import MAXIMUM, Form, Monoid, hoisted
 from opsmith.ir.printing import to_text
 from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Number, Scalar, Source
@@ -148,8 +148,8 @@ def _with_sizes_named(expr: Expr) -> Expr:
 
 
 def _add_line(graph: Graph, name: str, expr: Expr, formula: str, reductions: dict[Expr, Expr]) -> None:
-    def add(reduction: Reduce, is_whole: bool) -> Expr:
-        own = name if is_whole else graph.fresh(f"{name}_{reduction.monoid.name}")
+    def add(reduction: Form, is_whole: bool) -> Expr:
+        own = name if is_whole else graph.fresh(f"{name}_{reduction.stem}")
         graph.add(own, reduction.body, formula, frozenset(reduction.axes), reduction.monoid)
         return Symbol(own)
 

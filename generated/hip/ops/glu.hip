@@ -53,11 +53,13 @@ template <class Fn> struct GluBackwardMaths : Maths {
         const Real x_0 = in[0], x_1 = in[1], dy = in[2];
         // value = At(x, half, 0)
         const Real value = x_0;
-        // gate = sigmoid(At(x, half, 1))
-        const Real gate = Fn::sigmoid(x_1);
-        // dx = (dy * gate) * Piecewise((1, half == 0), (value * sigmoid(-At(x, half, 1)), True))
+        // at_x = At(x, half, 1)
+        const Real at_x = x_1;
+        // gate = sigmoid(at_x)
+        const Real gate = Fn::sigmoid(at_x);
+        // dx = (dy * gate) * Piecewise((1, half == 0), (value * sigmoid(-at_x), True))
         const Real dx_0 = dy * gate;
-        const Real dx_1 = dy * gate * value * Fn::sigmoid(-x_1);
+        const Real dx_1 = dy * gate * value * Fn::sigmoid(-at_x);
         out[0] = dx_0;
         out[1] = dx_1;
     }

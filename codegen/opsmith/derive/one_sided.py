@@ -10,14 +10,7 @@ from opsmith.derive.signs import signs_of
 from opsmith.derive.vanish import vanishes
 from opsmith.ir import expr as node
 from opsmith.ir import functions as fn
-from opsmith.ir.algebra import (
-    flat_sum,
-    map_operands,
-    names_read,
-    nodes_of,
-    ungroup,
-    with_operands,
-)
+from opsmith.ir.algebra import flat_sum, map_operands, names_read, nodes_of, ungroup, with_operands
 from opsmith.ir.expr import Equal, Less, Select, group, operands_of
 from opsmith.ir.folding import HOLDS_AT, decided, folded, margin_of
 from opsmith.ir.functions import KINKED

@@ -1,4 +1,4 @@
-"""Lays derived statements out for a kernel: row sums get names, and a row's factors stand together."""
+"""Arranges derived statements for a kernel: row sums get names, and a row's factors stand together."""
 
 from collections.abc import Iterable
 
@@ -7,19 +7,19 @@ from sympy import Expr, Mul, Symbol
 from opsmith.derive.graph import Graph
 from opsmith.ir.algebra import map_operands, size_of, ungroup, with_operands
 from opsmith.ir.expr import Axes, Group, Size
-from opsmith.ir.forms import Reduce, SumOver
+from opsmith.ir.forms import SumOver, reduces
 from opsmith.spec.model import Statement
 
 
-def laid_out(statements: Iterable[Statement], graph: Graph) -> list[Statement]:
-    layout = _Layout(graph)
+def arranged(statements: Iterable[Statement], graph: Graph) -> list[Statement]:
+    arranger = _Arranger(graph)
     for statement in statements:
-        expr = layout.of(statement.expr, statement.axes, is_whole=True)
-        layout.statements.append(Statement(statement.name, ungroup(expr), statement.axes))
-    return layout.statements
+        expr = arranger.of(statement.expr, statement.axes, is_whole=True)
+        arranger.statements.append(Statement(statement.name, ungroup(expr), statement.axes))
+    return arranger.statements
 
 
-class _Layout:
+class _Arranger:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.statements: list[Statement] = []
@@ -27,7 +27,7 @@ class _Layout:
 
     def of(self, expr: Expr, axes: Axes, is_whole: bool = False) -> Expr:
         """A sum that is the whole of a statement, but for a factor, stays where it is."""
-        if isinstance(expr, Reduce):
+        if reduces(expr):
             return self._reduction(expr) if is_whole else self._named(expr)
         if not expr.is_Mul:
             return map_operands(expr, lambda operand: self.of(operand, axes))
@@ -42,7 +42,7 @@ class _Layout:
         return self._by_level([*means, *(self.of(factor, axes) for factor in Mul.make_args(expr))])
 
     def _reduction(self, reduction: Expr) -> Expr:
-        return with_operands(reduction, [self.of(reduction.body, frozenset())])
+        return with_operands(reduction, [self.of(part, frozenset()) for part in reduction.operands])
 
     def _named(self, reduction: Expr, is_mean: bool = False) -> Expr:
         """The reduction, or the mean that it gives, by way of a name for whichever was met first."""

@@ -6,21 +6,21 @@ from dataclasses import replace
 
 from sympy import Expr, Symbol
 
+from opsmith.derive.arrange import arranged
 from opsmith.derive.axis_rules import zero_if_empty
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
-from opsmith.derive.layout import laid_out
+from opsmith.derive.reverse import MOST_NODES, Adjoint
 from opsmith.derive.rewrite import Rewriter, Rewriting
 from opsmith.derive.substitute import inlined
-from opsmith.derive.sweep import MOST_NODES, Adjoint
 from opsmith.derive.terms import Term
 from opsmith.errors import SpecError
 from opsmith.ir.algebra import names_read, node_count, reachable, ungroup
 from opsmith.spec.model import Statement, gradient_name
 
 
-class Assembly:
+class BackwardBuilder:
     """`identities` collects those that were needed to make the gradients readable."""
 
     def __init__(self, graph: Graph, forward: Sequence[Statement]) -> None:
@@ -30,14 +30,14 @@ class Assembly:
         self._rewriter = Rewriter(graph)
         self._gradients = [gradient_name(name) for name in graph.variant.wrt]
 
-    def backward(self, adjoints: Sequence[Adjoint], given: Sequence[Statement] = ()) -> tuple[Statement, ...]:
+    def backward(self, adjoints: Sequence[Adjoint], given: Sequence[Statement]) -> tuple[Statement, ...]:
         """`given` holds lines that someone wrote, whose gradients take the place of the derived ones."""
         replaced = {line.name for line in given}
         reads = {a.name: [name for term in a.terms for name in names_read(term.expr)] for a in adjoints}
         needed = reachable([name for name in self._gradients if name not in replaced], reads)
         uses = Counter(name for reader in needed for name in reads[reader])
         derived = self._derived([adjoint for adjoint in adjoints if adjoint.name in needed], uses)
-        lines = [*map(self._readable_line, given), *laid_out(derived, self.graph)]
+        lines = [*map(self._readable_line, given), *arranged(derived, self.graph)]
         return self._with_forward(lines)
 
     def _derived(self, adjoints: Iterable[Adjoint], uses: Counter[str]) -> list[Statement]:
@@ -77,9 +77,8 @@ class Assembly:
 
     def _refusal(self, expr: Expr, best: Rewriting, name: str) -> SpecError:
         variant = self.graph.variant
-        lacking = self._rewriter.lacking(best.expr) & self._rewriter.lacking(expr) or self._rewriter.lacking(
-            expr
-        )
+        lacking = self._rewriter.lacking(expr)
+        lacking = lacking & self._rewriter.lacking(best.expr) or lacking
         tensors = " and ".join(f"'{tensor.name}'" for tensor in variant.inputs if tensor.name in lacking)
         subject = (
             f"{name} of {variant.label}" if name in self._gradients else f"the backward of {variant.label}"

@@ -1,4 +1,4 @@
-"""The reverse sweep: one pass over the statements, last first, that gives every name its adjoint."""
+"""Reverse mode: one pass over the statements, last first, that gives every name its adjoint."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ class Adjoint:
     terms: tuple[Term, ...]
 
 
-class Sweep:
+class ReverseMode:
     """`adjoints` lists each after those that it reads. `vanished` has the sums that were shown to be 0,
     and `shifts` the maxima that were shown not to change any output.
     """
