@@ -9,10 +9,14 @@ import pytest
 import torch
 
 import opsmith
+from opsmith.check import Checker
+from opsmith.check.cases import Case
 from opsmith.dtypes import CALL_TYPES, ELEMENT_TYPES, FIRST_OWN_CODE
 from opsmith.errors import CallError
 from opsmith.paths import RUNTIME
 from opsmith.run.dlpack import dlpack_operand
+from opsmith.spec import parse_spec
+from opsmith.verify import verify_spec
 
 every_type = pytest.mark.parametrize("name", ELEMENT_TYPES)
 # As many as one kernel's arrays allow.
@@ -94,3 +98,36 @@ def test_only_a_call_type_may_stand_where_none_is_declared(group):
     for name in set(ELEMENT_TYPES).difference(CALL_TYPES):
         with pytest.raises(CallError, match=f"`x` is {name} but must be float16"):
             op.forward(x=extremes(name), **{f"in_{name}": extremes(name) for name in names})
+
+
+@pytest.mark.parametrize("distribution", ["wide", "special", "large_integers"])
+def test_the_reference_of_opsmith_test_knows_every_type(group, distribution):
+    names, op = group
+    spec = conversions(names)
+    outcome = Checker(op, spec).check_case(
+        spec.variants[0], Case((99,), "float32", distribution=distribution)
+    )
+    assert (outcome.failures, outcome.elements) == ([], 2 * 2 * 99 * len(names))
+
+
+@pytest.mark.parametrize("name", [name for name, row in ELEMENT_TYPES.items() if not row.is_float])
+def test_verify_knows_the_range_of_every_integer_type(name):
+    def passes(least, largest):
+        spec = parse_spec(f"""
+            op: scale
+            summary: s
+            axes: {{e: x.shape}}
+            inputs: {{x: [e], m: {{axes: [e], dtype: {name}}}}}
+            outputs: {{y: [e]}}
+            forward: y = x * m
+            backward:
+              documented: [{{source: s, formula: "dx = dy * Max(Min(m, {largest}), {least})"}}]
+        """)
+        return "wrong" not in [finding.verdict for finding in verify_spec(spec)]
+
+    least, largest = ELEMENT_TYPES[name].limits
+    assert (passes(least, largest), passes(least + 1, largest), passes(least, largest - 1)) == (
+        True,
+        False,
+        False,
+    )

@@ -5,7 +5,7 @@ import pytest
 
 from opsmith.check import Checker
 from opsmith.check.cases import Case
-from opsmith.check.formats import last_place
+from opsmith.check.formats import ulp
 from opsmith.spec import parse_spec
 from support.catalogue_ops import catalogue_op, catalogue_spec
 
@@ -72,7 +72,7 @@ def element_after(array):
 
 
 @pytest.mark.parametrize(
-    ("tamper", "complaint"),
+    ("tamper", "failure"),
     [
         (lambda given, out, workspace: element_after(out["dx"]).fill(0), "wrote outside dx"),
         (lambda given, out, workspace: element_after(workspace).fill(0), "wrote outside the workspace"),
@@ -80,8 +80,8 @@ def element_after(array):
         (lambda given, out, workspace: out["dweight"][..., -1:].fill(np.nan), "is nan, not"),
     ],
 )
-def test_misbehaviour_in_memory_fails(tamper, complaint):
-    assert complaint in tampered_failures("layer_norm", "backward", tamper, Case((70, 64), "float32"))
+def test_misbehaviour_in_memory_fails(tamper, failure):
+    assert failure in tampered_failures("layer_norm", "backward", tamper, Case((70, 64), "float32"))
 
 
 def test_a_write_between_strided_elements_fails():
@@ -109,7 +109,7 @@ def test_a_last_bit_that_changes_between_runs_fails():
 def test_a_gradient_that_is_off_by_a_few_units_in_the_last_place_fails(name, dtype, units):
     def tamper(given, out, workspace):
         gradient = next(iter(out.values()))
-        gradient += (units * last_place(gradient.astype(np.float64), gradient.dtype)).astype(gradient.dtype)
+        gradient += (units * ulp(gradient.astype(np.float64), gradient.dtype)).astype(gradient.dtype)
 
     case = Case((12,) * len(catalogue_spec(name).variants[0].axes), dtype, float32_sides=True)
     assert "elements are wrong" in tampered_failures(name, "backward", tamper, case)

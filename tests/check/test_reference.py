@@ -75,7 +75,7 @@ def test_values_and_gradients_are_pytorchs_and_its_fp32_lies_within_the_bounds(n
     single = in_pytorch(function, inputs, upstream, params, torch.float32)
     for key in double.keys() & results.keys():
         np.testing.assert_allclose(results[key].value, double[key], rtol=1e-11, atol=1e-13, err_msg=key)
-        assert compare(single[key], results[key]).complaint == "", key
+        assert compare(single[key], results[key]).failure == "", key
         assert results[key].error.max() < 1e-4 * np.abs(double[key]).max(), key
 
 
@@ -99,18 +99,18 @@ def test_slopes_at_kinks_are_exact_and_promised(formula, x, slope):
 def test_either_branch_is_right_only_within_rounding_of_a_kink():
     x = np.array([0.1, 0.1001], np.float32)
     y = Reference(pointwise("Piecewise((5, 3 * x > 0.3), (0, True))"), {"x": x}, {}, "float32").forward()["y"]
-    assert compare(np.float32([0, 5]), y).complaint == ""
-    assert compare(np.float32([5, 5]), y).complaint == ""
-    assert "[1] is 0, not 5" in compare(np.float32([5, 0]), y).complaint
+    assert compare(np.float32([0, 5]), y).failure == ""
+    assert compare(np.float32([5, 5]), y).failure == ""
+    assert "[1] is 0, not 5" in compare(np.float32([5, 0]), y).failure
 
 
 def test_nan_and_infinities_from_inputs_are_owed_but_invalid_operations_promise_nothing():
     x = np.array([np.nan, np.inf, -1, 1], np.float32)
     y = Reference(pointwise("log(x)"), {"x": x}, {}, "float32").forward()["y"]
-    assert compare(np.float32([np.nan, np.inf, 7, 0]), y).complaint == ""
-    assert compare(np.float32([0, np.inf, 7, 0]), y).complaint.startswith("[0]")
-    assert compare(np.float32([np.nan, 3e38, 7, 0]), y).complaint.startswith("[1]")
-    assert compare(np.float32([np.nan, np.inf, 7, np.nan]), y).complaint.startswith("[3]")
+    assert compare(np.float32([np.nan, np.inf, 7, 0]), y).failure == ""
+    assert compare(np.float32([0, np.inf, 7, 0]), y).failure.startswith("[0]")
+    assert compare(np.float32([np.nan, 3e38, 7, 0]), y).failure.startswith("[1]")
+    assert compare(np.float32([np.nan, np.inf, 7, np.nan]), y).failure.startswith("[3]")
 
 
 def test_inputs_are_drawn_where_the_forward_is_defined():

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsmith.check.formats import Array, Precision, Shape
+from opsmith.check.formats import INTEGERS, Array, Precision, Shape
 
 # What a sum or product may lose. A function's argument may too, as when exp multiplies it by log2(e).
 OPERATION_ROUNDOFFS = 2
+_CONVERSION_ROUNDOFFS = 16
 
 
 def sum_roundoffs(terms: int) -> float:
@@ -53,7 +54,7 @@ class Bounded:
     def widened(self, extra: Array | float) -> "Bounded":
         return self.with_error(self.error + extra)
 
-    def unpromised(self, where: Array) -> "Bounded":
+    def unchecked(self, where: Array) -> "Bounded":
         return self.with_error(np.where(where, np.inf, self.error))
 
     def moved(self, move: Callable[[Array], Array]) -> "Bounded":
@@ -62,6 +63,21 @@ class Bounded:
 
     def broadcast_to(self, shape: Shape) -> "Bounded":
         return self if shape == self.shape else self.moved(lambda array: np.broadcast_to(array, shape))
+
+    def converted(self, precision: Precision) -> "Bounded":
+        """Integers as floats, or the truths of comparisons of floats as integers."""
+        if precision is self.precision:
+            return self
+        value, error = self.value.astype(precision.exact), self.error.astype(precision.exact)
+        # A kernel may also take the last steps in floats, where no digits can cancel.
+        rounding = _CONVERSION_ROUNDOFFS * precision.roundoff * np.abs(value)
+        return Bounded(value, error + np.where(rounding < _CONVERSION_ROUNDOFFS, 0, rounding), precision)
+
+    def truncated(self, least: int, largest: int) -> "Bounded":
+        """As it is stored in an integer type."""
+        ends = (self.value.astype(INTEGERS.exact) + shift for shift in (-self.error, 0, self.error))
+        low, value, high = (np.clip(np.trunc(np.nan_to_num(end)), least, largest) for end in ends)
+        return Bounded(value, np.maximum(high - value, value - low), INTEGERS).unchecked(np.isinf(self.error))
 
     def __neg__(self) -> "Bounded":
         return Bounded(-self.value, self.error, self.precision)
@@ -73,23 +89,26 @@ class Bounded:
         return self + -other
 
     def __mul__(self, other: "Bounded") -> "Bounded":
+        if self.value.size == 1 and self.value == -1 and self.error == 0:
+            # SymPy's way to subtract, which rounds nothing.
+            return (-other).broadcast_to(np.broadcast_shapes(self.shape, other.shape))
         size, other_size = np.abs(self.value), np.abs(other.value)
         spread = (size + self.error) * other.error + other_size * self.error
         product = rounded(self.value * other.value, spread, OPERATION_ROUNDOFFS, self, other)
         infinite = np.isinf(product.value)
         if not infinite.any():
             return product
-        return product.unpromised(infinite & ((size <= self.error) | (other_size <= other.error)))
+        return product.unchecked(infinite & ((size <= self.error) | (other_size <= other.error)))
 
     def through(self, function: Callable[[Array], Array]) -> "Bounded":
         """A function that moves furthest at an end of the argument's range, as a monotonic one does."""
-        reach = self.reach()
+        argument_error = self.argument_error()
         value = function(self.value)
-        above, below = function(self.value + reach), function(self.value - reach)
+        above, below = function(self.value + argument_error), function(self.value - argument_error)
         spread = np.maximum(np.abs(above - value), np.abs(below - value))
         return rounded(value, spread, self.precision.function_roundoffs, self)
 
-    def reach(self) -> Array:
+    def argument_error(self) -> Array:
         """How far the argument that a function really sees may lie from this value."""
         rounding = OPERATION_ROUNDOFFS * self.precision.roundoff * np.abs(self.value)
         return np.asarray(self.error + np.where(np.isinf(self.value), 0, rounding))
@@ -106,7 +125,7 @@ class Bounded:
     def summed_to(self, shape: Shape) -> "Bounded":
         """The adjoint of broadcasting from `shape`, which has the same rank."""
         whole = self.broadcast_to(np.broadcast_shapes(self.shape, shape))
-        dims = stretched_dims(shape, whole.shape)
+        dims = broadcast_dims(shape, whole.shape)
         return whole.summed(dims) if dims else whole
 
     def largest(self, dims: tuple[int, ...]) -> "Bounded":
@@ -116,12 +135,12 @@ class Bounded:
         return rounded(top, np.maximum(highest - top, top - lowest), None, *self._extremes(dims))
 
     def _extremes(self, dims: tuple[int, ...]) -> list["Bounded"]:
-        """An operand of the reduced shape that is NaN, infinite or unpromised where some term is."""
+        """An operand of the reduced shape that is NaN, infinite or unchecked where some term is."""
         size = np.abs(self.value).max(dims, keepdims=True, initial=0)
         return [Bounded(size, self.error.max(dims, keepdims=True, initial=0), self.precision)]
 
 
-def stretched_dims(shape: Shape, whole: Shape) -> tuple[int, ...]:
+def broadcast_dims(shape: Shape, whole: Shape) -> tuple[int, ...]:
     return tuple(dim for dim, (own, full) in enumerate(zip(shape, whole, strict=True)) if own != full)
 
 
@@ -143,24 +162,20 @@ def rounded(value: Array, spread: Array, roundoffs: float | None, *operands: Bou
     in_range = size + error <= precision.overflow
     if in_range.all():
         return Bounded(value, error, precision)
-    given_nan = given_infinity = unpromised = np.zeros(value.shape, bool)
+    given_nan = given_infinity = unchecked = np.zeros(value.shape, bool)
     for operand in operands:
         given_nan = given_nan | np.isnan(operand.value)
         given_infinity = given_infinity | np.isinf(operand.value)
-        unpromised = unpromised | np.isinf(operand.error)
-    handed_on = ~unpromised & ((np.isnan(value) & given_nan) | (np.isinf(value) & given_infinity))
-    return Bounded(value, np.where(in_range, error, np.where(handed_on, 0, np.inf)), precision)
-
-
-def truth(holds: Array, in_doubt: Array, precision: Precision) -> Bounded:
-    """A condition as 1 or 0, with an error of 1 where rounding could turn it."""
-    return Bounded(holds.astype(precision.exact), in_doubt.astype(precision.exact), precision)
+        unchecked = unchecked | np.isinf(operand.error)
+    propagated = ~unchecked & ((np.isnan(value) & given_nan) | (np.isinf(value) & given_infinity))
+    return Bounded(value, np.where(in_range, error, np.where(propagated, 0, np.inf)), precision)
 
 
 def compared(holds: Callable[[Array, Array], Array], left: Bounded, right: Bounded) -> Bounded:
+    """A condition as 1 or 0, with an error of 1 where rounding could turn it."""
     slack = left.error + right.error
-    in_doubt = (slack > 0) & (np.abs(left.value - right.value) <= slack) | np.isinf(slack)
-    return truth(holds(left.value, right.value), in_doubt, left.precision)
+    is_uncertain = (slack > 0) & (np.abs(left.value - right.value) <= slack) | np.isinf(slack)
+    return left.like(holds(left.value, right.value)).widened(is_uncertain)
 
 
 def as_truth(condition: Bounded) -> Bounded:

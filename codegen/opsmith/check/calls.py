@@ -6,10 +6,11 @@ import numpy as np
 
 from opsmith.check.bounded import Bounded
 from opsmith.check.cases import Case
-from opsmith.check.formats import Array, numpy_dtype
+from opsmith.check.formats import Array
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing
 from opsmith.check.values import find_domain, is_side_tensor
+from opsmith.run.operand import numpy_type
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant, gradient_name
 
@@ -39,23 +40,22 @@ class ExpectedCall:
 
 def expected_calls(spec: Spec, variant: Variant, case: Case, sizing: Sizing) -> list[ExpectedCall]:
     with np.errstate(all="ignore"):
-        return _Composer(spec, variant, case).compose(sizing)
+        return _CallBuilder(spec, variant, case).build(sizing)
 
 
-class _Composer:
+class _CallBuilder:
     def __init__(self, spec: Spec, variant: Variant, case: Case) -> None:
         self._spec, self._variant, self._case = spec, variant, case
         self._rng = np.random.default_rng(case.seed)
 
-    def compose(self, sizing: Sizing) -> list[ExpectedCall]:
+    def build(self, sizing: Sizing) -> list[ExpectedCall]:
         variant, case, domain = self._variant, self._case, find_domain(self._variant)
-        params = domain.params(sizing, case.flavour, self._rng)
+        params = domain.params(sizing, case.distribution, self._rng)
         scalars: dict[str, float | str] = {**params, **dict(variant.choices)}
-        drawn = domain.inputs(sizing, params, case.flavour, case.dtype, self._rng)
+        drawn = domain.inputs(sizing, params, case.distribution, case.dtype, self._rng)
         absent = self._some_of([tensor.name for tensor in variant.inputs if tensor.default is not None])
         inputs = {name: self._argument(name, values) for name, values in drawn.items() if name not in absent}
-        has_call_type = any(tensor.dtype is None for tensor in variant.tensors.values())
-        reference = Reference(variant, inputs, params, case.dtype if has_call_type else "float32")
+        reference = Reference(variant, inputs, params, case.dtype)
         results = reference.forward()
         calls = [ExpectedCall("forward", inputs, scalars, self._results(results, inputs))]
         if not (variant.wrt and variant.upstream):
@@ -77,9 +77,7 @@ class _Composer:
     def _dtype(self, name: str) -> np.dtype[np.generic]:
         tensor = self._variant.tensors[name]
         is_single = self._case.float32_sides and is_side_tensor(self._variant, tensor)
-        return numpy_dtype(
-            tensor.dtype or ("float32" if is_single and self._has_data() else self._case.dtype)
-        )
+        return numpy_type(tensor.dtype or ("float32" if is_single and self._has_data() else self._case.dtype))
 
     def _has_data(self) -> bool:
         """Whether some input has all the loops, and so tells the call's type whatever the others have."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from opsmith.check.memory import LAYOUTS, Layout
-from opsmith.check.values import FLAVOURS, Flavour, is_side_tensor
+from opsmith.check.values import DISTRIBUTIONS, Distribution, is_side_tensor
 from opsmith.dtypes import CALL_TYPES
 from opsmith.spec.model import Spec, Variant
 
@@ -49,7 +49,7 @@ class Case:
     sizes: tuple[int, ...]
     dtype: str
     layout: Layout = "dense"
-    flavour: Flavour = "plain"
+    distribution: Distribution = "plain"
     stride_zero: bool = False
     float32_sides: bool = False
     left_out: bool = False
@@ -61,14 +61,15 @@ class Case:
         switches = [
             field.name.replace("_", " ") for field in fields(self) if getattr(self, field.name) is True
         ]
-        return ", ".join([self.dtype, self.layout, f"{self.flavour} values", *switches])
+        return ", ".join([self.dtype, self.layout, f"{self.distribution} values", *switches])
 
 
 def cases_for(spec: Spec, variant: Variant, seed: int, on_device: bool) -> list[Case]:
     rng = np.random.default_rng([seed, spec.variants.index(variant), *spec.name.encode()])
     cases = [*_shape_cases(variant, rng, on_device), *_feature_cases(spec, variant, rng)]
     return [
-        replace(case, sizes=_affordable(variant, case.sizes), seed=int(rng.integers(2**32))) for case in cases
+        replace(case, sizes=_within_budget(variant, case.sizes), seed=int(rng.integers(2**32)))
+        for case in cases
     ]
 
 
@@ -80,10 +81,10 @@ def random_case(variant: Variant, seed: int) -> Case:
         sizes[axis] = size - size % 8 if size > 8 and rng.random() < 0.5 else size
     stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
     return Case(
-        _affordable(variant, tuple(sizes)),
+        _within_budget(variant, tuple(sizes)),
         CALL_TYPES[rng.integers(len(CALL_TYPES))],
         LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
-        FLAVOURS[rng.integers(len(FLAVOURS))] if rng.random() < 0.5 else "plain",
+        DISTRIBUTIONS[rng.integers(len(DISTRIBUTIONS))] if rng.random() < 0.5 else "plain",
         stride_zero,
         float32_sides,
         left_out,
@@ -118,9 +119,10 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
 
     for layout in LAYOUTS[1:]:
         yield replace(basic(), layout=layout)
-    for flavour in FLAVOURS[1:]:
-        yield replace(basic(dtype="float32"), flavour=flavour)
-        yield replace(basic(_BASIC[1]), flavour=flavour, float32_sides=True)
+    has_integers = not all(tensor.is_float for tensor in variant.inputs)
+    for distribution in DISTRIBUTIONS[1 : None if has_integers else -1]:
+        yield replace(basic(dtype="float32"), distribution=distribution)
+        yield replace(basic(_BASIC[1]), distribution=distribution, float32_sides=True)
     wanted = {
         "stride_zero": True,
         "in_place": True,
@@ -132,7 +134,7 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
 
 
-def _affordable(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
+def _within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """An axis that is split by a constant grows to a multiple of it; the longest one makes up for that."""
     growth = math.prod(
         max(axis.split.size.offset // size, 1)

@@ -1,9 +1,9 @@
 """Puts a built op through cases."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from opsmith.check.calls import ExpectedCall, expected_calls
 from opsmith.check.cases import Case, cases_for
 from opsmith.check.compare import compare
 from opsmith.check.formats import Shape
-from opsmith.check.memory import GUARD_BYTES, Placer, address_sanitizer_is_loaded
+from opsmith.check.guarded_call import Run, Workspace, run_call
+from opsmith.check.memory import GUARD_BYTES, Allocator, address_sanitizer_is_loaded
 from opsmith.check.outcome import Outcome
 from opsmith.check.shapes import Sizing, find_sizing
-from opsmith.check.trial import Trial, Workspace, run_trial
 from opsmith.run import LaunchChoice, Library, Op
 from opsmith.spec.model import Spec, Variant
 
@@ -39,7 +39,7 @@ class Checker:
     def check_variant(self, variant: Variant, seed: int = 0) -> Outcome:
         outcome = Outcome()
         for case in cases_for(self._spec, variant, seed, self._on_device):
-            outcome.absorb(self.check_case(variant, case))
+            outcome.merge(self.check_case(variant, case))
         if not outcome.elements and not outcome.failures:
             outcome.failures.append(f"{variant.label}: found no input for which the forward is defined")
         return outcome
@@ -52,41 +52,40 @@ class Checker:
             sizing = find_sizing(variant, sizes, np.random.default_rng(case.seed))
         outcome = Outcome(cases=1)
         for call in expected_calls(self._spec, variant, case, sizing):
-            if complaints := self._check_call(call, case, choice, outcome):
+            if failures := self._check_call(call, case, choice, outcome):
                 shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in call.tensors.items())
                 params = "".join(f", {p.name}={call.scalars[p.name]}" for p in variant.params)
                 heading = f"{variant.label} {call.direction} ({case}; {shapes}{params})"
-                outcome.failures.append("\n    ".join([heading, *complaints]))
+                outcome.failures.append("\n    ".join([heading, *failures]))
         return outcome
 
     def _check_call(
         self, call: ExpectedCall, case: Case, choice: LaunchChoice | None, outcome: Outcome
     ) -> list[str]:
-        def attempt(
-            wave_size: int | None, order: str, workspace: Workspace, like: Trial | None = None
-        ) -> Trial:
-            placer = Placer(case.layout, np.random.default_rng(case.seed), self._guard_bytes)
-            with _emulating(wave_size, order):
-                trial = run_trial(self._ops[wave_size], call, placer, workspace, choice)
+        def attempt(wave_size: int | None, order: str, workspace: Workspace, like: Run | None = None) -> Run:
+            allocator = Allocator(case.layout, np.random.default_rng(case.seed), self._guard_bytes)
+            settings = {"OPSMITH_WAVE_SIZE": str(wave_size), "OPSMITH_WAVE_ORDER": order} if wave_size else {}
+            with patch.dict(os.environ, settings):
+                run = run_call(self._ops[wave_size], call, allocator, workspace, choice)
             outcome.calls += 1
-            wrong = _changed(trial, like) if like else _wrong_values(trial, call, case.dtype, outcome)
+            wrong = _changed(run, like) if like else _wrong_values(run, call, case.dtype, outcome)
             where = f" at wave size {wave_size} in {order} order" if wave_size else ""
             lacking = " without a workspace" if workspace.size == 0 and not like else ""
-            complaints.extend(f"{complaint}{where}{lacking}" for complaint in trial.complaints + wrong)
-            return trial
+            failures.extend(f"{failure}{where}{lacking}" for failure in run.failures + wrong)
+            return run
 
-        complaints: list[str] = []
+        failures: list[str] = []
         size, *other_sizes = self._wave_sizes if case.seed % 2 else reversed(self._wave_sizes)
         first = attempt(size, "forward", Workspace())
-        if complaints or not first.results:
-            return complaints
+        if failures or not first.results:
+            return failures
         attempt(size, "reverse", Workspace(first.workspace_bytes, _OTHER_POISON, misalignment=0), like=first)
         for other in other_sizes:
             attempt(other, "shuffled", Workspace())
         if first.workspace_bytes:
             # Several of MIOpen's entry points take none.
             attempt(size, "shuffled", Workspace(0))
-        return complaints
+        return failures
 
 
 def check_shapes(
@@ -104,33 +103,20 @@ def check_shapes(
     return Checker(op, spec).check_case(variant, Case((), dtype), sizing, choice)
 
 
-def _wrong_values(trial: Trial, call: ExpectedCall, dtype: str, outcome: Outcome) -> list[str]:
-    complaints = []
+def _wrong_values(run: Run, call: ExpectedCall, dtype: str, outcome: Outcome) -> list[str]:
+    failures = []
     for name, result in call.results.items():
-        if result and name in trial.results:
-            comparison = compare(trial.results[name], result.want)
+        if result and name in run.results:
+            comparison = compare(run.results[name], result.want)
             outcome.elements += comparison.checked
-            outcome.note_error(dtype, comparison.worst)
-            complaints += [f"{name}{comparison.complaint}"] if comparison.complaint else []
-    return complaints
+            outcome.record_error(dtype, comparison.worst)
+            failures += [f"{name}{comparison.failure}"] if comparison.failure else []
+    return failures
 
 
-def _changed(trial: Trial, first: Trial) -> list[str]:
+def _changed(run: Run, first: Run) -> list[str]:
     return [
         f"{name} has other bits in a second run"
-        for name, array in trial.results.items()
+        for name, array in run.results.items()
         if array.tobytes() != first.results[name].tobytes()
     ]
-
-
-@contextmanager
-def _emulating(wave_size: int | None, order: str) -> Iterator[None]:
-    settings = {"OPSMITH_WAVE_SIZE": str(wave_size), "OPSMITH_WAVE_ORDER": order} if wave_size else {}
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(before)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from opsmith.check.bounded import Bounded
-from opsmith.check.formats import Array, is_float, last_place, limits_of
+from opsmith.check.formats import Array, is_float, limits_of, ulp
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`worst` is the largest error as a share of its tolerance; `complaint` is empty if none passes 1."""
+    """`worst` is the largest error as a share of its tolerance; `failure` is empty if none passes 1."""
 
     checked: int
     worst: float
-    complaint: str
+    failure: str
 
 
 @np.errstate(all="ignore")
@@ -25,13 +25,12 @@ def compare(got: Array, want: Bounded) -> Comparison:
     exact = want.value
     seen = (got.view(np.uint8) if got.dtype == bool else got).astype(exact.dtype)
     if is_float(got.dtype):
-        tolerance = last_place(exact, got.dtype) + want.error
+        tolerance = ulp(np.abs(exact) + want.error, got.dtype) + want.error
         # A value that its type cannot hold is stored as an infinity.
         top = exact.dtype.type(float(limits_of(got.dtype).max))
         distance = np.abs(np.clip(seen, -top, top) - np.clip(exact, -top, top))
     else:
-        tolerance = 0.5 + np.ceil(want.error)
-        distance = np.abs(seen - np.trunc(exact))
+        tolerance, distance = 0.5 + want.error, np.abs(seen - exact)
     same = (seen == exact) | (np.isnan(seen) & np.isnan(exact))
     share = np.where(same, 0, np.where(np.isfinite(exact) & ~np.isnan(seen), distance / tolerance, np.inf))
     promised = np.isfinite(want.error)
@@ -40,8 +39,12 @@ def compare(got: Array, want: Bounded) -> Comparison:
     if worst <= 1:
         return Comparison(checked, worst, "")
     at = np.unravel_index(share.argmax(), share.shape)
-    complaint = (
-        f"{[int(index) for index in at]} is {float(seen[at]):.17g}, not {float(exact[at]):.17g} "
+    failure = (
+        f"{[int(index) for index in at]} is {_shown(seen[at], got)}, not {_shown(exact[at], got)} "
         f"within {float(tolerance[at]):.2g} ({int((share > 1).sum())} of {share.size} elements are wrong)"
     )
-    return Comparison(checked, worst, complaint)
+    return Comparison(checked, worst, failure)
+
+
+def _shown(value: float, got: Array) -> str:
+    return f"{float(value):.17g}" if is_float(got.dtype) else str(int(value))

@@ -7,12 +7,10 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from opsmith.run.operand import numpy_type
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -24,7 +22,7 @@ def limits_of(dtype: DTypeLike) -> "np.finfo[Any]":
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
-def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
+def ulp(values: Array, dtype: np.dtype[Any]) -> Array:
     """The distance between neighbouring numbers of a floating-point type, at each value."""
     info = limits_of(dtype)
     _, exponent = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
@@ -51,6 +49,8 @@ class Precision:
         info = np.finfo(working)
         # Subnormal intermediates may be flushed, and 16-bit calls may use the hardware's quick functions.
         limits = float(info.smallest_normal), float(info.max)
-        return cls(
-            working, exact, float(info.eps) / 2, *limits, 48 if numpy_dtype(dtype).itemsize == 2 else 8
-        )
+        return cls(working, exact, float(info.eps) / 2, *limits, 48 if numpy_type(dtype).itemsize == 2 else 8)
+
+
+# A long double holds any int64, and no step rounds.
+INTEGERS = Precision(np.longdouble, np.longdouble, 0, 0, 2.0**63, 0)

@@ -1,30 +1,34 @@
 """A variant's forward as a list of nodes, with what the tape needs to know of each before it has numbers."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import sympy
 from sympy import Expr
 
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.spec.model import Variant
 
-_KEEP_WHOLE = (sympy.Add, sympy.Mul, nodes.Group, forms.SumOver, forms.Partner, nodes.Size, sympy.Symbol)
+# Of integers, these make an integer.
+_CLOSED_ON_INTEGERS = (
+    *(sympy.Symbol, sympy.Add, sympy.Mul, nodes.Group, nodes.Select, nodes.Size, forms.Form),
+    *(fn.Magnitude, fn.Maximum, fn.Minimum),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
     """A name that the forward assigns has its expression as its one operand.
 
-    `active`: a gradient flows through it. `whole`: it is an integer, so its arithmetic is exact.
-    `known`: the backward can compute it from what it reads.
+    A gradient flows through an `active` node. The backward can compute a `known` one from what it reads.
     """
 
     expr: Expr
     operands: tuple["Node", ...]
     active: bool
-    whole: bool
+    is_integer: bool
     known: bool
 
     @property
@@ -32,66 +36,85 @@ class Node:
         """Empty unless the node is a symbol."""
         return str(self.expr.name) if self.expr.is_Symbol else ""
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every name that its value comes from, through intermediates too."""
+        return frozenset([self.name]).union(*(operand.names for operand in self.operands))
 
-@dataclass(frozen=True)
-class Graph:
-    """`nodes` has every node after its operands."""
+    @cached_property
+    def is_from_integers(self) -> bool:
+        """Whether only integers and constants go into it, as into sqrt(-1 - target)."""
+        has_none = not self.operands and not self.name
+        return (
+            self.is_integer or has_none or {operand.is_from_integers for operand in self.operands} == {True}
+        )
 
-    nodes: tuple[Node, ...]
-    named: dict[str, Node]
+    @property
+    def opened(self) -> "Node":
+        """What stands behind names and parentheses."""
+        is_alias = self.operands and (self.name or isinstance(self.expr, nodes.Group))
+        return self.operands[0].opened if is_alias else self
+
+    @property
+    def is_log_sum_exp(self) -> bool:
+        """Whether it is a maximum plus the logarithm of a sum, of values that the backward reads."""
+        total = self.opened
+        terms = {type(term.opened.expr): term.opened for term in total.operands}
+        if not (
+            total.expr.is_Add and len(total.operands) == 2 and terms.keys() == {forms.MaxOver, sympy.log}
+        ):
+            return False
+        return total.known and isinstance(terms[sympy.log].operands[0].opened.expr, forms.SumOver)
+
+    @property
+    def active_operands(self) -> list[tuple[int, "Node"]]:
+        """Those to which it passes a gradient, with their positions."""
+        first = 1 if isinstance(self.expr, nodes.Select) else 0
+        return [
+            (at, part) for at, part in enumerate(self.operands) if self.active and part.active and at >= first
+        ]
 
 
 @lru_cache(maxsize=64)
-def graph_of(variant: Variant) -> Graph:
-    definitions = {
-        statement.name: statement.expr.replace(forms.At, _masked_sum) for statement in variant.forward
-    }
+def graph_of(variant: Variant) -> dict[Expr, Node]:
+    """Every node comes after its operands."""
+    definitions = {line.name: line.expr.replace(forms.At, _masked_sum) for line in variant.forward}
     integers = {
         *variant.loops,
         *(param.name for param in variant.params if not param.is_float),
-        *(tensor.name for tensor in variant.inputs if not tensor.is_float),
+        *(name for name, tensor in variant.tensors.items() if not tensor.is_float),
     }
     unread = {tensor.name for tensor in variant.inputs}.difference(variant.reads)
-    made: dict[Expr, Node] = {}
+    graph: dict[Expr, Node] = {}
 
-    def leaf(symbol: Expr) -> Node:
-        name = symbol.name
-        return Node(symbol, (), name in variant.wrt, name in integers, name not in unread)
-
-    def inner(expr: Expr) -> Node:
-        parts = [definitions[expr.name]] if expr.is_Symbol else nodes.operands_of(expr)
-        operands = tuple(map(visit, parts))
+    def node_of(expr: Expr) -> Node:
+        name = expr.name if expr.is_Symbol else ""
+        if name and name not in definitions:
+            return Node(expr, (), name in variant.wrt, name in integers, name not in unread)
+        operands = tuple(map(visit, [definitions[name]] if name else nodes.operands_of(expr)))
         values = operands[1:] if isinstance(expr, nodes.Select) else operands
-        is_condition = isinstance(expr, nodes.Condition)
-        keeps_whole = isinstance(expr, (*_KEEP_WHOLE, nodes.Select)) and all(v.whole for v in values)
-        return Node(
-            expr,
-            operands,
-            active=not is_condition and any(value.active for value in values),
-            whole=is_condition or keeps_whole or bool(expr.is_Integer),
-            known=all(operand.known for operand in operands)
-            or (expr.is_Symbol and expr.name in variant.reads),
+        is_closed = isinstance(expr, _CLOSED_ON_INTEGERS) or (
+            expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
         )
+        is_integer = (
+            name in integers
+            or isinstance(expr, nodes.Condition)
+            or (expr.is_Integer and -(2**63) <= expr < 2**63)
+            or (is_closed and all(value.is_integer for value in values))
+        )
+        active = not is_integer and any(value.active for value in values)
+        known = name in variant.reads or all(operand.known for operand in operands)
+        return Node(expr, operands, active, bool(is_integer), known)
 
     def visit(expr: Expr) -> Node:
-        if expr not in made:
-            made[expr] = leaf(expr) if expr.is_Symbol and expr.name not in definitions else inner(expr)
-        return made[expr]
+        if expr not in graph:
+            graph[expr] = node_of(expr)
+        return graph[expr]
 
-    names = [*(tensor.name for tensor in variant.inputs), *definitions]
-    named = {name: visit(sympy.Symbol(name)) for name in names}
-    return Graph(tuple(made.values()), named)
+    for name in (*(tensor.name for tensor in variant.inputs), *definitions):
+        visit(sympy.Symbol(name))
+    return graph
 
 
 def _masked_sum(body: Expr, index: Expr, axis: Expr) -> Expr:
     return forms.SumOver(nodes.Select(nodes.Equal(axis, index), body, 0), axis)
-
-
-def names_under(node: Node) -> set[str]:
-    """Every name that a node's value comes from, through intermediates too."""
-    seen, pending = {node}, [node]
-    while pending:
-        fresh = set(pending.pop().operands) - seen
-        seen |= fresh
-        pending += fresh
-    return {reached.name for reached in seen if reached.name}

@@ -34,7 +34,7 @@ def address_sanitizer_is_loaded() -> bool:
 
 
 @dataclass(frozen=True)
-class Placed:
+class GuardedArray:
     """An array inside a buffer of bytes. `before` is the buffer as it was made."""
 
     view: Array
@@ -55,30 +55,30 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Placer:
+class Allocator:
     layout: Layout
     rng: np.random.Generator
     guard_bytes: int = GUARD_BYTES
 
-    def input(self, values: Array) -> Placed:
+    def input(self, values: Array) -> GuardedArray:
         """A dimension along which `values` has stride 0 keeps it."""
         stored = values[(*(slice(None, None if stride else 1) for stride in values.strides), ...)]
-        placed = self._place(stored.shape, stored.dtype, stored, may_reverse=True)
+        guarded = self._allocate(stored.shape, stored.dtype, stored, may_reverse=True)
         if stored.shape == values.shape:
-            return placed
-        return Placed(np.broadcast_to(placed.view, values.shape), placed.buffer, placed.before)
+            return guarded
+        return GuardedArray(np.broadcast_to(guarded.view, values.shape), guarded.buffer, guarded.before)
 
-    def result(self, shape: Shape, dtype: np.dtype[np.generic], values: Array | None = None) -> Placed:
-        return self._place(shape, dtype, values, may_reverse=False)
+    def result(self, shape: Shape, dtype: np.dtype[np.generic], values: Array | None = None) -> GuardedArray:
+        return self._allocate(shape, dtype, values, may_reverse=False)
 
-    def workspace(self, size: int, poison: int, misalignment: int) -> Placed:
+    def workspace(self, size: int, poison: int, misalignment: int) -> GuardedArray:
         buffer = np.full(_DEVICE_ALIGNMENT + size + 2 * self.guard_bytes, poison, np.uint8)
         start = self.guard_bytes + (misalignment - buffer.ctypes.data - self.guard_bytes) % _DEVICE_ALIGNMENT
-        return Placed(buffer[start : start + size], buffer, buffer.copy())
+        return GuardedArray(buffer[start : start + size], buffer, buffer.copy())
 
-    def _place(
+    def _allocate(
         self, shape: Shape, dtype: np.dtype[np.generic], values: Array | None, may_reverse: bool
-    ) -> Placed:
+    ) -> GuardedArray:
         layout = self.layout if self.layout != "mixed" else LAYOUTS[self.rng.integers(len(LAYOUTS) - 1)]
         strides = _strides(shape, layout)
         lead = {"offset": 1, "skewed": int(self.rng.integers(8))}.get(layout, 0)
@@ -92,7 +92,7 @@ class Placer:
             view = np.flip(view, int(self.rng.integers(len(shape))))
         if values is not None:
             view[...] = values
-        return Placed(view, buffer, buffer.copy())
+        return GuardedArray(view, buffer, buffer.copy())
 
 
 def _strides(shape: Shape, layout: Layout) -> list[int]:

@@ -13,13 +13,13 @@ class Outcome:
     worst: dict[str, float] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
-    def note_error(self, dtype: str, share: float) -> None:
+    def record_error(self, dtype: str, share: float) -> None:
         self.worst[dtype] = max(self.worst.get(dtype, 0.0), share)
 
-    def absorb(self, other: "Outcome") -> None:
+    def merge(self, other: "Outcome") -> None:
         self.cases += other.cases
         self.calls += other.calls
         self.elements += other.elements
         self.failures += other.failures
         for dtype, share in other.worst.items():
-            self.note_error(dtype, share)
+            self.record_error(dtype, share)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected, truth
+from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected
 from opsmith.check.formats import Array
 from opsmith.ir import expr as nodes
 from opsmith.ir import functions as fn
@@ -19,15 +19,17 @@ Operands = Sequence[Bounded]
 
 @dataclass(frozen=True)
 class Rule:
-    """`pull(gradient, position, operands, result)` is the gradient of one operand; None if it takes none."""
+    """`vjp(gradient, position, operands, result)` is the gradient of one operand; None if it takes none."""
 
     value: Callable[..., Bounded]
-    pull: Callable[[Bounded, int, Operands, Bounded], Bounded] | None
+    vjp: Callable[[Bounded, int, Operands, Bounded], Bounded] | None
 
 
 def _chain(gradient: Bounded, slope: Bounded) -> Bounded:
     """Only a branch that was not taken gives an exact zero, and its slope must not matter, even if NaN."""
     product = gradient * slope
+    if (is_nan := np.isnan(product.value)).any():
+        product = product.unchecked(is_nan & (np.abs(gradient.value) <= gradient.error))
     not_taken = (gradient.error == 0) & (gradient.value == 0)
     return selected(gradient.like(not_taken), gradient.like(0), product) if not_taken.any() else product
 
@@ -40,7 +42,7 @@ def _product(*factors: Bounded) -> Bounded:
     return functools.reduce(operator.mul, factors)
 
 
-def _pull_product(gradient: Bounded, position: int, factors: Operands, _: Bounded) -> Bounded:
+def _vjp_product(gradient: Bounded, position: int, factors: Operands, _: Bounded) -> Bounded:
     return _chain(gradient, _product(*factors[:position], *factors[position + 1 :]))
 
 
@@ -49,14 +51,14 @@ def _power(base: Bounded, exponent: Bounded) -> Bounded:
     crosses_pole = (exponent.value < 0) & (np.abs(base.value) <= base.error)
     if exponent.value.size > 1 or exponent.error.any() or (2 * exponent.value % 1).any():
         # Not a matter of products and roots, so it may be computed as exp(exponent * log(base)).
-        shift = np.abs(np.log(np.abs(base.value))) * 2 * exponent.reach()
+        shift = np.abs(np.log(np.abs(base.value))) * 2 * exponent.argument_error()
         spread = np.abs(result.value) * np.expm1(shift)
         ordinary = np.isfinite(result.value) & (result.value != 0) & (exponent.value != 0)
         result = result.widened(np.where(ordinary, np.nan_to_num(spread, nan=np.inf), 0))
-    return result.unpromised(crosses_pole)
+    return result.unchecked(crosses_pole)
 
 
-def _pull_power(gradient: Bounded, position: int, operands: Operands, result: Bounded) -> Bounded:
+def _vjp_power(gradient: Bounded, position: int, operands: Operands, result: Bounded) -> Bounded:
     base, exponent = operands
     if position == 1:
         return _chain(gradient, result * base.through(np.log))
@@ -77,10 +79,7 @@ def _softplus(argument: Bounded) -> Bounded:
 
 
 def _erf(values: Array) -> Array:
-    flat = values.astype(np.float64).ravel().tolist()
-    return (
-        np.fromiter(map(math.erf, flat), np.float64, values.size).reshape(values.shape).astype(values.dtype)
-    )
+    return np.asarray(np.vectorize(math.erf, [values.dtype])(values.astype(np.float64)))
 
 
 def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
@@ -88,25 +87,27 @@ def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
     return scale * (-(argument * argument)).through(np.exp)
 
 
-def _wave(argument: Bounded, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Bounded:
-    reach = argument.reach()
-    spread = reach * (np.abs(slope(argument.value)) + reach)
+def _periodic(
+    argument: Bounded, function: Callable[[Array], Array], slope: Callable[[Array], Array]
+) -> Bounded:
+    argument_error = argument.argument_error()
+    spread = argument_error * (np.abs(slope(argument.value)) + argument_error)
     return rounded(function(argument.value), spread, argument.precision.function_roundoffs, argument)
 
 
 def _sin(argument: Bounded) -> Bounded:
-    return _wave(argument, np.sin, np.cos)
+    return _periodic(argument, np.sin, np.cos)
 
 
 def _cos(argument: Bounded) -> Bounded:
-    return _wave(argument, np.cos, np.sin)
+    return _periodic(argument, np.cos, np.sin)
 
 
 def _magnitude(argument: Bounded) -> Bounded:
     return Bounded(np.abs(argument.value), argument.error, argument.precision)
 
 
-def _pull_magnitude(gradient: Bounded, _: int, operands: Operands, result: Bounded) -> Bounded:
+def _vjp_magnitude(gradient: Bounded, _: int, operands: Operands, result: Bounded) -> Bounded:
     argument, zero = operands[0], gradient.like(0)
     if_not_positive = selected(compared(np.less, argument, zero), -gradient, zero)
     return selected(compared(np.greater, argument, zero), gradient, if_not_positive)
@@ -118,39 +119,36 @@ def _extreme(pick: Callable[[Array, Array], Array], wins: Callable[[Array, Array
         error = np.minimum(picked.error, np.maximum(left.error, right.error))
         return rounded(pick(left.value, right.value), error, None, left, right)
 
-    def pull(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+    def vjp(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
         own, other = operands[position], operands[1 - position]
         if_tied = selected(compared(np.equal, own, other), _chain(gradient, own.like(0.5)), own.like(0))
         return selected(compared(wins, own, other), gradient, if_tied)
 
-    return Rule(value, pull)
+    return Rule(value, vjp)
 
 
-def _pull_select(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+def _vjp_select(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
     zero = gradient.like(0)
     return selected(operands[0], gradient if position == 1 else zero, gradient if position == 2 else zero)
 
 
-def _both(left: Bounded, right: Bounded) -> Bounded:
-    return as_truth(selected(left, as_truth(right), left.like(0)))
+def _both(*conditions: Bounded) -> Bounded:
+    return functools.reduce(lambda a, b: as_truth(selected(a, as_truth(b), a.like(0))), conditions)
 
 
-def _either(left: Bounded, right: Bounded) -> Bounded:
-    return as_truth(selected(left, left.like(1), as_truth(right)))
+def _either(*conditions: Bounded) -> Bounded:
+    return _negation(_both(*map(_negation, conditions)))
 
 
 def _negation(condition: Bounded) -> Bounded:
-    holds = as_truth(condition)
-    return truth(holds.value == 0, holds.error, condition.precision)
+    return compared(np.equal, condition, condition.like(0))
 
-
-IDENTITY = Rule(lambda operand: operand, lambda gradient, *_: gradient)
 
 RULES: dict[type, Rule] = {
-    nodes.Group: IDENTITY,
-    sympy.Add: Rule(lambda *terms: functools.reduce(operator.add, terms), IDENTITY.pull),
-    sympy.Mul: Rule(_product, _pull_product),
-    sympy.Pow: Rule(_power, _pull_power),
+    nodes.Group: Rule(lambda operand: operand, lambda gradient, *_: gradient),
+    sympy.Add: Rule(lambda *terms: functools.reduce(operator.add, terms), lambda gradient, *_: gradient),
+    sympy.Mul: Rule(_product, _vjp_product),
+    sympy.Pow: Rule(_power, _vjp_power),
     sympy.exp: _unary(lambda x: x.through(np.exp), lambda x, y: y),
     fn.Expm1: _unary(lambda x: x.through(np.expm1), lambda x, y: x.through(np.exp)),
     sympy.log: _unary(lambda x: x.through(np.log), lambda x, y: _reciprocal(x)),
@@ -161,14 +159,14 @@ RULES: dict[type, Rule] = {
     fn.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
     sympy.sin: _unary(_sin, lambda x, y: _cos(x)),
     sympy.cos: _unary(_cos, lambda x, y: -_sin(x)),
-    fn.Magnitude: Rule(_magnitude, _pull_magnitude),
+    fn.Magnitude: Rule(_magnitude, _vjp_magnitude),
     fn.Maximum: _extreme(np.maximum, np.greater),
     fn.Minimum: _extreme(np.minimum, np.less),
-    nodes.Select: Rule(selected, _pull_select),
+    nodes.Select: Rule(selected, _vjp_select),
     nodes.Less: Rule(functools.partial(compared, np.less), None),
     nodes.LessEqual: Rule(functools.partial(compared, np.less_equal), None),
     nodes.Equal: Rule(functools.partial(compared, np.equal), None),
-    nodes.Both: Rule(lambda *parts: functools.reduce(_both, parts), None),
-    nodes.Either: Rule(lambda *parts: functools.reduce(_either, parts), None),
+    nodes.Both: Rule(_both, None),
+    nodes.Either: Rule(_either, None),
     nodes.Negation: Rule(_negation, None),
 }

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +26,9 @@ def find_sizing(variant: Variant, sizes: Mapping[str, int], rng: np.random.Gener
     """Proposes dimensions for each axis until the spec's runs read the same ones back."""
     for attempt in range(_ATTEMPTS):
         # Some axes admit no dimension at all, so later attempts may drop one that was asked to be long.
-        sizing = _propose(variant, sizes, rng, insist=attempt < _ATTEMPTS // 2)
-        if sizing:
-            return sizing
+        with suppress(CallError):
+            if sizing := _propose(variant, sizes, rng, insist=attempt < _ATTEMPTS // 2):
+                return sizing
     raise SpecError(
         f"found no input shapes that fit the axes of {variant.label}",
         variant.location,
@@ -51,24 +52,17 @@ def _propose(
             runs[axis.name] = _divisible(axis, runs[axis.name], params, rng)
         if axis.clip:
             _draw_window(axis, size, params, rng)
-    try:
-        dims = {name: part for a in variant.axes for name, part in axis_dims(a, runs[a.name], params).items()}
-    except CallError:
-        return None
+    dims = {name: part for a in variant.axes for name, part in axis_dims(a, runs[a.name], params).items()}
     shapes = {tensor.name: sum((dims[axis] for axis in tensor.axes), ()) for tensor in variant.inputs}
-    positions = _place_bounds(variant, shapes, runs, params, rng)
-    if positions is None or not all(
-        admits(p, positions[p.name]) for p in variant.params if p.name in positions
-    ):
+    for axis in variant.axes:
+        params |= _run_bounds(variant, axis, shapes[axis.run.tensor], runs[axis.name], params, rng)
+    if not all(admits(param, params[param.name]) for param in variant.params if param.name in params):
         return None
-    try:
-        geometry = Geometry.of(variant, shapes, positions)
-    except CallError:
-        return None
+    geometry = Geometry.of(variant, shapes, params)
     shapes = {tensor.name: geometry.shape(tensor) for tensor in variant.inputs}
-    if any(run_dims(a, shapes[a.run.tensor], positions) != geometry.dims[a.name] for a in variant.axes):
+    if any(run_dims(a, shapes[a.run.tensor], params) != geometry.dims[a.name] for a in variant.axes):
         return None
-    return Sizing({t.name: _thinned(t, shapes[t.name], rng) for t in variant.inputs}, positions)
+    return Sizing({t.name: _broadcast_shape(t, shapes[t.name], rng) for t in variant.inputs}, params)
 
 
 def _draw_rank(axis: Axis, rng: np.random.Generator, at_least_one: bool) -> int:
@@ -111,40 +105,23 @@ def _draw_window(axis: Axis, size: int, params: dict[str, int], rng: np.random.G
             params.setdefault(bound.param, value - bound.offset)
 
 
-def _place_bounds(
-    variant: Variant,
-    shapes: Mapping[str, Shape],
-    runs: Mapping[str, Shape],
-    params: dict[str, int],
-    rng: np.random.Generator,
-) -> dict[str, int] | None:
-    """Adds values of the runs' params under which each axis that its own tensor lists is read back."""
-    for axis in variant.axes:
-        shape = shapes[axis.run.tensor]
-        bounds = (axis.run.start, axis.run.stop)
-        open_params = list(dict.fromkeys(b.param for b in bounds if b and b.param and b.param not in params))
-        candidates = rng.permutation(np.arange(-len(shape), len(shape) + 1)).tolist()
-        for values in itertools.product(candidates, repeat=len(open_params)):
-            trial = params | dict(zip(open_params, values, strict=True))
-            if _reads_back(variant, axis, shape, runs, trial):
-                params = trial
-                break
-        else:
-            return None
-    return params
+def _run_bounds(
+    variant: Variant, axis: Axis, shape: Shape, dims: Shape, params: dict[str, int], rng: np.random.Generator
+) -> dict[str, int]:
+    """Values of a run's open params under which it reads `dims` back, if its own tensor lists the axis."""
+    bounds = (axis.run.start, axis.run.stop)
+    open_params = list(dict.fromkeys(b.param for b in bounds if b and b.param and b.param not in params))
+    candidates = rng.permutation(np.arange(-len(shape), len(shape) + 1)).tolist()
+    is_listed = axis.name in variant.tensors[axis.run.tensor].axes
+    for values in itertools.product(candidates, repeat=len(open_params)):
+        tried = dict(zip(open_params, values, strict=True))
+        with suppress(CallError):
+            if run_dims(axis, shape, params | tried) == dims or not is_listed:
+                return tried
+    raise CallError(f"no run of {shape} is {dims}")
 
 
-def _reads_back(
-    variant: Variant, axis: Axis, shape: Shape, runs: Mapping[str, Shape], params: Mapping[str, int]
-) -> bool:
-    try:
-        found = run_dims(axis, shape, params)
-    except CallError:
-        return False
-    return found == runs[axis.name] or axis.name not in variant.tensors[axis.run.tensor].axes
-
-
-def _thinned(tensor: Tensor, shape: Shape, rng: np.random.Generator) -> Shape:
+def _broadcast_shape(tensor: Tensor, shape: Shape, rng: np.random.Generator) -> Shape:
     """A `broadcast` input may lack leading dimensions, or have length 1 in any."""
     if not tensor.broadcast or rng.random() < 0.4:
         return shape

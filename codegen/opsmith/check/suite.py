@@ -27,7 +27,7 @@ def check_specs(
         for spec in specs:
             checker = Checker(ops[spec.name], spec, wave_sizes)
             for variant in spec.variants:
-                outcomes[spec.name].absorb(checker.check_variant(variant, seed))
+                outcomes[spec.name].merge(checker.check_variant(variant, seed))
                 done += 1
                 report(done, total, variant.label)
     return outcomes

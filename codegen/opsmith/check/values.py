@@ -9,21 +9,28 @@ import numpy as np
 
 from opsmith.check.formats import Array, Shape
 from opsmith.check.geometry import Geometry
-from opsmith.check.graph import graph_of, names_under
+from opsmith.check.graph import graph_of
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing, admits, find_sizing
 from opsmith.ir import expr as nodes
 from opsmith.spec.model import Param, Tensor, Variant
 
 # `round` values meet kinks and ties exactly; `special` ones hold infinities and NaN.
-Flavour = Literal["plain", "round", "large_mean", "wide", "tiny", "special"]
-FLAVOURS: tuple[Flavour, ...] = get_args(Flavour)
+Distribution = Literal[
+    "plain", "round", "large_mean", "huge_mean", "wide", "tiny", "special", "large_integers"
+]
+DISTRIBUTIONS: tuple[Distribution, ...] = get_args(Distribution)
 
 # From the widest to the narrowest. The first stands for a normal distribution.
 Interval = tuple[float, float]
 _SIGNED: Interval = (-np.inf, np.inf)
 _INTERVALS: tuple[Interval, ...] = (_SIGNED, (0.25, 3), (-0.9, 0.9), (0.05, 0.95), (1.25, 4), (-3, -0.25))
-_MEANS = {"float16": 200.0, "bfloat16": 50.0, "float32": 1e3, "float64": 1e8}
+_MEANS = {
+    "large_mean": {"float16": 200, "bfloat16": 50, "float32": 1e3, "float64": 1e8},
+    "huge_mean": {"float16": 2e3, "bfloat16": 1e3, "float32": 1e6, "float64": 1e14},
+}
+# Large integers have the first of these widths at which nothing in the forward overflows.
+_INTEGER_BITS = (61, 56, 30, 20, 12, 4)
 _PROBE_SIZE = 3
 _PROBES = 8
 
@@ -35,13 +42,15 @@ class Domain:
     variant: Variant
     intervals: Mapping[str, Interval]
 
-    def params(self, sizing: Sizing, flavour: Flavour, rng: np.random.Generator) -> dict[str, float]:
-        """The flavours that probe rounding keep the defaults, such as a small epsilon; others avoid them."""
-        keeps_defaults = flavour in ("large_mean", "wide", "tiny")
+    def params(
+        self, sizing: Sizing, distribution: Distribution, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Distributions that probe rounding keep the defaults, such as a small epsilon."""
+        keeps_defaults = distribution in ("large_mean", "huge_mean", "wide", "tiny")
         drawn = {
             param.name: param.default
             if keeps_defaults and param.default is not None
-            else self._param(param, flavour, rng)
+            else self._param(param, distribution, rng)
             for param in self.variant.params
         }
         single = {p.name: float(np.float32(drawn[p.name])) for p in self.variant.params if p.type == "float"}
@@ -51,7 +60,7 @@ class Domain:
         self,
         sizing: Sizing,
         params: Mapping[str, float],
-        flavour: Flavour,
+        distribution: Distribution,
         dtype: str,
         rng: np.random.Generator,
     ) -> dict[str, Array]:
@@ -63,12 +72,21 @@ class Domain:
             if tensor.is_float:
                 drawn = draw_floats(shape, self.intervals[tensor.name], rng)
                 is_data = not is_side_tensor(self.variant, tensor)
-                values[tensor.name] = _flavoured(drawn, flavour, dtype, rng) if is_data else drawn
+                values[tensor.name] = _distributed(drawn, distribution, dtype, rng) if is_data else drawn
             else:
                 values[tensor.name] = self._integers(tensor, shape, params, geometry, rng)
+        if distribution != "large_integers":
+            return values
+        for bits in _INTEGER_BITS:
+            integers = (
+                tensor for tensor in self.variant.inputs if not tensor.is_float and tensor.dtype != "bool"
+            )
+            large = values | {t.name: _with_large(values[t.name], str(t.dtype), bits, rng) for t in integers}
+            if not Reference(self.variant, large, params, dtype).overflows_integers():
+                return large
         return values
 
-    def _param(self, param: Param, flavour: Flavour, rng: np.random.Generator) -> float:
+    def _param(self, param: Param, distribution: Distribution, rng: np.random.Generator) -> float:
         if param.type == "bool":
             return bool(rng.integers(2))
         if not param.is_float:
@@ -76,7 +94,7 @@ class Domain:
             most = int(np.iinfo(param.type).max) if is_seed else 4
             return int(rng.integers(1 if param.assume == "positive" else 0, most))
         value = float(draw_floats((), self.intervals[param.name], rng))
-        if flavour == "round":
+        if distribution == "round":
             value = round(2 * value) / 2 or 0.5
         return value if admits(param, value) else -value
 
@@ -112,24 +130,34 @@ def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> A
     )
 
 
-def _flavoured(values: Array, flavour: Flavour, dtype: str, rng: np.random.Generator) -> Array:
-    if flavour == "round":
+def _distributed(values: Array, distribution: Distribution, dtype: str, rng: np.random.Generator) -> Array:
+    if distribution == "round":
         return np.asarray(np.round(2 * values) / 2)
-    if flavour == "large_mean":
-        return np.asarray(values + _MEANS[dtype])
-    if flavour in ("wide", "tiny"):
+    if distribution in _MEANS:
+        return np.asarray(values + _MEANS[distribution][dtype])
+    if distribution in ("wide", "tiny"):
         return np.asarray(
-            values * 10 ** rng.uniform(*((0, 2) if flavour == "wide" else (-9, 0)), values.shape)
+            values * 10 ** rng.uniform(*((0, 2) if distribution == "wide" else (-9, 0)), values.shape)
         )
-    if flavour == "special" and values.size:
+    if distribution == "special" and values.size:
         # Few of them, so that most rows stay clean and must not catch any.
         values.flat[rng.integers(values.size, size=6)] = [np.nan, np.inf, -np.inf, -np.inf, 0.0, -0.0]
     return values
 
 
+def _with_large(values: Array, dtype: str, bits: int, rng: np.random.Generator) -> Array:
+    """Some are kept and some are -1. The others are large, and differ only in their last bits."""
+    limits = np.iinfo(dtype)
+    end = max(limits.min, -(2**bits)) if limits.min and rng.random() < 0.3 else min(limits.max, 2**bits - 1)
+    large = end - np.sign(end) * rng.integers(8, size=values.shape)
+    return np.asarray(
+        np.choose(rng.choice([0, 0, 1, 2, 2, 2], values.shape), [values, max(limits.min, -1), large])
+    )
+
+
 @lru_cache(maxsize=64)
-def _names_within(variant: Variant, kind: type) -> list[set[str]]:
-    return [names_under(node) for node in graph_of(variant).nodes if isinstance(node.expr, kind)]
+def _names_within(variant: Variant, kind: type) -> list[frozenset[str]]:
+    return [node.names for node in graph_of(variant).values() if isinstance(node.expr, kind)]
 
 
 @lru_cache(maxsize=64)
@@ -144,9 +172,9 @@ def find_domain(variant: Variant) -> Domain:
     share, best = max(((_defined_share(start), start) for start in (best, *starts)), key=lambda pair: pair[0])
     for name in (*names, *names):
         for interval in reversed(_INTERVALS):
-            trial = replace(best, intervals={**best.intervals, name: interval})
-            if (trial_share := _defined_share(trial)) >= share:
-                share, best = trial_share, trial
+            candidate = replace(best, intervals={**best.intervals, name: interval})
+            if (candidate_share := _defined_share(candidate)) >= share:
+                share, best = candidate_share, candidate
     return best
 
 

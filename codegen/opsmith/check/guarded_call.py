@@ -5,7 +5,7 @@ from typing import Any
 
 from opsmith.check.calls import ExpectedCall, Result
 from opsmith.check.formats import Array
-from opsmith.check.memory import POISON, Placed, Placer
+from opsmith.check.memory import POISON, Allocator, GuardedArray
 from opsmith.errors import CallError
 from opsmith.run import LaunchChoice, Op
 
@@ -20,51 +20,57 @@ class Workspace:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Run:
     """`results` is empty if the op refused the call."""
 
     results: dict[str, Array]
-    complaints: list[str]
+    failures: list[str]
     workspace_bytes: int = 0
 
 
-def run_trial(
-    op: Op[Any, Any], call: ExpectedCall, placer: Placer, workspace: Workspace, choice: LaunchChoice | None
-) -> Trial:
+def run_call(
+    op: Op[Any, Any],
+    call: ExpectedCall,
+    allocator: Allocator,
+    workspace: Workspace,
+    choice: LaunchChoice | None,
+) -> Run:
     wanted = {name: result for name, result in call.results.items() if result}
     replaced = {result.replaces for result in wanted.values() if result.replaces}
     inputs = {
-        name: placer.result(array.shape, array.dtype, array) if name in replaced else placer.input(array)
+        name: allocator.result(array.shape, array.dtype, array)
+        if name in replaced
+        else allocator.input(array)
         for name, array in call.tensors.items()
     }
-    results = {name: _destination(result, inputs, placer) for name, result in wanted.items()}
-    arguments = {name: placed.view for name, placed in inputs.items()} | call.scalars
-    out = dict.fromkeys(call.results) | {name: placed.view for name, placed in results.items()}
+    results = {name: _destination(result, inputs, allocator) for name, result in wanted.items()}
+    arguments = {name: guarded.view for name, guarded in inputs.items()} | call.scalars
+    out = dict.fromkeys(call.results) | {name: guarded.view for name, guarded in results.items()}
     blend = {name: result.blend for name, result in wanted.items() if result.blend}
     try:
         size = op.workspace_bytes(call.direction, arguments) if workspace.size is None else workspace.size
-        scratch = placer.workspace(size, workspace.poison, workspace.misalignment)
+        scratch = allocator.workspace(size, workspace.poison, workspace.misalignment)
         op.call(call.direction, arguments, out=out, blend=blend, workspace=scratch.view, choice=choice)
     except CallError as refusal:
         # Not every op can work in place or without a workspace, but it must say so before it writes.
         excuses = {"overlap": bool(replaced), "workspace": workspace.size == 0}
         excused = any(holds and word in str(refusal) for word, holds in excuses.items())
-        untouched = all(placed.is_untouched() for placed in (inputs | results).values())
-        return Trial({}, [] if excused and untouched else [f"was refused: {refusal}"])
-    complaints = [
+        untouched = all(guarded.is_untouched() for guarded in (inputs | results).values())
+        return Run({}, [] if excused and untouched else [f"was refused: {refusal}"])
+    failures = [
         f"changed its input {name}"
-        for name, placed in inputs.items()
-        if name not in replaced and not placed.is_untouched()
+        for name, guarded in inputs.items()
+        if name not in replaced and not guarded.is_untouched()
     ]
-    complaints += [
+    failures += [
         f"wrote outside {name}"
-        for name, placed in (results | {"the workspace": scratch}).items()
-        if not placed.surroundings_are_untouched()
+        for name, guarded in (results | {"the workspace": scratch}).items()
+        if not guarded.surroundings_are_untouched()
     ]
-    return Trial({name: placed.view for name, placed in results.items()}, complaints, size)
+    return Run({name: guarded.view for name, guarded in results.items()}, failures, size)
 
 
-def _destination(result: Result, inputs: dict[str, Placed], placer: Placer) -> Placed:
+def _destination(result: Result, inputs: dict[str, GuardedArray], allocator: Allocator) -> GuardedArray:
     if result.replaces:
         return inputs[result.replaces]
-    return placer.result(result.want.shape, result.dtype, result.old)
+    return allocator.result(result.want.shape, result.dtype, result.old)
