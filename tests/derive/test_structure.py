@@ -151,3 +151,9 @@ def test_the_result_does_not_depend_on_the_hash_seed():
         for seed in "12"
     )
     assert first == second
+
+
+def test_no_identity_looks_through_a_value_that_is_cut_to_an_integer(small_op):
+    outputs = "y: [row], n: {axes: [row, col], dtype: int32}"
+    op = small_op("n = 4 * x; y = Sum((n - 4 * x) * w, col)", inputs="w: [row]", outputs=outputs)
+    assert op.run([0.3, 0.6], w=1)["dw"].item() == pytest.approx(-0.6)

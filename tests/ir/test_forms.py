@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 import opsmith
 from opsmith.bench import torch_reference
 from opsmith.check.reference import Reference
-from opsmith.derive import derive
+from opsmith.derive import derive, vjp
 from opsmith.ir import forms
 from opsmith.ir.expr import axes_of
 from opsmith.spec import parse_spec
-from support.statements import run_derivation
+from support.statements import run_derivation, run_statements
 from support.walks import assert_explained, assert_printed, assert_verified
 
 SIZES = {"row": 4, "pair": 5, "side": 2}
@@ -87,6 +87,17 @@ def test_the_derived_backward_in_pytorch(text):
 
 
 @every_sample
+def test_the_second_derivative(text):
+    x, dy, seed = (X + 0.125).requires_grad_(), DY.clone().requires_grad_(), DY.flip(1)
+    (dx,) = torch.autograd.grad(SAMPLES[text](x).expand(X.shape) ** 2, x, dy, create_graph=True)
+    second = vjp(vjp(spec_of(f"{text}**2").variants[0]))
+    given = {tensor.name: value for tensor, value in zip(second.inputs, (seed, dy, x, K), strict=True)}
+    found = run_statements(second.forward, given, SIZES)
+    for tensor, right in zip(second.outputs, torch.autograd.grad(dx, (dy, x), seed), strict=True):
+        torch.testing.assert_close(found[tensor.name].expand(X.shape), right)
+
+
+@every_sample
 def test_the_reference_of_opsmith_test(text):
     inputs = {"x": X.flatten(1).numpy(), "k": K.flatten().numpy()}
     reference = Reference(spec_of(text).variants[0], inputs, {}, "float64")
@@ -133,6 +144,7 @@ def test_a_new_form_is_differentiated_by_its_adjoint_alone(monkeypatch):
     monkeypatch.setattr(torch_reference, "REDUCTIONS", torch_reference.REDUCTIONS | scans)
     (variant,) = spec_of("x").variants
     x, pair = sympy.symbols("x pair")
+    assert axes_of(Forwards(1, pair), variant.scope) == {"pair"}
     variant = replace(variant, forward=(replace(variant.forward[0], expr=x * Forwards(x**2, pair)),))
     found = run_derivation(derive(variant), {"x": X, "k": K, "dy": DY}, SIZES)
     torch.testing.assert_close(found["dx"], right_values(lambda x: x * (x**2).cumsum(1))["dx"])

@@ -14,13 +14,13 @@ from numpy.testing import assert_allclose
 
 import opsmith
 from opsmith.check.reference import Reference
-from opsmith.derive import derive
+from opsmith.derive import derive, vjp
 from opsmith.ir import functions
-from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.functions import FUNCTIONS, KINKED
 from opsmith.spec import parse_spec
 from opsmith.spec.interop import to_sympy
 from support.small_specs import spec_text
-from support.statements import run_derivation
+from support.statements import run_derivation, run_statements
 from support.walks import assert_explained, assert_printed, assert_verified
 
 NAMES = ("x", "z")
@@ -89,6 +89,8 @@ def test_what_the_record_claims(function):
         value = exact(function, point)
         inside = function.domain is None or in_floats(function.domain(*point)) > 0
         assert bool(value.is_real) == bool(inside)
+        if function.pieces:
+            assert function.pieces(*point)[int(bool(point[0] < sum(point[1:])))] == function.in_sympy(*point)
         if inside and function.inverse:
             assert in_floats(function.inverse(value)) == pytest.approx(point[0])
         for factor, equal in function.from_result(*point, value) if inside and function.from_result else ():
@@ -104,6 +106,32 @@ def test_the_derived_backward_in_pytorch(function):
     given = {name: torch.tensor(value) for name, value in picked(function, *NAMES, "dy").items()}
     derivation = derive(spec_of(function).variants[0])
     assert_right(function, run_derivation(derivation, given, {"row": 1, "col": COLUMNS}))
+
+
+@every_function
+def test_the_second_derivative(function):
+    """Of the sum of the gradients, against SymPy's differences."""
+    given = {name: torch.tensor(value) for name, value in picked(function, *NAMES, "dy").items()}
+    second, names = vjp(vjp(spec_of(function).variants[0])), NAMES[: len(function.arguments)]
+    # Its inputs are the gradients' own gradients, dy and the arguments.
+    arguments = [given["dy"]] * (len(names) + 1) + [given[name] for name in names]
+    inputs = {tensor.name: value for tensor, value in zip(second.inputs, arguments, strict=True)}
+    found = run_statements(second.forward, inputs, {"row": 1, "col": COLUMNS})
+    points = [
+        [*map(sympy.Rational, point)] for point in zip(*(samples(function)[n][0] for n in names), strict=True)
+    ]
+    for at, tensor in enumerate(second.outputs[1:]):
+        right = [float(second_difference(function, point, at)) for point in points]
+        assert_allclose(found[tensor.name].expand(1, COLUMNS), [right], rtol=1e-12, atol=1e-12)
+
+
+def second_difference(function, point, at):
+    """Along one argument, and along all of them at once."""
+    step = sympy.Rational(1, 10**10)
+    return sum(
+        one * every * exact(function, [x + step * (every + one * (i == at)) for i, x in enumerate(point)])
+        for one, every in product((-1, 1), repeat=2)
+    ) / (4 * step**2)
 
 
 @every_function
@@ -132,3 +160,15 @@ def test_the_kernels(dtype, tolerance):
     found = {"y": op.forward(x, z).y, "dx": gradients.dx, "dz": gradients.dz}
     for row, function in enumerate(TABLE):
         assert_right(function, {name: value[row : row + 1] for name, value in found.items()}, tolerance)
+
+
+def test_kinked_functions_are_exact_on_integers():
+    x, z = np.array([2**62 + 1, -(2**62) - 1, 3]), np.array([2**62 + 2, -(2**62) - 2, -3])
+    tensor = "{axes: [i], dtype: int64}"
+    outputs = ", ".join(f"y{number}: {tensor}" for number in range(len(KINKED)))
+    lines = "; ".join(f"y{number} = {call(FUNCTIONS[node])}" for number, node in enumerate(KINKED))
+    head = f"op: sample\naxes: {{i: 'x.shape[:]'}}\ninputs: {{x: {tensor}, z: {tensor}}}\n"
+    op = opsmith.load(parse_spec(f"{head}outputs: {{{outputs}}}\nforward: {lines}"))
+    for function, found in zip(map(FUNCTIONS.get, KINKED), op.forward(x, z), strict=True):
+        points = zip(*(x.tolist(), z.tolist())[: len(function.arguments)], strict=True)
+        assert found.tolist() == [function.in_sympy(*point) for point in points]

@@ -19,13 +19,14 @@ class Graph:
     """The statements of a forward, and the axes of every name, those that the derivation makes up included.
 
     `active` holds the names that depend on an input in `wrt`, and `gradients` those that depend on an
-    upstream gradient.
+    upstream gradient. `definitions` lacks the names that are cut to an integer, and so equal no expression.
     """
 
     def __init__(self, variant: Variant, forward: Iterable[Statement]) -> None:
         self.variant = variant
         self.scope = dict(variant.scope)
         self.statements: dict[str, Statement] = {}
+        self.definitions: dict[str, Expr] = {}
         self.reductions: dict[Expr, Expr] = {}
         self.users: defaultdict[str, list[str]] = defaultdict(list)
         self.active = set(variant.wrt)
@@ -48,8 +49,7 @@ class Graph:
         return self._axes[expr]
 
     def definition(self, expr: Expr) -> Expr | None:
-        statement = self.statements.get(expr.name) if expr.is_Symbol else None
-        return statement.expr if statement else None
+        return self.definitions.get(expr.name) if expr.is_Symbol else None
 
     def as_written(self, expr: Expr) -> Expr:
         """The expression with the reductions that the author gave no name back in their places."""
@@ -103,6 +103,8 @@ class Graph:
 
     def _add(self, statement: Statement) -> None:
         self.statements[statement.name] = statement
+        if statement.is_float or self.is_condition(statement.expr):
+            self.definitions[statement.name] = statement.expr
         self._statistic_axes[statement.name] = self.statistic_axes(statement.expr)
         for name in dict.fromkeys(names_read(statement.expr)):
             self.users[name].append(statement.name)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from sympy import Expr, sign
 
 from opsmith.derive.graph import Graph
-from opsmith.derive.one_sided import NAMES_LOOKED_THROUGH, STEP, TESTS, lacking_slope, on_side
+from opsmith.derive.one_sided import STEP, TESTS, lacking_slope, on_side
 from opsmith.derive.signs import signs_of
 from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ungroup, with_operands
 from opsmith.ir.expr import AxisNode, Condition, Equal, group, operands_of
@@ -21,6 +21,7 @@ from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.ir.functions import KINKED
 
 MOST_NODES = 120
+NAMES_LOOKED_THROUGH = 4
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,9 @@ def identities_of(graph: Graph) -> list[Identity]:
     saved = {tensor.name for tensor in variant.saved}
     found = []
     for name in variant.reads:
-        if name not in graph.statements or not _is_lossless(name, graph):
+        if name not in graph.definitions:
             continue
-        queue = deque([Identity(ungroup(graph.statements[name].expr), Symbol(name), is_saved=name in saved)])
+        queue = deque([Identity(ungroup(graph.definitions[name]), Symbol(name), is_saved=name in saved)])
         for _ in range(MOST_STEPS_FROM_A_RESULT):
             if queue:
                 identity = queue.popleft()
@@ -73,11 +73,6 @@ def identities_of(graph: Graph) -> list[Identity]:
                     for factor, value in function.from_result(*identity.hidden.args, identity.value):
                         found.append(replace(identity, hidden=ungroup(factor), value=value))
     return [identity for identity in found if _is_usable(identity, graph)]
-
-
-def _is_lossless(name: str, graph: Graph) -> bool:
-    """An integer tensor cuts its value off, unless that is a truth value."""
-    return graph.variant.tensors[name].is_float or graph.is_condition(Symbol(name))
 
 
 def _is_usable(identity: Identity, graph: Graph) -> bool:

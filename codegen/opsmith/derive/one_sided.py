@@ -7,10 +7,10 @@ from sympy import Expr, S, Symbol
 
 from opsmith.derive.graph import Graph
 from opsmith.derive.signs import signs_of
-from opsmith.derive.vanish import vanishes
+from opsmith.derive.vanish import is_zero
 from opsmith.ir import expr as node
 from opsmith.ir import functions as fn
-from opsmith.ir.algebra import flat_sum, map_operands, names_read, nodes_of, ungroup, with_operands
+from opsmith.ir.algebra import flat_sum, map_operands, nodes_of, ungroup, with_operands
 from opsmith.ir.expr import Equal, Less, Select, group, operands_of
 from opsmith.ir.folding import HOLDS_AT, decided, folded, margin_of
 from opsmith.ir.functions import KINKED
@@ -20,7 +20,6 @@ _UNKNOWN = Symbol("<unknown>")
 TESTS = (*HOLDS_AT, *KINKED)
 HIGHEST_ORDER = 4
 MOST_CONDITIONS = 4
-NAMES_LOOKED_THROUGH = 4
 
 
 class _NoLimitError(Exception):
@@ -35,13 +34,11 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
             return scale**expr.exp * (side * STEP) ** (power.exp * expr.exp)
     if type(expr) not in TESTS or not expr.has(STEP):
         return folded(expr)
-    if isinstance(expr, KINKED):
-        first, second = (*expr.args, -group(expr.args[0]))[:2]
+    if pieces := isinstance(expr, KINKED) and fn.FUNCTIONS[expr.func].pieces:
+        first, second = pieces(*expr.args)
         above, below = (
             on_side(Less(*pair), side, graph) for pair in ((0, margin_of(expr)), (margin_of(expr), 0))
         )
-        if isinstance(expr, fn.Minimum):
-            above, below = below, above
         return Select(above, first, Select(below, second, group(first + second) / 2))
     gap = -margin_of(expr)
     given = ((Less(0, side * STEP), True),)
@@ -49,7 +46,7 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
         if side and (truth := decided(expr, signs_of(gap, graph, given))) is not None:
             return truth
         orders = enumerate(islice(_derivatives(_plain(gap)), HIGHEST_ORDER if side else 1))
-        leading = next((side**order * value for order, value in orders if not _is_zero(value, graph)), S.Zero)
+        leading = next((side**order * value for order, value in orders if not is_zero(value, graph)), S.Zero)
     except _NoLimitError:
         leading = _UNKNOWN
     return folded(expr.func(0, _regrouped(leading)))
@@ -64,9 +61,7 @@ def lacking_slope(below: Expr, on: Expr, above: Expr, graph: Graph, depth: int =
     try:
         if condition is None:
             left, right = (_slope_of_difference(side, on, graph) for side in (below, above))
-            return (
-                _regrouped(right) if _is_zero(left - right, graph) and not _is_zero(right, graph) else S.Zero
-            )
+            return _regrouped(right) if is_zero(left - right, graph) and not is_zero(right, graph) else S.Zero
         if depth == 0 or condition.has(_UNKNOWN):
             return S.Zero
     except _NoLimitError:
@@ -110,9 +105,9 @@ def _slope_of_difference(side: Expr, on: Expr, graph: Graph) -> Expr:
     numerator, denominator = _plain(group(side) - group(on)).as_numer_denom()
     pairs = zip(_derivatives(numerator), _derivatives(denominator * STEP), strict=False)
     for top, bottom in islice(pairs, HIGHEST_ORDER + 1):
-        if not _is_zero(bottom, graph):
+        if not is_zero(bottom, graph):
             return top / bottom
-        if not _is_zero(top, graph):
+        if not is_zero(top, graph):
             break
     raise _NoLimitError
 
@@ -124,16 +119,6 @@ def _derivatives(expr: Expr) -> Iterator[Expr]:
         if any(isinstance(part, Select) and part.has(STEP) for part in nodes_of(expr)):
             raise _NoLimitError
         expr = expr.diff(STEP)
-
-
-def _is_zero(expr: Expr, graph: Graph) -> bool:
-    definitions: dict[str, Expr] = {}
-    for _ in range(NAMES_LOOKED_THROUGH):
-        names = {name for read in (expr, *definitions.values()) for name in names_read(read)}
-        definitions = {
-            n: graph.statements[n].expr for n in names & graph.position.keys() if graph.statements[n].is_float
-        }
-    return vanishes(expr, definitions, graph)
 
 
 def _replaced(expr: Expr, values: dict[Expr, Expr]) -> Expr:

@@ -1,7 +1,7 @@
 """Reverse mode: one pass over the statements, last first, that gives every name its adjoint."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -13,7 +13,7 @@ from opsmith.derive.graph import Graph
 from opsmith.derive.guards import corrections_of
 from opsmith.derive.pullback import Contribution, pull_back
 from opsmith.derive.terms import Term, collected, condition_of, is_everywhere, shared_guards
-from opsmith.derive.vanish import vanishes
+from opsmith.derive.vanish import IDENTITY_SPANS, is_zero, vanishes
 from opsmith.ir.algebra import names_read, node_count, nodes_of
 from opsmith.ir.expr import Axes, Either
 from opsmith.ir.forms import MaxOver, SumOver
@@ -24,8 +24,6 @@ MOST_TERMS = 6
 MOST_PENDING_TERMS = 16
 MOST_NODES = 100
 MOST_GUARD_NODES = 30
-# How many statements an identity may span: few are tried first, since they are cheaper and cancel sooner.
-IDENTITY_SPANS = (3, 6, 12)
 
 
 @dataclass(frozen=True)
@@ -90,24 +88,10 @@ class ReverseMode:
         if self.graph.carries_gradient(factor):
             is_long = node_count(factor) > MOST_NODES // 2
             return self._named(owner, "_sum", [Term(factor)])[0].value if is_long else factor
-        if any(vanishes(factor, near, self.graph) for near in self._ancestors(factor)):
+        if is_zero(factor, self.graph):
             self.vanished.append(factor)
             return S.Zero
         return self.graph.reductions.get(factor, factor)
-
-    def _ancestors(self, expr: Expr) -> Iterator[dict[str, Expr]]:
-        """Growing sets of the definitions behind an expression, the latest first."""
-        graph = self.graph
-        definitions: dict[str, Expr] = {}
-        frontier = set(names_read(expr))
-        for span in IDENTITY_SPANS:
-            before = len(definitions)
-            while len(definitions) < span and (defined := [n for n in frontier if n in graph.position]):
-                latest = max(defined, key=graph.position.__getitem__)
-                definitions[latest] = graph.statements[latest].expr
-                frontier = frontier.union(names_read(definitions[latest])) - {latest}
-            if len(definitions) > before:
-                yield definitions
 
     def _is_shift(self, maximum: Statement, terms: list[Term]) -> bool:
         """Whether the adjoint of a maximum is 0, as that of a softmax's shift is."""
@@ -120,7 +104,8 @@ class ReverseMode:
                 break
             earliest = min(frontier, key=graph.position.__getitem__)
             frontier = frontier.union(graph.users[earliest]) - {earliest}
-            definitions[earliest] = graph.statements[earliest].expr
+            if earliest in graph.definitions:
+                definitions[earliest] = graph.definitions[earliest]
             definitions |= self._adjoint_definitions(earliest)
             if vanishes(adjoint, definitions, graph):
                 return True

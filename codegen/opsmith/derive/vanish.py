@@ -9,13 +9,15 @@ from sympy import Add, Expr, Function, Mul, S, exp
 
 from opsmith.derive.axis_rules import split_invariant
 from opsmith.derive.graph import Graph
-from opsmith.ir.algebra import node_count, size_of
+from opsmith.ir.algebra import names_read, node_count, size_of
 from opsmith.ir.expr import Group, Select, operands_of
 from opsmith.ir.forms import At, SumOver
 
 MOST_PRODUCTS = 400
 MOST_NODES = 1500
 HIGHEST_POWER = 4
+# How many statements an identity may span: few are tried first, since they are cheaper and cancel sooner.
+IDENTITY_SPANS = (3, 6, 12)
 
 
 class _Indicator(Function):
@@ -36,6 +38,20 @@ def vanishes(expr: Expr, definitions: Mapping[str, Expr], graph: Graph) -> bool:
         return bool(expansion.numerator(expansion.of(expr)) == 0)
     except _TooLargeError:
         return False
+
+
+def is_zero(expr: Expr, graph: Graph) -> bool:
+    """Whether it vanishes with a few of the forward's definitions behind it, the latest first."""
+    definitions: dict[str, Expr] = {}
+    frontier = graph.definitions.keys() & names_read(expr)
+    for span in IDENTITY_SPANS:
+        while frontier and len(definitions) < span:
+            latest = max(frontier, key=graph.position.__getitem__)
+            definitions[latest] = graph.definitions[latest]
+            frontier = frontier - {latest} | graph.definitions.keys() & names_read(definitions[latest])
+        if (found := vanishes(expr, definitions, graph)) or not frontier:
+            break
+    return found
 
 
 class _Expansion:

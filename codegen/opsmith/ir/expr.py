@@ -84,6 +84,10 @@ class AxisNode(Function):
         """The arguments in the order in which a spec gives them."""
         return tuple(self.args)
 
+    def result_axes(self, given: Axes) -> Axes:
+        """The axes along which it varies, from those of its operands."""
+        return given.difference(self.axes) if self.removes_axes else given.union(self.axes)
+
     def lowered(self) -> Expr:
         """The same value in nodes that a kernel computes."""
         return self
@@ -143,6 +147,4 @@ def axes_of(expr: Expr, scope: Mapping[str, Axes]) -> Axes:
     if expr.is_Symbol:
         return scope[expr.name]
     axes: Axes = frozenset().union(*(axes_of(operand, scope) for operand in operands_of(expr)))
-    if isinstance(expr, AxisNode) and expr.removes_axes:
-        return axes.difference(expr.axes)
-    return axes.union(expr.axes) if isinstance(expr, Uniform) else axes
+    return expr.result_axes(axes) if isinstance(expr, AxisNode) else axes

@@ -120,6 +120,9 @@ class Partner(Read):
     def index(self) -> Expr:
         return 1 - self.args[1]
 
+    def result_axes(self, given: Axes) -> Axes:
+        return given
+
     def adjoint(self) -> Expr:
         return Partner(UPSTREAM, self.args[1])
 

@@ -32,8 +32,9 @@ class ScalarFunction:
     domain: Callable[..., Expr] | None = None  # It has a value only where this is positive.
     is_positive: bool = False
     is_increasing: bool = False
-    # Linear on either side of a kink, and so exact on integers. `Integers` has it too.
-    is_kinked: bool = False
+    # Of one that is linear on either side of a kink: its values where its first argument is above and below
+    # the other, or 0. Such a function is exact on integers, and `Integers` has it too.
+    pieces: Callable[..., tuple[Expr, Expr]] | None = None
     inverse: type[Function] | None = None
     # Factors of its slope, each with what it equals, for a backward that may read only the result.
     from_result: Callable[..., Sequence[tuple[Expr, Expr]]] | None = None
@@ -143,19 +144,19 @@ _TABLE = (
     ScalarFunction(
         Magnitude, ("Abs", "abs"), "abs", abs, sympy.Abs,
         slopes=lambda x, y: [Select(Less(0, x), 1, Select(Less(x, 0), -1, 0))],
-        is_kinked=True,
+        pieces=lambda x: (x, -group(x)),
     ),
     # These two pass NaN on.
     ScalarFunction(
         Maximum, ("Max",), "max", max, sympy.Max,
         slopes=lambda a, b, y: [_half_at_a_tie(Less(a, b), a, b), _half_at_a_tie(Less(b, a), a, b)],
-        arguments=("a", "b"), typeset="max", is_kinked=True,
+        arguments=("a", "b"), typeset="max", pieces=lambda a, b: (a, b),
     ),
     ScalarFunction(
         Minimum, ("Min",), "min", min, sympy.Min,
         slopes=lambda a, b, y: [_half_at_a_tie(Less(b, a), a, b), _half_at_a_tie(Less(a, b), a, b)],
-        arguments=("a", "b"), typeset="min", is_kinked=True,
+        arguments=("a", "b"), typeset="min", pieces=lambda a, b: (b, a),
     ),
 )  # fmt: skip
 FUNCTIONS = {function.node: function for function in _TABLE}
-KINKED = tuple(function.node for function in _TABLE if function.is_kinked)
+KINKED = tuple(function.node for function in _TABLE if function.pieces)

@@ -8,7 +8,7 @@ from sympy import Dummy, Expr, S
 
 from opsmith.ir import expr as node
 from opsmith.ir.folding import sign_of
-from opsmith.ir.forms import Read, Reduce
+from opsmith.ir.forms import Monoid, Read, Reduce
 from opsmith.ir.functions import FUNCTIONS
 
 Signs = frozenset[int]
@@ -47,6 +47,10 @@ def of_power(base: Signs, exponent: int | Fraction) -> Signs:
     return frozenset(map(abs, base))
 
 
+def of_reduction(monoid: Monoid, body: Signs) -> Signs:
+    return body | of_node(monoid.combine(Dummy(), Dummy()), lambda _: body)
+
+
 def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
     """The signs that a node's form allows, for finite operands. These are looked at only if they matter."""
     if expr.is_Atom:
@@ -60,8 +64,7 @@ def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
     if isinstance(expr, Read):
         return of_operand(expr.body) | ZERO
     if isinstance(expr, Reduce):
-        body = of_operand(expr.body)
-        return body | of_node(expr.monoid.combine(Dummy(), Dummy()), lambda _: body)
+        return of_reduction(expr.monoid, of_operand(expr.body))
     operands = map(of_operand, expr.args)
     if expr.is_Add or isinstance(expr, node.Group):
         return of_sum(operands)
@@ -73,7 +76,7 @@ def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
     if expr.is_Pow:
         return POSITIVE if next(operands) == POSITIVE else ANY
     function = FUNCTIONS[expr.func]
-    if function.is_kinked:
+    if function.pieces:
         return frozenset(int(function.in_floats(*signs)) for signs in product(*operands))
     if function.is_increasing and function.in_sympy(S.Zero) == 0:
         return next(operands)

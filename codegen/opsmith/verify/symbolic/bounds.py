@@ -116,8 +116,7 @@ class Bounds:
 
     def _of_atom(self, atom: Atom) -> Signs:
         if atom.bound:
-            body = self._for_all(atom.bound).signs(atom.argument)
-            return ANY if body >= NONZERO else body
+            return signs.of_reduction(atom.kind.value.monoid, self._for_all(atom.bound).signs(atom.argument))
         if atom.kind is Kind.INDICATOR and (atom.argument.is_integer or atom.argument in self.facts):
             return frozenset(int(sign in atom.accepted) for sign in self.signs(atom.argument))
         return atom.signs if atom.same_sign_as is None else self.signs(atom.same_sign_as)

@@ -167,7 +167,8 @@ def is_almost_never_zero(poly: Poly) -> bool:
 
     That takes one that is smooth in a real variable, and that no value of the integers can make constant.
     """
-    if poly.contains(Kind.INDICATOR, Kind.MAX, Kind.OPAQUE) or not _reals_in(poly):
+    is_opaque = any(atom.bound and atom.kind is not Kind.SUM for atom in poly.deep_atoms)
+    if is_opaque or poly.contains(Kind.INDICATOR, Kind.OPAQUE) or not _reals_in(poly):
         return False
     if _reals_in(poly) == {atom for atom in poly.deep_atoms if atom.label and not atom.label.is_number}:
         return True

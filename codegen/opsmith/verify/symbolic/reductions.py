@@ -5,11 +5,13 @@ Inside it, a branch that depends on the index becomes an indicator.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, ZERO
+from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
+from opsmith.verify.symbolic.compare import has_sign
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
 from opsmith.verify.symbolic.zero import canonical
 
@@ -33,7 +35,19 @@ def max_over(case: Case, axes: Axes, body: Body) -> Poly:
     return whole - varying + Poly.atom(largest).scaled(scale)
 
 
-REDUCTIONS: dict[object, Callable[..., Poly]] = {Kind.SUM.value: sum_over, Kind.MAX.value: max_over}
+def _larger(case: Case, a: Poly, b: Poly) -> Poly:
+    return b if has_sign(case, b - a, POSITIVE) else a
+
+
+class Reduction(NamedTuple):
+    over: Callable[[Case, Axes, Body], Poly]
+    of_two: Callable[[Case, Poly, Poly], Poly]
+
+
+REDUCTIONS: dict[object, Reduction] = {
+    Kind.SUM.value: Reduction(sum_over, lambda _, a, b: a + b),
+    Kind.MAX.value: Reduction(max_over, _larger),
+}
 
 
 def selected_term(case: Case, atom: Atom) -> Poly | None:

@@ -72,5 +72,5 @@ def _reduction(case: Case, atom: Atom) -> Poly:
     inside = case.without(atom.bound)
     if atom.inner.isdisjoint(inside.solved):
         return Poly.atom(atom)
-    result = REDUCTIONS[atom.kind.value](inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
+    result = REDUCTIONS[atom.kind.value].over(inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
     return result if atom in result.atoms else rewrite(case, result)

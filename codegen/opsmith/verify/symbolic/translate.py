@@ -183,21 +183,16 @@ class Translator:
             return draw
         if expr.func not in REDUCTIONS:
             raise Unsupported(f"there is no rule for {expr.spelling}")
-        parts = [side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes))]
-        if isinstance(expr, forms.SumOver):
-            total = Poly.total(parts)
-            if len(total.terms) > 1:
-                case.bounds.learn(total, self.program.evident_signs(expr))
-            return total
-        largest = parts[0]
-        for part in parts[1:]:
-            largest = part if has_sign(case, _finite(part) - _finite(largest), signs.POSITIVE) else largest
-        return largest
+        total, *others = (side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes)))
+        for other in others:
+            total = REDUCTIONS[expr.func].of_two(case, _finite(total), _finite(other))
+        if isinstance(expr, forms.SumOver) and len(total.terms) > 1:
+            case.bounds.learn(total, self.program.evident_signs(expr))
+        return total
 
     def _reduction(self, case: Case, expr: Expr) -> Poly:
         pairs = self.program.variant.pair_loops
         axes = frozenset(axis for axis in expr.axes if axis not in pairs and case.size(axis) != ONE)
-        is_sum = isinstance(expr, forms.SumOver)
 
         def body(inner: Case) -> Poly | None:
             try:
@@ -208,12 +203,12 @@ class Translator:
                 if isinstance(error, Undefined) if self.is_forward else inner.is_negligible():
                     return None
                 raise MaybeUndefined from error
-            return _finite(value) if is_sum else value
+            return value if isinstance(expr, forms.MaxOver) else _finite(value)
 
         inside = case.without(axes)
         key = (expr, self.sides, self.is_forward, axes)
         if key not in inside.values:
-            result = REDUCTIONS[expr.func](inside, axes, body)
+            result = REDUCTIONS[expr.func].over(inside, axes, body)
             inside.values[key] = self._canonical(inside, forms.Reduce, result)
         return case.rewrite(inside.values[key])
 
