@@ -16,9 +16,7 @@ def run_statements(statements, given, sizes, dtype=torch.float64):
     values = {name: cast(value) for name, value in given.items()}
     for statement in statements:
         assert statement.name not in values, f"{statement.name} is assigned twice"
-        values[statement.name] = evaluator.getter(statement.expr)(values).expand(
-            evaluator.shape(statement.axes)
-        )
+        values[statement.name] = evaluator.assigned(statement)(values).expand(evaluator.shape(statement.axes))
     return values
 
 

@@ -16,11 +16,12 @@ from sympy import Expr
 
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import OpsmithError
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
 from opsmith.ir import functions as fn
-from opsmith.spec.model import Tensor, Variant
+from opsmith.spec.model import Statement, Tensor, Variant
 
 Forward = Callable[[Mapping[str, torch.Tensor]], dict[str, torch.Tensor]]
 Getter = Callable[[Mapping[str, Any]], Any]
@@ -37,6 +38,10 @@ def _truth(value: Any) -> torch.Tensor:
 def _number(value: Any) -> Any:
     """PyTorch adds truth values as `or`, and does not subtract them."""
     return value.int() if isinstance(value, torch.Tensor) and value.dtype == torch.bool else value
+
+
+def _truncated(value: torch.Tensor, least: int, largest: int) -> torch.Tensor:
+    return (value.nan_to_num().trunc() if value.is_floating_point() else value.long()).clamp(least, largest)
 
 
 def _on_tensors(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
@@ -98,6 +103,16 @@ class Evaluator:
         """A function from the values of names to that of the expression."""
         get, cast = self._node(expr), self.cast
         return lambda values: cast(get(values))
+
+    def assigned(self, statement: Statement) -> Getter:
+        """Like `getter`, with the value cut as an integer or bool tensor cuts it."""
+        get, cast = self.getter(statement.expr), self.cast
+        if statement.dtype is None or statement.is_float:
+            return get
+        if statement.dtype == "bool":
+            return lambda values: cast(_truth(get(values)))
+        least, largest = ELEMENT_TYPES[statement.dtype].limits
+        return lambda values: _truncated(_tensor(_number(get(values))), least, largest)
 
     def _node(self, expr: Expr) -> Getter:
         if expr.is_Symbol and expr.name not in self.loops:
@@ -196,7 +211,7 @@ def reference_forward(
     loops = {n: dims[n] if dims[n] and math.prod(dims[n]) == sizes[n] else (sizes[n],) for n in variant.loops}
     evaluator, given = Evaluator(loops, device), dict(params)
     readers = [(tensor.name, _reader(tensor, geometry, evaluator)) for tensor in variant.inputs]
-    statements = [(statement.name, evaluator.getter(statement.expr)) for statement in variant.forward]
+    statements = [(statement.name, evaluator.assigned(statement)) for statement in variant.forward]
     writers = [(tensor.name, _writer(tensor, geometry, evaluator)) for tensor in variant.outputs]
 
     def forward(inputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
