@@ -48,6 +48,7 @@ FUNCTIONS = {
     "Piecewise((log({u}), {u} > 0), ({c}, True))": "Piecewise((1/{u}, {u} > 0), (0, True))",
     "Piecewise((0, {u} == 0), ({u}*log({c}), True))": "Piecewise((0, {u} == 0), (log({c}), True))",
     "Piecewise((0, {u} == 0), ({u}*log({u}), True))": "Piecewise((0, {u} == 0), (log({u}) + 1, True))",
+    "Piecewise((0, {u} == 0), ({u}**k, True))": "Piecewise((0, {u} == 0), (k*{u}**(k - 1), True))",
     "Piecewise(({u}*{c}, {u} != 1), ({c}, True))": "{c}",
     "Piecewise((1, {u} == 0), (expm1({u})/{u}, True))": (
         "Piecewise((0, {u} == 0), ((exp({u}) - expm1({u})/{u})/{u}, True))"
@@ -153,6 +154,7 @@ class RandomFormula:
         integer = draw.choice(["Size(col) - 77", "k + 2", "byte - 127", *["col - 2"] * self._is_pointwise])
         hazard = draw.choice(["{} - 1", "{}**2", "{}**2 + 1", "Max({}, 0)", "Abs({0}) - {0}", "{}"])
         hazard = draw.choice([hazard, hazard, f"exp({{}}*({integer})) - 1", f"tanh({{}}*({integer}))"])
+        hazard = draw.choice([*[hazard] * 7, f"{{}}**({integer}) - 1"])
         disguised = draw.choice(DISGUISES).format(
             e=f"({ast.unparse(spot)})",
             g=f"({hazard.format(draw.choice([*self._values, 'a', 'p']))})",

@@ -10,8 +10,11 @@ from contextlib import suppress
 
 import pytest
 
+from opsmith.derive import derive
 from opsmith.errors import SpecError
 from opsmith.verify import counterexample, verify_variant
+from opsmith.verify.program import Program
+from opsmith.verify.symbolic.prover import find_gap
 from support.random_formulas import LANDMARKS, RandomFormula
 from support.small_specs import variant_of
 from support.text_oracle import AXES, Oracle, Point, TooLarge
@@ -71,7 +74,8 @@ def outcome(seed):
     """The verdict, once the oracle has had its say."""
     try:
         case = RandomFormula(seed)
-        finding, *derivation = verify_variant(variant_of(case.forward, case.formula))
+        variant = variant_of(case.forward, case.formula)
+        finding, *derivation = verify_variant(variant)
     except SpecError:
         return "refused"
     oracle, subject = Oracle(case.forward, case.formula), f"{seed}: {case.forward} @ {case.formula}"
@@ -83,6 +87,9 @@ def outcome(seed):
                 is_contradicted = oracle.fault(point, index) is not None and oracle.is_smooth(point, index)
                 assert not is_contradicted, f"{subject}\nis proved, but fails at {index} of {point.values}"
     if finding.verdict == "wrong":
+        # The search overrules the prover, and would hide its faults.
+        program = Program.of(variant, derive(variant).backward, variant.documented[0].statements)
+        assert find_gap(program, "dx"), f"{subject}\nis proved without the search, but {finding.details()}"
         place = point_of(finding.counterexample, oracle)
         try:
             slope = oracle.fault(*place)

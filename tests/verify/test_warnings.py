@@ -65,6 +65,8 @@ def test_params_for_which_a_wrong_formula_holds(forward, formula, conditions):
         (GELU_TANH, GELU_SLOPE("(0.797885 + 0.1070322243*x*x)"), "0.1070322243 and 0.797885"),
         ("y = erf(x)", "dx = 2*dy*exp(-x**2)/1.7724539", "1.7724539"),
         ("y = x*1.4142135", "dx = dy*sqrt(2)", "1.4142135"),
+        ("y = x*sqrt(2/pi)", "dx = dy*0.7978845834732056", "0.7978845834732056"),
+        ("y = x/3", "dx = dy*33333333e-8", "33333333e-8"),
         ("y = x/3", "dx = 0.333*dy", "0.333"),
         (GELU_TANH, GELU_SLOPE("0.7978845608*(1 + 0.044715*x*x)"), None),
         ("y = x/3", "dx = 0.343*dy", None),

@@ -9,16 +9,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sympy import Expr, sign
+from sympy import Expr, S, sign
 
 from opsmith.derive.graph import Graph
 from opsmith.derive.one_sided import STEP, TESTS, lacking_slope, on_side
 from opsmith.derive.signs import signs_of
 from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ungroup, with_operands
-from opsmith.ir.expr import AxisNode, Condition, Equal, group, operands_of
+from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Less, group, operands_of
 from opsmith.ir.folding import margin_of
 from opsmith.ir.forms import MaxOver, SumOver
-from opsmith.ir.functions import KINKED
+from opsmith.ir.functions import FUNCTIONS, KINKED, Magnitude
 
 MOST_NODES = 120
 NAMES_LOOKED_THROUGH = 4
@@ -94,10 +94,30 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
         if variable.is_Mul:
             factor, variable = sign(factor), abs(factor) * variable
         place = flat_sum(variable, -group(margin) / factor)
+        if roots := _roots(variable, place):
+            # exp(u) == 1 is u == 0, and the other branch may read u too.
+            inner, earlier = variable.args[0], []
+            for root in roots:
+                own = test if len(roots) == 1 else Both(test, Less(0, sign(root) * group(inner)))
+                earlier += _boundaries(flat_sum(inner, -root), own, graph, depth)
+            if earlier:
+                return earlier
         lines = graph.statements.values()
         is_computed = variable.is_Symbol or any(variable in nodes_of(line.expr) for line in lines)
         if is_computed and graph.is_active(variable) and not place.has(variable):
             return [Boundary(variable, place, test)]
+    return []
+
+
+def _roots(expr: Expr, value: Expr) -> list[Expr]:
+    """The simple numbers for its first argument that give a function or a power this value."""
+    if isinstance(expr, Magnitude) and value.is_positive:
+        return [value, -value]
+    if expr.is_Pow and expr.exp.is_Rational and value.is_positive:
+        root = value ** (1 / expr.exp)
+        return [] if not root.is_Rational else [root, -root] if expr.exp.is_even else [root]
+    if expr.func in FUNCTIONS and (function := FUNCTIONS[expr.func]).is_increasing:
+        return [root for root in (S.Zero, S.One) if function.in_sympy(root) == value]
     return []
 
 

@@ -18,7 +18,7 @@ from opsmith.ir.functions import KINKED
 STEP = Symbol("<step>")
 _UNKNOWN = Symbol("<unknown>")
 TESTS = (*HOLDS_AT, *KINKED)
-HIGHEST_ORDER = 4
+HIGHEST_ORDER = 6
 MOST_CONDITIONS = 4
 
 
@@ -59,6 +59,11 @@ def lacking_slope(below: Expr, on: Expr, above: Expr, graph: Graph, depth: int =
     views = (below, on, above)
     condition = next((atom for view in views for atom in _conditions(view)), None)
     try:
+        if condition is None and (power := next(filter(None, map(_variable_power, views)), None)):
+            # Of all the powers of a step, only the first has a slope that is finite and not 0.
+            is_first = Equal(power.exp, 1)
+            below, on, above = (_replaced(view, {power.exp: S.One} | _solved(is_first)) for view in views)
+            return Select(is_first, lacking_slope(below, on, above, graph, depth), 0)
         if condition is None:
             left, right = (_slope_of_difference(side, on, graph) for side in (below, above))
             return _regrouped(right) if is_zero(left - right, graph) and not is_zero(right, graph) else S.Zero
@@ -74,6 +79,13 @@ def lacking_slope(below: Expr, on: Expr, above: Expr, graph: Graph, depth: int =
         except _NoLimitError:
             slopes.append(S.Zero)
     return Select(condition, *slopes)
+
+
+def _variable_power(expr: Expr) -> Expr | None:
+    """A power whose exponent is not a number, and whose base is 0 where `STEP` is."""
+    powers = (part for part in nodes_of(expr) if part.is_Pow and part.base.has(STEP))
+    variable = (power for power in powers if not power.exp.is_number and not power.exp.has(STEP))
+    return next((power for power in variable if next(_derivatives(power.base)) == 0), None)
 
 
 def _conditions(expr: Expr) -> Iterator[Expr]:

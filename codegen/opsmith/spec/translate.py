@@ -199,7 +199,7 @@ class _Literal(_Translator):
         """SymPy sees one operation at a time, on unknowns that stand for its operands."""
         if all(operand.is_number for operand in operands):
             return build(*operands)
-        held = [own if own.is_number and own.is_finite and own != 0 else Dummy() for own in operands]
+        held = [own if own.is_number and own.is_finite and own not in (0, 1) else Dummy() for own in operands]
         return unevaluated(build(*held), dict(zip(held, operands, strict=True)))
 
     def _body(self, node: ast.expr) -> Expr:

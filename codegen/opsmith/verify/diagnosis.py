@@ -15,7 +15,7 @@ from opsmith.ir.expr import Equal, Less, LessEqual, Negation, unevaluated
 from opsmith.ir.printing import to_text
 from opsmith.spec.model import Documented
 from opsmith.verify.counterexample import number_text
-from opsmith.verify.numeric.arithmetic import Arithmetic, is_finite, is_larger
+from opsmith.verify.numeric.arithmetic import Arithmetic, Float32, is_finite, is_larger, to_float
 from opsmith.verify.numeric.boundaries import Coordinate
 from opsmith.verify.numeric.comparison import Comparison, Mismatch
 from opsmith.verify.numeric.points import Space
@@ -27,7 +27,7 @@ DIAGNOSIS_STEPS = 20_000
 MAX_DIFFERENCE_LENGTH = 110
 MAX_CUTS = 5
 ROUNDING_POINTS = 12
-_DECIMAL = re.compile(r"(?<![\w.])\d*\.\d+(?:[eE][-+]?\d+)?")
+_DECIMAL = re.compile(r"(?<![\w.])(?:\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE]-\d+)")
 
 
 def short_difference(program: Program, gradient: str) -> Gap | None:
@@ -81,7 +81,8 @@ def _with_last_digit_changed(program: Program, text: str) -> Program:
     """Also in the numbers that it was multiplied into. The digits of a printed float count as its type's."""
     _, digits, _ = Decimal(text).normalize().as_tuple()
     whole = int("".join(map(str, digits)))
-    change = 1 + max(Rational(1, whole), Rational(1, 2**24 if len(digits) <= 9 else 2**52))
+    is_float32 = len(digits) <= 9 or to_float(Float32().number(Fraction(text))) == float(text)
+    change = 1 + max(Rational(1, whole), Rational(1, 2**24 if is_float32 else 2**52))
     core = whole // gcd(whole, 10**100)
     numbers = {number for expr in program.definitions.values() for number in expr.atoms(Rational)}
     values = {n: n * change ** ((n.p % core == 0) - (n.q % core == 0)) for n in numbers if core > 10}

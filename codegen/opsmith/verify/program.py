@@ -66,6 +66,15 @@ class Program:
         return tuple(map(Symbol, self.variant.upstream))
 
     @cached_property
+    def forward_nodes(self) -> list[Expr]:
+        """All that the outputs depend on, operands first."""
+        return list(self.nodes(self.outputs))
+
+    @cached_property
+    def all_nodes(self) -> list[Expr]:
+        return list(self.nodes(map(Symbol, self.definitions)))
+
+    @cached_property
     def params(self) -> dict[str, Param]:
         return {param.name: param for param in self.variant.params}
 
@@ -101,7 +110,7 @@ class Program:
         integers = set(filter(self.integer_range, self.tensors))
         return {
             label.name: index.name
-            for node in self.nodes(self.outputs)
+            for node in self.forward_nodes
             if isinstance(node, Equal) and all(side.is_Symbol for side in node.args)
             for label, index in (node.args, node.args[::-1])
             if label.name in integers and index.name in self.variant.loops
@@ -116,7 +125,7 @@ class Program:
     def _admitted_label(self, name: str, axis: str) -> Expr:
         label, size = Symbol(name), Size(Symbol(axis))
         choices = [Both(LessEqual(S.Zero, label), Less(label, size))]
-        for node in self.nodes(self.outputs):
+        for node in self.forward_nodes:
             if not isinstance(node, COMPARISONS) or name not in names_in(node) or axis in names_in(node):
                 continue
             if isinstance(node, Equal):

@@ -14,7 +14,7 @@ Real = Any
 ZERO, ONE, NAN, INFINITY = mp.fzero, mp.fone, mp.fnan, mp.finf
 NEAREST = mp.round_nearest
 GUARD_BITS = 40
-MAX_ARGUMENT_BITS = 40
+MIN_ARGUMENT_BITS = 40
 
 
 class OutOfRange(Exception):
@@ -66,6 +66,7 @@ class Arithmetic:
 
     def __init__(self, bits: int) -> None:
         self.bits = bits
+        self.argument_bits = max(MIN_ARGUMENT_BITS, bits // 4)
         self.reach = 0
         self.has_cancelled = False
 
@@ -117,7 +118,7 @@ class Arithmetic:
             return ONE
         if x == ZERO:
             return self.divide(ONE, x) if sign(y) == -1 else ZERO
-        if max(magnitude(y), abs(magnitude(x)).bit_length() if x[1] else 0) > MAX_ARGUMENT_BITS:
+        if max(magnitude(y), abs(magnitude(x)).bit_length() if x[1] else 0) > self.argument_bits:
             raise OutOfRange
         if y[2] >= 0:
             return self.rounded(mp.mpf_pow_int(x, mp.to_int(y), self.bits, NEAREST))
@@ -180,7 +181,7 @@ class Arithmetic:
 
     def _note_argument(self, x: Real) -> None:
         if x[1]:
-            if magnitude(x) > MAX_ARGUMENT_BITS:
+            if magnitude(x) > self.argument_bits:
                 raise OutOfRange
             self.reach = max(self.reach, -magnitude(x))
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from fractions import Fraction
 
-from sympy import Symbol
-
 from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import (
     NAN,
@@ -64,10 +62,10 @@ class Comparison:
         self.space, self.program, self.prefix = space, space.program, prefix
         self._kinks = Kinks(space)
         self._inputs = {gradient_name(name): name for name in self.program.variant.wrt}
-        forward = list(self.program.nodes(self.program.outputs))
+        forward = self.program.forward_nodes
         self._under_roots = [node.base for node in forward if node.is_Pow and not node.exp.is_Integer]
-        everything = self.program.nodes(map(Symbol, self.program.definitions))
-        longest = max((max(abs(n.p), n.q).bit_length() for n in everything if n.is_Rational), default=0)
+        numbers = (node for node in self.program.all_nodes if node.is_Rational)
+        longest = max((max(abs(n.p), n.q).bit_length() for n in numbers), default=0)
         self.bits = min(BASE_BITS + 64 * (longest // 48), MAX_BITS // 4)
         self._long_axes = LongAxes(space, self.bits)
 

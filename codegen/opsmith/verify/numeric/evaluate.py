@@ -95,8 +95,12 @@ class Evaluation:
         outputs = (item for output in self.program.outputs for item in self.value(output).items)
         return ZERO not in self.value(self.program.admitted).items and all(map(is_finite, outputs))
 
-    def at(self, point: Point, *, keep_branches: bool = False) -> "Evaluation":
-        math = Arithmetic(self.arithmetic.bits)
+    def has_tied_comparison(self) -> bool:
+        forward = (node for node in self.program.forward_nodes if isinstance(node, COMPARISONS))
+        return any(ZERO in self.margin(node).items for node in forward)
+
+    def at(self, point: Point, *, keep_branches: bool = False, widening: int = 1) -> "Evaluation":
+        math = Arithmetic(self.arithmetic.bits * widening)
         return Evaluation(self.program, point, math, branches_of=self if keep_branches else None)
 
     def margin(self, node: Expr) -> Array:

@@ -21,7 +21,7 @@ _PROBES = (Fraction(0), Fraction(1), Fraction(1, 2), Fraction(1, 7))
 class LongAxes:
     def __init__(self, space: Space, bits: int) -> None:
         self._space, self._program, self._bits = space, space.program, bits
-        nodes = list(self._program.nodes(map(Symbol, self._program.definitions)))
+        nodes = self._program.all_nodes
         self._sums = [node for node in nodes if isinstance(node, Reduce)]
         self._watched = [node for node in nodes if isinstance(node, BRANCHES)]
         self._watched += [operand for operand, _ in filter(None, map(domain_of, nodes))]

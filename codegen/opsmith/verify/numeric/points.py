@@ -97,7 +97,7 @@ class Space:
     @cached_property
     def _coupled(self) -> list[str]:
         """The free axes along which the forward's elements depend on each other."""
-        forward = self.program.nodes(self.program.outputs)
+        forward = self.program.forward_nodes
         reduced = {axis for node in forward if isinstance(node, Reduce) for axis in node.axes}
         return [axis for axis in reversed(self.free_axes) if axis in reduced]
 
@@ -164,7 +164,9 @@ class Space:
         Their values are round, so that the boundaries next to them often are.
         """
         generator = random.Random(seed)
-        sizes = dict.fromkeys(self.free_axes, 1) | dict(zip(self._coupled, (3, 2), strict=False))
+        # An index that is always 0 would hide the other factor of a product.
+        sizes = {axis: 2 if axis in self._used else 1 for axis in self.free_axes}
+        sizes |= zip(self._coupled, (3, 2), strict=False)
         for count in range(MAX_DRAWS):
             if point := self._drawn(generator, sizes, count):
                 for name in self.reals:

@@ -12,7 +12,7 @@ from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.numeric.boundaries import Boundaries
 from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
 from opsmith.verify.numeric.points import Point
-from opsmith.verify.program import FORMULA
+from opsmith.verify.program import DERIVED
 
 
 class Effort(NamedTuple):
@@ -36,7 +36,8 @@ class Search:
 
     @cached_property
     def boundaries(self) -> Boundaries:
-        own = [Symbol(FORMULA + gradient) for gradient in self.found if self.comparison.prefix == FORMULA]
+        own = [Symbol(self.comparison.prefix + gradient) for gradient in self.found]
+        own += [Symbol(DERIVED + gradient) for gradient in self.found]
         return Boundaries(self.comparison, [*own, *self.comparison.program.outputs])
 
     def refutation(self, gradient: str) -> Mismatch | None:
@@ -74,6 +75,11 @@ class Search:
         ):
             for point in points:
                 mismatches = self.comparison.mismatches(point, self.unrefuted)
+                if mismatches is None and point.sizes != point.lengths:
+                    # A long sum whose terms vary with the index is out of reach, unless they are all 0.
+                    for name in self.comparison.program.variant.wrt:
+                        point = point.with_values(name, (0 * value for value in point.values[name]))
+                    mismatches = self.comparison.mismatches(point, self.unrefuted)
                 self.tried += mismatches is not None
                 if mismatches and point.sizes != point.lengths:
                     # The repeated element may have made a tie, behind which a plain error would hide.

@@ -17,6 +17,8 @@ from opsmith.verify.program import COMPARISONS
 NUDGE = Fraction(1, 2**128)
 # Far enough for a jump or a kink to show in a difference quotient, and too near to reach another boundary.
 SHIFT = Fraction(1, 2**36)
+# Just beside a guard the forward is nearly 0/0, and loses the step's digits once for each order of that zero.
+WIDENING = 4
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Slope:
     def quotient(self, side: int = 1, *, keep_branches: bool = False) -> Real:
         at, variant = self.at, self.at.program.variant
         step = Fraction(side, 2 ** (at.arithmetic.bits * 3 // 8))
-        moved = at.at(at.point.moved(self.directions, step), keep_branches=keep_branches)
-        math, changes = moved.arithmetic, []
+        widening = WIDENING if not keep_branches and at.has_tied_comparison() else 1
+        moved = at.at(at.point.moved(self.directions, step), keep_branches=keep_branches, widening=widening)
+        math, changes = Arithmetic(at.arithmetic.bits), []
         for y in variant.upstream:
             columns = (
                 moved.tensor(y),
@@ -62,7 +65,7 @@ class Kinks:
 
     def __init__(self, space: Space) -> None:
         self._space, self._wrt, program = space, space.program.variant.wrt, space.program
-        branches = (node for node in program.nodes(program.outputs) if isinstance(node, BRANCHES))
+        branches = (node for node in program.forward_nodes if isinstance(node, BRANCHES))
         self._variables = {
             n: own for n in branches if not (own := program.variables(n)).isdisjoint(self._wrt)
         }

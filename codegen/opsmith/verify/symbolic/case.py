@@ -173,8 +173,11 @@ def is_almost_never_zero(poly: Poly) -> bool:
     if _reals_in(poly) == {atom for atom in poly.deep_atoms if atom.label and not atom.label.is_number}:
         return True
     for atom in filter(_varies, poly.atoms):
-        others = Poly.total(Poly.atom(other) for other in poly.atoms if other is not atom)
-        if _reals_in(Poly.atom(atom)) - _reals_in(others) or atom.kind is Kind.VARIABLE:
+        others = [other for other in poly.atoms if other is not atom]
+        if atom.kind is Kind.VARIABLE:
+            # These can come to a power of it, as exp(n * log(x)) and a sum of one term do.
+            others = [o for o in poly.deep_atoms if o.kind in (Kind.LOG, Kind.BASE, Kind.SUM)]
+        if _reals_in(Poly.atom(atom)) - _reals_in(Poly.total(map(Poly.atom, others))):
             slopes = [slope for power, slope in poly.by_power(atom).items() if power]
             if any(map(_is_seldom_zero, slopes)):
                 return True

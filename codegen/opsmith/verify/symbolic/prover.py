@@ -145,7 +145,7 @@ class _Proof:
 
 def _unconditional(program: Program) -> list[Expr]:
     """The nodes of the forward without whose value it has none, operands first."""
-    order = list(program.nodes(program.outputs))
+    order = program.forward_nodes
     always = set(program.outputs)
     for node in reversed(order):
         if node in always and not isinstance(node, (nodes.Select, nodes.Condition)):
