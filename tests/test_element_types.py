@@ -23,6 +23,11 @@ every_type = pytest.mark.parametrize("name", ELEMENT_TYPES)
 GROUPS = [list(ELEMENT_TYPES)[start : start + 9] for start in range(0, len(ELEMENT_TYPES), 9)]
 
 
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def numpy_type(name):
     return np.dtype(getattr(np, name, None) or getattr(ml_dtypes, name))
 
@@ -98,6 +103,19 @@ def test_only_a_call_type_may_stand_where_none_is_declared(group):
     for name in set(ELEMENT_TYPES).difference(CALL_TYPES):
         with pytest.raises(CallError, match=f"`x` is {name} but must be float16"):
             op.forward(x=extremes(name), **{f"in_{name}": extremes(name) for name in names})
+
+
+@pytest.mark.parametrize("name", ["complex64", "uint16", "int16"])
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy, OnlyDlpack])
+def test_any_other_type_is_refused_by_name(name, wrap):
+    with pytest.raises(CallError, match=f"`x` has type {name}; the types are float16"):
+        opsmith.ops.prelu.forward(wrap(np.ones((2, 1), name)), 0.5)
+
+
+@pytest.mark.parametrize("dtype", ["O", "U1", "V0", "M8[s]", "g"])
+def test_numpys_own_types_are_refused(dtype):
+    with pytest.raises(CallError, match="`x` has type"):
+        opsmith.ops.prelu.forward(np.zeros((2, 1), dtype), 0.5)
 
 
 @pytest.mark.parametrize("distribution", ["wide", "special", "large_integers"])

@@ -24,6 +24,10 @@ class ElementType(NamedTuple):
         return self.kind == "float"
 
     @property
+    def python_type(self) -> str:
+        return {"float": "float", "signed": "int", "unsigned": "int", "bool": "bool"}[self.kind]
+
+    @property
     def enumerator(self) -> str:
         """Its name in the C++ enum DType."""
         return "boolean" if self.name == "bool" else self.name
@@ -52,3 +56,8 @@ ELEMENT_TYPES = {
 
 # Kernels are compiled for these. A narrower float can only be a tensor's declared type.
 CALL_TYPES = tuple(name for name, row in ELEMENT_TYPES.items() if row.is_float and row.bytes > 1)
+
+# A param's type, by the name that a spec gives it.
+PARAM_TYPES = {"float": ELEMENT_TYPES["float32"], "double": ELEMENT_TYPES["float64"]} | {
+    name: ELEMENT_TYPES[name] for name in ("int32", "int64", "bool")
+}

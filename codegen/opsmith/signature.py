@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
-from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 
 Direction = Literal["forward", "backward"]
 # A pass's position is its code in the C ABI.
@@ -56,7 +56,7 @@ class Param(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.type in ("float", "double")
+        return PARAM_TYPES[self.type].is_float
 
 
 class Mode(NamedTuple):

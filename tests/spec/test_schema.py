@@ -1,14 +1,13 @@
 """The JSON Schema for editors agrees with the parser."""
 
 import json
-from typing import get_args
 
 import pytest
 import yaml
 
+from opsmith.dtypes import PARAM_TYPES
 from opsmith.paths import SPECS, catalogue_paths
 from opsmith.spec import c_api
-from opsmith.spec.model import ParamType
 from opsmith.spec.yaml import declarations, layers, parser
 from support.spec_text import refusal, spec_with
 
@@ -37,8 +36,8 @@ def test_it_has_the_parsers_keys_and_types():
         "entry": c_api.ENTRY_KEYS,
     }.items():
         assert set(DEFINITIONS[name]["properties"]) == set(keys), name
-    assert set(DEFINITIONS["param_type"]["enum"]) == set(get_args(ParamType))
-    assert set(DEFINITIONS["input"]["properties"]["dtype"]["enum"]) == set(declarations.DTYPES)
+    assert set(DEFINITIONS["param_type"]["enum"]) == set(PARAM_TYPES)
+    assert set(DEFINITIONS["dtype"]["enum"]) == set(declarations.DTYPES)
 
 
 @pytest.mark.parametrize(

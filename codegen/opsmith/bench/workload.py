@@ -12,7 +12,7 @@ from opsmith.check.geometry import Geometry
 from opsmith.check.shapes import Sizing, find_sizing
 from opsmith.check.values import find_domain
 from opsmith.errors import OpsmithError
-from opsmith.run.operand import ITEM_BYTES
+from opsmith.run.operand import numpy_type
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 from opsmith.spec.passes import pass_tensors
@@ -62,7 +62,7 @@ class Workload:
         """What the pass must move: each of its full-size tensors once."""
         counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
         full = [name for name, count in counts.items() if 4 * count > max(counts.values())]
-        return sum(counts[name] * ITEM_BYTES[self.dtype_of(name)] for name in full)
+        return sum(counts[name] * numpy_type(self.dtype_of(name)).itemsize for name in full)
 
     def shrunk(self, elements: int) -> "Workload":
         """About that size, with the leading dimensions halved as far as the axes allow."""

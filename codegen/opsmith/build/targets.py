@@ -9,7 +9,8 @@ from opsmith.build.devices import Gpu, amd_gpus, nvidia_gpus
 from opsmith.build.toolchain import Toolchain
 from opsmith.errors import BuildError
 
-TARGETS = ("emulator", "amd", "nvidia")
+_VENDORS = {"amd": amd, "nvidia": nvidia}
+TARGETS = ("emulator", *_VENDORS)
 
 
 def resolve_target(target: str | None) -> str:
@@ -35,9 +36,7 @@ def default_target() -> str:
 
 
 def gpus(target: str) -> tuple[Gpu, ...]:
-    if target == "emulator":
-        return ()
-    return amd_gpus() if target == "amd" else nvidia_gpus()
+    return () if target == "emulator" else {"amd": amd_gpus, "nvidia": nvidia_gpus}[target]()
 
 
 def resolve_archs(target: str, archs: Sequence[str] = ()) -> list[str]:
@@ -47,7 +46,7 @@ def resolve_archs(target: str, archs: Sequence[str] = ()) -> list[str]:
         if names:
             raise BuildError("the emulator has no architectures; choose the target amd or nvidia")
         return []
-    pattern, default = (amd.ARCH, amd.DEFAULT_ARCH) if target == "amd" else (nvidia.ARCH, nvidia.DEFAULT_ARCH)
+    pattern, default = _VENDORS[target].ARCH, _VENDORS[target].DEFAULT_ARCH
     for name in names:
         if not pattern.fullmatch(name):
             raise BuildError(f"{name!r} is not an architecture of the target {target}, such as {default}")
@@ -60,7 +59,8 @@ def find_toolchain(target: str, archs: Sequence[str] = (), sanitize: bool = Fals
         return emulator.toolchain(sanitize)
     if sanitize:
         raise BuildError("only the emulator can be built with sanitizers")
-    return amd.toolchain(archs) if target == "amd" else nvidia.toolchain(archs)
+    toolchain: Toolchain = _VENDORS[target].toolchain(archs)
+    return toolchain
 
 
 def compiler_identity(target: str) -> str:

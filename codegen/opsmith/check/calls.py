@@ -9,7 +9,7 @@ from opsmith.check.cases import Case
 from opsmith.check.formats import Array
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing
-from opsmith.check.values import find_domain, is_side_tensor
+from opsmith.check.values import find_domain
 from opsmith.run.operand import numpy_type
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant, gradient_name
@@ -76,13 +76,13 @@ class _CallBuilder:
 
     def _dtype(self, name: str) -> np.dtype[np.generic]:
         tensor = self._variant.tensors[name]
-        is_single = self._case.float32_sides and is_side_tensor(self._variant, tensor)
+        is_single = self._case.float32_sides and self._variant.is_partial(tensor)
         return numpy_type(tensor.dtype or ("float32" if is_single and self._has_data() else self._case.dtype))
 
     def _has_data(self) -> bool:
         """Whether some input has all the loops, and so tells the call's type whatever the others have."""
         return any(
-            tensor.dtype is None and tensor.default is None and not is_side_tensor(self._variant, tensor)
+            tensor.dtype is None and tensor.default is None and not self._variant.is_partial(tensor)
             for tensor in self._variant.inputs
         )
 

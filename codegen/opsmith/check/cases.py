@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from opsmith.check.memory import LAYOUTS, Layout
-from opsmith.check.values import DISTRIBUTIONS, Distribution, is_side_tensor
+from opsmith.check.values import DISTRIBUTIONS, Distribution
 from opsmith.dtypes import CALL_TYPES
 from opsmith.spec.model import Spec, Variant
 
@@ -128,7 +128,7 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
         "in_place": True,
         "left_out": True,
         "blend": bool(spec.blend),
-        "float32_sides": any(is_side_tensor(variant, tensor) for tensor in variant.tensors.values()),
+        "float32_sides": any(variant.is_partial(tensor) for tensor in variant.tensors.values()),
     }
     for switch, profile in itertools.product(filter(wanted.get, wanted), _BASIC):
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]

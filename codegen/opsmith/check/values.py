@@ -71,7 +71,7 @@ class Domain:
             shape = sizing.shapes[tensor.name]
             if tensor.is_float:
                 drawn = draw_floats(shape, self.intervals[tensor.name], rng)
-                is_data = not is_side_tensor(self.variant, tensor)
+                is_data = not self.variant.is_partial(tensor)
                 values[tensor.name] = _distributed(drawn, distribution, dtype, rng) if is_data else drawn
             else:
                 values[tensor.name] = self._integers(tensor, shape, params, geometry, rng)
@@ -117,11 +117,6 @@ class Domain:
             if param.name in rivals and not param.is_float and limits.min <= params[param.name] <= limits.max:
                 values = np.where(rng.random(shape) < 0.2, params[param.name], values)
         return np.asarray(values)
-
-
-def is_side_tensor(variant: Variant, tensor: Tensor) -> bool:
-    """Weights, statistics and tables, which may be float32 in a call of any type."""
-    return tensor.broadcast or len(tensor.loops) < len(variant.loops)
 
 
 def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsmith.dtypes import PARAM_TYPES
 from opsmith.errors import CallError
 from opsmith.signature import Direction, Mode, Number, Param, Signature, Variant
 
@@ -75,8 +76,8 @@ def param_value(param: Param, value: Any) -> Number:
         integer = operator.index(value)
     except TypeError:
         raise CallError(f"`{param.name}` is {value!r} but must be an integer") from None
-    limit = 1 << (31 if param.type == "int32" else 63)
-    if not -limit <= integer < limit:
+    least, largest = PARAM_TYPES[param.type].limits
+    if not least <= integer <= largest:
         raise CallError(f"`{param.name}` is {integer}, which is outside the range of {param.type}")
     return integer
 

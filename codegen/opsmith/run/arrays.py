@@ -44,7 +44,7 @@ def scalar_arrays(
     types = sorted(
         (tensor.partial, view.dtype == "float32" and tensor.partial, view.dtype)
         for name, view in views.items()
-        if (tensor := variant.tensors[name]).dtype is None
+        if (tensor := variant.tensors[name]).dtype is None and view.dtype in CALL_TYPES
     )
     if types:
         call_type = types[0][-1]

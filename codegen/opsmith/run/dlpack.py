@@ -7,11 +7,12 @@ from typing import Any
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
 from opsmith.run.memory import Allocation
-from opsmith.run.operand import HOST, Device, Operand, View, array_at, dense_view, read_only, unsupported_type
+from opsmith.run.operand import HOST, Device, Operand, View, array_at, dense_view, read_only
 
 # DLDataType as (code, bits).
-_TYPES = {name: (row.dlpack, 8 * row.bytes) for name, row in ELEMENT_TYPES.items()} | {"uint8": (1, 8)}
+_TYPES = {name: (row.dlpack, 8 * row.bytes) for name, row in ELEMENT_TYPES.items()}
 _TYPE_NAMES = {codes: name for name, codes in _TYPES.items()}
+_FAMILIES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
 _DEVICE_TYPES = {"nvidia": 2, "amd": 10}
 # Pinned memory (3, 11) is the host's, and managed memory (13) NVIDIA's.
 _GPUS = {1: None, 3: None, 11: None, 13: "nvidia"} | {code: gpu for gpu, code in _DEVICE_TYPES.items()}
@@ -82,9 +83,9 @@ def dlpack_operand(name: str, array: Any, written: bool) -> Operand:
     except BufferError as error:
         raise CallError(f"`{name}` cannot be shared through DLPack: {error}") from error
 
-    dtype = _TYPE_NAMES.get((tensor.code, tensor.bits))
-    if dtype is None or tensor.lanes != 1:
-        raise unsupported_type(name, f"(DLPack code {tensor.code}, {tensor.bits} bits)")
+    family = _FAMILIES.get(tensor.code, f"DLPack code {tensor.code}, of width ")
+    dtype = _TYPE_NAMES.get((tensor.code, tensor.bits), f"{family}{tensor.bits}")
+    dtype += f"x{tensor.lanes}" if tensor.lanes != 1 else ""
     if written and flags & _READ_ONLY_FLAG:
         raise read_only(name)
     if written and flags & _IS_COPIED_FLAG:

@@ -5,9 +5,10 @@ import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.errors import CallError
 from opsmith.run import abi
 from opsmith.run.library import Handle, Library
-from opsmith.run.operand import View, unsupported_type
+from opsmith.run.operand import View
 from opsmith.signature import DIRECTIONS, Direction, Number, Signature
 
 # An empty array may have no address, but a null pointer would mean that the tensor was left out.
@@ -89,7 +90,7 @@ def _argument(name: str, view: View | None) -> abi.TensorArgument:
     if view is None:
         return abi.TensorArgument(dtype=abi.UNDESCRIBED, alpha=1)
     if view.dtype not in ELEMENT_TYPES:
-        raise unsupported_type(name, view.dtype)
+        raise CallError(f"`{name}` has type {view.dtype}; the types are {', '.join(ELEMENT_TYPES)}")
     integers = ctypes.c_int64 * len(view.shape)
     dims, strides = integers(*view.shape), integers(*view.strides)
     return abi.TensorArgument(None, ELEMENT_TYPES[view.dtype].code, len(view.shape), dims, strides, 1, 0)

@@ -8,11 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
-
-# A workspace has the type uint8.
-ITEM_BYTES = {name: row.bytes for name, row in ELEMENT_TYPES.items()} | {"uint8": 1}
 
 
 @cache
@@ -27,12 +23,13 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 
 @cache
-def type_name(dtype: np.dtype[Any]) -> str | None:
-    return dtype.name if dtype.isnative and dtype.name in ITEM_BYTES else None
+def _type_name(dtype: np.dtype[Any]) -> str:
+    """NumPy spells it anew each time, which is slow."""
+    return dtype.name
 
 
 class View(NamedTuple):
-    """An array without its memory. Strides count elements."""
+    """An array without its memory. Strides count elements. `Frame` refuses a type that ops lack."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -81,19 +78,12 @@ def common_device(devices: Mapping[str, AnyDevice]) -> AnyDevice:
     return device
 
 
-def unsupported_type(name: str, dtype: object) -> CallError:
-    return CallError(f"`{name}` has type {dtype}; the types are {', '.join(sorted(ELEMENT_TYPES))}")
-
-
 def read_only(name: str) -> CallError:
     return CallError(f"`{name}` is read-only, so it cannot take a result")
 
 
 def numpy_operand(name: str, array: NDArray[Any], written: bool) -> Operand:
-    dtype = type_name(array.dtype)
-    if dtype is None:
-        if array.dtype.isnative:
-            raise unsupported_type(name, array.dtype)
+    if not array.dtype.isnative:
         raise CallError(f"`{name}` is not in native byte order; use .astype({name}.dtype.newbyteorder('='))")
     if written and not array.flags.writeable:
         raise read_only(name)
@@ -102,9 +92,9 @@ def numpy_operand(name: str, array: NDArray[Any], written: bool) -> Operand:
         if written:
             raise CallError(f"`{name}` is not aligned to its element size, so it cannot take a result")
         array = array.copy()
-    itemsize = array.itemsize
+    itemsize = array.itemsize or 1
     strides = tuple([stride // itemsize for stride in array.strides])
-    return Operand(array.ctypes.data, View(array.shape, strides, dtype), HOST, array)
+    return Operand(array.ctypes.data, View(array.shape, strides, _type_name(array.dtype)), HOST, array)
 
 
 def empty_array(view: View) -> NDArray[Any]:
@@ -115,7 +105,7 @@ def empty_array(view: View) -> NDArray[Any]:
 
 def array_at(address: int, view: View, owner: object = None) -> NDArray[Any]:
     """Memory that NumPy does not own, as integers of the view's element size."""
-    itemsize = ITEM_BYTES[view.dtype]
+    itemsize = numpy_type(view.dtype).itemsize
     interface = {
         "version": 3,
         "data": (address, False),
@@ -134,7 +124,7 @@ def extent(address: int, view: View) -> range:
     """The addresses from a view's lowest byte to its highest."""
     if 0 in view.shape:
         return range(address, address)
-    itemsize = ITEM_BYTES[view.dtype]
+    itemsize = numpy_type(view.dtype).itemsize
     reaches = [(size - 1) * stride * itemsize for size, stride in zip(view.shape, view.strides, strict=True)]
     low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
     return range(address + low, address + high + itemsize)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsmith.run.memory import Allocation, Memory
-from opsmith.run.operand import ITEM_BYTES, Operand, array_at, byte_view, extent
+from opsmith.run.operand import Operand, array_at, byte_view, extent, numpy_type
 
 _ALIGNMENT = 256
 # A view travels with up to this much of the buffer round it, so that guard bands catch stray accesses.
@@ -71,7 +71,7 @@ def _bytes(span: range) -> NDArray[np.uint8]:
 
 
 def _size(operand: Operand) -> int:
-    return math.prod(operand.view.shape) * ITEM_BYTES[operand.view.dtype]
+    return math.prod(operand.view.shape) * numpy_type(operand.view.dtype).itemsize
 
 
 def _fills(operand: Operand, span: range) -> bool:

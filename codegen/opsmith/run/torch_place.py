@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from opsmith.errors import CallError
 from opsmith.run.library import Library
-from opsmith.run.operand import HOST, ITEM_BYTES, Device, Operand, View, unsupported_type
+from opsmith.run.operand import HOST, Device, Operand, View
 from opsmith.run.places import Place
 
-TORCH_TYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in ITEM_BYTES}
-_TYPE_NAMES = {dtype: name for name, dtype in TORCH_TYPES.items()}
 _ALREADY_CURRENT = nullcontext()
 
 
@@ -28,11 +26,9 @@ def device_of(device: torch.device) -> Device:
 
 
 def view_of(name: str, tensor: torch.Tensor) -> View:
-    if tensor.dtype not in _TYPE_NAMES:
-        raise unsupported_type(name, tensor.dtype)
     if tensor.layout != torch.strided or tensor.is_nested:
         raise CallError(f"`{name}` is sparse or nested, but must be an ordinary strided tensor")
-    return View(tuple(tensor.shape), tensor.stride(), _TYPE_NAMES[tensor.dtype])
+    return View(tuple(tensor.shape), tensor.stride(), str(tensor.dtype).removeprefix("torch."))
 
 
 def torch_operand(name: str, tensor: torch.Tensor, written: bool) -> Operand:
@@ -73,7 +69,7 @@ class TorchPlace(Place):
         return made_current(self._device)
 
     def empty(self, view: View) -> Operand:
-        dtype = TORCH_TYPES[view.dtype]
+        dtype = getattr(torch, view.dtype)
         tensor = torch.empty_strided(view.shape, view.strides, dtype=dtype, device=self._torch_device)
         return Operand(tensor.data_ptr(), view, self._device, tensor)
 

@@ -7,12 +7,10 @@ from typing import Literal
 
 from sympy import Expr
 
-from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import Location
 from opsmith.ir.expr import Axes
 from opsmith.spec.entries import Entry
-
-ParamType = Literal["float", "double", "int32", "int64", "bool"]
 
 
 def gradient_name(name: str) -> str:
@@ -104,7 +102,7 @@ class Tensor:
 @dataclass(frozen=True)
 class Param:
     name: str
-    type: ParamType
+    type: str
     default: float | int | bool | None
     assume: Literal["positive", "nonnegative"] | None
     doc: str
@@ -112,7 +110,7 @@ class Param:
 
     @property
     def is_float(self) -> bool:
-        return self.type in ("float", "double")
+        return PARAM_TYPES[self.type].is_float
 
 
 @dataclass(frozen=True)
@@ -196,6 +194,10 @@ class Variant:
     @cached_property
     def loops(self) -> tuple[str, ...]:
         return tuple(loop for axis in self.axes for loop in axis.loops)
+
+    def is_partial(self, tensor: Tensor) -> bool:
+        """Whether it is a weight, a statistic or a table, which may be float32 in a call of any type."""
+        return tensor.broadcast or len(tensor.loops) < len(self.loops)
 
     @property
     def results(self) -> tuple[Tensor, ...]:

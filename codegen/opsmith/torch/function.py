@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from opsmith.run.torch_place import TORCH_TYPES
 from opsmith.torch.schema import Schema
 
 _REQUIRED = inspect.Parameter.empty
@@ -51,7 +50,9 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
     open_typed = [i for i, tensors in enumerate(declared) if not any(tensor.dtype for tensor in tensors)]
     partial = tuple(i for i in open_typed if all(tensor.partial for tensor in declared[i]))
     whole = tuple(i for i in open_typed if i not in partial)
-    single = tuple((i, TORCH_TYPES.get(t[0].dtype or "")) for i, t in enumerate(declared) if not t[0].axes)
+    single = tuple(
+        (i, getattr(torch, t[0].dtype or "", None)) for i, t in enumerate(declared) if not t[0].axes
+    )
     tensor_count, has_reduced_outputs = len(schema.tensors), schema.has_reduced_outputs
     output_count = len({tensor.name for variant in variants for tensor in variant.outputs})
     returns_tuple = len(schema.results) > 1

@@ -11,7 +11,7 @@ from opsmith.run import Library, Op
 from opsmith.run.arguments import given_tensors, in_context, shape_params, variant_position
 from opsmith.run.frame import Frame
 from opsmith.run.operand import Device, View, common_device
-from opsmith.run.torch_place import TORCH_TYPES, current_stream, device_of, made_current, view_of
+from opsmith.run.torch_place import current_stream, device_of, made_current, view_of
 from opsmith.torch.schema import Schema
 from opsmith.torch.symbolic import example_view, symbolic_views
 
@@ -104,7 +104,7 @@ class Kernel:
     def _allocators(self, request: Request, views: Mapping[str, View]) -> list[Callable[[], torch.Tensor]]:
         chosen = [views[name] if name in request.frame.written else _NOTHING for name in self.schema.results]
         return [
-            partial(torch.empty_strided, shape, strides, dtype=TORCH_TYPES[dtype], device=request.device)
+            partial(torch.empty_strided, shape, strides, dtype=getattr(torch, dtype), device=request.device)
             for shape, strides, dtype in chosen
         ]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from opsmith.dtypes import PARAM_TYPES
 from opsmith.signature import Direction, Param, Signature
 
 
@@ -59,7 +60,6 @@ class Schema:
         return f"({', '.join(listed)}) -> {f'({returns})' if self.results[1:] else returns}"
 
     def _param_type(self, param: Param) -> str:
-        if param.is_float or param.type == "bool":
-            return "float" if param.is_float else "bool"
+        kind = PARAM_TYPES[param.type].python_type
         # A compiled graph serves any seed or index, but only one value of a param that shapes depend on.
-        return "int" if param.name in self.signature.shape_params else "SymInt"
+        return "SymInt" if kind == "int" and param.name not in self.signature.shape_params else kind

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from string import Template
+from typing import assert_never
 
 from opsmith.render.c_api.dataflow import arguments_read
 from opsmith.render.c_api.prototypes import Prototype, mode_enum
@@ -75,7 +76,9 @@ class _Body:
                 return f"opsmith::host_float({label}, {name})"
             case "enum":
                 return f"opsmith::number_of({name})"
-        return name if argument.c_type in (*REAL_TYPES, "bool", "int64_t") else f"int64_t({name})"
+            case "scalar":
+                return name if argument.c_type in (*REAL_TYPES, "bool", "int64_t") else f"int64_t({name})"
+        raise AssertionError(f"an argument of the kind {argument.kind} has no value")
 
     def _code(self, code: str) -> str:
         """A step's expression, with its arguments filled in."""
@@ -132,6 +135,8 @@ class _Body:
                     yield "}"
                 case Assign():
                     yield self._assign(step)
+                case _:
+                    assert_never(step)
 
     def _block(self, steps: tuple[Step, ...]) -> Iterator[str]:
         return (_INDENT + line for statement in self._steps(steps) for line in statement.split("\n"))

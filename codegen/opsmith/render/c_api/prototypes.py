@@ -117,7 +117,8 @@ class Prototype:
             "scalar": f"const {argument.c_type}",
             "host_float": "const void*",
             "activation_descriptor": const + ACTIVATION_TYPE,
-        }.get(argument.kind, argument.c_type)
+            "enum": argument.c_type,
+        }[argument.kind]
         if not c_type:
             c_type = next(mode_enum(self.spec, m).name for m in self.spec.modes if m.name == argument.target)
         return (Parameter(c_type, name, self._doc(argument)),)

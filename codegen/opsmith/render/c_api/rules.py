@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used, stand_ins
 from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import Axis, Bound, Param, Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
-
-_REAL_TYPES = {"float": "float32", "double": "float64"}
 
 
 class Table(NamedTuple):
@@ -69,7 +67,7 @@ def _row(**fields: object) -> str:
 
 
 def _dtype(name: str) -> str:
-    return f"DType::{ELEMENT_TYPES[_REAL_TYPES.get(name, name)].enumerator}"
+    return f"DType::{(ELEMENT_TYPES | PARAM_TYPES)[name].enumerator}"
 
 
 def _param_row(param: Param) -> str:
@@ -113,11 +111,10 @@ def _tensor_rows(names: OpNames, variant: Variant, direction: Direction) -> Iter
     tensors = pass_tensors(variant, direction)
     for name in tensors.names:
         tensor, is_result = variant.tensors[name], name in tensors.results
-        is_partial = tensor.broadcast or len(tensor.loops) < len(variant.loops)
         traits = {
             "kResult" if is_result else "kInput": True,
             "kOptional": not is_result and is_optional(variant, name),
-            "kOrFloat32": tensor.dtype is None and is_partial,
+            "kOrFloat32": tensor.dtype is None and variant.is_partial(tensor),
             "kBroadcast": tensor.broadcast,
             "kBlended": is_result and name in names.spec.blend,
             "kSaved": is_result and tensor in variant.saved,

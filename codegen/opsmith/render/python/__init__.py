@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from opsmith.dtypes import PARAM_TYPES
 from opsmith.render.c_names import camel
 from opsmith.render.environment import render_template
 from opsmith.render.python.table import signature_of
@@ -13,7 +14,6 @@ from opsmith.render.python.text import Brackets, Code, docstring, literal
 from opsmith.signature import Direction, Signature, python_name, unused_name
 from opsmith.spec.model import Spec
 
-_PARAM_TYPES = {"float": "float", "double": "float", "int32": "int", "int64": "int", "bool": "bool"}
 _TABLE_TYPES = ("Axis", "Mode", "Param", "Signature", "Tensor", "Variant")
 
 
@@ -150,7 +150,7 @@ def _scalar_arguments(spec: Spec, signature: Signature, direction: Direction) ->
     for param in spec.params:
         doc = f"{', '.join(filter(None, [param.type, param.assume]))}. {param.doc}"
         default = "" if param.default is None else literal(param.default)
-        argument = _Argument(param.name, _PARAM_TYPES[param.type], default, doc)
+        argument = _Argument(param.name, PARAM_TYPES[param.type].python_type, default, doc)
         yield argument if default or all(param.name in needed for needed in needs) else _optional(argument)
     for mode in spec.modes:
         default = "" if mode.default is None else literal(mode.default)

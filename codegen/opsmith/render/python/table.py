@@ -41,7 +41,7 @@ def _tensors(variant: Variant, tensors: Iterable[Tensor]) -> tuple[table.Tensor,
             tensor.name,
             tensor.axes,
             tensor.dtype,
-            partial=tensor.broadcast or set(tensor.loops) != set(variant.loops),
+            partial=variant.is_partial(tensor),
             broadcast=tensor.broadcast,
             optional=tensor.default is not None,
         )

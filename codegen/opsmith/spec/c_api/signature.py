@@ -4,25 +4,20 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from opsmith.dtypes import PARAM_TYPES
 from opsmith.errors import SpecError
 from opsmith.signature import Direction
 from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enumerators_for, enums
 from opsmith.spec.entries import Argument
-from opsmith.spec.model import Mode, ParamType, Spec
+from opsmith.spec.model import Mode, Spec
 from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
 ErrorAt = Callable[[str, str], SpecError]
 
-C_TYPES: dict[ParamType, str] = {
-    "float": "float",
-    "double": "double",
-    "int32": "int32_t",
-    "int64": "int64_t",
-    "bool": "bool",
-}
+C_TYPES = {name: f"{name}_t" if row.python_type == "int" else name for name, row in PARAM_TYPES.items()}
 REAL_TYPES = ("float", "double")
 ACTIVATION_TYPE = "miopenActivationDescriptor_t"
 DESCRIPTOR_SUFFIX = "Desc"

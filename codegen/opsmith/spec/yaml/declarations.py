@@ -4,18 +4,18 @@ import math
 import re
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal, get_args
+from typing import Literal
 
-from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import SpecError
-from opsmith.spec.model import Axis, Bound, Clip, Param, ParamType, Run, Split, Tensor
+from opsmith.spec.model import Axis, Bound, Clip, Param, Run, Split, Tensor
 from opsmith.spec.wording import listed, quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 _RUN = re.compile(rf"({_NAME})\.shape(?:\[([^:]*)(:?)([^:]*)\])?")
 _BOUND = re.compile(rf"(?P<before>[-+]?[0-9]{{1,9}})?\+?(?P<param>{_NAME})?(?P<after>[-+][0-9]{{1,9}})?")
-_INTEGER_PARAMS = ("int32", "int64")
+_INTEGER_PARAMS = [name for name, row in PARAM_TYPES.items() if row.python_type == "int"]
 _LARGEST_FLOAT = 3.4028235e38
 
 PARAM_KEYS = ("type", "default", "assume", "doc")
@@ -28,7 +28,7 @@ DTYPES = {name: name for name in ELEMENT_TYPES} | {"half": "float16", "float": "
 
 def read_param(name: str, node: Node) -> Param:
     fields = node.fields(["type"], PARAM_KEYS) if node.is_mapping else {"type": node}
-    kind: ParamType = fields["type"].choice(get_args(ParamType), "param type")
+    kind = fields["type"].choice(PARAM_TYPES, "param type")
     assume = fields["assume"].choice(ASSUMPTIONS, "assumption") if "assume" in fields else None
     if assume and kind == "bool":
         raise fields["assume"].error("a bool param takes no assumption")
@@ -38,12 +38,12 @@ def read_param(name: str, node: Node) -> Param:
     return Param(name, kind, default, assume, _doc(fields), node.key_location)
 
 
-def _default(node: Node, kind: ParamType) -> float | int | bool:
+def _default(node: Node, kind: str) -> float | int | bool:
     if kind == "bool":
         return node.boolean()
     if kind in _INTEGER_PARAMS:
         value: float = node.integer()
-        least, largest = ELEMENT_TYPES[kind].limits
+        least, largest = PARAM_TYPES[kind].limits
         fits = least <= value <= largest
     else:
         value = node.number()
