@@ -22,7 +22,8 @@ LAYERS = [
     ["build"],
     ["run"],
     ["loader", "declaration", "ops"],
-    ["check", "explain", "torch", "thnn", "mps"],
+    ["check", "explain", "torch", "compat"],
+    ["thnn", "mps"],
     ["bench"],
     ["cli"],
 ]

@@ -1,0 +1,1 @@
+"""Other libraries' functions, with their names and arguments, on the catalogue's ops."""
