@@ -1,13 +1,18 @@
 """The whole of `opsmith test` on every variant, and a seeded property test beyond its fixed cases."""
 
+import math
 import random
 import zlib
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from opsmith.check import Checker
-from opsmith.check.cases import random_case
+from opsmith.check.cases import Case, within_budget
+from opsmith.check.memory import LAYOUTS
+from opsmith.check.values import DISTRIBUTIONS
+from opsmith.dtypes import CALL_TYPES
 from opsmith.paths import catalogue_paths
 from opsmith.run import LaunchChoice
 from support.catalogue_ops import catalogue_op, catalogue_spec
@@ -18,6 +23,28 @@ VARIANTS = [
     for name in NAMES
     for variant in catalogue_spec(name).variants
 ]
+MOST_ELEMENTS = 20_000
+
+
+def random_case(variant, seed):
+    rng = np.random.default_rng(seed)
+    sizes = [1] * len(variant.axes)
+    for axis in rng.permutation(len(sizes)):
+        size = int((MOST_ELEMENTS / math.prod(sizes)) ** rng.random())
+        sizes[axis] = size - size % 8 if size > 8 and rng.random() < 0.5 else size
+    stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
+    return Case(
+        within_budget(variant, tuple(sizes)),
+        CALL_TYPES[rng.integers(len(CALL_TYPES))],
+        LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
+        DISTRIBUTIONS[rng.integers(len(DISTRIBUTIONS))] if rng.random() < 0.5 else "plain",
+        stride_zero,
+        float32_sides,
+        left_out,
+        blend,
+        in_place,
+        seed,
+    )
 
 
 @pytest.mark.parametrize(("name", "variant"), VARIANTS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from opsmith.check.memory import LAYOUTS, Layout
+from opsmith.check.memory import LAYOUTS
 from opsmith.check.values import DISTRIBUTIONS, Distribution
 from opsmith.dtypes import CALL_TYPES
 from opsmith.spec.model import Spec, Variant
@@ -35,11 +35,10 @@ _SCHEDULES: tuple[Profile, ...] = (
 _MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032), (259, 16))
 # A card has a hundred times the emulator's compute units, and block clusters hold longer rows.
 _DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
-_FAST_LAYOUTS: tuple[Layout, ...] = ("dense", "dense", "offset", "channels_last", "padded")
+_FAST_LAYOUTS = ("dense", "dense", "offset", "channels_last", "padded")
 _FAST_DTYPES = ("float32", "bfloat16", "float16")
 _MOST_AXIS_PAIRS = 3
 _MOST_OTHER_ELEMENTS = 9
-_MOST_RANDOM_ELEMENTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Case:
 
     sizes: tuple[int, ...]
     dtype: str
-    layout: Layout = "dense"
+    layout: str = "dense"
     distribution: Distribution = "plain"
     stride_zero: bool = False
     float32_sides: bool = False
@@ -68,30 +67,9 @@ def cases_for(spec: Spec, variant: Variant, seed: int, on_device: bool) -> list[
     rng = np.random.default_rng([seed, spec.variants.index(variant), *spec.name.encode()])
     cases = [*_shape_cases(variant, rng, on_device), *_feature_cases(spec, variant, rng)]
     return [
-        replace(case, sizes=_within_budget(variant, case.sizes), seed=int(rng.integers(2**32)))
+        replace(case, sizes=within_budget(variant, case.sizes), seed=int(rng.integers(2**32)))
         for case in cases
     ]
-
-
-def random_case(variant: Variant, seed: int) -> Case:
-    rng = np.random.default_rng(seed)
-    sizes = [1] * len(variant.axes)
-    for axis in rng.permutation(len(sizes)):
-        size = int((_MOST_RANDOM_ELEMENTS / math.prod(sizes)) ** rng.random())
-        sizes[axis] = size - size % 8 if size > 8 and rng.random() < 0.5 else size
-    stride_zero, float32_sides, left_out, blend, in_place = (rng.random(5) < 0.2).tolist()
-    return Case(
-        _within_budget(variant, tuple(sizes)),
-        CALL_TYPES[rng.integers(len(CALL_TYPES))],
-        LAYOUTS[rng.integers(len(LAYOUTS))] if rng.random() < 0.7 else "dense",
-        DISTRIBUTIONS[rng.integers(len(DISTRIBUTIONS))] if rng.random() < 0.5 else "plain",
-        stride_zero,
-        float32_sides,
-        left_out,
-        blend,
-        in_place,
-        seed,
-    )
 
 
 def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) -> Iterator[Case]:
@@ -134,7 +112,7 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
 
 
-def _within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
+def within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """An axis that is split by a constant grows to a multiple of it; the longest one makes up for that."""
     growth = math.prod(
         max(axis.split.size.offset // size, 1)

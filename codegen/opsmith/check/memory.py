@@ -1,27 +1,47 @@
 """Lays arrays out in poisoned buffers, in the awkward ways that callers do."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from opsmith.check.formats import Array, Shape
 
-# `offset` starts every tensor one element into its buffer, and `skewed` each at an offset of its own.
-Layout = Literal[
-    "dense",
-    "offset",
-    "skewed",
-    "padded",
-    "ragged",
-    "strided",
-    "transposed",
-    "channels_last",
-    "reversed",
-    "mixed",
-]
-LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+
+class _Layout(NamedTuple):
+    """`order` rearranges the dimensions, given the fastest first. `step` is the fastest one's stride, and
+    `gap` follows it. A tensor starts `lead` elements into its buffer; with None, each at a place of its own.
+    """
+
+    order: Callable[[list[int]], list[int]] = list
+    step: int = 1
+    gap: int = 0
+    lead: int | None = 0
+    reverses: bool = False
+
+    def strides(self, shape: Shape) -> list[int]:
+        strides, step, gap = [0] * len(shape), self.step, self.gap
+        for dim in self.order(list(reversed(range(len(shape))))):
+            strides[dim] = step
+            step, gap = step * (max(shape[dim], 1) + gap), 0
+        return strides
+
+
+_LAYOUTS = {
+    "dense": _Layout(),
+    "offset": _Layout(lead=1),
+    "skewed": _Layout(lead=None),
+    "padded": _Layout(gap=8),
+    "ragged": _Layout(gap=3),
+    "strided": _Layout(step=2),
+    "transposed": _Layout(sorted),
+    "channels_last": _Layout(lambda dims: sorted(dims, key=lambda dim: dim != 1)),
+    "reversed": _Layout(reverses=True),
+}
+# A `mixed` call draws one of the others for each tensor.
+LAYOUTS = (*_LAYOUTS, "mixed")
 
 # All ones is a NaN in every floating-point type.
 POISON = 0xFF
@@ -56,7 +76,7 @@ class GuardedArray:
 
 @dataclass(frozen=True)
 class Allocator:
-    layout: Layout
+    layout: str
     rng: np.random.Generator
     guard_bytes: int = GUARD_BYTES
 
@@ -79,32 +99,19 @@ class Allocator:
     def _allocate(
         self, shape: Shape, dtype: np.dtype[np.generic], values: Array | None, may_reverse: bool
     ) -> GuardedArray:
-        layout = self.layout if self.layout != "mixed" else LAYOUTS[self.rng.integers(len(LAYOUTS) - 1)]
-        strides = _strides(shape, layout)
-        lead = {"offset": 1, "skewed": int(self.rng.integers(8))}.get(layout, 0)
+        layout = _LAYOUTS[
+            LAYOUTS[self.rng.integers(len(_LAYOUTS))] if self.layout == "mixed" else self.layout
+        ]
+        strides = layout.strides(shape)
+        lead = int(self.rng.integers(8)) if layout.lead is None else layout.lead
         span = (
             0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
         )
         start = self.guard_bytes + lead * dtype.itemsize
         buffer = np.full(start + span * dtype.itemsize + self.guard_bytes, POISON, np.uint8)
         view: Array = np.ndarray(shape, dtype, buffer, start, [step * dtype.itemsize for step in strides])
-        if layout == "reversed" and may_reverse and shape:
+        if layout.reverses and may_reverse and shape:
             view = np.flip(view, int(self.rng.integers(len(shape))))
         if values is not None:
             view[...] = values
         return GuardedArray(view, buffer, buffer.copy())
-
-
-def _strides(shape: Shape, layout: Layout) -> list[int]:
-    fastest_first = list(reversed(range(len(shape))))
-    if layout == "transposed":
-        fastest_first.reverse()
-    if layout == "channels_last" and len(shape) > 2:
-        fastest_first = [1, *(dim for dim in fastest_first if dim != 1)]
-    gap = {"padded": 8, "ragged": 3}.get(layout, 0)
-    strides, step = [0] * len(shape), 2 if layout == "strided" else 1
-    for dim in fastest_first:
-        strides[dim] = step
-        step *= max(shape[dim], 1) + gap
-        gap = 0
-    return strides

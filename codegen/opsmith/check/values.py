@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal, get_args
+from typing import Literal, assert_never, get_args
 
 import numpy as np
 
@@ -126,18 +126,24 @@ def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> A
 
 
 def _distributed(values: Array, distribution: Distribution, dtype: str, rng: np.random.Generator) -> Array:
-    if distribution == "round":
-        return np.asarray(np.round(2 * values) / 2)
-    if distribution in _MEANS:
-        return np.asarray(values + _MEANS[distribution][dtype])
-    if distribution in ("wide", "tiny"):
-        return np.asarray(
-            values * 10 ** rng.uniform(*((0, 2) if distribution == "wide" else (-9, 0)), values.shape)
-        )
-    if distribution == "special" and values.size:
-        # Few of them, so that most rows stay clean and must not catch any.
-        values.flat[rng.integers(values.size, size=6)] = [np.nan, np.inf, -np.inf, -np.inf, 0.0, -0.0]
-    return values
+    match distribution:
+        case "plain" | "large_integers":
+            pass
+        case "round":
+            values = np.round(2 * values) / 2
+        case "large_mean" | "huge_mean":
+            values = values + _MEANS[distribution][dtype]
+        case "wide" | "tiny":
+            values = values * 10 ** rng.uniform(
+                *{"wide": (0, 2), "tiny": (-9, 0)}[distribution], values.shape
+            )
+        case "special":
+            # Few of them, so that most rows stay clean and must not catch any.
+            if values.size:
+                values.flat[rng.integers(values.size, size=6)] = [np.nan, np.inf, -np.inf, -np.inf, 0.0, -0.0]
+        case _:
+            assert_never(distribution)
+    return np.asarray(values)
 
 
 def _with_large(values: Array, dtype: str, bits: int, rng: np.random.Generator) -> Array:
