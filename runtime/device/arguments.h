@@ -94,12 +94,9 @@ template <int kOperands> struct Arguments {
     Operand operands[kOperands];
 };
 
-// One round of reductions along the row. Bit t of `maxima` makes term t a maximum and not a sum, and
-// bit t of `integers` makes it a packed integer (integers.h).
-template <int number, int terms, unsigned long long maxima = 0, unsigned long long integers = 0>
-struct Stage {
-    static constexpr int kNumber = number, kTerms = terms;
-    static constexpr unsigned long long kMaxima = maxima, kIntegers = integers;
+// Reductions along the row that wait for the same earlier ones, with a monoid (reduce.h) for each term.
+template <int number, class... Monoid> struct Stage {
+    static constexpr int kNumber = number, kTerms = sizeof...(Monoid);
 };
 
 template <class... Stage> struct Stages {

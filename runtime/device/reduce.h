@@ -1,4 +1,4 @@
-// Sums and maxima in a fixed order, within a thread and across the threads that share a row.
+// Monoids, and their reductions in a fixed order, within a thread and across the threads that share a row.
 #pragma once
 
 #include "arguments.h"
@@ -6,19 +6,46 @@
 
 namespace opsmith {
 
-// Term `t` of a stage.
-template <class Stage, class Real> struct Term {
-    static OPSMITH_DEVICE bool is_maximum(int t) { return Stage::kMaxima >> t & 1; }
-    static OPSMITH_DEVICE bool is_integer(int t) { return Stage::kIntegers >> t & 1; }
+// A monoid takes floats, doubles and integers. kRoundsOff marks one whose long runs need compensation.
+struct Sum {
+    static constexpr bool kRoundsOff = true;
+    template <class Number> static OPSMITH_DEVICE Number identity(Number) { return 0; }
+    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) { return a + b; }
+    // Unsigned, so that a partial sum may wrap round and come back.
+    static OPSMITH_DEVICE Index combine(Index a, Index b) { return Index(0ull + a + b); }
+};
+
+struct Maximum {
+    static constexpr bool kRoundsOff = false;
+    template <class Real> static OPSMITH_DEVICE Real identity(Real) { return -Precise<Real>::infinity(); }
+    static OPSMITH_DEVICE Index identity(Index) { return Index(1ull << 63); }
+    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) { return Precise<Real>::max(a, b); }
+    static OPSMITH_DEVICE Index combine(Index a, Index b) { return Integers::max(a, b); }
+};
+
+// The same monoid over integers that travel in the bits of a Real (integers.h).
+template <class Monoid> struct OfIntegers {
+    static constexpr bool kRoundsOff = false;
+    template <class Real> static OPSMITH_DEVICE Real identity(Real) {
+        return Integers::pack<Real>(Monoid::identity(Index()));
+    }
+    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) {
+        return Integers::pack<Real>(Monoid::combine(Integers::unpack(a), Integers::unpack(b)));
+    }
+};
+
+// Term `t` of a stage. `t` is a constant once its loop is unrolled.
+template <class Stage, class Real> struct Term;
+template <int number, class... Monoid, class Real> struct Term<Stage<number, Monoid...>, Real> {
+    static OPSMITH_DEVICE bool rounds_off(int t) { return ((t-- == 0 && Monoid::kRoundsOff) || ...); }
     static OPSMITH_DEVICE Real identity(int t) {
-        if (!is_maximum(t)) return 0;
-        return is_integer(t) ? Integers::pack<Real>(Index(1ull << 63)) : -Precise<Real>::infinity();
+        Real result = 0;
+        ((result = t-- == 0 ? Monoid::identity(result) : result), ...);
+        return result;
     }
     static OPSMITH_DEVICE Real combine(int t, Real a, Real b) {
-        if (!is_integer(t)) return is_maximum(t) ? Precise<Real>::max(a, b) : a + b;
-        const Index i = Integers::unpack(a), j = Integers::unpack(b);
-        // Unsigned, so that a partial sum may wrap round and come back.
-        return Integers::pack<Real>(is_maximum(t) ? Integers::max(i, j) : Index(0ull + i + j));
+        ((a = t-- == 0 ? Monoid::combine(a, b) : a), ...);
+        return a;
     }
 };
 
@@ -34,7 +61,7 @@ template <class Stage, class Real> struct LongTotal {
     OPSMITH_DEVICE void add(int t, Real value) {
         const Real before = total;
         total = Rule::combine(t, before, value);
-        if (!Rule::is_maximum(t) && !Rule::is_integer(t)) lost += (before - total) + value;
+        if (Rule::rounds_off(t)) lost += (before - total) + value;
     }
     // After an infinity, `lost` is NaN or infinite and has nothing to add. Even adding 0 would change the
     // bits of some integers.

@@ -12,9 +12,8 @@ template <class Fn, Shortcut kShortcut> struct Summary {};
 // Chan, Golub and LeVeque's update, with the rounding of the centre kept in `first`.
 template <class Fn> struct Summary<Fn, Shortcut::squares> {
     using Real = typename Fn::Real;
-    using Sum = Stage<0, 1>;
     Real count = 0, centre = 0, first = 0, recent = 0;
-    LongTotal<Sum, Real> second = {0, 0};
+    LongTotal<Stage<0, Sum>, Real> second = {0, 0};
 
     template <int kCount> OPSMITH_DEVICE void add(const Real* values) {
         if (count == 0)
@@ -40,7 +39,7 @@ template <class Fn> struct Summary<Fn, Shortcut::squares> {
 
     // What all of a row's threads have seen, as kSummaryValues numbers.
     OPSMITH_DEVICE void merge(Real* merged, int lanes, int stride) {
-        using Sums = Stage<0, 2>;
+        using Sums = Stage<0, Sum, Sum>;
         Real mass[1][2] = {{count, count * centre + first}};
         reduce_in_block<Sums, 1>(mass, lanes, stride);
         const Real squares = move_to(mass[0][0] == 0 ? 0 : mass[0][1] / mass[0][0]);
@@ -57,9 +56,8 @@ template <class Fn> struct Summary<Fn, Shortcut::squares> {
 // The running maximum of online softmax.
 template <class Fn> struct Summary<Fn, Shortcut::exponentials> {
     using Real = typename Fn::Real;
-    using Sum = Stage<0, 1>;
     Real centre = -Fn::infinity(), recent = 0;
-    LongTotal<Sum, Real> sum = {0, 0};
+    LongTotal<Stage<0, Sum>, Real> sum = {0, 0};
 
     // A thread may have seen nothing but minus infinity, which must not be subtracted from itself.
     static OPSMITH_DEVICE Real finite(Real top) { return top == -Fn::infinity() ? 0 : top; }
@@ -85,9 +83,9 @@ template <class Fn> struct Summary<Fn, Shortcut::exponentials> {
 
     OPSMITH_DEVICE void merge(Real* merged, int lanes, int stride) {
         Real top[1][1] = {{centre}};
-        reduce_in_block<Stage<0, 1, 1>, 1>(top, lanes, stride);
+        reduce_in_block<Stage<0, Maximum>, 1>(top, lanes, stride);
         Real total[1][1] = {{move_to(finite(top[0][0]))}};
-        reduce_in_block<Sum, 1>(total, lanes, stride);
+        reduce_in_block<Stage<0, Sum>, 1>(total, lanes, stride);
         merged[0] = top[0][0], merged[1] = total[0][0], merged[2] = merged[3] = 0;
     }
 

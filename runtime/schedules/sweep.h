@@ -16,7 +16,7 @@ enum class Walk {
 };
 
 // The sweep that only writes results.
-using NoStage = Stage<-1, 1>;
+using NoStage = Stage<-1, Sum>;
 
 template <class M, class Format, Walk kWalk> struct Sweep {
     using Real = typename M::Real;

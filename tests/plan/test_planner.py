@@ -113,9 +113,12 @@ def test_a_sweep_is_spared_only_where_the_one_before_sees_the_same_values(forwar
     assert (shortcut and shortcut.kind) == kind
 
 
-def test_only_a_search_for_a_computed_maximum_gives_up_fused_products():
+def test_only_a_search_among_computed_values_gives_up_fused_products():
     assert passes(load_spec(OWN / "computed_maximum.yaml"))["backward"].steps[0].kernel.repeatable
     assert not passes(matrix_op("y = x - MaxOver(x, col)"))["backward"].steps[0].kernel.repeatable
+    for element, is_computed in (("x * x - 2", True), ("x", False), ("2 * col", False)):
+        plan = passes(matrix_op(f"y = x * ({element} == 0) / Sum({element} == 0, col)"))["forward"]
+        assert plan.steps[0].kernel.repeatable == is_computed
 
 
 def test_too_many_arrays_for_one_kernel_are_refused_in_plain_words():

@@ -13,7 +13,7 @@ from opsmith.ir.forms import MAXIMUM, Form, Monoid, hoisted
 from opsmith.ir.printing import to_text
 from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Number, Scalar, Source
-from opsmith.plan.numbers import number_of, stored_as
+from opsmith.plan.numbers import is_whole, number_of, stored_as
 from opsmith.plan.pairs import components, unrolled
 from opsmith.spec.model import Spec, Tensor, Variant
 
@@ -50,7 +50,7 @@ class Node:
 class Graph:
     """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar.
 
-    `seeks_maximum` says that computed values are compared with their maximum, which one of them must equal.
+    `repeatable` says that a value has to round alike in every sweep that computes it.
     """
 
     spec: Spec
@@ -61,7 +61,7 @@ class Graph:
     scope: dict[str, Axes]
     numbers: dict[str, Number]
     nodes: dict[str, Node] = field(default_factory=dict)
-    seeks_maximum: bool = False
+    repeatable: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -137,7 +137,7 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
         _add_line(graph, statement.name, expr, formulas[statement.name.partition("[")[0]], reductions)
     graph.nodes = {node.name: node for node in graph.needed_by(graph.results)}
     _relax(graph)
-    graph.seeks_maximum = _seeks_maximum(graph)
+    graph.repeatable = _seeks_maximum(graph) or _counts_equals(graph)
     return graph
 
 
@@ -173,6 +173,7 @@ def _relax(graph: Graph) -> None:
 
 
 def _seeks_maximum(graph: Graph) -> bool:
+    """Whether computed values are compared with their maximum, which one of them must equal."""
     maxima: set[Expr] = set()
     for node in graph.nodes.values():
         if any(not maxima.isdisjoint(test.args) for test in node.expr.atoms(nodes.Condition)):
@@ -181,6 +182,17 @@ def _seeks_maximum(graph: Graph) -> bool:
         if node.expr in maxima or (is_rounded and str(node.expr) not in graph.inputs):
             maxima.add(Symbol(node.name))
     return False
+
+
+def _counts_equals(graph: Graph) -> bool:
+    """Whether a reduction tests computed elements for equality, as a count of zeros does."""
+    return any(
+        str(side) not in graph.inputs and not is_whole(side, numbers=graph.numbers)
+        for node in graph.nodes.values()
+        for test in node.expr.atoms(nodes.Equal)
+        for side in test.args
+        if nodes.axes_of(side, graph.scope) & node.over
+    )
 
 
 def _stored(spec: Spec, variant: Variant, tensors: Iterable[Tensor]) -> dict[str, Stored]:

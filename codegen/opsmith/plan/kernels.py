@@ -56,7 +56,7 @@ def build_kernel(
         early_results=is_early,
         early_sums=bool(column_sums and sweeps) and rounds.known_in_first_sweep(column_sums),
         blends=not written.isdisjoint(graph.spec.blend),
-        repeatable=graph.seeks_maximum,
+        repeatable=graph.repeatable,
         is_wide=graph.is_wide,
         first_sweep_if=first_sweep_condition(spare[0], start_lines) if spare and not shortcut else None,
     )

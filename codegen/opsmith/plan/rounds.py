@@ -10,7 +10,7 @@ from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Line, Round, Term
 
-# A stage marks its maxima and its integers in 64-bit masks.
+# Each takes registers, and room in shared memory.
 MAX_TERMS = 64
 # Each sweep repeats the lines that lead up to it, so a kernel grows with the square of this.
 MAX_ROUNDS = 64
@@ -88,7 +88,7 @@ class Rounds:
         return sorted(found, key=self._position.__getitem__)
 
     def _add(self, node: Node) -> None:
-        if (node.over or not node.axes <= self._rows) and not self._graph.seeks_maximum:
+        if (node.over or not node.axes <= self._rows) and not self._graph.repeatable:
             expr = self._hoist(node.expr, node.name)
             node = self._graph.add(node.name, expr, node.formula, node.over, node.monoid)
         after = max((self._after.get(name, 0) for name in node.reads), default=0)

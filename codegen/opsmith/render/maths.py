@@ -15,7 +15,7 @@ from opsmith.render.environment import comment
 
 _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
-    Fn Functions Index Integers Maths Real Rounds Scalar Shortcut Stage Stages at finish in
+    Fn Functions Index Integers Maths OfIntegers Real Rounds Scalar Shortcut Stage Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
 """
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
@@ -65,6 +65,7 @@ class MathsWriter:
         taken = [
             name,
             *_TEMPLATE_WORDS.split(),
+            *(term.monoid.cpp for round_ in kernel.rounds for term in round_.terms),
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n)),
         ]
         self._identifiers = distinct_identifiers(numbers, taken)
@@ -134,19 +135,17 @@ class MathsWriter:
 
     def _stage(self, number: int) -> StageText:
         round_ = self._kernel.rounds[number]
-        maxima = sum({"Sum": 0, "Maximum": 1}[term.monoid.cpp] << i for i, term in enumerate(round_.terms))
-        integers, terms, finish = 0, [], []
+        monoids, terms, finish = [], [], []
         for i, term in enumerate(round_.terms):
             is_integer = term.number is Number.INTEGER
-            integers |= is_integer << i
+            monoids.append(f"OfIntegers<{term.monoid.cpp}>" if is_integer else term.monoid.cpp)
             terms.append((term.formula, f"terms[{i}] = {self._packed(term.body, is_integer)};"))
             total = _unpacked(f"totals[{i}]", is_integer)
             finish.append((term.formula, f"{self._identifiers[term.name]} = {total};"))
-        masks = (maxima, integers) if integers else (maxima,) if maxima else ()
         finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
         wanted = {name for term in round_.terms for name in names_in(term.body)}
         return StageText(
-            f"{number}, {len(terms)}" + "".join(f", {mask:#b}" for mask in masks),
+            f"{number}, {', '.join(monoids)}",
             self._sweep(round_.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )

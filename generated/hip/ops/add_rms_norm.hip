@@ -21,7 +21,7 @@ template <class Fn> struct AddRmsNormForwardMaths : Maths {
     static constexpr int kSides = 1; // weight
     static constexpr int kResults = 2; // y, h
     static constexpr int kRowResults = 1; // rstd
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real rstd, epsilon, rstd_sum;
@@ -86,7 +86,7 @@ template <class Fn> struct AddRmsNormBackwardStep1Maths : Maths {
     static constexpr int kFull = 2; // h, dy
     static constexpr int kSides = 1; // weight
     static constexpr int kRowResults = 1; // mean_dy_h_weight
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real mean_dy_h_weight_sum, mean_dy_h_weight;
@@ -129,7 +129,7 @@ template <class Fn> struct AddRmsNormBackwardStep2Maths : Maths {
     static constexpr int kResults = 2; // dx, dresidual
     static constexpr int kRowResults = 1; // dweight
     static constexpr bool kEarlyResults = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real weight, dweight;
@@ -182,7 +182,7 @@ template <class Fn> struct AddRmsNormBackwardFusedMaths : Maths {
     static constexpr int kResults = 2; // dx, dresidual
     static constexpr int kColumnSums = 1; // dweight
     static constexpr bool kEarlySums = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real rstd, dh_total_scale, mean_dy_h_weight_sum, mean_dy_h_weight;

@@ -23,8 +23,8 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     static constexpr int kRowResults = 2; // loss, lse
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
-    using Sweep1 = Stage<0, 2, 0b1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Maximum, Sum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real one_or_nan, top, surprise_sum, spread_sum, spread, lse, surprise, loss;
@@ -104,7 +104,7 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
     static constexpr int kRowReals = 2; // lse, dloss
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dlogits
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real lse, dlogits_scale, lse_lost, dloss, one_or_nan, lse_spread_sum, lse_spread, lse_excess;

@@ -23,8 +23,8 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     static constexpr int kRowResults = 2; // mean, rstd
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
-    using Sweep1 = Stage<0, 1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Sum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real mean, rstd, epsilon, mean_sum, rstd_sum;
@@ -104,7 +104,7 @@ template <class Fn> struct LayerNormBackwardStep1Maths : Maths {
     static constexpr int kSides = 1; // weight
     static constexpr int kRowReals = 1; // mean
     static constexpr int kRowResults = 2; // mean_dy_centered_weight, mean_dy_weight
-    using Sweep1 = Stage<0, 2>;
+    using Sweep1 = Stage<0, Sum, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real mean, mean_dy_weight_sum, mean_dy_centered_weight_sum, mean_dy_weight, mean_dy_centered_weight;
@@ -158,7 +158,7 @@ template <class Fn> struct LayerNormBackwardStep2Maths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kRowResults = 2; // dweight, dbias
     static constexpr bool kEarlyResults = true;
-    using Sweep1 = Stage<0, 2>;
+    using Sweep1 = Stage<0, Sum, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real weight, dweight, dbias;
@@ -217,7 +217,7 @@ template <class Fn> struct LayerNormBackwardFusedMaths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kColumnSums = 2; // dweight, dbias
     static constexpr bool kEarlySums = true;
-    using Sweep1 = Stage<0, 2>;
+    using Sweep1 = Stage<0, Sum, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real mean, rstd, mean_dy_weight, dx_scale, mean_dy_weight_sum, mean_dy_centered_weight_sum,

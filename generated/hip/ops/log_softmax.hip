@@ -21,8 +21,8 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     static constexpr int kResults = 1; // y
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
-    using Sweep1 = Stage<0, 1, 0b1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Maximum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real shifted_max, y_part, y_sum;
@@ -93,7 +93,7 @@ template <class Fn> struct LogSoftmaxBackwardMaths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kFull = 2; // y, dy
     static constexpr int kResults = 1; // dx
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real sum_dy;

@@ -21,8 +21,8 @@ template <class Fn> struct MeanVarianceForwardMaths : Maths {
     static constexpr int kRowResults = 2; // mean, variance
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
-    using Sweep1 = Stage<0, 1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Sum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real mean_sum, mean, variance_sum, variance;
@@ -88,7 +88,7 @@ template <class Fn> struct MeanVarianceBackwardMaths : Maths {
     static constexpr int kFull = 1; // x
     static constexpr int kRowReals = 2; // dmean, dvariance
     static constexpr int kResults = 1; // dx
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real dx_scale, dx_part, mean_recomputed, dmean, dvariance, mean_recomputed_sum;

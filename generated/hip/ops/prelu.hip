@@ -72,7 +72,7 @@ template <class Fn> struct PreluBackwardMaths : Maths {
     static constexpr int kRowResults = 1; // dweight
     static constexpr bool kBlends = true;
     static constexpr bool kEarlyResults = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real weight, dweight;

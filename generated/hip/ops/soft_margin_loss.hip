@@ -68,7 +68,7 @@ template <class Fn> struct SoftMarginLossSumForwardMaths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kFull = 2; // x, target
     static constexpr int kRowResults = 1; // loss
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real loss;
@@ -143,7 +143,7 @@ template <class Fn> struct SoftMarginLossMeanForwardMaths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kFull = 2; // x, target
     static constexpr int kRowResults = 1; // loss
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real loss_sum, loss;

@@ -20,7 +20,7 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     static constexpr int kFull = 1; // x
     static constexpr int kResults = 1; // y
     static constexpr bool kBlends = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real y_scale, y_sum;
@@ -75,7 +75,7 @@ template <class Fn> struct SoftmaxFastInstanceBackwardMaths : Maths {
     static constexpr int kFull = 2; // y, dy
     static constexpr int kResults = 1; // dx
     static constexpr bool kBlends = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real sum_dy_y;
@@ -131,8 +131,8 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
     static constexpr bool kBlends = true;
-    using Sweep1 = Stage<0, 1, 0b1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Maximum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real scaled_max, y_scale, y_sum;
@@ -206,8 +206,8 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
     static constexpr bool kBlends = true;
-    using Sweep1 = Stage<0, 1, 0b1>;
-    using Sweep2 = Stage<1, 1>;
+    using Sweep1 = Stage<0, Maximum>;
+    using Sweep2 = Stage<1, Sum>;
     using Rounds = Stages<Sweep1, Sweep2>;
 
     Real shifted_max, y_part, y_sum;
@@ -279,7 +279,7 @@ template <class Fn> struct SoftmaxLogInstanceBackwardMaths : Maths {
     static constexpr int kFull = 2; // y, dy
     static constexpr int kResults = 1; // dx
     static constexpr bool kBlends = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real sum_dy;

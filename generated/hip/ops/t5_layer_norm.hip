@@ -21,7 +21,7 @@ template <class Fn> struct T5LayerNormForwardMaths : Maths {
     static constexpr int kSides = 1; // weight
     static constexpr int kResults = 1; // y
     static constexpr int kRowResults = 1; // rstd
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real rstd, epsilon, rstd_sum;
@@ -81,7 +81,7 @@ template <class Fn> struct T5LayerNormBackwardStep1Maths : Maths {
     static constexpr int kFull = 2; // x, dy
     static constexpr int kSides = 1; // weight
     static constexpr int kRowResults = 1; // mean_dy_weight_x
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real mean_dy_weight_x_sum, mean_dy_weight_x;
@@ -124,7 +124,7 @@ template <class Fn> struct T5LayerNormBackwardStep2Maths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kRowResults = 1; // dweight
     static constexpr bool kEarlyResults = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real weight, dweight;
@@ -172,7 +172,7 @@ template <class Fn> struct T5LayerNormBackwardFusedMaths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kColumnSums = 1; // dweight
     static constexpr bool kEarlySums = true;
-    using Sweep1 = Stage<0, 1>;
+    using Sweep1 = Stage<0, Sum>;
     using Rounds = Stages<Sweep1>;
 
     Real rstd, dx_scale, mean_dy_weight_x_sum, mean_dy_weight_x;

@@ -3,12 +3,11 @@
 
 namespace opsmith {
 
-template <class Number, int count> struct Folding : Maths {
+template <class Number, class Sums, int count = Sums::kTerms> struct Folding : Maths {
     using Functions = Precise<Number>;
     using Real = Number;
     static constexpr int kFull = count, kRowResults = count;
     static constexpr bool kBlends = true;
-    using Sums = Stage<0, count>;
     using Rounds = Stages<Sums>;
 
     Real sums[count];
@@ -25,8 +24,8 @@ template <class Number, int count> struct Folding : Maths {
     }
 };
 
-template <class Real> using FoldOne = Folding<Real, 1>;
-template <class Real> using FoldTwo = Folding<Real, 2>;
+template <class Real> using FoldOne = Folding<Real, Stage<0, Sum>>;
+template <class Real> using FoldTwo = Folding<Real, Stage<0, Sum, Sum>>;
 
 // A thread for each sum, and a block for one array. A small call waits for its instructions, so it has few.
 OPSMITH_DEVICE void run_short_fold(const ArgumentsOf<FoldTwo<float>>& arguments) {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import Any
 
 import sympy
 
@@ -116,7 +117,8 @@ class Bounds:
 
     def _of_atom(self, atom: Atom) -> Signs:
         if atom.bound:
-            return signs.of_reduction(atom.kind.value.monoid, self._for_all(atom.bound).signs(atom.argument))
+            form: Any = atom.kind.value
+            return signs.of_reduction(form.monoid, self._for_all(atom.bound).signs(atom.argument))
         if atom.kind is Kind.INDICATOR and (atom.argument.is_integer or atom.argument in self.facts):
             return frozenset(int(sign in atom.accepted) for sign in self.signs(atom.argument))
         return atom.signs if atom.same_sign_as is None else self.signs(atom.same_sign_as)
