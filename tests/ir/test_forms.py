@@ -1,4 +1,4 @@
-"""Walks the table of forms through every evaluator and printer. The right values are PyTorch's."""
+"""Walks the forms and the conditions through every evaluator and printer. The right values are PyTorch's."""
 
 from dataclasses import replace
 
@@ -12,7 +12,9 @@ import opsmith
 from opsmith.bench import torch_reference
 from opsmith.check.reference import Reference
 from opsmith.derive import derive, vjp
+from opsmith.ir import expr as nodes
 from opsmith.ir import forms
+from opsmith.ir.algebra import nodes_of
 from opsmith.ir.expr import axes_of
 from opsmith.spec import parse_spec
 from support.statements import run_derivation, run_statements
@@ -38,7 +40,7 @@ K = torch.tensor([3, -1, 0, 5]).reshape(4, 1, 1)
 DY = torch.arange(-12.0, 28, dtype=torch.float64).reshape(X.shape) / 8
 
 # Each form along an axis that kernels sweep and along one that they write out, where it takes both.
-SAMPLES = {
+FORM_SAMPLES = {
     "Sum(x, pair)": lambda x: x.sum(1, True),
     "Sum(x, pair, side)": lambda x: x.sum((1, 2), True),
     "MaxOver(x, pair)": lambda x: x.amax(1, True),
@@ -46,6 +48,12 @@ SAMPLES = {
     "At(x, pair, k)": lambda x: torch.where((K >= 0) & (K < 5), x.take_along_dim(K.clamp(0, 4), 1), 0),
     "At(x, side, 1)": lambda x: x[..., 1:],
     "Partner(x, side)": lambda x: x.flip(2),
+}
+SAMPLES = FORM_SAMPLES | {
+    "Piecewise((x**2, (x < 1) & ~(x <= 0)), (x * Size(pair), True))": lambda x: torch.where(
+        (x < 1) & (x > 0), x**2, 5 * x
+    ),
+    "x * ((x == 2) | (x < -1)) * (x - 1)": lambda x: x * (x - 1) * ((x == 2) | (x < -1)),
 }
 every_sample = pytest.mark.parametrize("text", SAMPLES)
 
@@ -69,7 +77,14 @@ def assert_right(text, found, tolerance=1e-12):
 def test_every_form_is_in_the_table_and_has_a_sample():
     classes = [c for c in vars(forms).values() if isinstance(c, type) and issubclass(c, forms.Form)]
     assert {c for c in classes if "spelling" in vars(c)} == set(forms.FORMS)
-    assert {form.spelling for form in forms.FORMS} == {text.partition("(")[0] for text in SAMPLES}
+    assert {form.spelling for form in forms.FORMS} == {text.partition("(")[0] for text in FORM_SAMPLES}
+
+
+def test_every_other_node_has_a_sample():
+    """PyTorch cannot repeat random draws, which test_random_draws.py covers."""
+    classes = {c for c in vars(nodes).values() if isinstance(c, type) and c.__module__ == nodes.__name__}
+    met = {type(node) for text in SAMPLES for node in nodes_of(spec_of(text).variants[0].forward[0].expr)}
+    assert classes - met == {nodes.AxisNode, nodes.Condition, nodes.Uniform, nodes.Draw}
 
 
 @every_sample
@@ -90,7 +105,7 @@ def test_the_derived_backward_in_pytorch(text):
 def test_the_second_derivative(text):
     x, dy, seed = (X + 0.125).requires_grad_(), DY.clone().requires_grad_(), DY.flip(1)
     (dx,) = torch.autograd.grad(SAMPLES[text](x).expand(X.shape) ** 2, x, dy, create_graph=True)
-    second = vjp(vjp(spec_of(f"{text}**2").variants[0]))
+    second = vjp(vjp(spec_of(f"({text})**2").variants[0]))
     given = {tensor.name: value for tensor, value in zip(second.inputs, (seed, dy, x, K), strict=True)}
     found = run_statements(second.forward, given, SIZES)
     for tensor, right in zip(second.outputs, torch.autograd.grad(dx, (dy, x), seed), strict=True):

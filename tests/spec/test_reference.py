@@ -4,7 +4,7 @@ import re
 
 from opsmith.plan import kernels, planner, rounds
 from opsmith.spec import limits, parse_spec
-from opsmith.spec.translate import FUNCTIONS
+from opsmith.spec.translate import SPELLINGS
 from opsmith.spec.yaml import declarations, layers
 from support.processes import CHECKOUT
 from support.spec_text import refusal
@@ -24,7 +24,7 @@ def test_its_error_is_the_real_one():
 
 def test_it_names_every_key_function_and_limit():
     keys = [*layers.SPEC_KEYS, *layers.BACKWARD_KEYS, *layers.DOCUMENTED_KEYS, *declarations.INPUT_KEYS]
-    for name in [*keys, *declarations.PARAM_KEYS, *declarations.DTYPES, *FUNCTIONS]:
+    for name in [*keys, *declarations.PARAM_KEYS, *declarations.DTYPES, *SPELLINGS]:
         assert re.search(rf"`{name}\b", PAGE), name
     stated = re.findall(r"\| ([\d,]+) \|\n", PAGE[PAGE.index("| Limit |") :])
     in_prose = ("CHARACTERS_PER_NODE", "SUM_BLOCK")

@@ -14,7 +14,7 @@ from opsmith.derive.backward import BackwardBuilder
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
 from opsmith.derive.reverse import ReverseMode
-from opsmith.derive.stable import stabilise
+from opsmith.derive.stable import in_stable_forms
 from opsmith.derive.steps import AdjointStep, steps_of
 from opsmith.signature import unused_name
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
@@ -97,7 +97,7 @@ def derive(variant: Variant, formula: Documented | None = None) -> Derivation:
 def _derive(variant: Variant, given: tuple[Statement, ...], _wording: object) -> Derivation:
     # The stored value counts for what the backward reads, and for what is cut to an integer.
     opaque = {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}
-    lines = stabilise(variant.forward + given, opaque)
+    lines = in_stable_forms(variant.forward + given, opaque)
     forward, given = lines[: len(variant.forward)], lines[len(variant.forward) :]
     graph = Graph(variant, forward)
     graph.scope |= {line.name: line.axes for line in given}

@@ -11,8 +11,8 @@ from opsmith.ir.functions import Expm1, Log1p, Sigmoid, Softplus, tanh
 from opsmith.spec.model import Statement
 
 
-def stabilise(statements: Iterable[Statement], opaque: Collection[str]) -> tuple[Statement, ...]:
-    """The statements in stable forms. A form may span several lines, but not through an `opaque` name."""
+def in_stable_forms(statements: Iterable[Statement], opaque: Collection[str]) -> tuple[Statement, ...]:
+    """A form may span several lines, but not through an `opaque` name."""
     forms = _StableForms()
     stable = []
     for statement in statements:

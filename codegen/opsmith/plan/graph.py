@@ -7,7 +7,7 @@ from sympy import Expr, Symbol
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
-from opsmith.ir.algebra import lowered, rebuilt
+from opsmith.ir.algebra import lowered, reachable, rebuilt
 from opsmith.ir.expr import Axes
 from opsmith.ir.forms import MAXIMUM, Form, Monoid, hoisted
 from opsmith.ir.printing import to_text
@@ -95,10 +95,7 @@ class Graph:
 
     def needed_by(self, roots: Iterable[str]) -> list[Node]:
         """The nodes that the roots are computed from, themselves included."""
-        wanted = set(roots)
-        for node in reversed(self.nodes.values()):
-            if node.name in wanted:
-                wanted.update(node.reads)
+        wanted = reachable(roots, {name: node.reads for name, node in self.nodes.items()})
         return [node for node in self.nodes.values() if node.name in wanted]
 
 

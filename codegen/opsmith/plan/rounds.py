@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from sympy import Expr, Mul, Symbol
 
 from opsmith.errors import SpecError
+from opsmith.ir.algebra import reachable, rebuilt
 from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Line, Round, Term
@@ -79,12 +80,7 @@ class Rounds:
         return Term(node.name, node.expr, node.monoid, self._graph.numbers[node.name], node.formula)
 
     def _closure(self, roots: Iterable[str], among: dict[str, Node]) -> list[str]:
-        pending, found = list(roots), set()
-        while pending:
-            name = pending.pop()
-            if name in among and name not in found:
-                found.add(name)
-                pending.extend(among[name].reads)
+        found = reachable(roots, {name: node.reads for name, node in among.items()})
         return sorted(found, key=self._position.__getitem__)
 
     def _add(self, node: Node) -> None:
@@ -108,8 +104,7 @@ class Rounds:
             constant = Mul(*filter(self._is_constant, expr.args))
             varying = [self._hoist(factor, owner) for factor in expr.args if not self._is_constant(factor)]
             return Mul(self._named(constant, f"{owner}_scale"), *varying)
-        operands = tuple(self._hoist(operand, owner) for operand in expr.args)
-        return expr if operands == expr.args else expr.func(*operands)
+        return rebuilt(expr, lambda operand: self._hoist(operand, owner))
 
     def _is_constant(self, expr: Expr) -> bool:
         return axes_of(expr, self._graph.scope) <= self._rows

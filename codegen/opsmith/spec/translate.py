@@ -32,7 +32,7 @@ _RELATIONS: dict[type, _Binary] = {
     ast.Eq: Equal,
     ast.NotEq: scalars.not_equal,
 }
-FUNCTIONS = ("Piecewise", *AXIS_FORMS, *SCALARS)
+SPELLINGS = ("Piecewise", *AXIS_FORMS, *SCALARS)
 
 
 def translate(line: Line, names: Namespace) -> Expr:
@@ -155,7 +155,7 @@ class _Translator:
         return self._condition(node)
 
     def _call(self, node: ast.Call, name: str) -> Expr:
-        if name not in FUNCTIONS:
+        if name not in SPELLINGS:
             raise self._unknown_function(node, name)
         if node.keywords:
             raise self.line.error(node, "arguments cannot be unpacked")
@@ -177,7 +177,7 @@ class _Translator:
             return self.line.error(node, f"{quoted(name)} is a value, not a function", PRODUCT_HINT)
         if reason := REFUSED_FUNCTIONS.get(name.lower()):
             return self.line.error(node, f"{quoted(name)} is not supported: {reason}")
-        return self.line.error(node, f"unknown function {quoted(name)}", suggestion(name, FUNCTIONS))
+        return self.line.error(node, f"unknown function {quoted(name)}", suggestion(name, SPELLINGS))
 
     def _piecewise(self, node: ast.Call) -> Expr:
         branches = []
