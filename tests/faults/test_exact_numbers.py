@@ -74,6 +74,19 @@ def test_a_long_row_of_integers_is_exact_across_blocks(integers):
     assert (got.total.tolist(), got.top.tolist()) == ([k.sum()], [k.max()])
 
 
+@pytest.mark.parametrize(
+    ("forward", "want"),
+    [
+        ("h = k / 2; n = h", [2**29 + 1, 2**24 + 1]),
+        ("n = k + x", [2**30 + 2, 2**25 + 3]),
+        ("n = MaxOver(Piecewise((k, x > 0), (-oo, True)), c)", [2**25 + 2] * 2),
+    ],
+)
+def test_an_int32_that_passes_through_a_float_keeps_its_digits(forward, want):
+    op = opsmith.load(declare("through", {"k": "rc:int32", "x": "rc"}, {"n": "rc:int32"}, forward))
+    assert op.forward(k=np.int32([2**30 + 2, 2**25 + 2]), x=np.float32([0, 1])).n.tolist() == want
+
+
 def test_a_count_past_the_integers_of_a_float():
     op = opsmith.load(declare("count", {"x": "rc"}, {"n": "r:int32"}, "n = Sum(x > 0, c)"))
     assert op.forward(x=np.broadcast_to(np.float32(1), (1, 2**24 + 1))).n.tolist() == [2**24 + 1]

@@ -13,7 +13,7 @@ from opsmith.ir.forms import MAXIMUM, Form, Monoid, hoisted
 from opsmith.ir.printing import to_text
 from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Number, Scalar, Source
-from opsmith.plan.numbers import is_whole, number_of, stored_as
+from opsmith.plan.numbers import FLOAT_INTEGERS, Saturate, is_whole, number_of, stored_as
 from opsmith.plan.pairs import components, unrolled
 from opsmith.spec.model import Spec, Tensor, Variant
 
@@ -70,7 +70,18 @@ class Graph:
             any(tensor.dtype == "float64" for tensor in self.variant.tensors.values())
             or any(stored.tensor.dtype == "int64" for stored in self.results.values())
             or any(node.over and self.numbers[node.name] is Number.INTEGER for node in self.nodes.values())
+            or any(self._rounds(store) for node in self.nodes.values() for store in node.expr.atoms(Saturate))
         )
+
+    def _rounds(self, store: Expr) -> bool:
+        """Whether a float32 would lose digits between an integer tensor and this store, as in n = k / 2."""
+        value, _, largest = store.args
+        if largest < FLOAT_INTEGERS or is_whole(value, numbers=self.numbers):
+            return False
+        roots = nodes.names_in(value)
+        read = roots.union(*(node.reads for node in self.needed_by(roots)))
+        tensors = (self.inputs[name].tensor for name in read if name in self.inputs)
+        return any(not t.is_float and ELEMENT_TYPES[str(t.dtype)].limits[1] > FLOAT_INTEGERS for t in tensors)
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1
