@@ -86,6 +86,7 @@ DISGUISES = (
     "{e}*(sigmoid({g}) + sigmoid(-{g}))",
     "{e}*sign({g})**2",
     "{e}*Mean({g}/{g}, col)",
+    "{e}*MaxOver({g}, col)/MaxOver({g}, col)",
     "{e}*({test})",
     "{e}*(({test}) | ({other_test}))",
     "{e}*(({test}) + ~({test}))",

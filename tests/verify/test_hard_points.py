@@ -5,9 +5,12 @@ import time
 
 import pytest
 
+from opsmith.derive import derive
 from opsmith.errors import SpecError, SpecWarning
 from opsmith.spec import parse_spec
 from opsmith.verify import kernel_backward, verify_variant
+from opsmith.verify.program import Program
+from opsmith.verify.symbolic.prover import find_gap
 from support.processes import OPSMITH, run
 from support.small_specs import documented_text, variant_of
 
@@ -88,6 +91,25 @@ def test_formula_that_fails_at_one_integer_is_wrong(forward, formula, place):
 )
 def test_no_counterexample_lies_at_a_kink_or_outside_the_domain(forward, formula):
     assert finding_on(forward, formula).verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    ("divisor", "is_proved"),
+    [
+        ("MaxOver(x, col)", True),
+        ("MaxOver(Abs(x), col) + eps", True),
+        ("Sum(x == MaxOver(x, col), col)", True),
+        ("MaxOver(x, col) - x", False),
+        ("MaxOver(x*(k - 31), col)", False),
+        ("MaxOver(Max(x, 0), col)", False),
+        ("Sum(x == MaxOver(x, col), col) - 1", False),
+        ("x**(Size(col) - 9) - 1", False),
+    ],
+)
+def test_prover_alone_tells_whether_a_divisor_is_almost_never_zero(divisor, is_proved):
+    variant = variant_of("y = x", f"m = {divisor}; dx = dy*m/m")
+    program = Program.of(variant, derive(variant).backward, variant.documented[0].statements)
+    assert (find_gap(program, "dx") is None) == is_proved
 
 
 def test_verdict_does_not_depend_on_the_clock(monkeypatch):

@@ -82,7 +82,7 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
     total = graph.definition(margin) or margin
     if isinstance(total, SumOver | MaxOver) and not is_signed:
         return [replace(b, test=test, total=total) for b in _boundaries(total.body, test, graph, depth)]
-    if margin.is_Mul or margin.is_Pow or (not is_signed and not margin.is_Symbol):
+    if margin.is_Mul or (margin.is_Pow and margin.exp.is_number) or (not is_signed and not margin.is_Symbol):
         parts = () if isinstance(margin, AxisNode) else margin.args[:1] if margin.is_Pow else margin.args
         found = (b for part in parts for b in _boundaries(part, Equal(ungroup(part), 0), graph, depth))
         return list(dict.fromkeys(found))

@@ -8,10 +8,10 @@ from sympy import Expr, S
 from opsmith.derive import Derivation
 from opsmith.derive.graph import Graph
 from opsmith.derive.signs import signs_of
-from opsmith.ir import expr as node
-from opsmith.ir import functions as fn
 from opsmith.ir.algebra import flat_sum, map_operands, nodes_of, ungroup
+from opsmith.ir.expr import Less, LessEqual
 from opsmith.ir.folding import HOLDS_AT, folded
+from opsmith.ir.functions import KINKED
 from opsmith.spec.model import Statement
 
 # By the sign of `left - right`.
@@ -44,7 +44,7 @@ def _boundaries(expr: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
     """The pairs whose order picks a branch, with the one that takes a gradient first."""
     for part in nodes_of(expr):
         part = graph.definition(part) if part.is_Symbol and graph.is_condition(part) else part
-        if isinstance(part, fn.Magnitude | node.Less | node.LessEqual | fn.Maximum | fn.Minimum):
+        if part.func in (Less, LessEqual, *KINKED):
             left, right = sorted((*part.args, S.Zero)[:2], key=lambda side: not graph.is_active(side))
             if graph.is_active(left):
                 yield ungroup(left), ungroup(right)

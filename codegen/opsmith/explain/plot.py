@@ -14,7 +14,7 @@ from opsmith.spec.model import Param, Tensor, gradient_name
 from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
 from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
 from opsmith.verify.numeric.points import Point, Values
-from opsmith.verify.numeric.roots import Line
+from opsmith.verify.numeric.roots import RootFinder
 from opsmith.verify.program import DERIVED, Program
 
 Sample = tuple[float, float]
@@ -85,7 +85,7 @@ class _Sampler:
 
     def plot(self) -> Plot:
         grid = [Fraction(k, 2) for k in range(-2 * FARTHEST_KINK, 2 * FARTHEST_KINK + 1)]
-        kinks = Line(lambda x: self._evaluated(x, self.branches), BITS, is_integer=False).roots(grid)
+        kinks = RootFinder(lambda x: self._evaluated(x, self.branches), BITS, is_integer=False).roots(grid)
         reach = max([REACH, *(math.ceil(1.25 * abs(kink)) for kink in kinks)])
         function = self._curve(self.output, self.output, kinks, reach)
         gradient = DERIVED + gradient_name(self.variable)

@@ -16,7 +16,7 @@ from opsmith.verify.budget import OutOfTime, limited
 from opsmith.verify.counterexample import counterexample, outcome, place
 from opsmith.verify.diagnosis import params_that_hold, rounded_constants, short_difference
 from opsmith.verify.findings import DERIVATION, Finding
-from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
+from opsmith.verify.numeric.comparison import Comparison, Mismatch, MismatchKind
 from opsmith.verify.numeric.float32 import float32_failures
 from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
@@ -27,12 +27,12 @@ from opsmith.verify.symbolic.prover import TOO_LARGE, Gap, find_gap
 MIN_POINTS = 8
 _NO_POINTS = "too few inputs were found at which the forward has a value"
 _MISMATCH_WARNINGS = {
-    Kind.AT_KINK: "differs only at a kink",
-    Kind.SINGULAR: "right as algebra, but gives NaN",
+    MismatchKind.AT_KINK: "differs only at a kink",
+    MismatchKind.SINGULAR: "right as algebra, but gives NaN",
 }
 _FLOAT32_WARNINGS = {
-    Kind.SINGULAR: "right as algebra, but gives NaN or infinity in fp32",
-    Kind.DIFFERS: "right as algebra, but loses its digits in fp32",
+    MismatchKind.SINGULAR: "right as algebra, but gives NaN or infinity in fp32",
+    MismatchKind.DIFFERS: "right as algebra, but loses its digits in fp32",
 }
 
 
@@ -50,7 +50,7 @@ def check_derivation(variant: Variant, time_limit: float) -> list[Finding]:
         shortfall = shortfall or (_NO_POINTS if search.tried < MIN_POINTS else "")
         for gradient, found in search.found.items():
             finding = replace(_undecided(variant, gradient, DERIVATION, shortfall), is_derivation=True)
-            if mismatch := search.refutation(gradient) or found.get(Kind.AT_KINK):
+            if mismatch := search.refutation(gradient) or found.get(MismatchKind.AT_KINK):
                 finding = _refuted(finding, comparison, shrink(comparison, mismatch))
             elif not shortfall:
                 finding = replace(finding, verdict="agrees", warnings=tuple(_warnings(search, gradient)))
@@ -97,7 +97,7 @@ def _unrefuted(finding: Finding, search: Search, gap: Gap | None) -> Finding:
         return replace(finding, reason=_NO_POINTS)
     gradient, program = finding.gradient, search.comparison.program
     warnings = _warnings(search, gradient) + _float32_warnings(search, gradient)
-    is_at_kink = Kind.AT_KINK in search.found[gradient]
+    is_at_kink = MismatchKind.AT_KINK in search.found[gradient]
     if gap is None and not is_at_kink:
         if program.admitted != S.One and find_gap(program, gradient, with_any_labels=True):
             warnings.append(f"proved for labels that are valid: {to_text(program.admitted)}")
@@ -145,7 +145,7 @@ def _float32_warnings(search: Search, gradient: str) -> list[str]:
     return [
         _warning(title, search.comparison.space, failures[kind], digits=7)
         for kind, title in _FLOAT32_WARNINGS.items()
-        if kind in failures and not (kind is Kind.SINGULAR and kind in search.found[gradient])
+        if kind in failures and not (kind is MismatchKind.SINGULAR and kind in search.found[gradient])
     ]
 
 

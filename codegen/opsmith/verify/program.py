@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 
 from sympy import Expr, Integer, S, Symbol
 
-from opsmith.dtypes import ELEMENT_TYPES
+from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES, ElementType
 from opsmith.ir import signs
 from opsmith.ir.expr import (
     AxisNode,
@@ -28,6 +28,8 @@ from opsmith.verify.budget import spend
 DERIVED = "derived."
 FORMULA = "formula."
 COMPARISONS = (Less, LessEqual, Equal)
+NOT_REAL = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
+_KINDS = {"float": "real", "signed": "integer", "unsigned": "integer", "bool": "bool"}
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,20 @@ class Program:
             definitions[tensor.name] = _stored(definitions[tensor.name], tensor)
         return cls(variant, definitions)
 
-    def dtype(self, name: str) -> str:
-        return str(self.params[name].type if name in self.params else self.variant.tensors[name].dtype)
+    def element_type(self, name: str) -> ElementType:
+        """A tensor of the call's type counts as float64."""
+        if name in self.params:
+            return PARAM_TYPES[self.params[name].type]
+        return ELEMENT_TYPES[self.variant.tensors[name].dtype or "float64"]
+
+    def kind(self, name: str) -> str:
+        """`real`, `integer` or `bool`."""
+        return _KINDS[self.element_type(name).kind]
 
     def integer_range(self, name: str) -> range | None:
         """The values of a param or a tensor of an integer type."""
-        row = ELEMENT_TYPES.get(self.dtype(name))
-        return range(row.limits[0], row.limits[1] + 1) if row and row.kind not in ("float", "bool") else None
+        row = self.element_type(name)
+        return range(row.limits[0], row.limits[1] + 1) if self.kind(name) == "integer" else None
 
     @cached_property
     def outputs(self) -> tuple[Expr, ...]:

@@ -12,13 +12,11 @@ from itertools import pairwise
 
 from sympy import Expr
 
-from opsmith.ir.expr import Both, Condition, Either, Negation, Select
 from opsmith.verify.numeric.arithmetic import OutOfRange, Real, sign
 from opsmith.verify.numeric.comparison import Comparison
-from opsmith.verify.numeric.evaluate import BRANCHES
+from opsmith.verify.numeric.evaluate import watched
 from opsmith.verify.numeric.points import LONGEST_INDEXED, Point
-from opsmith.verify.numeric.roots import Line, round_number_between
-from opsmith.verify.program import domain_of
+from opsmith.verify.numeric.roots import RootFinder, round_number_between
 
 MAX_CONSTANTS = 8
 EPSILON = Fraction(1, 10**24)
@@ -39,16 +37,9 @@ class Boundaries:
 
     def __init__(self, comparison: Comparison, roots: Sequence[Expr]) -> None:
         self._comparison, self._space, program = comparison, comparison.space, comparison.program
-        nodes = list(program.nodes(roots))
-        self._branches = [node for node in nodes if isinstance(node, BRANCHES)]
-        flags = [node.args[0] for node in nodes if isinstance(node, Select)]
-        flags += [flag for node in nodes if isinstance(node, (Both, Either, Negation)) for flag in node.args]
-        self._branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, Condition))
-        watched = dict.fromkeys(
-            [*self._branches, *(operand for operand, _ in filter(None, map(domain_of, nodes)))]
-        )
-        self._depends = {node: program.variables(node) for node in watched}
-        constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(watched) if n.is_Rational}
+        self._branches, operands = watched(list(program.nodes(roots)))
+        self._depends = {node: program.variables(node) for node in (*self._branches, *operands)}
+        constants = {abs(Fraction(n.p, n.q)) for n in program.nodes(self._depends) if n.is_Rational}
         self._constants = sorted(constants, key=lambda c: (-c.numerator * c.denominator, c))[:MAX_CONSTANTS]
         self._signs_seen: dict[Expr, set[int | None]] = {node: set() for node in self._branches}
 
@@ -72,7 +63,7 @@ class Boundaries:
                         yield point
                     if (combination := pattern[: len(self._branches)]) not in combinations:
                         combinations.add(combination)
-                        (queue.appendleft if self._is_news(combination) else queue.append)(point)
+                        (queue.appendleft if self._is_new(combination) else queue.append)(point)
 
     def stops(self, point: Point, coordinate: Coordinate, is_thorough: bool = False) -> list[Fraction]:
         """A value in each stretch between the boundaries on a line, then each boundary and its two sides."""
@@ -94,7 +85,7 @@ class Boundaries:
             return heights and [height for ends in heights for height in ends]
 
         grid = self._grid(coordinate, is_thorough) if nodes else []
-        return Line(curves, self._comparison.bits, is_integer=self._is_integer(coordinate)).roots(grid)
+        return RootFinder(curves, self._comparison.bits, is_integer=self._is_integer(coordinate)).roots(grid)
 
     def moved(self, point: Point, coordinate: Coordinate, t: Fraction) -> Point | None:
         name = coordinate.name
@@ -104,15 +95,15 @@ class Boundaries:
         return self._space.changed(point, name, (t, *((t,) * len(rest) if coordinate.is_whole else rest)))
 
     def _coordinates(self, point: Point, is_thorough: bool) -> Iterator[Coordinate]:
-        watched = frozenset().union(*self._depends.values())
+        deciding = frozenset().union(*self._depends.values())
         for name in (*self._space.names, *self._space.free_axes):
-            if is_thorough or name in watched:
+            if is_thorough or name in deciding:
                 yield Coordinate(name)
                 if len(point.values.get(name, ())) > 1:
                     yield Coordinate(name, is_whole=True)
 
     def _is_integer(self, coordinate: Coordinate) -> bool:
-        return coordinate.name in self._space.free_axes or self._space.kind(coordinate.name) != "real"
+        return coordinate.name in self._space.free_axes or self._space.program.kind(coordinate.name) != "real"
 
     def _grid(self, coordinate: Coordinate, is_thorough: bool) -> list[Fraction]:
         name, values = coordinate.name, [*_GRID, *self._constants, *(_WIDE_GRID if is_thorough else ())]
@@ -141,10 +132,10 @@ class Boundaries:
         heights = self._heights(point, list(self._depends))
         return None if heights is None else tuple((sign(first), sign(last)) for first, last in heights)
 
-    def _is_news(self, combination: Sequence[tuple[int | None, int | None]]) -> bool:
+    def _is_new(self, combination: Sequence[tuple[int | None, int | None]]) -> bool:
         """Whether some branch goes a way that it has not gone before."""
-        is_news = False
+        is_new = False
         for seen, sides in zip(self._signs_seen.values(), combination, strict=True):
-            is_news |= not seen.issuperset(sides)
+            is_new |= not seen.issuperset(sides)
             seen.update(sides)
-        return is_news
+        return is_new

@@ -27,7 +27,7 @@ MAX_BITS = 6000
 STABLE_BITS = 20
 
 
-class Kind(Enum):
+class MismatchKind(Enum):
     DIFFERS = auto()
     UNDEFINED = auto()  # No value here, nor close by.
     AT_KINK = auto()  # Differs where the forward changes its branch.
@@ -36,7 +36,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Mismatch:
-    kind: Kind
+    kind: MismatchKind
     gradient: str
     point: Point
     index: Mapping[str, int]
@@ -45,7 +45,7 @@ class Mismatch:
 
     @property
     def refutes(self) -> bool:
-        return self.kind in (Kind.DIFFERS, Kind.UNDEFINED)
+        return self.kind in (MismatchKind.DIFFERS, MismatchKind.UNDEFINED)
 
     @property
     def error(self) -> Real:
@@ -133,12 +133,13 @@ class Comparison:
         values = [at.tensor(gradient, self.prefix)[element] for at in (fine, finer)]
         weights = fine.point.weights(self.space.scope[gradient])
         way = {self._inputs[gradient]: [Fraction(i == element, n) for i, n in enumerate(weights)]}
+        kind = MismatchKind.AT_KINK
         if self._kinks.is_smooth(Slope(fine, way)):
-            kind, slopes = Kind.DIFFERS, [Slope(at, way).two_sided() or NAN for at in (fine, finer)]
+            kind, slopes = MismatchKind.DIFFERS, [Slope(at, way).two_sided() or NAN for at in (fine, finer)]
         elif self._kinks.may_be_guarded(Slope(fine, way)):
-            kind, slopes = Kind.AT_KINK, [at.tensor(gradient, DERIVED)[element] for at in (fine, finer)]
+            slopes = [at.tensor(gradient, DERIVED)[element] for at in (fine, finer)]
         else:
-            kind, slopes = Kind.AT_KINK, [Slope(at, way).selected() for at in (fine, finer)]
+            slopes = [Slope(at, way).selected() for at in (fine, finer)]
         noise = math.subtract(*slopes)
         if not is_finite(noise) or all(is_larger(noise, x, -STABLE_BITS) for x in (slopes[1], ONE)):
             return None
@@ -152,7 +153,7 @@ class Comparison:
                 or is_finite(nearby.tensor(gradient, self.prefix)[element])
                 or self._defeats_chain_rule(fine, gradient, element)
             )
-            kind = Kind.SINGULAR if is_null_set else Kind.UNDEFINED
+            kind = MismatchKind.SINGULAR if is_null_set else MismatchKind.UNDEFINED
             return Mismatch(kind, gradient, fine.point, index, right, NAN)
         first, second = (math.subtract(value, slope) for value, slope in zip(values, slopes, strict=True))
         if not is_larger(second, math.subtract(first, second), STABLE_BITS):

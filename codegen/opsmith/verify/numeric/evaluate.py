@@ -1,12 +1,13 @@
 """Evaluates a program's expressions at a point."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import sympy
+from mpmath.libmp import mpf_neg
 from sympy import Expr, Symbol
 
 from opsmith.ir import expr as nodes
@@ -15,7 +16,7 @@ from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
 from opsmith.verify.numeric.arithmetic import INFINITY, NAN, ONE, ZERO, Arithmetic, Real, is_finite, sign
 from opsmith.verify.numeric.points import Point, Shape, positions
-from opsmith.verify.program import COMPARISONS, Program
+from opsmith.verify.program import COMPARISONS, NOT_REAL, Program, domain_of
 
 STEPS_PER_NODE = 3
 # The nodes whose `margin` decides which way they go.
@@ -23,6 +24,18 @@ BRANCHES: Any = (*COMPARISONS, *fn.KINKED, forms.MaxOver)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
 _OPERATORS = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Pow: "power"}
 _METHODS = _OPERATORS | {node: function.spellings[0] for node, function in fn.FUNCTIONS.items()}
+_CONSTANTS: dict[Expr, Callable[[Arithmetic], Real]] = {
+    sympy.pi: Arithmetic.pi,
+    sympy.E: lambda math: math.exp(ONE),
+    sympy.oo: lambda _: INFINITY,
+    -sympy.oo: lambda _: mpf_neg(INFINITY),
+}
+# A kinked function's values where its margin is positive and where it is negative.
+_PIECES: dict[type, Callable[..., Any]] = {
+    fn.Magnitude: lambda x: (x, elementwise(mpf_neg, x)),
+    fn.Maximum: lambda a, b: (a, b),
+    fn.Minimum: lambda a, b: (b, a),
+}
 _CONNECTIVES: dict[type, Callable[..., Real]] = {
     nodes.Both: lambda *sides: _truth(ZERO not in sides),
     nodes.Either: lambda *sides: _truth(set(sides) != {ZERO}),
@@ -53,6 +66,15 @@ def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
     columns = [array.spread(shape) for array in arrays]
     spend(STEPS_PER_NODE + len(columns[0]))
     return Array(shape, list(map(function, *columns)))
+
+
+def watched(expressions: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+    """The nodes that pick a branch, and the operands whose sign decides whether a node has a value."""
+    flags = [node.args[0] for node in expressions if isinstance(node, nodes.Select)]
+    flags += [flag for node in expressions if node.func in _CONNECTIVES for flag in node.args]
+    branches = [node for node in expressions if isinstance(node, BRANCHES)]
+    branches += dict.fromkeys(flag for flag in flags if not isinstance(flag, nodes.Condition))
+    return branches, [operand for operand, _ in filter(None, map(domain_of, expressions))]
 
 
 class Evaluation:
@@ -117,8 +139,10 @@ class Evaluation:
         math = self.arithmetic
         if expr.is_Symbol:
             return self._name(expr)
+        if expr.is_Rational:
+            return Array((), [math.number(Fraction(expr.p, expr.q))])
         if expr.is_Atom:
-            return Array((), [self._constant(expr)])
+            return Array((), [NAN if expr in NOT_REAL else _CONSTANTS[expr](math)])
         if isinstance(expr, nodes.AxisNode):
             return self._across_axes(expr)
         if isinstance(expr, nodes.Condition) and self._decider is not self:
@@ -131,20 +155,9 @@ class Evaluation:
         if isinstance(expr, nodes.Select):
             condition = self._decider.value(expr.args[0])
             return elementwise(lambda c, yes, no: no if c == ZERO else yes, condition, *operands[1:])
-        if isinstance(expr, fn.Magnitude):
-            return elementwise(self._signed, self._decider.margin(expr), *operands)
-        if isinstance(expr, (fn.Maximum, fn.Minimum)):
-            operands = operands if isinstance(expr, fn.Maximum) else operands[::-1]
-            return elementwise(self._chosen, self._decider.margin(expr), *operands)
+        if isinstance(expr, fn.KINKED):
+            return elementwise(self._chosen, self._decider.margin(expr), *_PIECES[expr.func](*operands))
         return elementwise(_CONNECTIVES.get(expr.func) or getattr(math, _METHODS[expr.func]), *operands)
-
-    def _constant(self, expr: Expr) -> Real:
-        math = self.arithmetic
-        if expr.is_Rational:
-            return math.number(Fraction(expr.p, expr.q))
-        if expr in (sympy.oo, -sympy.oo):
-            return math.multiply(INFINITY, math.number(1 if expr > 0 else -1))
-        return math.pi() if expr is sympy.pi else math.exp(ONE) if expr is sympy.E else NAN
 
     def _name(self, symbol: Expr) -> Array:
         name, number = symbol.name, self.arithmetic.number
@@ -157,10 +170,6 @@ class Evaluation:
         values = point.values.get(name) or [*point.starts[name][:-1], point.sizes[name] - 1]
         spend(len(values))
         return Array(point.shape(self.program.variant.scope[name]), [number(value) for value in values])
-
-    def _signed(self, margin: Real, x: Real) -> Real:
-        side = sign(margin)
-        return NAN if side is None else self.arithmetic.multiply(self.arithmetic.number(side), x)
 
     def _chosen(self, margin: Real, if_above: Real, if_below: Real) -> Real:
         side = sign(margin)

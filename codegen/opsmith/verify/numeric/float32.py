@@ -9,7 +9,7 @@ from sympy import Symbol
 
 from opsmith.verify.numeric import arithmetic as real
 from opsmith.verify.numeric.arithmetic import ZERO, Float32, OutOfRange, Real, is_finite, is_larger, magnitude
-from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
+from opsmith.verify.numeric.comparison import Comparison, Mismatch, MismatchKind
 from opsmith.verify.numeric.evaluate import Evaluation, elementwise
 from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED, FORMULA
@@ -28,9 +28,9 @@ WORSE_THAN_DERIVED_BITS = 7
 RANGE_BITS = 100
 
 
-def float32_failures(comparison: Comparison, start: Point, gradient: str) -> dict[Kind, Mismatch]:
+def float32_failures(comparison: Comparison, start: Point, gradient: str) -> dict[MismatchKind, Mismatch]:
     """The first probe that gives no number (`SINGULAR`), and the first that loses its digits (`DIFFERS`)."""
-    found: dict[Kind, Mismatch] = {}
+    found: dict[MismatchKind, Mismatch] = {}
     for point in _probes(comparison, start):
         with suppress(OutOfRange):
             if mismatch := _failure(comparison, point, gradient):
@@ -81,7 +81,7 @@ def _failure(comparison: Comparison, point: Point, gradient: str) -> Mismatch | 
             and all(is_larger(error, x, WORSE_THAN_DERIVED_BITS) for x in derived_errors)
         )
         if is_lost or not is_finite(error):
-            kind = Kind.DIFFERS if is_finite(error) else Kind.SINGULAR
+            kind = MismatchKind.DIFFERS if is_finite(error) else MismatchKind.SINGULAR
             index = point.index(variant.scope[gradient], element)
             return Mismatch(kind, gradient, point, index, right[element], found[element])
     return None

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 
 from sympy import Expr, Symbol
 
 from opsmith.ir.forms import Reduce
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real
-from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
+from opsmith.verify.numeric.evaluate import Array, Evaluation, watched
 from opsmith.verify.numeric.points import Point, Space, positions
-from opsmith.verify.numeric.roots import Line
-from opsmith.verify.program import domain_of
+from opsmith.verify.numeric.roots import RootFinder
 
 MAX_CUTS = 8
 # Where in a run its index is put to see that nothing changes along it, as a share of its length.
@@ -21,10 +21,8 @@ _PROBES = (Fraction(0), Fraction(1), Fraction(1, 2), Fraction(1, 7))
 class LongAxes:
     def __init__(self, space: Space, bits: int) -> None:
         self._space, self._program, self._bits = space, space.program, bits
-        nodes = self._program.all_nodes
-        self._sums = [node for node in nodes if isinstance(node, Reduce)]
-        self._watched = [node for node in nodes if isinstance(node, BRANCHES)]
-        self._watched += [operand for operand, _ in filter(None, map(domain_of, nodes))]
+        self._sums = [node for node in self._program.all_nodes if isinstance(node, Reduce)]
+        self._watched = list(chain(*watched(self._program.all_nodes)))
 
     def in_runs(self, point: Point) -> Point | None:
         """The same tensors, with an element for each run. None if a reduction's terms differ within one."""
@@ -48,7 +46,7 @@ class LongAxes:
     def _starts(self, point: Point, axis: str) -> tuple[int, ...]:
         """A run ends wherever a branch changes, and a boundary or a pole has a run to itself."""
         stored, last = range(point.lengths[axis]), point.sizes[axis] - 1
-        line = Line(partial(self._heights, point, axis), self._bits, is_integer=True)
+        line = RootFinder(partial(self._heights, point, axis), self._bits, is_integer=True)
         roots = line.roots(map(Fraction, {stored[-1], last // 2, last}))[:MAX_CUTS]
         cuts = {int(root) + step for root in roots for step in (0, 1)}
         return tuple(sorted({*stored, last, *(cut for cut in cuts if 0 <= cut < last)}))

@@ -86,7 +86,7 @@ class Space:
         self.free_axes = [loop for loop in program.variant.loops if loop not in program.tied_sizes]
         self.size_params = {s.name for size in program.tied_sizes.values() for s in size.free_symbols}
         self.size_params &= {*self.params}
-        self.reals = [name for name in self.names if self.kind(name) == "real"]
+        self.reals = [name for name in self.names if self.program.kind(name) == "real"]
 
     @cached_property
     def indexed(self) -> set[str]:
@@ -101,11 +101,6 @@ class Space:
         reduced = {axis for node in forward if isinstance(node, Reduce) for axis in node.axes}
         return [axis for axis in reversed(self.free_axes) if axis in reduced]
 
-    def kind(self, name: str) -> str:
-        """`real`, `integer` or `bool`."""
-        is_bool = self.program.dtype(name) == "bool"
-        return "bool" if is_bool else "integer" if self.program.integer_range(name) else "real"
-
     def is_laid_out_in_full(self, name: str) -> bool:
         """Whether this axis, or one whose size this param gives, stores all of its elements if it can."""
         tied = [axis for axis, size in self.program.tied_sizes.items() if size.has(Symbol(name))]
@@ -116,7 +111,7 @@ class Space:
         if (assume and value < 0) or (assume == "positive" and value == 0):
             return False
         whole = self.program.integer_range(name) or range(2)
-        return self.kind(name) == "real" or (value.denominator == 1 and value.numerator in whole)
+        return self.program.kind(name) == "real" or (value.denominator == 1 and value.numerator in whole)
 
     def changed(self, point: Point, name: str, values: tuple[Fraction, ...]) -> Point | None:
         if not all(self.admits(name, value) for value in set(values)):
@@ -133,7 +128,7 @@ class Space:
         for name in self.program.tensors:
             old_shape, new_shape = point.shape(self.scope[name]), empty.shape(self.scope[name])
             old = dict(zip(positions(old_shape), point.values[name], strict=True))
-            step = Fraction(1, 8) if self.kind(name) == "real" else 0
+            step = Fraction(1, 8) if self.program.kind(name) == "real" else 0
             moved = []
             for index in positions(new_shape):
                 wanted = [i + skip.get(axis, 0) for i, (axis, _) in zip(index, new_shape, strict=True)]
@@ -205,14 +200,14 @@ class Space:
         if name in self.program.labels:
             return Fraction(generator.randrange(point.sizes[self.program.labels[name]]))
         if whole := self.program.integer_range(name):
-            return Fraction(min(generator.randint(low, high), whole[-1]))
-        if self.kind(name) == "bool":
+            return Fraction(min(max(generator.randint(low, high), whole[0]), whole[-1]))
+        if self.program.kind(name) == "bool":
             return Fraction(generator.random() < 0.65)
         # The denominator is a prime, so that no round constant of a formula is hit by chance.
         return low + (high - low) * Fraction(generator.randrange(1, 1009), 1009)
 
     def _param(self, generator: random.Random, name: str, count: int) -> Fraction:
-        param, kind = self.program.params[name], self.kind(name)
+        param, kind = self.program.params[name], self.program.kind(name)
         if count % 7 == 6 and param.default is not None and name not in self.size_params:
             return Fraction(str(float(param.default))) if kind == "real" else Fraction(param.default)
         if kind == "bool":

@@ -19,7 +19,7 @@ MAX_DENOMINATOR = 10**18
 STEPS_PER_POINT = 20
 
 
-class Line:
+class RootFinder:
     def __init__(self, curves: Curves, bits: int, *, is_integer: bool) -> None:
         self._curves = curves
         self._math = Arithmetic(bits)

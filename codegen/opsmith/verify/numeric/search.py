@@ -10,7 +10,7 @@ from sympy import Symbol
 
 from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.numeric.boundaries import Boundaries
-from opsmith.verify.numeric.comparison import Comparison, Kind, Mismatch
+from opsmith.verify.numeric.comparison import Comparison, Mismatch, MismatchKind
 from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED
 
@@ -30,7 +30,7 @@ class Search:
 
     def __init__(self, comparison: Comparison, gradients: Sequence[str]) -> None:
         self.comparison = comparison
-        self.found: dict[str, dict[Kind, Mismatch]] = {gradient: {} for gradient in gradients}
+        self.found: dict[str, dict[MismatchKind, Mismatch]] = {gradient: {} for gradient in gradients}
         self.tried = 0
         self._draws = comparison.space.random_points(seed=1)
 

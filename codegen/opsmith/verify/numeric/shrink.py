@@ -12,7 +12,7 @@ from opsmith.verify.numeric.points import Point
 SHRINK_STEPS = 200_000
 VISIBLE_BITS = -10
 MAX_DIGITS = 40
-_FAVOURITES = tuple(map(Fraction, ("1", "2", "-1", "0", "-2", "3", "1/2", "-1/2")))
+_SIMPLEST = tuple(map(Fraction, ("1", "2", "-1", "0", "-2", "3", "1/2", "-1/2")))
 
 
 def shrink(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
@@ -50,7 +50,7 @@ class _Shrinker:
         for name in self._space.names:
             count = len(self.best.point.values[name])
             if count > 1 and len(set(self.best.point.values[name])) > 1:
-                uniform = (self._space.changed(self.best.point, name, (v,) * count) for v in _FAVOURITES[:4])
+                uniform = (self._space.changed(self.best.point, name, (v,) * count) for v in _SIMPLEST[:4])
                 if any(map(self._accept, uniform)):
                     continue
             if count > 2 and len(set(self.best.point.values[name])) == 1:
@@ -87,7 +87,7 @@ def _rounder(value: Fraction) -> Iterator[Fraction]:
     exponent = len(str(abs(value.numerator))) - len(str(value.denominator))
     units = [Fraction(10) ** (exponent - digits) for digits in range(MAX_DIGITS)]
     nearby = ((value // unit + up) * unit for unit in units for up in (0, 1))
-    for candidate in (*_FAVOURITES, *nearby):
+    for candidate in (*_SIMPLEST, *nearby):
         if candidate == value:
             return
         if candidate not in seen:

@@ -10,7 +10,7 @@ import sympy
 
 from opsmith.ir import functions as fn
 from opsmith.ir.signs import NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
-from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, is_almost_never_zero
+from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, explore, is_almost_never_zero
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Monomial, Poly, Rational, common_divisor
 from opsmith.verify.symbolic.zero import canonical
 
@@ -159,9 +159,21 @@ def _unit_angle(case: Case, monomial: Monomial, factor: Rational) -> tuple[Rotat
 
 def _require_nonzero(case: Case, factor: Poly) -> None:
     """A divisor that is zero for more than a set of measure zero, such as `Size - 1`, gets a case for it."""
-    # The number of elements that equal their maximum is never zero.
-    if not is_almost_never_zero(factor) and not factor.contains(Kind.MAX) and case.holds(factor, ZERO):
+    if not is_almost_never_zero(factor) and not _each_is_nonzero(case, factor) and case.holds(factor, ZERO):
         raise Undefined
+
+
+def _each_is_nonzero(case: Case, poly: Poly) -> bool:
+    """Whether it is almost never zero with any element in the place of their maximum."""
+    largest = next((atom for atom in poly.atoms if atom.kind is Kind.MAX), None)
+    if largest is None or poly.axes & largest.bound or not poly.by_power(largest).keys() <= {0, 1}:
+        return False
+    each = Poly.total(factor * largest.argument ** int(n) for n, factor in poly.by_power(largest).items())
+    try:
+        found = explore(case.without(largest.bound), lambda inner: inner.rewrite(each))
+        return all(inner.is_null_set or is_almost_never_zero(value) for inner, value in found)
+    except Undefined:
+        return False
 
 
 def _raised(case: Case, factor: Poly, exponent: Rational) -> Poly:

@@ -1,5 +1,6 @@
 """Gives an expression's value in a case, as a polynomial."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import product
@@ -11,7 +12,7 @@ from opsmith.ir import expr as nodes
 from opsmith.ir import forms, signs
 from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
-from opsmith.verify.program import Program, domain_of
+from opsmith.verify.program import NOT_REAL, Program, domain_of
 from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.case import Case, MaybeUndefined, Undefined, Unsupported
 from opsmith.verify.symbolic.compare import has_sign
@@ -91,7 +92,7 @@ class Translator:
             return Poly.number(dict(self.sides)[name])
         if name in program.variant.loops:
             return case.rewrite(Poly.atom(case.atoms.indices[name]))
-        is_bool, whole = program.dtype(name) == "bool", program.integer_range(name)
+        is_bool, whole = program.kind(name) == "bool", program.integer_range(name)
         value = self._variable(
             case,
             symbol,
@@ -139,6 +140,8 @@ class Translator:
         if exponent.is_Integer and exponent > 0:
             return _finite(self.value(case, base)) ** int(exponent)
         value, power = self._signed(case, base), self._signed(case, exponent)
+        if any(atom.kind is Kind.INDICATOR and atom.argument.contains(Kind.MAX) for atom in value.deep_atoms):
+            self._learn_ties(case, base)
         if power.is_number:
             return functions.power(case, value, power.constant)
         if not power.is_integer and case.holds(value, signs.NEGATIVE):
@@ -150,6 +153,14 @@ class Translator:
             elif not case.excludes(case) and whole not in case.values:
                 raise MaybeUndefined
         return functions.real_power(case, value, power)
+
+    def _learn_ties(self, case: Case, expr: Expr) -> None:
+        """At least one element equals each maximum that the expression reads."""
+        for node in self.program.nodes([expr]):
+            if isinstance(node, forms.MaxOver):
+                count = forms.SumOver.of(nodes.Equal(node.body, node), frozenset(node.axes))
+                with suppress(Undefined, MaybeUndefined):
+                    case.bounds.learn(self.value(case, count), signs.POSITIVE)
 
     def _condition(self, case: Case, expr: Expr) -> bool:
         if type(expr) in _WANTED:
@@ -247,7 +258,7 @@ def _constant(case: Case, expr: Expr) -> Poly:
         return functions.exp(case, ONE)
     if expr in (sympy.oo, -sympy.oo):
         return Poly.atom(case.atoms.make(Kind.INFINITY)).scaled(1 if expr > 0 else -1)
-    raise Undefined
+    raise Undefined if expr in NOT_REAL else Unsupported(f"there is no rule for {expr}")
 
 
 def _infinite_sign(value: Poly) -> int:
