@@ -43,7 +43,8 @@ def kinks_of(derivation: Derivation) -> Iterator[Kink]:
 def _boundaries(expr: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
     """The pairs whose order picks a branch, with the one that takes a gradient first."""
     for part in nodes_of(expr):
-        part = graph.definition(part) if part.is_Symbol and graph.is_condition(part) else part
+        if part.is_Symbol and graph.is_condition(part):
+            part = graph.definitions.get(part.name, part)
         if part.func in (Less, LessEqual, *KINKED):
             left, right = sorted((*part.args, S.Zero)[:2], key=lambda side: not graph.is_active(side))
             if graph.is_active(left):
