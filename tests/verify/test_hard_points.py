@@ -12,7 +12,7 @@ from opsmith.verify import kernel_backward, verify_variant
 from opsmith.verify.program import Program
 from opsmith.verify.symbolic.prover import find_gap
 from support.processes import OPSMITH, run
-from support.small_specs import documented_text, variant_of
+from support.small_specs import documented_text, spec_text, variant_of
 
 XLOGY = "y = Piecewise((0, x == 0), (x*log(z), True))"
 SILU = "y = x*sigmoid(x)", "dx = dy*(y + y/x*(1 - y))"
@@ -135,3 +135,8 @@ def test_formulas_that_fold_alike_are_each_checked_before_use():
         backward("dx = 2*dy*x*x/x")
     with pytest.raises(SpecError, match="`wrong`"):
         backward("dx = 2*dy*sqrt(x)**2")
+
+
+def test_a_huge_term_does_not_hide_the_slope_of_a_small_one():
+    (variant,) = parse_spec(spec_text("y = x + v**Size(col)")).variants
+    assert [finding.verdict for finding in verify_variant(variant)] == ["agrees", "agrees"]

@@ -87,7 +87,8 @@ class Comparison:
         if not self._is_suspect(rough, gradient):
             return None
         math = rough.arithmetic
-        bits = 2 * self.bits + (3 * math.reach if math.has_cancelled else 0)
+        # A difference quotient cancels too, and takes a small term's slope with it.
+        bits = 2 * self.bits + (3 * math.reach if math.has_cancelled or self.prefix == DERIVED else 0)
         if bits > MAX_BITS:
             return None
         fine = self.evaluation(rough.point, bits)
