@@ -28,6 +28,8 @@ XLOGY = "y = Piecewise((0, x == 0), (x*log(t), True))"
         ("y = Piecewise((0, x == 0), (x**(t - 1), True))", 0, 1),
         ("y = Piecewise((0, x == 0), (x**t, True))", 0, 0),
         ("u = x**(t - 1); y = Piecewise((1, u == 0), (expm1(u)/u, True))", 0, 0.5),
+        ("y = Piecewise((0, x*x - x == 0), (x*(x - 1), True))", 1, 1),
+        ("y = Piecewise((0, x + x**3 == 0), (x, True))", 0, 1),
         ("y = sign(x)*log1p(Abs(x))", 0, 1),
         ("y = Piecewise((5, x == 0), (x*t, True))", 0, 0),
         ("y = Piecewise((0, x == 0), (Abs(x)*t, True))", 0, 0),

@@ -2,7 +2,10 @@
 
 import re
 
+from opsmith.derive import derive
 from opsmith.spec import parse_spec
+from opsmith.verify.program import Program
+from opsmith.verify.symbolic.prover import find_gap
 
 INPUTS = {
     "x": "[row, col]",
@@ -51,3 +54,8 @@ def documented_text(forward, formula, extra=""):
 
 def variant_of(forward, formula):
     return parse_spec(documented_text(forward, formula)).variants[0]
+
+
+def gap_in(variant):
+    """What the prover says of the formula for `dx` without the search: None if it is proved."""
+    return find_gap(Program.of(variant, derive(variant).backward, variant.documented[0].statements), "dx")

@@ -5,14 +5,11 @@ import time
 
 import pytest
 
-from opsmith.derive import derive
 from opsmith.errors import SpecError, SpecWarning
 from opsmith.spec import parse_spec
 from opsmith.verify import kernel_backward, verify_variant
-from opsmith.verify.program import Program
-from opsmith.verify.symbolic.prover import find_gap
 from support.processes import OPSMITH, run
-from support.small_specs import documented_text, spec_text, variant_of
+from support.small_specs import documented_text, gap_in, spec_text, variant_of
 
 XLOGY = "y = Piecewise((0, x == 0), (x*log(z), True))"
 SILU = "y = x*sigmoid(x)", "dx = dy*(y + y/x*(1 - y))"
@@ -107,9 +104,14 @@ def test_no_counterexample_lies_at_a_kink_or_outside_the_domain(forward, formula
     ],
 )
 def test_prover_alone_tells_whether_a_divisor_is_almost_never_zero(divisor, is_proved):
-    variant = variant_of("y = x", f"m = {divisor}; dx = dy*m/m")
-    program = Program.of(variant, derive(variant).backward, variant.documented[0].statements)
-    assert (find_gap(program, "dx") is None) == is_proved
+    assert (gap_in(variant_of("y = x", f"m = {divisor}; dx = dy*m/m")) is None) == is_proved
+
+
+def test_prover_alone_compares_values_where_a_negative_base_has_an_integer_exponent():
+    variant = variant_of(
+        "r = Sum(x**a, col)", "dx = Piecewise((0, (a == 0) | (x < -1)), (dr*a*x**(a - 1), True))"
+    )
+    assert gap_in(variant)
 
 
 def test_verdict_does_not_depend_on_the_clock(monkeypatch):

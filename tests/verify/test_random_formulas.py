@@ -10,13 +10,10 @@ from contextlib import suppress
 
 import pytest
 
-from opsmith.derive import derive
 from opsmith.errors import SpecError
 from opsmith.verify import counterexample, verify_variant
-from opsmith.verify.program import Program
-from opsmith.verify.symbolic.prover import find_gap
 from support.random_formulas import LANDMARKS, RandomFormula
-from support.small_specs import variant_of
+from support.small_specs import gap_in, variant_of
 from support.text_oracle import AXES, Oracle, Point, TooLarge
 
 SEEDS = range(*map(int, os.environ.get("FORMULA_SEEDS", "0:40").split(":")))
@@ -88,8 +85,7 @@ def outcome(seed):
                 assert not is_contradicted, f"{subject}\nis proved, but fails at {index} of {point.values}"
     if finding.verdict == "wrong":
         # The search overrules the prover, and would hide its faults.
-        program = Program.of(variant, derive(variant).backward, variant.documented[0].statements)
-        assert find_gap(program, "dx"), f"{subject}\nis proved without the search, but {finding.details()}"
+        assert gap_in(variant), f"{subject}\nis proved without the search, but {finding.details()}"
         place = point_of(finding.counterexample, oracle)
         try:
             slope = oracle.fault(*place)

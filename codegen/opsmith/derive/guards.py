@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sympy import Expr, S, sign
+from sympy import Expr, S, factor_list, sign
 
 from opsmith.derive.graph import Graph
-from opsmith.derive.one_sided import STEP, TESTS, lacking_slope, on_side
+from opsmith.derive.one_sided import HIGHEST_ORDER, STEP, TESTS, lacking_slope, on_side, plain
 from opsmith.derive.signs import signs_of
 from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ungroup, with_operands
-from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Less, group, operands_of
+from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Group, Less, group, operands_of
 from opsmith.ir.folding import margin_of
 from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.ir.functions import FUNCTIONS, KINKED, Magnitude
@@ -89,6 +89,9 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
     opened = _opened(margin, graph)
     if depth and opened != margin and (earlier := _boundaries(flat_sum(opened), test, graph, depth - 1)):
         return earlier
+    is_polynomial = len(margin.free_symbols) == 1 and all(map(_is_low_power, nodes_of(margin)))
+    if is_polynomial and (factors := [f for f, _ in factor_list(plain(margin))[1]])[1:]:
+        return [b for part in factors for b in _boundaries(part, Equal(part, 0), graph, depth)]
     terms = [term.as_coeff_Mul() for term in (margin.args if margin.is_Add else [margin])]
     for factor, variable in sorted(terms if is_signed else [], key=lambda t: (node_count(t[1]), str(t[1]))):
         if variable.is_Mul:
@@ -109,6 +112,12 @@ def _boundaries(margin: Expr, test: Expr, graph: Graph, depth: int = NAMES_LOOKE
     return []
 
 
+def _is_low_power(node: Expr) -> bool:
+    if node.is_Pow:
+        return node.base.is_Symbol and node.exp in range(2, HIGHEST_ORDER)
+    return bool(node.is_Add or node.is_Mul or node.is_Symbol or node.is_Rational or isinstance(node, Group))
+
+
 def _roots(expr: Expr, value: Expr) -> list[Expr]:
     """The simple numbers for its first argument that give a function or a power this value."""
     if isinstance(expr, Magnitude) and value.is_positive:
@@ -117,7 +126,7 @@ def _roots(expr: Expr, value: Expr) -> list[Expr]:
         root = value ** (1 / expr.exp)
         return [] if not root.is_Rational else [root, -root] if expr.exp.is_even else [root]
     if expr.func in FUNCTIONS and (function := FUNCTIONS[expr.func]).is_increasing:
-        return [root for root in (S.Zero, S.One) if function.in_sympy(root) == value]
+        return [root for root in (S.Zero, S.One, S.Exp1) if function.in_sympy(root) == value]
     return []
 
 

@@ -45,7 +45,7 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
     try:
         if side and (truth := decided(expr, signs_of(gap, graph, given))) is not None:
             return truth
-        orders = enumerate(islice(_derivatives(_plain(gap)), HIGHEST_ORDER if side else 1))
+        orders = enumerate(islice(_derivatives(plain(gap)), HIGHEST_ORDER if side else 1))
         leading = next((side**order * value for order, value in orders if not is_zero(value, graph)), S.Zero)
     except _NoLimitError:
         leading = _UNKNOWN
@@ -114,7 +114,7 @@ def _solved(condition: Expr) -> dict[Expr, Expr]:
 
 def _slope_of_difference(side: Expr, on: Expr, graph: Graph) -> Expr:
     """The limit of (side - on) / STEP, by l'Hopital's rule."""
-    numerator, denominator = _plain(group(side) - group(on)).as_numer_denom()
+    numerator, denominator = plain(group(side) - group(on)).as_numer_denom()
     pairs = zip(_derivatives(numerator), _derivatives(denominator * STEP), strict=False)
     for top, bottom in islice(pairs, HIGHEST_ORDER + 1):
         if not is_zero(bottom, graph):
@@ -127,7 +127,7 @@ def _slope_of_difference(side: Expr, on: Expr, graph: Graph) -> Expr:
 def _derivatives(expr: Expr) -> Iterator[Expr]:
     """The value at 0, and then each derivative there."""
     while True:
-        yield _plain(_replaced(expr, {STEP: S.Zero}))
+        yield plain(_replaced(expr, {STEP: S.Zero}))
         if any(isinstance(part, Select) and part.has(STEP) for part in nodes_of(expr)):
             raise _NoLimitError
         expr = expr.diff(STEP)
@@ -144,14 +144,14 @@ def _replaced(expr: Expr, values: dict[Expr, Expr]) -> Expr:
     return result
 
 
-def _plain(expr: Expr) -> Expr:
+def plain(expr: Expr) -> Expr:
     """Without parentheses, so that SymPy's algebra sees through it."""
     expr = ungroup(expr)
     if expr in (S.Infinity, S.NegativeInfinity):
         raise _NoLimitError
     if not expr.args or isinstance(expr, node.AxisNode):
         return expr
-    return expr.func(*map(_plain, expr.args))
+    return expr.func(*map(plain, expr.args))
 
 
 def _regrouped(expr: Expr) -> Expr:

@@ -150,7 +150,7 @@ class Translator:
             if self.is_forward:
                 case.is_null_set = True
                 case.values[whole] = ONE
-            elif not case.excludes(case) and whole not in case.values:
+            elif not case.is_negligible() and whole not in case.values:
                 raise MaybeUndefined
         return functions.real_power(case, value, power)
 
