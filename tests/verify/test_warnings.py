@@ -24,6 +24,7 @@ def finding_on(forward, formula):
         ("y = expm1(x)**2", "dx = 2*dy*exp(x)*(exp(x) - 1)", "loses its digits"),
         (LAYER_NORM, NORM_GRADIENT("(Mean(x**2, col) - m**2 + eps)**-0.5"), "in fp32"),
         (ENTROPY, f"dx = dr*(exp(t) - {ONE_HOT})", "labels that are valid"),
+        ("y = w if w*x == 1 else log((w*x - 1)**2)", "dw = 2*Sum(dy*x/(w*x - 1), row)", "gives NaN"),
     ],
 )
 def test_proved_with_a_warning(forward, formula, words):

@@ -68,8 +68,13 @@ def _sums_cancel(case: Case, poly: Poly, axes: Axes, where_claimed: bool) -> boo
 
 def _vanishes(body: Poly, where_claimed: bool, case: Case) -> bool:
     try:
-        if is_zero(case, case.rewrite(body), where_claimed=where_claimed):
+        body = case.rewrite(body)
+        if is_zero(case, body, where_claimed=where_claimed):
             return True
+        # Rewriting misses a pole whose equation, such as w * x = 1, was not solved.
+        divisors = (atom for monomial in body.terms for atom, power in monomial if power < 0)
+        if any(case.signs(Poly.atom(atom)) == ZERO for atom in divisors):
+            raise Undefined
     except Undefined:
         if case.is_null_set:
             return True
