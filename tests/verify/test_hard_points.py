@@ -83,6 +83,7 @@ def test_formula_that_fails_at_one_integer_is_wrong(forward, formula, place):
         ("u = Max(x, a); y = Min(u, b)", "dx = dy*((x > a) + (x == a)/2)*((u < b) + (u == b)/2)"),
         ("y = x*byte", "dx = dy*Min(byte, 127)"),
         ("y = x*k", "dx = dy*k*(k < 2**31)"),
+        ("y = x*(col < 1e30)", "dx = dy*(Size(col) < 2**63)"),
         ("y = exp(3*log(x))", "dx = 3*dy*exp(2*log(x))"),
     ],
 )

@@ -28,6 +28,7 @@ from opsmith.verify.budget import spend
 DERIVED = "derived."
 FORMULA = "formula."
 COMPARISONS = (Less, LessEqual, Equal)
+SIZE_LIMIT = 2**63  # Sizes are int64.
 NOT_REAL = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
 _KINDS = {"float": "real", "signed": "integer", "unsigned": "integer", "bool": "bool"}
 

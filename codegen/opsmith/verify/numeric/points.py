@@ -12,7 +12,7 @@ from sympy import Symbol
 
 from opsmith.ir.expr import Axes, Size, Uniform
 from opsmith.ir.forms import Reduce
-from opsmith.verify.program import Program
+from opsmith.verify.program import SIZE_LIMIT, Program
 
 Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each with its stored length.
 Values = dict[str, tuple[Fraction, ...]]
@@ -180,7 +180,8 @@ class Space:
                 sizes[axis] = int(size.xreplace({s: int(values[s.name][0]) for s in size.free_symbols}))
         longest = {axis: LONGEST_INDEXED if axis in self.indexed else LONGEST_STORED for axis in sizes}
         starts = {axis: range(n if n <= longest[axis] else STORED_OF_LONG) for axis, n in sizes.items()}
-        is_usable = min(sizes.values(), default=1) >= 1 and prod(map(len, starts.values())) <= MAX_ELEMENTS
+        is_possible = all(0 < size < SIZE_LIMIT for size in sizes.values())
+        is_usable = is_possible and prod(map(len, starts.values())) <= MAX_ELEMENTS
         return Point(sizes, starts, values) if is_usable else None
 
     def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:

@@ -10,7 +10,7 @@ from sympy import Expr, S, Symbol
 from opsmith.ir import expr as nodes
 from opsmith.ir import signs
 from opsmith.verify.budget import OutOfSteps, limited
-from opsmith.verify.program import DERIVED, FORMULA, Program, domain_of
+from opsmith.verify.program import DERIVED, FORMULA, SIZE_LIMIT, Program, domain_of
 from opsmith.verify.symbolic import display
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Impossible
@@ -132,6 +132,7 @@ class _Proof:
             index = atoms.variable(Symbol(loop), frozenset([loop]), signs=signs.NONNEGATIVE, is_integer=True)
             atoms.sizes[loop], atoms.indices[loop] = size, index
             root.bounds.learn(size, signs.POSITIVE)
+            root.bounds.record(Poly.number(SIZE_LIMIT) - size, signs.POSITIVE)
             root.bounds.record(size - Poly.atom(index), signs.POSITIVE)
 
     def _learn_domain(self) -> None:
