@@ -127,7 +127,8 @@ class RandomFormula:
     def _derived(self):
         (variant,) = parse_spec(spec_text(self.forward)).variants
         lines = {line.name: to_text(line.expr) for line in derive(variant).backward}
-        return "; ".join(f"{name} = {text}" for name, text in lines.items() if name not in ("dz", "dw", "dv"))
+        kept = [name for name in list(lines)[: list(lines).index("dx") + 1] if name not in ("dz", "dw", "dv")]
+        return "; ".join(f"{name} = {lines[name]}" for name in kept)
 
     def _test(self):
         draw = self._draw

@@ -115,6 +115,11 @@ def test_prover_alone_compares_values_where_a_negative_base_has_an_integer_expon
     assert gap_in(variant)
 
 
+@pytest.mark.parametrize(("term", "verdict"), [("0*x", "proved"), ("x - x", "proved"), ("0*log(x)", "wrong")])
+def test_term_that_cancels_may_have_more_axes_than_the_gradient(term, verdict):
+    assert finding_on("y = x*w", f"t = {term}; dw = Sum(dy*x, row) + t").verdict == verdict
+
+
 def test_verdict_does_not_depend_on_the_clock(monkeypatch):
     idle, hours = finding_on(*SILU), iter(range(0, 10**12, 3600))
     for clock in ("time", "monotonic", "perf_counter", "process_time"):

@@ -111,7 +111,12 @@ class Evaluation:
 
     def tensor(self, name: str, prefix: str = "") -> list[Real]:
         """Every element of a tensor or a gradient."""
-        return self.value(Symbol(prefix + name)).spread(self.point.shape(self.program.variant.scope[name]))
+        value, shape = self.value(Symbol(prefix + name)), self.point.shape(self.program.variant.scope[name])
+        # As written it may have more axes, as with `+ 0 * x`. Along those it can only lack a value.
+        if extra := tuple(axis for axis in value.shape if axis not in shape):
+            items, count = value.spread(shape + extra), len(positions(extra))
+            return [NAN if NAN in items[i : i + count] else items[i] for i in range(0, len(items), count)]
+        return value.spread(shape)
 
     def is_in_domain(self) -> bool:
         outputs = (item for output in self.program.outputs for item in self.value(output).items)
