@@ -231,8 +231,11 @@ class Oracle:
         return slope if abs(claimed - slope) > noise and self.has_slope(point, index) else None
 
     def has_slope(self, point, index):
-        right, left = (self._slope(point, index, side) for side in (1, -1))
-        return abs(right - left) < mp.ldexp(1 + abs(right), -150)
+        """The gap between the two sides is tiny, and shrinks with the step: a kink may be tiny too."""
+        right, left, far_right, far_left = (self._slope(point, index, side) for side in (1, -1, 256, -256))
+        gap, scale = abs(right - left), 1 + abs(right)
+        is_closing = gap < mp.ldexp(scale, -360) or 2 * gap < abs(far_right - far_left)
+        return gap < mp.ldexp(scale, -150) and is_closing
 
     def is_smooth(self, point, index):
         """Not only at this point: a jump or a kink may pass through 0 as another value moves."""
