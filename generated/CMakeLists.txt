@@ -14,7 +14,7 @@ endif()
 
 set(runtime "${CMAKE_CURRENT_SOURCE_DIR}/../runtime")
 set(kernel_sources
-  "${runtime}/host/launch/fold.hip"
+  "${runtime}/host/launch/fold_kernels.hip"
   "${runtime}/host/targets/target_gpu.hip"
   "hip/ops/activation.hip"
   "hip/ops/add_layer_norm.hip"
@@ -45,7 +45,7 @@ set(host_sources
   "${runtime}/host/api/handle.cpp"
   "${runtime}/host/api/request.cpp"
   "${runtime}/host/api/status.cpp"
-  "${runtime}/host/launch/fold_launch.cpp"
+  "${runtime}/host/launch/fold.cpp"
   "${runtime}/host/launch/launch.cpp"
   "${runtime}/host/launch/layout.cpp"
   "${runtime}/host/targets/target_emulator.cpp"
@@ -76,10 +76,14 @@ set(host_sources
   "hip/ops/swiglu_api.cpp"
   "hip/ops/t5_layer_norm_api.cpp"
   "hip/ops/threshold_api.cpp"
-  "${runtime}/schedules/one_batch_launch.cpp"
-  "${runtime}/schedules/resident_grid.cpp"
-  "${runtime}/schedules/resident_launch.cpp"
-  "${runtime}/schedules/streamed_launch.cpp"
+  "${runtime}/schedules/rows/few_rows.cpp"
+  "${runtime}/schedules/rows/persistent.cpp"
+  "${runtime}/schedules/rows/row_call.cpp"
+  "${runtime}/schedules/rows/row_registers.cpp"
+  "${runtime}/schedules/rows/shared_tile.cpp"
+  "${runtime}/schedules/tiled/buffers.cpp"
+  "${runtime}/schedules/tiled/tiled.cpp"
+  "${runtime}/schedules/tiled/tiling.cpp"
 )
 set(emulator_sources
   "${runtime}/emulator/fiber.cpp"

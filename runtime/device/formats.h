@@ -92,32 +92,24 @@ struct Float16 {
 template <class Format> constexpr int kElementBytes = sizeof(typename Format::Bits);
 template <class Format> constexpr int kChunkElements = kChunkBytes / kElementBytes<Format>;
 
-// These are vector types because a compiler may split the copy of a struct into narrow accesses.
+// This is a vector type because a compiler may split the copy of a struct into narrow accesses.
 #if defined(OPSMITH_NVIDIA)
 using WholeWords = uint4;
-using HalfWords = uint2;
 #else
 typedef unsigned WholeWords __attribute__((vector_size(16), may_alias));
-typedef unsigned HalfWords __attribute__((vector_size(8), may_alias));
 #endif
 
 struct Chunk {
     unsigned word[4];
 };
 
-// `bytes` is that of a whole chunk or of half of one, and the address is aligned to it.
-OPSMITH_DEVICE Chunk load_chunk(const char* address, int bytes = kChunkBytes) {
-    if (bytes == kChunkBytes) return bit_cast<Chunk>(*reinterpret_cast<const WholeWords*>(address));
-    const auto half = bit_cast<unsigned long long>(*reinterpret_cast<const HalfWords*>(address));
-    return {{unsigned(half), unsigned(half >> 32), 0, 0}};
+OPSMITH_DEVICE Chunk load_chunk(const char* address) {
+    return bit_cast<Chunk>(*reinterpret_cast<const WholeWords*>(address));
 }
 
-OPSMITH_DEVICE void store_chunk(char* address, const Chunk& chunk, int bytes = kChunkBytes) {
-    const unsigned* const word = chunk.word;
-    if (bytes == kChunkBytes)
-        *reinterpret_cast<WholeWords*>(address) = WholeWords{word[0], word[1], word[2], word[3]};
-    else
-        *reinterpret_cast<HalfWords*>(address) = HalfWords{word[0], word[1]};
+OPSMITH_DEVICE void store_chunk(char* address, const Chunk& chunk) {
+    *reinterpret_cast<WholeWords*>(address) =
+        WholeWords{chunk.word[0], chunk.word[1], chunk.word[2], chunk.word[3]};
 }
 
 // Unpacking a chunk again in the next sweep costs less than the registers that it would fill unpacked.

@@ -19,11 +19,19 @@ namespace opsmith {
 __device__ inline __attribute__((noinline)) double erf_out_of_line(double x) { return ::erf(x); }
 #endif
 
+#if !defined(OPSMITH_EMULATOR)
+// The reduction of a large angle is long, and seldom needed.
+__device__ inline __attribute__((noinline)) float sin_out_of_line(float x) { return ::sinf(x); }
+__device__ inline __attribute__((noinline)) float cos_out_of_line(float x) { return ::cosf(x); }
+#endif
+
 template <class Number> struct Precise {
     using Real = Number;
 
     static OPSMITH_DEVICE Real infinity() { return bit_cast<float>(0x7f800000u); }
-    static OPSMITH_DEVICE Real epsilon(Real x) { return abs(x) * Real(sizeof(Real) == 4 ? 0x1p-23 : 0x1p-52); }
+    static OPSMITH_DEVICE Real epsilon(Real x) {
+        return abs(x) * Real(sizeof(Real) == 4 ? 0x1p-23 : 0x1p-52);
+    }
     static OPSMITH_DEVICE Real abs(Real x) { return OPSMITH_LIBM(fabs, x); }
     static OPSMITH_DEVICE Real sqrt(Real x) { return OPSMITH_LIBM(sqrt, x); }
     static OPSMITH_DEVICE Real pow(Real x, Real y) { return OPSMITH_LIBM(pow, x, y); }
@@ -92,7 +100,11 @@ template <class Number> struct Precise {
 // For results of 16 bits: the hardware's exponential and reciprocal, which are good to about 20.
 struct Quick : Precise<float> {
 #if !defined(OPSMITH_EMULATOR)
-    static OPSMITH_DEVICE float exp(float x) { return __expf(x); }
+    // The hardware gives no subnormal power, but the square of a normal one can be that.
+    static OPSMITH_DEVICE float exp(float x) {
+        const float root = exp2(x * (kLog2E / 2));
+        return root * root;
+    }
 
     static OPSMITH_DEVICE float expm1(float x) {
         const float series = x + x * x * (1 / 2.0f + x * (1 / 6.0f + x * (1 / 24.0f + x * (1 / 120.0f))));
@@ -104,7 +116,57 @@ struct Quick : Precise<float> {
         return select(x < 0, small, 1) * reciprocal(1 + small);
     }
 
+    static OPSMITH_DEVICE float tanh(float x) {
+        const float square = x * x, series = x + x * square * (-1 / 3.0f + square * (2 / 15.0f));
+        return select(abs(x) < 0.125f, series, 1 - 2 * reciprocal(1 + exp2(x * (2 * kLog2E))));
+    }
+
+    static OPSMITH_DEVICE float log1p(float x) {
+        const float series =
+            x + x * x * (-1 / 2.0f + x * (1 / 3.0f + x * (-1 / 4.0f + x * (1 / 5.0f - x * (1 / 6.0f)))));
+        return select(abs(x) < 0.125f, series, log2(1 + x) * (1 / kLog2E));
+    }
+
+    static OPSMITH_DEVICE float softplus(float x) { return ::fmaxf(x, 0) + log1p(exp(-abs(x))); }
+
+    static OPSMITH_DEVICE float sin(float x) {
+        return is_seldom(abs(x) > kFarAngle) ? sin_out_of_line(x) : sine(x, 0);
+    }
+    static OPSMITH_DEVICE float cos(float x) {
+        return is_seldom(abs(x) > kFarAngle) ? cos_out_of_line(x) : sine(x, 0.5f);
+    }
+
   private:
+    static constexpr float kLog2E = 1.44269504f, kFarAngle = 32768;
+
+    // sin(x + shift * pi), by a series within a quarter turn of a zero. The hardware's loses its digits
+    // there.
+    static OPSMITH_DEVICE float sine(float x, float shift) {
+        constexpr float kRounder = 0x1.8p23f;
+        const float rounded = (shift ? x * 0.318309886f + shift : x * 0.318309886f) + kRounder,
+                    turns = rounded - kRounder - shift;
+        const float r = ::fmaf(turns, 3.4302490e-15f,
+                               ::fmaf(turns, 8.7422777e-8f, ::fmaf(turns, -3.14159274f, x))),
+                    s = r * r;
+        const float series =
+            r + r * s * (-0.166666567f + s * (8.33302513e-3f + s * (-1.98074187e-4f + s * 2.60190307e-6f)));
+        return bit_cast<float>(bit_cast<unsigned>(series) ^ bit_cast<unsigned>(rounded) << 31);
+    }
+
+#if defined(OPSMITH_NVIDIA)
+    static OPSMITH_DEVICE float exp2(float x) {
+        asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
+    static OPSMITH_DEVICE float log2(float x) {
+        asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
+#else
+    static OPSMITH_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+    static OPSMITH_DEVICE float log2(float x) { return __builtin_amdgcn_logf(x); }
+#endif
+
     static OPSMITH_DEVICE float reciprocal(float x) {
 #if defined(OPSMITH_NVIDIA)
         asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));

@@ -5,14 +5,18 @@
 
 #if defined(OPSMITH_EMULATOR)
 #include "emulator/emulator.h"
+#define OPSMITH_INLINE
 #define OPSMITH_DEVICE inline
 #define OPSMITH_UNROLL
 #define OPSMITH_ROLLED
+#define OPSMITH_IN_TWOS
 #define OPSMITH_IN_FOURS
 // A place in a left-out result is worked out but never used. On the host, null may not even be moved.
 #define OPSMITH_MOVED(address, bytes) ((address) ? (address) + (bytes) : nullptr)
-#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
-    void name(const void* arguments) { __VA_ARGS__(*static_cast<const ArgumentsOf<Math>*>(arguments)); }
+#define OPSMITH_KERNEL(name, threads, Math, Mapping, ...)                                                    \
+    void name(const void* arguments) {                                                                       \
+        __VA_ARGS__(*static_cast<const ArgumentsOf<Math, Mapping>*>(arguments));                             \
+    }
 #else
 #if defined(__CUDACC__)
 #define OPSMITH_NVIDIA
@@ -27,13 +31,16 @@
 #include <hip/hip_runtime.h>
 #endif
 #endif
-#define OPSMITH_DEVICE __device__ inline __attribute__((always_inline))
+#define OPSMITH_INLINE __attribute__((always_inline))
+#define OPSMITH_DEVICE __device__ inline OPSMITH_INLINE
 #define OPSMITH_UNROLL _Pragma("unroll")
 #define OPSMITH_ROLLED _Pragma("unroll 1")
+#define OPSMITH_IN_TWOS _Pragma("unroll 2")
 #define OPSMITH_IN_FOURS _Pragma("unroll 4")
 #define OPSMITH_MOVED(address, bytes) ((address) + (bytes))
-#define OPSMITH_KERNEL(name, threads, Math, ...)                                                             \
-    __global__ void __launch_bounds__(threads) name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math> arguments) {  \
+#define OPSMITH_KERNEL(name, threads, Math, Mapping, ...)                                                    \
+    __global__ void __launch_bounds__(threads)                                                               \
+        name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math, Mapping> arguments) {                                \
         __VA_ARGS__(reread(arguments));                                                                      \
     }
 #endif
@@ -103,6 +110,27 @@ OPSMITH_DEVICE unsigned opaque(unsigned bits) {
 
 #endif
 
+#if defined(OPSMITH_NVIDIA)
+OPSMITH_DEVICE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+OPSMITH_DEVICE int count_bits(unsigned bits) { return __popc(bits); }
+#else
+OPSMITH_DEVICE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+OPSMITH_DEVICE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+#endif
+
+OPSMITH_DEVICE bool is_seldom(bool condition) { return __builtin_expect(condition, false); }
+
+// Shared memory by 32-bit address. NVIDIA's compiler would otherwise work out its start at every access.
+#if defined(OPSMITH_NVIDIA)
+OPSMITH_DEVICE int shared_address() { return opaque(__cvta_generic_to_shared(shared_memory())); }
+OPSMITH_DEVICE char* at_shared_address(unsigned address) {
+    return static_cast<char*>(__cvta_shared_to_generic(address));
+}
+#else
+OPSMITH_DEVICE int shared_address() { return 0; }
+OPSMITH_DEVICE char* at_shared_address(int address) { return shared_memory() + address; }
+#endif
+
 // a * b + c. NVIDIA's compiler does not see that factors cut from 64 bits need only one instruction.
 OPSMITH_DEVICE Index multiply_add(int a, int b, Index c) {
 #if defined(OPSMITH_NVIDIA)
@@ -133,6 +161,13 @@ template <class Argument> OPSMITH_DEVICE const Argument& reread(const Argument& 
     return *(const Argument*)segment;
 #else
     return argument;
+#endif
+}
+
+// The same through a pointer. NVIDIA's compiler never finishes a loop that assigns such a pointer to itself.
+template <class Argument> OPSMITH_DEVICE void reread_into([[maybe_unused]] const Argument*& pointer) {
+#if defined(OPSMITH_AMD)
+    pointer = &reread(*pointer);
 #endif
 }
 

@@ -1,4 +1,4 @@
-// Monoids, and their reductions in a fixed order, within a thread and across the threads that share a row.
+// Monoids, the stages that are made of them, and reductions within a wave. All go in a fixed order.
 #pragma once
 
 #include "arguments.h"
@@ -19,7 +19,9 @@ struct Maximum {
     static constexpr bool kRoundsOff = false;
     template <class Real> static OPSMITH_DEVICE Real identity(Real) { return -Precise<Real>::infinity(); }
     static OPSMITH_DEVICE Index identity(Index) { return Index(1ull << 63); }
-    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) { return Precise<Real>::max(a, b); }
+    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) {
+        return Precise<Real>::max(a, b);
+    }
     static OPSMITH_DEVICE Index combine(Index a, Index b) { return Integers::max(a, b); }
 };
 
@@ -34,78 +36,54 @@ template <class Monoid> struct OfIntegers {
     }
 };
 
-// Term `t` of a stage. `t` is a constant once its loop is unrolled.
-template <class Stage, class Real> struct Term;
-template <int number, class... Monoid, class Real> struct Term<Stage<number, Monoid...>, Real> {
+// Reductions along the row that wait for the same earlier ones, with a monoid for each term. Bit i of
+// `reads` says that they read floating-point input i. A term's number `t` is a constant once its loop is
+// unrolled.
+template <int number, unsigned reads, class... Monoid> struct Stage {
+    static constexpr int kNumber = number, kTerms = sizeof...(Monoid);
+    static constexpr unsigned kReads = reads;
+
     static OPSMITH_DEVICE bool rounds_off(int t) { return ((t-- == 0 && Monoid::kRoundsOff) || ...); }
-    static OPSMITH_DEVICE Real identity(int t) {
+    template <class Real> static OPSMITH_DEVICE Real identity(int t) {
         Real result = 0;
         ((result = t-- == 0 ? Monoid::identity(result) : result), ...);
         return result;
     }
-    static OPSMITH_DEVICE Real combine(int t, Real a, Real b) {
+    template <class Real> static OPSMITH_DEVICE Real combine(int t, Real a, Real b) {
         ((a = t-- == 0 ? Monoid::combine(a, b) : a), ...);
         return a;
     }
 };
 
-// A running total that keeps what each addition rounds away, so that its error does not grow with the row.
-template <class Stage, class Real> struct LongTotal {
-    using Rule = Term<Stage, Real>;
-    Real total, lost;
+// settle() keeps what its addition rounds away, so that the error of a sum does not grow with the row.
+template <class Real> struct LongSum {
+    Real settled = 0, recent = 0;
 
-    OPSMITH_DEVICE void start(int t) {
-        total = Rule::identity(t);
-        lost = 0;
+    OPSMITH_DEVICE void settle() {
+        const Real before = settled;
+        settled += recent;
+        const Real lost = (before - settled) + recent;
+        recent = lost - lost == 0 ? lost : 0; // an infinity leaves nothing to keep
     }
-    OPSMITH_DEVICE void add(int t, Real value) {
-        const Real before = total;
-        total = Rule::combine(t, before, value);
-        if (Rule::rounds_off(t)) lost += (before - total) + value;
-    }
-    // After an infinity, `lost` is NaN or infinite and has nothing to add. Even adding 0 would change the
-    // bits of some integers.
-    OPSMITH_DEVICE Real result() const { return lost != 0 && lost - lost == 0 ? total + lost : total; }
+    OPSMITH_DEVICE Real value() const { return settled + recent; }
 };
 
-// Combines a thread's totals with those of the thread of its wave that differs from it in the bit `mask`.
-template <class Stage, class Real> OPSMITH_DEVICE void combine_with_lane(Real* totals, int mask) {
-    OPSMITH_EACH(t, Stage::kTerms)
-        totals[t] = Term<Stage, Real>::combine(t, totals[t], shuffle_xor(totals[t], mask));
-}
-
-// Leaves each thread with the total over the threads of its wave that differ from it only in the bits
-// from `first` up to `end`, both powers of two.
-template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int first, int end) {
+// Leaves each of `lanes` neighbouring threads, a power of two within one wave, with their total.
+template <class Stage, class Real> OPSMITH_DEVICE Real reduce_in_wave(int t, Real total, int lanes) {
     OPSMITH_EACH(bit, 6) {
         const int mask = 1 << bit;
-        if (mask >= first && mask < end && mask < wave_size()) combine_with_lane<Stage>(totals, mask);
+        if (mask < lanes && mask < wave_size()) total = Stage::combine(t, total, shuffle_xor(total, mask));
     }
+    return total;
 }
 
-// The same over `lanes` threads of the block that lie `stride` apart, for each of a thread's rows.
-// It needs kRows values a thread of shared memory.
-template <class Stage, int kRows, class Real>
-OPSMITH_DEVICE void reduce_in_block(Real (*totals)[Stage::kTerms], int lanes, int stride) {
-    const int span = lanes * stride;
-    if (lanes == 1) return;
-    if (stride < wave_size())
-        OPSMITH_EACH(row, kRows) reduce_in_wave<Stage>(totals[row], stride, span);
-    if (span <= wave_size()) return;
-
-    Real(*const shared)[kStreamedThreads] = reinterpret_cast<Real(*)[kStreamedThreads]>(shared_memory());
-    const int step = stride > wave_size() ? stride : wave_size();
-    const int first = (threadIdx.x & ~(span - 1)) + (threadIdx.x & (step - 1));
-    OPSMITH_EACH(t, Stage::kTerms) {
-        OPSMITH_EACH(row, kRows) shared[row][threadIdx.x] = totals[row][t];
-        __syncthreads();
-        OPSMITH_EACH(row, kRows) totals[row][t] = shared[row][first];
-        OPSMITH_ROLLED for (int other = first + step; other < first + span; other += step) {
-            OPSMITH_EACH(row, kRows) {
-                totals[row][t] = Term<Stage, Real>::combine(t, totals[row][t], shared[row][other]);
-            }
-        }
-        __syncthreads();
+// The same for every term of a stage, whose shuffles then overlap.
+template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int lanes) {
+    OPSMITH_EACH(bit, 6) {
+        const int mask = 1 << bit;
+        if (mask < lanes && mask < wave_size())
+            OPSMITH_EACH(t, Stage::kTerms)
+                totals[t] = Stage::combine(t, totals[t], shuffle_xor(totals[t], mask));
     }
 }
 

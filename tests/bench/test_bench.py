@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from opsmith import loader, ops
-from opsmith.bench import torch_rig
+from opsmith.bench import torch_machine
 from opsmith.bench.report import Report
-from opsmith.bench.rig import NumPyRig
+from opsmith.bench.machine import NumPyMachine
 from opsmith.bench.runner import Runner, Timing, WrongResults
 from opsmith.bench.suites import SUITES, Case
 from opsmith.bench.torch_reference import reference_forward
@@ -78,7 +78,7 @@ def test_a_wrong_kernel_is_not_timed():
         gelu, variant=replace(gelu.variant, forward=load_spec(SPECS / "gelu.yaml").variants[0].forward)
     )
     with pytest.raises(WrongResults, match="silu at 8x64"):
-        Runner(NumPyRig(ops.silu.library), ops.silu, wrong).timings(1.0, with_peers=False)
+        Runner(NumPyMachine(ops.silu.library), ops.silu, wrong).timings(1.0, with_peers=False)
 
 
 def test_tuning_keeps_the_choice_that_is_fastest(monkeypatch):
@@ -87,7 +87,7 @@ def test_tuning_keeps_the_choice_that_is_fastest(monkeypatch):
         Runner, "microseconds", lambda self, direction, c: 3 - (c.block_threads == 256) - (c.row_lanes == 8)
     )
     norm = workload(Case("t5_layer_norm", {"x": (3, 5, 64)}, directions=("forward",)))
-    (tuned,) = Runner(NumPyRig(ops.t5_layer_norm.library), ops.t5_layer_norm, norm).tune()
+    (tuned,) = Runner(NumPyMachine(ops.t5_layer_norm.library), ops.t5_layer_norm, norm).tune()
     assert (tuned.op, tuned.rows, tuned.columns, tuned.choice) == ("t5_layer_norm", 15, 64, fastest)
 
 
@@ -139,10 +139,10 @@ def test_a_peer_that_cannot_take_a_shape_is_left_out(monkeypatch, capsys):
         raise RuntimeError("the row is too long")
 
     peers = {"fussy": refusing, "willing": lambda inputs: {"y": 2 * inputs["x"]}}
-    monkeypatch.setattr(torch_rig, "peer_forwards", lambda _: peers.items())
+    monkeypatch.setattr(torch_machine, "peer_forwards", lambda _: peers.items())
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
     tensors = {"x": torch.ones(8), "dy": torch.ones(8)}
-    timed = torch_rig.TorchRig().peers(workload(Case("silu", {"x": (8,)})), tensors)
+    timed = torch_machine.TorchMachine().peers(workload(Case("silu", {"x": (8,)})), tensors)
     assert [entry[:2] for entry in timed] == [("willing", "forward"), ("willing", "backward")]
     assert capsys.readouterr().err == "fussy is left out at 8: the row is too long\n"
 
@@ -156,9 +156,9 @@ def test_calls_too_small_for_a_score_are_compared_by_time(floor, cells):
 
 def test_a_profiler_that_records_nothing_ends_in_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
-    monkeypatch.setattr(torch_rig, "_profiled_kernels", lambda work: [])
+    monkeypatch.setattr(torch_machine, "_profiled_kernels", lambda work: [])
     with pytest.raises(OpsmithError, match="recorded no kernel"):
-        torch_rig.TorchRig().microseconds(lambda: None)
+        torch_machine.TorchMachine().microseconds(lambda: None)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs glibc")

@@ -9,7 +9,7 @@ import torch._dynamo
 import torch._functorch.config
 from torch.nn import functional
 
-from opsmith.bench.suites import is_catalogue_op
+from opsmith.bench.suites import is_ours
 from opsmith.bench.torch_reference import Forward, has_reference, reference_forward
 from opsmith.bench.workload import Workload
 
@@ -38,6 +38,10 @@ def _liger_rms_norm(x: Any, weight: Any, epsilon: float) -> Any:
     return LigerRMSNormFunction.apply(x, weight, epsilon, 0.0, "gemma", False)
 
 
+def _in_type_of(x: Any, *weights: Any) -> list[Any]:
+    return [weight.to(x.dtype) for weight in weights]
+
+
 _PYTORCH: dict[str, Peer] = {
     "layer_norm": _layer_norm,
     "add_layer_norm": lambda x, x2, **rest: _layer_norm(x + x2, **rest),
@@ -47,6 +51,16 @@ _PYTORCH: dict[str, Peer] = {
     "rope": _rope,
     "elu": lambda x, alpha, **_: functional.elu(x, alpha),
     "mean_variance": lambda x, correction, **_: torch.var_mean(x, (2, 3), correction=correction)[::-1],
+    "training_batch_norm": lambda x, weight, bias: functional.batch_norm(x, None, None, weight, bias, True),
+    "affine_instance_norm": lambda x, weight, bias: functional.instance_norm(x, weight=weight, bias=bias),
+    "group_norm_silu": lambda x, weight, bias: functional.silu(
+        functional.group_norm(x, 32, *_in_type_of(x, weight, bias))
+    ),
+    "offset_norm": lambda x, weight: functional.rms_norm(x, weight.shape, *_in_type_of(x, 1 + weight), 1e-6),
+    "geglu": lambda x, gate: x * functional.gelu(gate, approximate="tanh"),
+    "smoothed_cross_entropy": lambda x, label: functional.cross_entropy(
+        x, label, reduction="none", label_smoothing=0.1
+    ),
 }
 _LIGER: dict[str, Peer] = {"layer_norm": _liger_layer_norm, "t5_layer_norm": _liger_rms_norm}
 
@@ -54,11 +68,11 @@ _LIGER: dict[str, Peer] = {"layer_norm": _liger_layer_norm, "t5_layer_norm": _li
 def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
     """An op that PyTorch lacks, or that is given other params, is written out in PyTorch's operations."""
     spec = workload.spec
-    is_stock = is_catalogue_op(spec) and not workload.case.options
+    is_stock = is_ours(spec) and not workload.case.options
     if is_stock and spec.name in _PYTORCH:
         eager = _forward(workload, _PYTORCH[spec.name])
     elif has_reference(workload.variant):
-        eager = reference_forward(workload.variant, workload.geometry, workload.params)
+        eager = _narrowed(workload, reference_forward(workload.variant, workload.geometry, workload.params))
     else:
         return
     yield "eager", eager
@@ -68,6 +82,12 @@ def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
         yield "compile", torch.compile(eager, dynamic=False)
     if is_stock and spec.name in _LIGER and find_spec("liger_kernel"):
         yield "liger", _forward(workload, _LIGER[spec.name])
+
+
+def _narrowed(workload: Workload, forward: Forward) -> Forward:
+    """A float32 weight would otherwise make the peer write float32."""
+    types = {t.name: getattr(torch, workload.dtype_of(t.name)) for t in workload.variant.outputs}
+    return lambda inputs: {name: output.to(types[name]) for name, output in forward(inputs).items()}
 
 
 def _forward(workload: Workload, peer: Peer) -> Forward:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
-from opsmith.bench.rig import Rig
+from opsmith.bench.machine import Machine
 from opsmith.bench.workload import Workload
 from opsmith.compile import plan_variant
 from opsmith.errors import OpsmithError
@@ -51,17 +51,17 @@ class Timing:
 
 
 class Runner:
-    def __init__(self, rig: Rig, op: Op[Any, Any], workload: Workload) -> None:
-        self._rig, self._op, self._workload = rig, op, workload
+    def __init__(self, machine: Machine, op: Op[Any, Any], workload: Workload) -> None:
+        self._machine, self._op, self._workload = machine, op, workload
         variant = workload.variant
         upstream = [name for name in pass_tensors(variant, "backward").inputs if name not in variant.reads]
-        self._tensors = rig.tensors(workload, [*workload.input_shapes, *upstream])
+        self._tensors = machine.tensors(workload, [*workload.input_shapes, *upstream])
         inputs = {name: self._tensors[name] for name in workload.input_shapes} | workload.options
         produced = {n: t for n, t in op.named(op.call("forward", inputs)).items() if t is not None}
         self._arguments = {"forward": inputs, "backward": inputs | self._tensors | produced}
 
     def check(self, choice: Choice | None = None) -> None:
-        if complaints := self._rig.complaints(
+        if complaints := self._machine.complaints(
             self._op, self._workload, self._tensors, _launch_choice(choice)
         ):
             raise WrongResults(
@@ -70,7 +70,7 @@ class Runner:
 
     def microseconds(self, direction: Direction, choice: Choice | None = None) -> float:
         prepared = self._op.prepare(direction, self._arguments[direction], choice=_launch_choice(choice))
-        return self._rig.microseconds(prepared.run)
+        return self._machine.microseconds(prepared.run)
 
     def timings(self, bytes_a_microsecond: float, with_peers: bool) -> list[Timing]:
         workload = self._workload
@@ -86,8 +86,8 @@ class Runner:
             )
             for direction in workload.directions
         }
-        for peer, direction, work in self._rig.peers(workload, self._tensors) if with_peers else ():
-            timings[direction].peers[peer] = self._rig.microseconds(work)
+        for peer, direction, work in self._machine.peers(workload, self._tensors) if with_peers else ():
+            timings[direction].peers[peer] = self._machine.microseconds(work)
         return list(timings.values())
 
     def tune(self) -> Iterator[Tuned]:
@@ -104,7 +104,7 @@ class Runner:
                     best, best_time = choice, time
             if best != Choice():
                 self.check(best)
-                kernel = plan_variant(workload.spec, workload.variant).passes[direction].steps[0].kernel
+                kernel = plan_variant(workload.spec, workload.variant).passes[direction].steps[0]
                 sizes = workload.geometry.sizes
                 rows, columns = (
                     math.prod(sizes[loop] for loop in axes) for axes in (kernel.rows, kernel.columns)

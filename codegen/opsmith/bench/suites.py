@@ -1,28 +1,23 @@
 """The named sets of cases that the docs report."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from pathlib import Path
 
-from opsmith.check.formats import Shape
+from opsmith.bench.cases import Case
+from opsmith.bench.patterns import pattern_cases
 from opsmith.paths import SPECS
-from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import Spec
 
-
-@dataclass(frozen=True)
-class Case:
-    """`shapes` need only hold the inputs that the axes are taken from. `options` are params and modes."""
-
-    op: str
-    shapes: Mapping[str, Shape]
-    dtype: str = "bfloat16"
-    directions: tuple[Direction, ...] = DIRECTIONS
-    options: Mapping[str, str] = field(default_factory=dict)
+PATTERN_SPECS = SPECS / "patterns"
 
 
-def is_catalogue_op(spec: Spec) -> bool:
+def is_ours(spec: Spec) -> bool:
     """A user's op may have the name of one of ours, and other tensors."""
-    return bool(spec.files) and spec.files[0].resolve().parent == SPECS
+    return bool(spec.files) and spec.files[0].resolve().parent in (SPECS, PATTERN_SPECS)
+
+
+def pattern_paths() -> list[Path]:
+    return sorted(PATTERN_SPECS.glob("*.yaml"))
 
 
 _NORM_SHAPES = ((1048576, 128), (131072, 768), (32768, 4096), (32768, 4099), (8192, 16384), (2048, 65536))
@@ -31,7 +26,8 @@ _SLOPES = (((128, 256, 56, 56), 256), ((128, 256, 56, 56), 1), ((2048, 1024, 7, 
 _ROW_OPS = ("layer_norm", "t5_layer_norm", "log_softmax")
 _WIDTHS = (
     *(64, 65, 96, 128, 129, 197, 256, 384, 512, 577, 768, 1024, 1536, 2048, 3584, 4096, 4099, 5120, 8192),
-    *(8200, 14336, 16384, 32000, 32768, 50257, 65536, 100003, 131072),
+    *(8200, 14336, 16384, 32000, 32768, 50257, 65536, 65545, 100003, 131072),
+    *(131081, 262147),
 )
 _SWEPT_ELEMENTS = 2**27
 
@@ -49,6 +45,7 @@ def _headline() -> Iterator[Case]:
 
 SUITES: dict[str, tuple[Case, ...]] = {
     "headline": tuple(_headline()),
+    "patterns": tuple(pattern_cases(0)),
     "widths": tuple(
         Case(op, {"x": (_SWEPT_ELEMENTS // width, width)}, dtype)
         for op in _ROW_OPS

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from opsmith.bench.suites import Case
+from opsmith.bench.cases import Case
+from opsmith.bench.layouts import LAYOUTS
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry
 from opsmith.check.shapes import Sizing, find_sizing
@@ -29,11 +31,11 @@ class Workload:
     variant: Variant
     params: Mapping[str, float]
 
-    @property
+    @cached_property
     def geometry(self) -> Geometry:
         return Geometry.of(self.variant, self.case.shapes, self.params)
 
-    @property
+    @cached_property
     def shapes(self) -> dict[str, Shape]:
         """Of every tensor and gradient."""
         geometry = self.geometry
@@ -53,10 +55,30 @@ class Workload:
 
     @property
     def label(self) -> str:
-        return ", ".join(dict.fromkeys("x".join(map(str, shape)) for shape in self.case.shapes.values()))
+        case = self.case
+        words = [*dict.fromkeys("x".join(map(str, shape)) for shape in case.shapes.values())]
+        words += [f"{name}={value}" for name, value in case.options.items()]
+        words += [case.layout] * (case.layout != "row-major")
+        return ", ".join(words + ["float32 weights"] * any(map(self._is_wide, self.input_shapes)))
 
     def dtype_of(self, name: str) -> str:
-        return self.variant.tensors[name].dtype or self.case.dtype
+        is_saved = self.variant.tensors[name] in self.variant.saved and not self._is_full(name)
+        is_wide = self._is_wide(name) or (is_saved and self.case.dtype != "float64")
+        return self.variant.tensors[name].dtype or ("float32" if is_wide else self.case.dtype)
+
+    def strides_of(self, name: str) -> tuple[int, ...]:
+        """Results, and so their gradients, have the order of the inputs but not their gaps."""
+        layout = LAYOUTS[self.case.layout if self._is_full(name) else "row-major"]
+        return layout.strides(self.shapes[name], with_gaps=name in self.input_shapes)
+
+    def _is_full(self, name: str) -> bool:
+        tensor = self.variant.tensors[name]
+        return len(tensor.loops) == len(self.variant.loops) and not tensor.broadcast
+
+    def _is_wide(self, name: str) -> bool:
+        tensor = self.variant.tensors[name]
+        is_weight = tensor in self.variant.inputs and not tensor.dtype and not self._is_full(name)
+        return is_weight and self.case.wide_weights
 
     def least_bytes(self, direction: Direction) -> int:
         """What the pass must move: each of its full-size tensors once."""

@@ -2,22 +2,23 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from opsmith import loader
+from opsmith.bench.cases import Case
+from opsmith.bench.machine import machine_for
+from opsmith.bench.patterns import pattern_cases
 from opsmith.bench.report import Report
-from opsmith.bench.rig import rig_for
 from opsmith.bench.runner import Runner, WrongResults
-from opsmith.bench.suites import SUITES, Case, is_catalogue_op
+from opsmith.bench.suites import SUITES, is_ours, pattern_paths
 from opsmith.bench.workload import Workload, workload_of
 from opsmith.cli import CHECK_FAILED
-from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, assignments, spec_paths
+from opsmith.cli.arguments import SpecArguments, TargetOption, TuningOption, spec_paths
+from opsmith.cli.cases import DtypeOption, LayoutOption, ParamOption, ShapeOption, adjusted, shaped_cases
 from opsmith.console import print_table, progress
-from opsmith.dtypes import CALL_TYPES
 from opsmith.errors import OpsmithError
 from opsmith.plan.tuning import Tuned, Tuning, load_tuning
 from opsmith.run import Op
@@ -30,19 +31,12 @@ Ops = Mapping[str, Op[Any, Any]]
 def command(
     specs: SpecArguments = None,
     target: TargetOption = None,
-    suite: Annotated[str, typer.Option(metavar="|".join(SUITES), help="The catalogue's cases.")] = "headline",
-    shape: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[NAME=]AxB[,...]", help="The shapes of one case, in place of the suite. Repeatable."
-        ),
-    ] = None,
-    dtype: Annotated[
-        str | None, typer.Option(metavar="|".join(CALL_TYPES), help="The default is bfloat16.")
-    ] = None,
-    param: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A param or a mode. Repeatable.")
-    ] = None,
+    suite: Annotated[str, typer.Option(metavar="|".join(SUITES), help="A named set of cases.")] = "headline",
+    seed: Annotated[int, typer.Option(help="Draws the cases of the suite `patterns`.")] = 0,
+    shape: ShapeOption = None,
+    layout: LayoutOption = None,
+    dtype: DtypeOption = None,
+    param: ParamOption = None,
     peers: Annotated[
         bool, typer.Option(help="Time PyTorch, torch.compile and Liger too, where installed.")
     ] = True,
@@ -55,15 +49,14 @@ def command(
     tuning: TuningOption = None,
 ) -> None:
     """Check the kernels, then time them against a copy of the same bytes and against their peers."""
-    if suite not in SUITES or dtype not in (None, *CALL_TYPES):
-        raise OpsmithError(
-            f"--suite is one of {', '.join(SUITES)}, and --dtype one of {', '.join(CALL_TYPES)}"
-        )
-    options = assignments("--param", param)
+    if suite not in SUITES:
+        raise OpsmithError(f"--suite is one of {', '.join(SUITES)}")
+    is_patterns = suite == "patterns"
+    cases = tuple(pattern_cases(seed)) if is_patterns else SUITES[suite]
     workloads = [
-        workload_of(spec, replace(case, dtype=dtype or case.dtype, options=options))
-        for spec in load_specs(spec_paths(specs))
-        for case in _cases(spec, SUITES[suite], shape or (), is_named=bool(specs))
+        workload_of(spec, adjusted(case, layout, dtype, param))
+        for spec in load_specs(pattern_paths() if is_patterns and not specs else spec_paths(specs))
+        for case in shaped_cases(spec, shape) or _own_cases(spec, cases, is_named=bool(specs))
     ]
     with progress("build") as report:
         used = {workload.spec.name: workload.spec for workload in workloads}
@@ -74,49 +67,40 @@ def command(
         if tune:
             _tune(ops, workloads, out / "tuning.json")
         else:
-            is_suite = not shape and all(is_catalogue_op(spec) for spec in used.values())
+            is_suite = not shape and all(is_ours(spec) for spec in used.values())
             _time(ops, workloads, out / (suite if is_suite else "results"), peers)
     except WrongResults as error:
         print(f"wrong results, so nothing was timed: {error}", file=sys.stderr)
         raise typer.Exit(CHECK_FAILED) from None
 
 
-def _cases(spec: Spec, suite: Sequence[Case], shapes: Sequence[str], is_named: bool) -> list[Case]:
-    if shapes:
-        return [Case(spec.name, dict(_shape(spec, part) for part in text.split(","))) for text in shapes]
-    own = [case for case in suite if case.op == spec.name and is_catalogue_op(spec)]
+def _own_cases(spec: Spec, suite: Sequence[Case], is_named: bool) -> list[Case]:
+    own = [case for case in suite if case.op == spec.name and is_ours(spec)]
     return own or ([Case(spec.name, {})] if is_named else [])
 
 
-def _shape(spec: Spec, text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, dims = text.rpartition("=")
-    if not all(size.isdecimal() and int(size) for size in dims.split("x")):
-        raise OpsmithError(f"--shape takes sizes such as 32768x4096 or x=8x64,weight=64, not {text!r}")
-    return name or spec.variants[0].inputs[0].name, tuple(map(int, dims.split("x")))
-
-
 def _time(ops: Ops, workloads: Sequence[Workload], stem: Path, with_peers: bool) -> None:
-    rig = rig_for(next(iter(ops.values())).library)
-    copy, copied_bytes = rig.copy()
-    rate = copied_bytes / rig.microseconds(copy)
+    machine = machine_for(next(iter(ops.values())).library)
+    copy, copied_bytes = machine.copy()
+    rate = copied_bytes / machine.microseconds(copy)
     timings = []
     with progress("bench") as report:
-        for done, workload in enumerate(map(rig.fit, workloads), 1):
-            timings += Runner(rig, ops[workload.spec.name], workload).timings(rate, with_peers)
+        for done, workload in enumerate(map(machine.fit, workloads), 1):
+            timings += Runner(machine, ops[workload.spec.name], workload).timings(rate, with_peers)
             report(done, len(workloads), f"{workload.variant.label} {workload.label} {workload.case.dtype}")
-    results = Report(rig.device, rig.method, rate / 1e3, timings)
+    results = Report(machine.device, machine.method, rate / 1e3, timings)
     print_table(*results.table())
     print("", *results.summary(), sep="\n")
     print(f"Wrote {', '.join(map(str, results.write(stem)))}.")
 
 
 def _tune(ops: Ops, workloads: Sequence[Workload], path: Path) -> None:
-    rig = rig_for(next(iter(ops.values())).library)
+    machine = machine_for(next(iter(ops.values())).library)
     entries: list[Tuned] = []
     with progress("tune") as report:
-        for done, workload in enumerate(map(rig.fit, workloads), 1):
-            entries += Runner(rig, ops[workload.spec.name], workload).tune()
+        for done, workload in enumerate(map(machine.fit, workloads), 1):
+            entries += Runner(machine, ops[workload.spec.name], workload).tune()
             report(done, len(workloads), f"{workload.variant.label} {workload.label} {workload.case.dtype}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(Tuning(rig.device, tuple(entries)).to_json(), encoding="utf-8")
-    print(f"Wrote {path}, with {len(entries)} choices that beat the defaults on {rig.device}.")
+    path.write_text(Tuning(machine.device, tuple(entries)).to_json(), encoding="utf-8")
+    print(f"Wrote {path}, with {len(entries)} choices that beat the defaults on {machine.device}.")

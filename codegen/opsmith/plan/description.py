@@ -14,18 +14,18 @@ def describe(variant: VariantPlan) -> list[str]:
 
 def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
     lines = []
-    if plan.resident:
-        lines.append(f"{direction}, where rows are dense and fit on chip: one resident kernel")
-        lines += _describe_kernel(plan.resident, sweeps_memory=False)
+    if plan.fused:
+        lines.append(f"{direction}, where the layout allows: one fused kernel")
+        lines += _describe_kernel(plan.fused, sweeps_memory=False)
     count = len(plan.steps)
     lines.append(
-        f"{direction}{', in any other layout' if plan.resident else ''}: "
-        f"{'one streamed kernel' if count == 1 else f'{count} streamed kernels'}"
+        f"{direction}{', in any other layout' if plan.fused else ''}: "
+        f"{'one kernel' if count == 1 else f'{count} kernels'}"
     )
-    if plan.steps[0].kernel.is_wide:
+    if plan.steps[0].is_wide:
         lines.append("  in float64 arithmetic and one element at a time, whatever the type of the call")
     for step in plan.steps:
-        lines += _describe_kernel(step.kernel, sweeps_memory=True)
+        lines += _describe_kernel(step, sweeps_memory=True)
     return lines
 
 
@@ -43,11 +43,11 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
         lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}{only}")
     if written := kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.ROW_RESULTS):
         lines.append(f"    writes {names(written)}")
-    if sums := kernel.having(Role.COLUMN_SUMS):
+    if sums := kernel.having(Role.SUMS):
         lines.append(f"    keeps partial sums of {names(sums)}, which a small second kernel adds up")
 
     read, wrote = len(kernel.having(Role.FULL)), len(kernel.having(Role.RESULTS, Role.SIDE_RESULTS))
-    sweeps = kernel.sweeps - bool(kernel.shortcut)
+    sweeps = len(kernel.sweep_inputs)
     least, most = read + wrote, read * (max(sweeps, 1) if sweeps_memory else 1) + wrote
     moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
     return [

@@ -17,14 +17,14 @@ MAX_OPERANDS = 28
 
 
 def build_kernel(
-    graph: Graph, share: Share, temporaries: Mapping[str, Source], column_sums: Collection[str] = ()
+    graph: Graph, share: Share, temporaries: Mapping[str, Source], sums: Collection[str] = ()
 ) -> Kernel:
     """`temporaries` has the workspace arrays: for values that are handed on, and for broadcast gradients."""
     handed_on = sorted(share.hands_on)
     rounds = Rounds(graph, share.rows, [*share.writes, *handed_on], share.takes)
     reads = sorted(rounds.reads | share.takes)
     operands = [_input(graph, share, name, temporaries) for name in reads if name not in graph.scalars]
-    operands += [_result(graph, share, name, temporaries, name in column_sums) for name in share.writes]
+    operands += [_result(graph, share, name, temporaries, name in sums) for name in share.writes]
     operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], share.rows) for name in handed_on]
     if len(operands) > MAX_OPERANDS:
         raise SpecError(
@@ -39,7 +39,7 @@ def build_kernel(
     elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
     written = {graph.spec.slots[graph.results[name].source.which] for name in share.writes}
     sweeps = rounds.rounds()
-    is_early = bool(elements) and rounds.known_in_last_sweep(elements)
+    is_early = bool(elements or sums) and rounds.known_in_last_sweep([*elements, *sums])
     # A sweep that writes cannot be spared.
     spare = sweeps[:-1] if is_early else sweeps
     start_lines, shortcut = rounds.row_lines(after=0), find_shortcut(spare)
@@ -51,10 +51,10 @@ def build_kernel(
         tuple(graph.scalars[name] for name in reads if name in graph.scalars),
         start_lines,
         sweeps,
-        rounds.element_lines([*elements, *column_sums]),
+        rounds.element_lines([*elements, *sums]),
         shortcut,
         early_results=is_early,
-        early_sums=bool(column_sums and sweeps) and rounds.known_in_first_sweep(column_sums),
+        early_sums=bool(sums and sweeps) and rounds.known_in_first_sweep(sums),
         blends=not written.isdisjoint(graph.spec.blend),
         repeatable=graph.repeatable,
         is_wide=graph.is_wide,
@@ -94,7 +94,7 @@ def _result(
 ) -> Operand:
     stored = graph.results[name]
     if is_sum:
-        return Operand(name, Role.COLUMN_SUMS, stored.source, stored.axes)
+        return Operand(name, Role.SUMS, stored.source, stored.axes)
     if stored.axes == share.rows:
         role = Role.ROW_RESULTS
     else:

@@ -6,12 +6,10 @@ from typing import Literal
 
 from sympy import Expr
 
-from opsmith.ir.expr import Axes
+from opsmith.ir.expr import Axes, names_in
 from opsmith.ir.forms import Monoid
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
-
-Walk = Literal["staged", "thin", "direct", "resident", "flat", "along", "strip", "across", "general"]
 
 
 class Role(IntEnum):
@@ -26,7 +24,7 @@ class Role(IntEnum):
     RESULTS = 6
     SIDE_RESULTS = 7
     ROW_RESULTS = 8
-    COLUMN_SUMS = 9
+    SUMS = 9
 
 
 class Number(Enum):
@@ -133,21 +131,28 @@ class Kernel:
     first_sweep_if: str | None
 
     @property
-    def sweeps(self) -> int:
-        """How often it goes along a row, if it takes no shortcut and skips what it can."""
-        writes_late = bool(self.having(Role.RESULTS, Role.SIDE_RESULTS)) and not self.early_results
-        return len(self.rounds) - bool(self.first_sweep_if) + writes_late
+    def sweep_inputs(self) -> list[set[str]]:
+        """The full inputs of each sweep along a row, if it takes its shortcut and skips what it can."""
+        sweeps = [self.inputs_of(each) for each in self.rounds]
+        if self.early_results:
+            sweeps[-1] |= self.inputs_of(None)
+        elif self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS):
+            sweeps.append(self.inputs_of(None))
+        skipped = (self.shortcut and self.shortcut.round + 1, 0 if self.first_sweep_if else None)
+        return [inputs for number, inputs in enumerate(sweeps) if number not in skipped]
+
+    def inputs_of(self, stage: Round | None, *roles: Role) -> set[str]:
+        """The inputs, by default the full ones, that a stage reads, or with None those that the results do."""
+        lines = stage.element_lines if stage else self.result_lines
+        read = {name for line in lines for name in names_in(line.expr)}
+        if stage:
+            read |= {name for term in stage.terms for name in names_in(term.body)}
+        else:
+            read |= {result.name for result in self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS)}
+        return read & {operand.name for operand in self.having(Role.FULL, *roles)}
 
     def having(self, *roles: Role) -> tuple[Operand, ...]:
         return tuple(operand for operand in self.operands if operand.role in roles)
-
-
-@dataclass(frozen=True)
-class Step:
-    """A streamed kernel and the walks that it is compiled for."""
-
-    kernel: Kernel
-    walks: tuple[Walk, ...]
 
 
 @dataclass(frozen=True)
@@ -161,13 +166,13 @@ class Temporary:
 
 @dataclass(frozen=True)
 class PassPlan:
-    """`steps` serve every layout; `resident` does all their work at once, for dense rows that fit on chip.
+    """`steps` serve every layout; `fused` does all their work at once, in the layouts that allow it.
 
     `in_place` pairs the slots of a result and of an input that may be the same memory.
     """
 
-    resident: Kernel | None
-    steps: tuple[Step, ...]
+    fused: Kernel | None
+    steps: tuple[Kernel, ...]
     temporaries: tuple[Temporary, ...]
     in_place: tuple[tuple[int, int], ...]
 
@@ -191,6 +196,5 @@ class OpPlan:
         """
         forwards = [variant.passes["forward"] for variant in self.variants]
         return any(
-            plan.temporaries or any(step.kernel.rounds and not step.kernel.rows for step in plan.steps)
-            for plan in forwards
+            plan.temporaries or any(step.rounds and not step.rows for step in plan.steps) for plan in forwards
         )

@@ -1,8 +1,11 @@
 """Shares a graph out among kernels: one for each run of reductions over the same axes."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
-from opsmith.ir.expr import Axes
+from sympy import Function, Pow
+
+from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Number
 
@@ -77,13 +80,14 @@ def _writer(graph: Graph, shares: list[Share], first: int, result: str) -> Share
 
 
 def _pointwise_rows(graph: Graph, result: str) -> Axes:
-    """A pointwise kernel is one long row, unless an input has a value for each run of the trailing axes."""
-    loops = graph.results[result].loops
-    read = {
-        graph.scope[name] for node in graph.needed_by([result]) for name in node.reads if name in graph.inputs
-    }
-    leading = (frozenset(loops[:count]) for count in reversed(range(len(loops))))
-    return next((axes for axes in leading if axes in read), frozenset())
+    """A pointwise kernel is one long row, unless rows would spare it costly work for each element."""
+    axes, spared = graph.results[result].axes, Counter[Axes]()
+    for node in graph.needed_by([result]):
+        for part in node.expr.atoms(Function, Pow):
+            is_cheap = isinstance(part, Group) or (part.is_Pow and part.exp.is_Integer and part.exp > 0)
+            if not is_cheap and frozenset() < (own := axes_of(part, graph.scope)) < axes:
+                spared[own] += 1
+    return max(sorted(spared, key=sorted), key=spared.__getitem__, default=frozenset())
 
 
 def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position: int) -> None:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 
 from opsmith.errors import SpecError
+from opsmith.plan.fusion import fuse
 from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel, folded_name
-from opsmith.plan.model import Kernel, PassPlan, Role, Source, Step, Temporary, Walk
+from opsmith.plan.model import Kernel, PassPlan, Role, Source, Temporary
 from opsmith.plan.partition import Share, partition
-from opsmith.plan.resident import plan_resident
 
 # kMaxTemporaries of runtime/host/launch/launch.cpp.
 MAX_TEMPORARIES = 64
-# A thread of a strip keeps at least four chunks of each in its registers.
-_MOST_STRIP_INPUTS = 4
 
 
 def plan_pass(graph: Graph) -> PassPlan:
@@ -22,8 +20,7 @@ def plan_pass(graph: Graph) -> PassPlan:
     temporaries = _temporaries(graph, shares)
     sources = {temporary.name: Source("temporary", i) for i, temporary in enumerate(temporaries)}
     kernels = [build_kernel(graph, share, sources) for share in shares]
-    steps = tuple(Step(kernel, _walks(graph, kernel)) for kernel in kernels)
-    return PassPlan(plan_resident(graph), steps, temporaries, _in_place(graph, kernels))
+    return PassPlan(fuse(graph, kernels), tuple(kernels), temporaries, _in_place(graph, kernels))
 
 
 def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]:
@@ -37,25 +34,6 @@ def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]
             "split it into two ops",
         )
     return (*handed_on, *unfolded)
-
-
-def _walks(graph: Graph, kernel: Kernel) -> tuple[Walk, ...]:
-    """Axes that come first in a tensor are seldom its dense ones, and get no fast path of their own."""
-    full = kernel.having(Role.FULL, Role.RESULTS)
-    if not full or kernel.is_wide:
-        return ("general",)
-    loops = (graph.inputs | graph.results)[full[0].name].loops
-    walks: list[Walk] = []
-    is_pointwise = not (kernel.rows or kernel.rounds or kernel.having(Role.ROW_RESULTS))
-    if is_pointwise and kernel.having(Role.SIDES):
-        walks.append("flat")
-    if not kernel.rows or set(loops[: len(kernel.columns)]) != kernel.columns:
-        walks.append("along")
-    if set(loops[: len(kernel.rows)]) != kernel.rows:
-        walks.append("across")
-        if kernel.sweeps > 1 and len(kernel.having(Role.FULL, Role.SIDES)) <= _MOST_STRIP_INPUTS:
-            walks.append("strip")
-    return (*walks, "general")
 
 
 def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int], ...]:

@@ -1,10 +1,10 @@
 """Renders an op's kernels, and the tables through which the launcher finds them."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 
 from opsmith.ir.expr import Axes
-from opsmith.plan.model import Kernel, OpPlan, PassPlan, Source, Walk
-from opsmith.plan.resident import resident_walks
+from opsmith.plan.model import Kernel, OpPlan, PassPlan, Source
+from opsmith.plan.schedules import SCHEDULES, Schedule, schedules_of
 from opsmith.plan.tuning import Tuned, Tuning
 from opsmith.render.c_names import c_identifier, camel
 from opsmith.render.environment import render_template
@@ -13,23 +13,11 @@ from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 
 # In the order of ByType's members: the suffix of a kernel's name, its storage format and its functions.
-_TYPES = (
-    ("f16", "Float16", "Quick"),
-    ("bf16", "BFloat16", "Quick"),
-    ("f32", "Float32", "Precise<float>"),
-    ("f64", "Float32", "Precise<double>"),
-)
-_FAST = ("f16", "bf16", "f32")
-_WALKS: dict[Walk, tuple[str, ...]] = {
-    "staged": _FAST,
-    "thin": _FAST,
-    "direct": _FAST,
-    "resident": _FAST,
-    "flat": _FAST,
-    "along": _FAST,
-    "strip": _FAST,
-    "across": _FAST,
-    "general": ("f32", "f64"),
+_TYPES = {
+    "float16": ("f16", "Float16", "Quick"),
+    "bfloat16": ("bf16", "BFloat16", "Quick"),
+    "float32": ("f32", "Float32", "Precise<float>"),
+    "float64": ("f64", "Float64", "Precise<double>"),
 }
 
 
@@ -40,7 +28,6 @@ class _Compiled:
     name: str
     kernel: Kernel
     title: str
-    walks: set[Walk] = field(default_factory=set)
 
     @property
     def struct(self) -> str:
@@ -49,31 +36,27 @@ class _Compiled:
     def maths(self) -> MathsText:
         return MathsWriter(self.kernel, self.struct).text()
 
-    def has(self, walk: Walk, suffix: str) -> bool:
-        return walk in self.walks and suffix in _WALKS[walk] and (suffix == "f64" or not self.kernel.is_wide)
-
     def definitions(self) -> list[str]:
         lines = []
-        for walk in _WALKS:
-            for suffix, storage, functions in _TYPES:
-                if not self.has(walk, suffix):
-                    continue
+        for schedule, dtypes in schedules_of(self.kernel).items():
+            for dtype in dict.fromkeys(map(schedule.compiled_as, dtypes)):
+                _, storage, functions = _TYPES[dtype]
                 if self.kernel.repeatable and functions == "Quick":
                     functions = "Precise<float>"
-                arguments = [f"{self.name}_{walk}_{suffix}", f"{self.struct}<{functions}>"]
-                arguments += [storage] if walk != "general" else []
-                lines.append(f"OPSMITH_{walk.upper()}_KERNEL({', '.join(arguments)})")
+                arguments = f"{self._symbol(schedule, dtype)}, {self.struct}<{functions}>, {storage}"
+                lines.append(f"OPSMITH_{schedule.name.upper()}_KERNEL({arguments})")
         return lines
 
-    def addresses(self) -> dict[Walk, list[str]]:
+    def addresses(self) -> dict[str, list[str]]:
         return {
-            walk: [
-                f"kernel({self.name}_{walk}_{suffix})" if self.has(walk, suffix) else "nullptr"
-                for suffix, _, _ in _TYPES
-                if walk in self.walks
+            schedule.name: [
+                f"kernel({self._symbol(schedule, t)})" if t in dtypes else "nullptr" for t in _TYPES
             ]
-            for walk in _WALKS
+            for schedule, dtypes in schedules_of(self.kernel).items()
         }
+
+    def _symbol(self, schedule: Schedule, dtype: str) -> str:
+        return f"{self.name}_{schedule.name}_{_TYPES[schedule.compiled_as(dtype)][0]}"
 
 
 class _Roster:
@@ -83,7 +66,7 @@ class _Roster:
         self._spec = spec
         self.compiled: dict[Kernel, _Compiled] = {}
 
-    def enter(self, kernel: Kernel, walks: tuple[Walk, ...], variant: Variant, role: str) -> str:
+    def enter(self, kernel: Kernel, variant: Variant, role: str) -> str:
         if kernel not in self.compiled:
             stem = c_identifier("_".join([self._spec.name, *(value for _, value in variant.choices), role]))
             taken = {compiled.struct for compiled in self.compiled.values()}
@@ -91,7 +74,6 @@ class _Roster:
             while compiled.struct in taken:
                 compiled.name += "_again"
             self.compiled[kernel] = compiled
-        self.compiled[kernel].walks.update(walks)
         return self.compiled[kernel].name
 
 
@@ -103,7 +85,8 @@ def render_kernels(plan: OpPlan, tuning: Tuning | None = None) -> dict[str, str]
         for direction, pass_plan in variant.passes.items()
     ]
     kernels = [_kernel_tables(compiled) for compiled in roster.compiled.values()]
-    text = render_template("kernels.hip.j2", spec=plan.spec, kernels=kernels, passes=passes)
+    used = [s for s in SCHEDULES if any(s in schedules_of(kernel) for kernel in roster.compiled)]
+    text = render_template("kernels.hip.j2", spec=plan.spec, schedules=used, kernels=kernels, passes=passes)
     return {f"hip/ops/{plan.spec.name}.hip": text}
 
 
@@ -143,18 +126,16 @@ def _pass_tables(
 ) -> dict[str, object]:
     several = len(plan.steps) > 1
     steps = [
-        roster.enter(step.kernel, step.walks, variant, f"{direction}_step{i}" if several else direction)
+        roster.enter(step, variant, f"{direction}_step{i}" if several else direction)
         for i, step in enumerate(plan.steps, 1)
     ]
-    resident = plan.resident and roster.enter(
-        plan.resident, resident_walks(plan.resident), variant, f"{direction}_fused"
-    )
+    fused = plan.fused and roster.enter(plan.fused, variant, f"{direction}_fused")
     tuned = [
         e for e in (tuning.entries if tuning else ()) if (e.op, e.direction) == (variant.label, direction)
     ]
     return {
         "title": f"{variant.label}, {direction}",
-        "resident": f"&{resident}_plan" if resident else "nullptr",
+        "fused": f"&{fused}_plan" if fused else "nullptr",
         "lists": {
             "steps": ("KernelPlan* const", [f"&{name}_plan" for name in steps]),
             "temporaries": (

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from sympy import Expr, Symbol
 
 from opsmith.ir.expr import names_in
-from opsmith.plan.model import Kernel, Line, Number, Operand, Role
+from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Round
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
 
 _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
-    Fn Functions Index Integers Maths OfIntegers Real Rounds Scalar Shortcut Stage Stages at finish in
+    Fn Functions Index Integers Maths OfIntegers Real Scalar Shortcut Stage StageList Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
 """
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
@@ -66,14 +66,14 @@ class MathsWriter:
             name,
             *_TEMPLATE_WORDS.split(),
             *(term.monoid.cpp for round_ in kernel.rounds for term in round_.terms),
-            *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Sweep\d+", n)),
+            *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
         ]
         self._identifiers = distinct_identifiers(numbers, taken)
         self._printer = Printer(self._identifiers, numbers, kernel.repeatable)
 
     def text(self) -> MathsText:
         kernel = self._kernel
-        results = kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.COLUMN_SUMS)
+        results = kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS)
         written = self._outputs(results)
         return MathsText(
             self._name,
@@ -96,6 +96,10 @@ class MathsWriter:
         ]
         if paired := sum(operand.leads_pair << i for i, operand in enumerate(kernel.operands)):
             lines.append(f"static constexpr unsigned kPaired = {paired:#b};")
+        if reads := self._inputs_read(None):
+            lines.append(f"static constexpr unsigned kResultsRead = {reads:#b};")
+        if kernel.first_sweep_if:
+            lines.append("static constexpr bool kMaySkipFirstSweep = true;")
         if shortcut := kernel.shortcut:
             lines.append(f"static constexpr Shortcut kShortcut = Shortcut::{shortcut.kind};")
             lines.append(
@@ -108,8 +112,13 @@ class MathsWriter:
         }
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 
+    def _inputs_read(self, stage: Round | None) -> int:
+        """The floating-point ones, as a set of bits."""
+        read = self._kernel.inputs_of(stage, Role.SIDES)
+        return sum((operand.name in read) << i for i, operand in enumerate(self._kernel.operands))
+
     def _declarations(self) -> list[str]:
-        # What the results read stands together, so that a staged thread fetches it in one access.
+        # What the results read stands together, so that a thread of a shared tile fetches it in one access.
         read = {name for line in self._kernel.result_lines for name in names_in(line.expr)}
         members = sorted(self._members, key=lambda name: name not in read)
         lines = []
@@ -145,7 +154,7 @@ class MathsWriter:
         finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
         wanted = {name for term in round_.terms for name in names_in(term.body)}
         return StageText(
-            f"{number}, {', '.join(monoids)}",
+            f"{number}, {self._inputs_read(round_):#b}, {', '.join(monoids)}",
             self._sweep(round_.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )
@@ -179,7 +188,7 @@ class MathsWriter:
     def _outputs(self, operands: Sequence[Operand]) -> list[str]:
         return [
             f"out[{i}] = {self._packed(Symbol(operand.name), operand.holds_integers)};"
-            + (" // this element's part of the sum" if operand.role is Role.COLUMN_SUMS else "")
+            + (" // this element's part of the sum" if operand.role is Role.SUMS else "")
             for i, operand in enumerate(operands)
         ]
 

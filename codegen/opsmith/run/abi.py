@@ -1,6 +1,20 @@
 """The structs of runtime/host/api/call.h."""
 
-from ctypes import POINTER, Structure, Union, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    Union,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 
 UNDESCRIBED = -1
 
@@ -47,6 +61,33 @@ class ShapeQuery(Structure):
     _fields_ = (("unwanted", c_uint64), ("wide_outputs", c_int32), ("tensors", POINTER(Description)))
 
 
+class Device(Structure):
+    _fields_ = (
+        *((name, c_int32) for name in ("ordinal", "compute_units", "threads_per_unit", "wave_size")),
+        *((name, c_int32) for name in ("shared_bytes", "max_cluster")),
+        ("async_copy", c_bool),
+    )
+
+
+class Grid(Structure):
+    _fields_ = tuple((name, c_uint32) for name in ("blocks", "threads", "shared_bytes", "cluster"))
+
+
+FUSED, FOLD = -1, -2
+Offered = CFUNCTYPE(None, c_int32, c_char_p)
+Refused = CFUNCTYPE(None, c_char_p)
+Launched = CFUNCTYPE(None, POINTER(Grid), c_bool)
+
+
+class Trace(Structure):
+    _fields_ = (
+        ("device", POINTER(Device)),
+        ("offered", Offered),
+        ("refused", Refused),
+        ("launched", Launched),
+    )
+
+
 class Call(Structure):
     _fields_ = (
         ("direction", c_int32),
@@ -58,4 +99,5 @@ class Call(Structure):
         ("workspace_wanted", POINTER(c_size_t)),
         ("choice", POINTER(LaunchChoice)),
         ("shape_query", POINTER(ShapeQuery)),
+        ("trace", POINTER(Trace)),
     )

@@ -11,8 +11,8 @@
 namespace opsmith {
 
 struct TensorArgument {
-    void* data;     /* null for a tensor that is described but left out */
-    DType dtype;    /* DType::none for a tensor that is not even described */
+    void* data;  /* null for a tensor that is described but left out */
+    DType dtype; /* DType::none for a tensor that is not even described */
     int32_t rank;
     const int64_t* dims;
     const int64_t* strides; /* in elements; zero and negative strides are allowed on inputs */
@@ -56,6 +56,20 @@ struct ShapeQuery {
     Description* tensors; /* one for each slot; those that the variant lacks are left alone */
 };
 
+struct Device;
+struct Grid;
+
+/* What a kernel is to its pass, where it is not one of the steps. */
+constexpr int kFused = -1, kFold = -2;
+
+/* Hears of each schedule that a kernel is offered to, and then of its refusal or of its launches. */
+struct Trace {
+    const Device* device; /* to plan for; null for the handle's */
+    void (*offered)(int step, const char* schedule);
+    void (*refused)(const char* reason);
+    void (*launched)(const Grid* grid, bool holds_rows);
+};
+
 enum class Pass : int32_t { forward, backward };
 
 struct Call {
@@ -65,9 +79,10 @@ struct Call {
     const ParamValue* params;      /* one for each of Spec.params */
     void* workspace;
     size_t workspace_bytes;
-    size_t* workspace_wanted;   /* if set, the call only reports its workspace size here */
-    const LaunchChoice* choice; /* null but for tuning */
+    size_t* workspace_wanted;      /* if set, the call only reports its workspace size here */
+    const LaunchChoice* choice;    /* null but for tuning */
     const ShapeQuery* shape_query; /* if set, the call only describes its tensors, and needs no handle */
+    const Trace* trace;            /* if set, the call launches nothing */
 };
 
 } // namespace opsmith

@@ -73,7 +73,8 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
          Problem& seen) {
     const Call& call = request.call;
     const PassPlan& plan = request.op.plan(call.variant, call.pass);
-    size_t wanted = workspace_bytes(plan, seen, handle.device);
+    const Device& device = call.trace && call.trace->device ? *call.trace->device : handle.device;
+    size_t wanted = workspace_bytes(plan, seen, device);
     if (request.is_query()) {
         *call.workspace_wanted = wanted;
         return;
@@ -82,7 +83,7 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     Set cleared = results_to_clear(request, shapes, whole);
     check_overlap(request, plan, whole, cleared, used);
 
-    Launch how = {handle.device, handle.stream, used ? call.workspace : nullptr, used, call.choice};
+    Launch how = {device, handle.stream, used ? call.workspace : nullptr, used, call.choice, call.trace};
     handle.start_timing();
     for (const TensorRule& rule : request.rules().tensors) {
         if (!contains(cleared, rule.slot)) continue;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
-#include "fold_launch.h"
-#include "schedules/resident_launch.h"
+#include "fold.h"
 
 namespace opsmith {
 namespace {
@@ -41,76 +41,95 @@ LaunchChoice tuned_choice(const PassPlan& plan, const Problem& problem) {
     return {};
 }
 
-bool writes_anything(const Facts& facts, const KernelArguments& arguments) {
-    return std::any_of(arguments.operands + facts.results, arguments.operands + facts.end,
-                       [](const Operand& result) { return result.data; });
+// Offers a job to its kernel's schedules in turn, and returns whether one took it. `step` is for a Trace.
+bool try_schedules(const Job& job, int step) {
+    const Trace* const trace = job.how.trace;
+    for (const auto& [schedule, kernels] : job.kernel.schedules) {
+        if (!kernels[job.dtype]) continue;
+        if (getenv("K_SKIP") && strstr(getenv("K_SKIP"), schedule.name)) continue;
+        if (trace) trace->offered(step, schedule.name);
+        const Refusal refusal = schedule.launch(job, kernels[job.dtype]);
+        if (!refusal) return true;
+        if (trace) trace->refused(refusal);
+    }
+    return false;
 }
 
-class Steps {
-    const PassPlan& plan;
-    const Problem& problem;
+// Returns whether a schedule took the kernel, or none was needed.
+bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, const Layout& layout,
+                const Launch& how, Scratch scratch) {
+    const auto is_written = [](const Array& result) { return result.data; };
+    if (layout.rows == 0 && kernel.facts.sum_count() == 0) return true;
+    if (std::none_of(layout.arrays + kernel.facts.results, layout.arrays + layout.count, is_written))
+        return true;
+    Scalar scalars[kMaxScalars], *scalar = scalars;
+    for (const ScalarSource& source : kernel.scalars) {
+        switch (source.kind) {
+        case ScalarSource::real_param:
+            scalar->single = float(scalar->real = problem.params[source.which].real);
+            break;
+        case ScalarSource::integer_param: scalar->integer = problem.params[source.which].integer; break;
+        case ScalarSource::size: scalar->integer = extent_along(problem, 1u << source.which); break;
+        }
+        ++scalar;
+    }
+    return try_schedules({kernel, problem.dtype, layout, scalars, how, scratch}, step);
+}
+
+void fold_view(const Problem& problem, Loops loops, const View& source, const View& target, const Launch& how,
+               Scratch scratch) {
+    if (!target.data) return;
+    Addends addends = {{source.data, source.dtype, 0, 1, 0},
+                       {target.data, target.dtype, 0, target.alpha, target.beta},
+                       0,
+                       {}};
+    for (int dim = problem.rank - 1; dim >= 0; --dim) {
+        if (loops >> problem.dims[dim].loop & 1)
+            addends.add({problem.dims[dim].size, source.strides[dim], target.strides[dim]});
+    }
+    launch_folds(&addends, 1, arithmetic_of(problem.dtype), how, scratch);
+}
+
+void run_steps(const PassPlan& plan, const Problem& problem, const Launch& how, Scratch scratch) {
     View temporaries[kMaxTemporaries];
-    Scratch scratch;
-    KernelArguments arguments;
-    int laid_out = -1;
-
-    void prepare(int step) {
-        if (laid_out == step) return;
+    for (int i = 0; i < plan.temporaries.count; ++i) {
+        const size_t bytes = is_wanted(plan, problem, i) ? temporary_bytes(problem, plan.temporaries[i]) : 0;
+        char* const data = bytes ? scratch.take(bytes) : nullptr;
+        if (bytes && !data) throw Failure(Failure::bad_parm, "the workspace is too small");
+        temporaries[i] = dense_view(problem, plan.temporaries[i], data, arithmetic_of(problem.dtype));
+    }
+    // A layout may be refused, and that must come before the first write.
+    for (int step = 1; step < plan.steps.count; ++step) Layout(problem, *plan.steps[step], temporaries);
+    for (int step = 0; step < plan.steps.count; ++step) {
         const KernelPlan& kernel = *plan.steps[step];
-        if (!lay_out(Site(problem, kernel, temporaries), kernel.facts, arguments)) {
-            throw Failure(Failure::not_implemented, "the tensors' strides leave more than " +
-                                                        std::to_string(kMaxDims) +
-                                                        " dimensions that cannot be merged");
-        }
-        set_scalars(problem, kernel, arguments);
-        laid_out = step;
+        if (!run_kernel(kernel, step, problem, Layout(problem, kernel, temporaries), how, scratch))
+            throw Failure(Failure::unknown, "no schedule serves the call");
     }
+    for (const Fold& fold : plan.folds)
+        fold_view(problem, plan.temporaries[fold.temporary], temporaries[fold.temporary],
+                  problem.views[fold.slot], how, scratch);
+}
 
-  public:
-    Steps(const PassPlan& plan, const Problem& problem, Scratch workspace)
-        : plan(plan), problem(problem), scratch(workspace) {
-        for (int i = 0; i < plan.temporaries.count; ++i) {
-            const size_t bytes =
-                is_wanted(plan, problem, i) ? temporary_bytes(problem, plan.temporaries[i]) : 0;
-            if (bytes > scratch.bytes) throw Failure(Failure::bad_parm, "the workspace is too small");
-            temporaries[i] = dense_view(problem, plan.temporaries[i], bytes ? scratch.data : nullptr,
-                                        arithmetic_of(problem.dtype));
-            scratch = {scratch.data + bytes, scratch.bytes - bytes};
-        }
+size_t scratch_bytes(const KernelPlan& kernel, const Problem& problem, const Device& device) {
+    const Index rows = extent_along(problem, kernel.row_loops),
+                columns = extent_along(problem, kernel.column_loops);
+    size_t bytes = 0;
+    for (const Compiled& compiled : kernel.schedules) {
+        if (compiled.kernels[problem.dtype])
+            bytes = std::max(
+                bytes, compiled.schedule.scratch_bytes(kernel.facts, problem.dtype, rows, columns, device));
     }
-
-    bool is_one_chunked_kernel() {
-        if (plan.steps.count != 1) return false;
-        prepare(0);
-        return streams_in_chunks(*plan.steps[0], problem.dtype, arguments);
-    }
-
-    void run(const Launch& how) {
-        // Any refusal comes before the first write.
-        for (int step = plan.steps.count - 1; step > 0; --step) prepare(step);
-        for (int step = 0; step < plan.steps.count; ++step) {
-            prepare(step);
-            const KernelPlan& kernel = *plan.steps[step];
-            if (writes_anything(kernel.facts, arguments))
-                launch_streamed(kernel, problem.dtype, arguments, how, scratch);
-        }
-        for (const Fold& fold : plan.folds) {
-            const View& target = problem.views[fold.slot];
-            if (target.data)
-                launch_fold(problem, plan.temporaries[fold.temporary], &temporaries[fold.temporary], &target,
-                            1, 1, 0, how);
-        }
-    }
-};
+    return bytes;
+}
 
 } // namespace
 
 size_t workspace_bytes(const PassPlan& plan, const Problem& problem, const Device& device) {
     size_t bytes = 0;
     for (const KernelPlan* kernel : plan.steps)
-        bytes = std::max(bytes, streamed_scratch_bytes(*kernel, problem, device));
+        bytes = std::max(bytes, scratch_bytes(*kernel, problem, device));
     for (const Loops loops : plan.temporaries) bytes += temporary_bytes(problem, loops);
-    if (plan.resident) bytes = std::max(bytes, resident_scratch_bytes(*plan.resident, problem, device));
+    if (plan.fused) bytes = std::max(bytes, scratch_bytes(*plan.fused, problem, device));
     return bytes ? bytes + kWorkspaceAlignment - 1 : 0;
 }
 
@@ -129,24 +148,18 @@ bool runs_in_place(const PassPlan& plan, int result_slot, int input_slot) {
 
 void launch(const PassPlan& plan, const Problem& problem, const Launch& given) {
     const LaunchChoice choice = given.choice ? *given.choice : tuned_choice(plan, problem);
-    const Launch how = {given.device, given.stream, given.workspace, given.workspace_bytes, &choice};
+    Launch how = given;
+    how.choice = &choice;
     const Scratch workspace = aligned_workspace(how);
 
-    // Keeping a row on chip always beats reading it again. With nothing to read again, streaming is as good.
-    const bool reduces_rows = plan.resident && plan.resident->facts.stages > 0;
-    if (reduces_rows && try_resident(*plan.resident, problem, how, workspace)) return;
-    Steps steps(plan, problem, workspace);
-    if (plan.resident && !reduces_rows && !steps.is_one_chunked_kernel() &&
-        try_resident(*plan.resident, problem, how, workspace))
+    if (plan.fused &&
+        run_kernel(*plan.fused, kFused, problem, Layout(problem, *plan.fused, nullptr), how, workspace))
         return;
-    steps.run(how);
+    run_steps(plan, problem, how, workspace);
 }
 
 void clear(const Problem& problem, int slot, unsigned loops, const Launch& how) {
-    const View& target = problem.views[slot];
-    View nothing = target;
-    nothing.data = nullptr;
-    if (target.data) launch_fold(problem, loops, &nothing, &target, 1, 0, 0, how);
+    fold_view(problem, loops, {nullptr, DType::float32, {}, 0, 1, 0}, problem.views[slot], how, {});
 }
 
 } // namespace opsmith

@@ -16,6 +16,7 @@ struct Launch {
     void* workspace; // at any alignment
     size_t workspace_bytes;
     const LaunchChoice* choice;
+    const Trace* trace;
 };
 
 // Depends on the device, problem.dtype and problem.dims alone, so a query needs no pointers or strides.

@@ -1,4 +1,4 @@
-// Turns a problem's dimensions into the rows and columns of one kernel.
+// One kernel's operands over the dimensions of a call, in the order of memory.
 #pragma once
 
 #include "launch.h"
@@ -6,16 +6,12 @@
 
 namespace opsmith {
 
-using KernelArguments = Arguments<kMaxOperands>;
-static_assert(sizeof(KernelArguments) <= 4096);
-
-constexpr size_t kWorkspaceAlignment = 256;
-
 inline Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 inline Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 inline int ceil_log2(Index n) { return n <= 1 ? 0 : 64 - __builtin_clzll(n - 1); }
 inline Index ceil_power_of_two(Index n) { return Index(1) << ceil_log2(n); }
 inline Extent extent_of(Index size) { return {size, size > 1 ? ~0ull / size + 1 : 0}; }
+inline Divisor divisor_of(Index size) { return {int(size), unsigned(ceil_div(Index(1) << 31, size))}; }
 
 inline DType arithmetic_of(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
 
@@ -25,56 +21,41 @@ Index extent_along(const Problem& problem, Loops loops);
 // A dense, row-major array over some loops.
 View dense_view(const Problem& problem, Loops loops, char* data, DType dtype);
 
-// A kernel's operands over a list of dimensions, before these are sorted and merged.
-struct Site {
-    enum Role { absent, row, column };
-    struct Entry {
-        Index size;
-        Role role;
-    };
+struct Array {
+    char* data;
+    DType dtype;
+    double fill, alpha, beta;
 
-    int rank, count;
-    Entry dims[kMaxProblemDims];
-    View views[kMaxOperands];
-
-    Site(const Problem& problem, Loops row_loops, Loops column_loops);
-
-    // `temporaries` holds the pass's temporaries, and may be null for a kernel that has none.
-    Site(const Problem& problem, const KernelPlan& kernel, const View* temporaries);
-
-    void add(const View& view);
+    Index element_address() const { return reinterpret_cast<Index>(data) / element_bytes(dtype); }
+    bool has_type_or_float32(DType call) const { return !data || dtype == call || dtype == DType::float32; }
 };
 
-// The part of an array that is at index 1 along `second_sides`, and at index 0 along its other pair loops.
-View half_of(const Problem& problem, View view, Loops second_sides);
+struct Layout {
+    struct Dim {
+        Index size;
+        bool kept; // one of the rows', and not of the columns'
+        Index strides[kMaxOperands];
+    };
 
-// Sets the dimensions and the operands. Dimensions are ordered as the leading operand has them in memory,
-// and merged wherever every operand allows. Returns false if more than kMaxDims are left.
-bool lay_out(const Site& site, const Facts& facts, KernelArguments& arguments);
+    int rank = 0, count = 0;
+    Dim dims[kMaxProblemDims + 1];
+    Array arrays[kMaxOperands];
+    Index rows = 1, columns = 1;
+    int lead = 0; // the operand whose order the dimensions have
 
-void set_scalars(const Problem& problem, const KernelPlan& kernel, KernelArguments& arguments);
+    Layout() {}
+    Layout(const Problem& problem, const KernelPlan& kernel, const View* temporaries);
 
-// The operand whose layout a kernel follows.
-int leading_operand(const Facts& facts);
+    // Sorts the dimensions, the innermost first, and merges them wherever every operand allows. There is then
+    // at least one, and none of the columns if those are empty.
+    void arrange();
 
-inline bool is_full(const Facts& facts, int i) {
-    return i < facts.sides || (i >= facts.results && i < facts.side_results);
-}
+    // An operand without its strides.
+    Operand operand(int i, const Facts& facts) const;
 
-// The columns, or rows, that one step of a sweep takes.
-inline int chunk_width(const Facts& facts, DType dtype) {
-    return kChunkBytes / element_bytes(dtype) / (facts.paired ? 2 : 1);
-}
-
-inline bool starts_on_a_chunk(const Operand& operand) {
-    return reinterpret_cast<size_t>(operand.data) % kChunkBytes == 0;
-}
-
-inline bool has_type_or_float32(const Operand& operand, DType dtype) {
-    return !operand.data || operand.dtype == dtype || operand.dtype == DType::float32;
-}
-
-// Whether two operands of one type stand alike towards the 16-byte boundaries, in every row.
-bool cut_alike(const Geometry& geometry, const Operand& a, const Operand& b);
+    // Whether operand i lies as `other` does modulo `elements`, in its address and in its strides from
+    // `first_dim` on. An `other` of -1 stands for an aligned array.
+    bool lies_alike(int i, int other, int first_dim, int elements) const;
+};
 
 } // namespace opsmith

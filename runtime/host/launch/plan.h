@@ -1,8 +1,6 @@
 // The tables in which a generated file describes its kernels to the launcher.
 #pragma once
 
-#include <type_traits>
-
 #include "device/arguments.h"
 #include "host/api/call.h"
 #include "host/targets/target.h"
@@ -27,28 +25,24 @@ struct ScalarSource {
     int which; // a param or a loop
 };
 
-// The elements of a row that one thread holds, of 16 and of 32 bits.
-struct Holding {
-    int narrow, wide;
-
-    int operator[](DType dtype) const {
-        if (element_bytes(dtype) != 2 && dtype != DType::float32) unsupported(dtype);
-        return dtype == DType::float32 ? wide : narrow;
-    }
-};
-
-// What the launcher needs to know of a kernel's maths. The first group says where each kind of operand
-// starts.
+// What the launcher needs to know of a kernel's maths (Maths, in device/arguments.h). The first group says
+// where each kind of operand starts.
 struct Facts {
-    int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, column_sums,
-        end;
-    int stages, terms, batch, strip_columns;
+    int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, sums, end;
+    int stages, terms;
     int spared_stage; // the one that needs no sweep of its own, or a negative number
-    Holding direct, resident;
-    int staged_chunks, row_state_bytes;
+    int state_bytes;  // of one row's maths
     unsigned paired;
     bool early_results, early_sums;
     bool sweeps_seldom; // its one stage is skipped in rows that do not need it
+
+    int full_count() const { return sides; }
+    int side_count() const { return indices - sides; }
+    int sum_count() const { return end - sums; }
+    bool is_full(int i) const { return i < sides || (i >= results && i < side_results); }
+    bool writes_late() const { return (row_results > results || end > sums) && !early_results; }
+    // How often a row is read that cannot stay on chip.
+    int sweeps() const { return stages - (spared_stage >= 0) - sweeps_seldom + writes_late(); }
 };
 
 template <class M, class At = Order<M>>
@@ -61,21 +55,16 @@ constexpr Facts facts_of = {
     At::kResults,
     At::kSideResults,
     At::kRowResults,
-    At::kColumnSums,
+    At::kSums,
     At::kEnd,
-    M::Rounds::kCount,
-    M::Rounds::kTerms,
-    kBatchOf<M>,
-    kStripColumnsOf<M>,
+    M::Stages::kCount,
+    M::Stages::kTerms,
     M::kShortcutStage + 1,
-    {kDirectElementsOf<M, 2>, kDirectElementsOf<M, 4>},
-    {kResidentElementsOf<M, 2>, kResidentElementsOf<M, 4>},
-    kStagedChunksOf<M>,
-    sizeof(RowState<M>),
+    sizeof(M),
     M::kPaired,
     M::kEarlyResults,
     M::kEarlySums,
-    M::Rounds::kCount == 1 && std::is_member_pointer_v<decltype(&M::needs_first_sweep)>,
+    M::Stages::kCount == 1 && M::kMaySkipFirstSweep,
 };
 
 // One compiled kernel for each type; null where there is none.
@@ -95,12 +84,19 @@ template <class Function> KernelAddress kernel(Function* function) {
     return reinterpret_cast<KernelAddress>(function);
 }
 
+struct Schedule;
+
+struct Compiled {
+    const Schedule& schedule;
+    ByType kernels;
+};
+
 struct KernelPlan {
     Facts facts;
     Loops row_loops, column_loops;
     List<Source> operands;
     List<ScalarSource> scalars;
-    ByType staged, thin, direct, resident, flat, along, strip, across, general;
+    List<Compiled> schedules; // the first that serves a call takes it
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.
@@ -121,7 +117,7 @@ struct Tuned {
 };
 
 struct PassPlan {
-    const KernelPlan* resident; // the whole pass in one kernel, for the layouts that allow it; or null
+    const KernelPlan* fused; // the whole pass in one kernel, for the layouts that allow it; or null
     List<const KernelPlan*> steps;
     List<Loops> temporaries;
     List<Fold> folds;
@@ -129,11 +125,7 @@ struct PassPlan {
     List<Tuned> tuned;
 
     // Whether it computes in double in any call: for a float64 tensor, or to carry 64-bit integers.
-    bool is_wide() const { return steps.count > 0 && !steps[0]->general.float32; }
+    bool is_wide() const { return steps.count > 0 && !steps[0]->schedules.end()[-1].kernels.float32; }
 };
-
-// The static kernels that add up one or two arrays of partial sums: any, and dense floats in few turns.
-const KernelPlan& fold_plan(int count);
-KernelAddress short_fold();
 
 } // namespace opsmith

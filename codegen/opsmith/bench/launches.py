@@ -1,0 +1,75 @@
+"""Asks the launcher which kernels a call would run. Nothing is run, and no tensor is made."""
+
+import ctypes
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from opsmith.bench.workload import Workload
+from opsmith.plan.model import Kernel, PassPlan
+from opsmith.run import Op, abi
+from opsmith.run.arguments import shape_params, sort_arguments
+from opsmith.run.frame import Frame
+from opsmith.run.operand import View
+from opsmith.signature import Direction
+
+DEVICES = {
+    "h100": abi.Device(0, 132, 2048, 32, 227 << 10, 16, True),
+    "mi300x": abi.Device(0, 304, 2048, 64, 64 << 10, 1, False),
+}
+# Between the made-up addresses of two tensors.
+_SPACING = 1 << 48
+
+
+@dataclass
+class Offer:
+    """A kernel, or a fold if that is None, and what one schedule made of it."""
+
+    kernel: Kernel | None
+    schedule: str
+    refusal: str | None = None
+    grids: list[abi.Grid] = field(default_factory=list)
+    holds_rows: bool = False
+
+    @property
+    def reads(self) -> Counter[str]:
+        """How often it reads each full-size input from memory."""
+        sweeps = self.kernel.sweep_inputs if self.kernel and self.grids else ()
+        names = [name for sweep in sweeps for name in sweep]
+        return Counter(dict.fromkeys(names, 1) if self.holds_rows else names)
+
+
+def offers_of(
+    op: Op[Any, Any], workload: Workload, direction: Direction, plan: PassPlan, device: abi.Device | None
+) -> list[Offer]:
+    """In the launcher's order. Without a `device` it plans for that of the op's library."""
+    offers: list[Offer] = []
+    kernels = {abi.FOLD: None, abi.FUSED: plan.fused, **dict(enumerate(plan.steps))}
+
+    def offered(step: int, schedule: bytes) -> None:
+        offers.append(Offer(kernels[step], schedule.decode()))
+
+    def refused(reason: bytes) -> None:
+        offers[-1].refusal = reason.decode()
+
+    def launched(grid: Any, holds_rows: bool) -> None:
+        offers[-1].grids.append(abi.Grid.from_buffer_copy(grid.contents))
+        offers[-1].holds_rows = holds_rows
+
+    trace = abi.Trace(
+        device and ctypes.pointer(device), abi.Offered(offered), abi.Refused(refused), abi.Launched(launched)
+    )
+    position, params, _ = sort_arguments(op.signature, "forward", workload.input_shapes | workload.options)
+    views = {
+        name: View(workload.shapes[name], workload.strides_of(name), workload.dtype_of(name))
+        for name in op.signature.variants[position].operands[direction]
+    }
+    frame = Frame(
+        op.library, op.signature, direction, position, shape_params(op.signature, params), views, ()
+    )
+    count = len(frame.read + frame.written)
+    call = frame.fill([_SPACING * (2 + i) for i in range(count)], params)
+    call.trace, handle = ctypes.pointer(trace), op.library.handle(0)
+    call.workspace, call.workspace_bytes = _SPACING, frame.workspace_bytes(handle, call)
+    handle.run(frame.op, call, 0)
+    return offers

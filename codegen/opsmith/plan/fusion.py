@@ -1,0 +1,85 @@
+"""Looks for one kernel that does a whole pass, by keeping partial sums for the gradients of weights."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from sympy import Add, Expr, Mul, Symbol
+
+from opsmith.ir.expr import Axes, Group, group
+from opsmith.ir.forms import SUM
+from opsmith.plan.graph import Graph
+from opsmith.plan.kernels import build_kernel
+from opsmith.plan.model import Kernel, Role
+from opsmith.plan.partition import Share, final_reductions
+from opsmith.plan.schedules import schedules_of
+
+# A thread has a register for each element of each.
+_MOST_SUMS = 8
+
+
+def fuse(graph: Graph, steps: Sequence[Kernel]) -> Kernel | None:
+    """None also where the steps already go over the full tensors once, and leave no array of their size."""
+    every = frozenset().union(*(step.rows | step.columns for step in steps))
+    large = [step for step in steps if step.rows | step.columns == every]
+    if len(large) < 2 and not any(s.tensor.broadcast and s.axes == every for s in graph.results.values()):
+        return None
+    kernels = (_attempt(graph, rows, every - rows) for rows in dict.fromkeys(_row_candidates(graph)))
+    return next(filter(None, kernels), None)
+
+
+def _row_candidates(graph: Graph) -> Iterator[Axes]:
+    """Without rows first: a kernel is then free to walk along whichever dimension suits the layout."""
+    final = final_reductions(graph)
+    reductions = [node for node in graph.nodes.values() if node.over]
+    yield frozenset()
+    yield from (node.axes for node in sorted(reductions, key=lambda node: node.name in final))
+
+
+def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
+    graph = graph.copy()
+    sums = _as_sums(graph, rows, columns)
+    others = [stored for name, stored in graph.results.items() if name not in sums]
+    if any(stored.axes not in (rows, rows | columns) or stored.tensor.broadcast for stored in others):
+        return None
+    if any(
+        node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)
+    ):
+        return None
+    kernel = build_kernel(graph, Share(rows, columns, list(graph.results)), {}, sums)
+    return kernel if len(kernel.having(Role.SUMS)) <= _MOST_SUMS and schedules_of(kernel) else None
+
+
+def _as_sums(graph: Graph, rows: Axes, columns: Axes) -> list[str]:
+    """Replaces each result that is a sum over other axes by what one element adds to it, and names them."""
+
+    @cache
+    def addend_of(expr: Expr, over: Axes) -> Expr | None:
+        """The body, if `expr` can be written as one sum over these axes."""
+        if not over:
+            return expr
+        if isinstance(expr, Group):
+            return addend_of(expr.args[0], over)
+        if expr.is_Symbol and (node := graph.nodes.get(expr.name)):
+            is_summed = not node.over or (node.over <= over and node.monoid is SUM)
+            return addend_of(node.expr, over - node.over) if is_summed else None
+        addends = [addend_of(operand, over) for operand in expr.args]
+        if expr.is_Add and None not in addends:
+            return Add(*map(group, addends))
+        summed = next((i for i, addend in enumerate(addends) if addend is not None), None)
+        if expr.is_Mul and summed is not None:
+            return Mul(*expr.args[:summed], group(addends[summed]), *expr.args[summed + 1 :])
+        return None
+
+    read_by_others = {name for node in graph.nodes.values() for name in node.reads}
+    names = []
+    for name, stored in graph.results.items():
+        is_plain = stored.axes in (rows | columns, rows or None) and not stored.tensor.broadcast
+        # The halves of a broadcast gradient may be the same elements, and must then be added before rounding.
+        may_coincide = stored.tensor.broadcast and len(stored.axes) < len(stored.tensor.loops)
+        if is_plain or may_coincide or name in read_by_others or not stored.tensor.is_float:
+            continue
+        over = (rows | columns) - stored.axes
+        if (addend := addend_of(Symbol(name), over) if over else graph.nodes[name].expr) is not None:
+            graph.add(name, addend, graph.nodes.pop(name).formula)
+            names.append(name)
+    return names

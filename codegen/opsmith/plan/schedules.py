@@ -1,0 +1,79 @@
+"""The schedules, and which of them each kernel is compiled for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from opsmith.plan.model import Kernel, Role
+
+# A thread keeps at least eight elements of each in its registers.
+_MOST_HELD_ARRAYS = 10
+# kMostBuffers of runtime/schedules/tiled/mapping.h: as many as fit a kernel's 4 KB of arguments.
+_MOST_BUFFERS = 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`header`, under runtime/schedules/, defines its kernel macro. `dtypes` are those of the calls it serves."""
+
+    name: str
+    header: str
+    fits: Callable[[Kernel], bool]
+    dtypes: tuple[str, ...] = ("float16", "bfloat16", "float32")
+    learns_formats: bool = False
+
+    def compiled_as(self, dtype: str) -> str:
+        """A schedule that learns its tensors' formats as it runs needs one kernel for each arithmetic."""
+        return "float32" if self.learns_formats and dtype != "float64" else dtype
+
+
+def _holds_dense_rows(kernel: Kernel) -> bool:
+    """Holding a row pays where it would be read again, or where a thread has sums to keep."""
+    return (
+        bool(kernel.rounds and kernel.having(Role.FULL))
+        and (len(kernel.sweep_inputs) > 1 or bool(kernel.having(Role.SUMS)))
+        and len(kernel.having(Role.FULL, Role.SIDES, Role.SUMS)) <= _MOST_HELD_ARRAYS
+        and not kernel.having(Role.INTEGERS, Role.SIDE_RESULTS)
+        and not any(operand.leads_pair for operand in kernel.operands)
+    )
+
+
+def _has_tiles(kernel: Kernel) -> bool:
+    """A kernel that only combines the row values of earlier ones has too little to move."""
+    every = kernel.rows | kernel.columns
+    return (
+        any(operand.source.kind == "tensor" and operand.axes == every for operand in kernel.operands)
+        and len(kernel.operands) <= _MOST_BUFFERS
+    )
+
+
+# In the order in which a call is offered to them.
+SCHEDULES = (
+    Schedule("shared_tile", "rows/shared_tile.h", _holds_dense_rows),
+    Schedule("few_rows", "rows/few_rows.h", _holds_dense_rows),
+    Schedule(
+        "row_registers", "rows/row_registers.h", lambda k: _holds_dense_rows(k) and not k.having(Role.SUMS)
+    ),
+    Schedule(
+        "persistent",
+        "rows/persistent.h",
+        lambda k: _holds_dense_rows(k) and bool(k.having(Role.SIDES, Role.SUMS)),
+    ),
+    Schedule("tiled", "tiled/tiled.h", _has_tiles),
+    Schedule(
+        "scalar",
+        "tiled/tiled.h",
+        lambda k: not k.having(Role.SUMS),
+        ("float16", "bfloat16", "float32", "float64"),
+        learns_formats=True,
+    ),
+)
+
+
+def schedules_of(kernel: Kernel) -> dict[Schedule, tuple[str, ...]]:
+    """With the types of call that each serves. A wide kernel takes every call as one in float64."""
+    served = {
+        s: tuple(t for t in s.dtypes if t == "float64" or not kernel.is_wide)
+        for s in SCHEDULES
+        if s.fits(kernel)
+    }
+    return {schedule: dtypes for schedule, dtypes in served.items() if dtypes}

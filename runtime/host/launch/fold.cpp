@@ -1,0 +1,150 @@
+#include "fold.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "fold_mapping.h"
+
+namespace opsmith {
+
+int knob(const char*, int);
+KernelAddress fold_kernel(DType dtype, bool is_long);
+
+namespace {
+
+// Lets a fold into few results share each among blocks.
+constexpr size_t kFoldScratchBytes = 256 << 10;
+constexpr Index kMostFoldBlocks = Index(1) << 21;
+
+bool have_one_shape(const Addends& a, const Addends& b) {
+    return std::equal(a.dims, a.dims + a.rank, b.dims, b.dims + b.rank,
+                      [](const Addends::Dim& x, const Addends::Dim& y) {
+                          return x.size == y.size && !x.target_stride == !y.target_stride;
+                      });
+}
+
+// The sources, then the targets, with their dimensions sorted and merged.
+Layout layout_of(const Addends* list, int count) {
+    Layout layout;
+    layout.rank = list->rank, layout.count = 2 * count;
+    for (int i = 0; i < count; ++i) {
+        layout.arrays[i] = list[i].source, layout.arrays[count + i] = list[i].target;
+        for (int dim = 0; dim < layout.rank; ++dim) {
+            const auto [size, source_stride, target_stride] = list[i].dims[dim];
+            Layout::Dim& entry = layout.dims[dim];
+            entry.size = size, entry.kept = target_stride != 0;
+            entry.strides[i] = source_stride, entry.strides[count + i] = target_stride;
+        }
+    }
+    layout.arrange();
+    return layout;
+}
+
+// Whether 32 bits are too few to count its elements, with room to spare.
+bool is_long(const Layout& layout) {
+    Index reach = 0;
+    for (const Layout::Dim* dim = layout.dims; dim < layout.dims + layout.rank; ++dim) {
+        const auto is_shorter = [](Index a, Index b) { return std::llabs(a) < std::llabs(b); };
+        reach +=
+            dim->size * std::llabs(*std::max_element(dim->strides, dim->strides + layout.count, is_shorter));
+    }
+    return std::max(reach, layout.rows * layout.columns) >> 30;
+}
+
+FoldArguments arguments_of(const Layout& layout) {
+    FoldArguments arguments;
+    FoldMapping& mapping = arguments.mapping = {};
+    const int count = layout.count / 2;
+    const auto operand = [&](int i) -> Operand& {
+        return arguments.operands[i < count ? i : kFoldArrays + i - count];
+    };
+    for (int i = 0; i < layout.count; ++i) {
+        const Array& array = layout.arrays[i];
+        operand(i) = {array.data, array.dtype, 0, {}, array.alpha, array.beta};
+    }
+    for (const bool kept : {true, false}) {
+        mapping.kept_rank = mapping.rank;
+        for (const Layout::Dim* dim = layout.dims; dim < layout.dims + layout.rank; ++dim) {
+            if (dim->kept != kept) continue;
+            for (int i = 0; i < layout.count; ++i) operand(i).strides[mapping.rank] = dim->strides[i];
+            mapping.dims[mapping.rank++] = extent_of(dim->size);
+        }
+    }
+    mapping.arrays = extent_of(count), mapping.shares = extent_of(1);
+    mapping.sums = layout.rows, mapping.addends = layout.columns;
+    mapping.lanes_first = layout.dims[0].kept || layout.dims[0].size < 8;
+    return arguments;
+}
+
+void launch_fold(const Layout& layout, DType dtype, const Launch& how, Scratch scratch) {
+    FoldArguments arguments = arguments_of(layout);
+    FoldMapping& mapping = arguments.mapping;
+    const Index count = mapping.arrays.size, bytes = element_bytes(dtype), units = how.device.compute_units;
+
+    // A thread should have about one batch, unless that takes more threads than the device starts quickly.
+    const Index fewest_lanes = !mapping.lanes_first ? 1
+                               : count * mapping.sums >= 32 * units
+                                   ? 32
+                                   : std::min<Index>(ceil_power_of_two(mapping.sums), 8);
+    const Index room =
+        std::max<Index>(units * how.device.threads_per_unit / knob("K_FOLD", 2) / (count * mapping.sums),
+                        mapping.lanes_first ? 1 : 32);
+    const Index wanted = mapping.addends <= kFewAddends && mapping.lanes_first
+                             ? 1
+                             : std::min(ceil_div(mapping.addends, kFoldBatch), room);
+    mapping.member_bits = ceil_log2(std::min(wanted * 3 / 4, kFoldThreads / fewest_lanes));
+    const Index members = Index(1) << mapping.member_bits;
+    mapping.lane_bits = ceil_log2(
+        std::max({fewest_lanes, std::min(256 / members, mapping.sums), how.device.wave_size / members}));
+
+    // A second launch costs about as much as four batches.
+    const Index shares = std::min<Index>(wanted / members, std::min(scratch.bytes, kFoldScratchBytes) /
+                                                               (count * mapping.sums * bytes));
+    Addends second[kFoldArrays];
+    if (shares > 4) {
+        mapping.shares = extent_of(shares);
+        for (int i = 0; i < count; ++i) {
+            Operand& target = arguments.operands[kFoldArrays + i];
+            second[i].source = {scratch.data + i * shares * mapping.sums * bytes, dtype, 0, 1, 0};
+            second[i].target = layout.arrays[count + i];
+            Index stride = 1;
+            for (int dim = 0; dim < mapping.kept_rank; stride *= mapping.dims[dim++].size) {
+                second[i].add({mapping.dims[dim].size, stride, target.strides[dim]});
+                target.strides[dim] = stride;
+            }
+            second[i].add({shares, stride, 0});
+            target.data = second[i].source.data, target.dtype = dtype, target.alpha = 1, target.beta = 0;
+        }
+    }
+
+    if (how.trace) how.trace->offered(kFold, "fold");
+    const unsigned threads = members << mapping.lane_bits;
+    const Index blocks = count * mapping.shares.size * ceil_div(mapping.sums, Index(1) << mapping.lane_bits);
+    for (; mapping.first_block < blocks; mapping.first_block += kMostFoldBlocks) {
+        const Grid grid = {unsigned(std::min(blocks - mapping.first_block, kMostFoldBlocks)), threads,
+                           unsigned(threads * bytes), 1};
+        start_kernel(how, fold_kernel(dtype, is_long(layout)), grid, &arguments, false);
+    }
+    if (shares > 4) launch_folds(second, int(count), dtype, how, {});
+}
+
+} // namespace
+
+size_t partial_sum_bytes(int count, Index floats) {
+    return count && floats ? count * round_up(floats * sizeof(float), kWorkspaceAlignment) +
+                                 std::min<size_t>(kFoldScratchBytes, round_up(floats, kWorkspaceAlignment))
+                           : 0;
+}
+
+void launch_folds(const Addends* list, int count, DType dtype, const Launch& how, Scratch scratch) {
+    for (int first = 0, together; first < count; first += together) {
+        together = 1;
+        while (together < std::min(count - first, kFoldArrays) &&
+               have_one_shape(list[first], list[first + together]))
+            ++together;
+        const Layout layout = layout_of(list + first, together);
+        if (layout.rows > 0) launch_fold(layout, dtype, how, scratch);
+    }
+}
+
+} // namespace opsmith

@@ -1,0 +1,104 @@
+// The persistent schedule: a fixed grid walks the rows, and a thread keeps the same columns throughout.
+//
+// So it reads its weights once, whatever their type and layout, keeps its share of the sums over rows, and
+// asks for its next rows before it needs them. The launcher spaces its rows so that they are all cut alike.
+#pragma once
+
+#include "held_row.h"
+#include "prefetch.h"
+
+namespace opsmith {
+
+template <class M, class Format> class Persistent {
+    static constexpr int kElements =
+        persistent_elements(M::kFull, M::kSides + M::kSums, kElementBytes<Format>);
+    using At = Order<M>;
+    using Held = HeldRow<M, Format, kElements, M::kFull>;
+    static constexpr int kWidth = Held::kWidth, kChunks = Held::kChunks, kEdge = Held::kEdge;
+
+    Held held;
+
+    OPSMITH_DEVICE explicit Persistent(const RowArguments<M>& arguments) : held(arguments, true, true) {}
+    OPSMITH_DEVICE const RowMapping& mapping() const { return held.mapping(); }
+    OPSMITH_DEVICE const Operand& side(int i) const { return held.operand(At::kSides + i); }
+
+    template <class Stored, bool kInChunks> OPSMITH_DEVICE void load_side(int i, Index start) {
+        const int stride = int(side(i).strides[kColumns]);
+        OPSMITH_EACH(k, kChunks) {
+            const int column = held.first_column + (k < held.chunk_count ? k * held.chunk_stride : 0);
+            const Index first = multiply_add(column, stride, start);
+            const Chunk chunk = kInChunks ? load_chunk(address_of<Stored>(side(i), first)) : Chunk{};
+            OPSMITH_EACH(j, kWidth) {
+                held.sides[i][k * kWidth + j] =
+                    kInChunks ? element_of<Stored>(chunk, j)
+                              : Stored::widen(at<typename Stored::Bits>(side(i), first + j * stride));
+            }
+        }
+    }
+
+    OPSMITH_DEVICE void load_sides() {
+        OPSMITH_EACH(i, M::kSides) {
+            const Index start = offset_of_row(side(i), held.row);
+            const Index address =
+                reinterpret_cast<Index>(address_of<Format>(side(i), start + held.first_column));
+            if (!side(i).data || held.chunk_count == 0)
+                OPSMITH_EACH(e, kElements) held.sides[i][e] = side(i).fill;
+            else if (kElementBytes<Format> < 4 && side(i).dtype != Format::kDType)
+                load_side<Float32, false>(i, start);
+            else if (address % kChunkBytes != 0 || side(i).strides[kColumns] != 1)
+                load_side<Format, false>(i, start);
+            else
+                load_side<Format, true>(i, start);
+            if (held.edge_column >= 0)
+                held.sides[i][kEdge] =
+                    widen_element<Format>(side(i), fetch_column<Format>(side(i), start, held.edge_column));
+        }
+    }
+
+    OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, Row row) const {
+        if (held.exists(row)) {
+            OPSMITH_EACH(i, M::kFull) {
+                const char* const start = held.first_chunk(i, row);
+                OPSMITH_EACH(k, kChunks) {
+                    if (k < held.chunk_count) prefetch.request(i * kChunks + k, start + held.bytes_to(k));
+                }
+            }
+        }
+        prefetch.end_row();
+    }
+
+    OPSMITH_DEVICE void walk() {
+        Prefetch<M::kFull * kChunks> prefetch(shared_memory() + mapping().prefetch_start,
+                                              mapping().prefetch_rows);
+        const int stride = int(mapping().groups.size), lead = prefetch.depth() * stride;
+        OPSMITH_ROLLED for (int ahead = 0; ahead < lead; ahead += stride)
+            request(prefetch, held.row.after(ahead));
+        typename Held::Extras next = {};
+        held.fetch(next, held.row);
+        if (held.exists(held.row)) load_sides();
+        Exchange exchange(mapping().lanes, int(mapping().tiles.size), typename M::Stages{});
+
+        // Threads without a row go round too, since the others shuffle with them.
+        OPSMITH_ROLLED for (int passed = 0; passed < mapping().rows; passed += stride) {
+            const Row row = held.row.after(passed);
+            held.refresh();
+            prefetch.take_row(held.chunks);
+            held.extras = next;
+            request(prefetch, row.after(lead));
+            held.fetch(next, row.after(stride));
+            held.reduce_row(exchange, typename M::Stages{});
+            held.write_row(row);
+        }
+        held.refresh();
+        held.write_sums();
+        exchange.close();
+    }
+
+  public:
+    static OPSMITH_DEVICE void run(const RowArguments<M>& arguments) { Persistent(arguments).walk(); }
+};
+
+} // namespace opsmith
+
+#define OPSMITH_PERSISTENT_KERNEL(name, Math, Format)                                                        \
+    OPSMITH_KERNEL(name, kRowThreads, Math, RowMapping, Persistent<Math, Format>::run)

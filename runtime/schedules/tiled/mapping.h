@@ -1,0 +1,91 @@
+// How the tiled and scalar schedules share a call among their threads, whatever its pattern and its layout.
+//
+// A block takes a tile: a box in three of the dimensions, of which the first is the innermost in memory. Its
+// threads form a box in the same three. Each thread steps along one reduced dimension, so it stays in its
+// row. Where rows are short, it then repeats that further along another dimension.
+//
+// The tiles of the same rows are their pieces. `shares` blocks share them, and take them in turns.
+#pragma once
+
+#include "device/arguments.h"
+
+namespace opsmith {
+
+constexpr int kTileDims = 3;
+constexpr int kTiledThreads = 384;
+constexpr int kMostBuffers = 20; // plan/schedules.py has this limit too
+constexpr int kScalarBatch = 4;
+constexpr int kSumLaneBits = 5;   // log2 of the neighbours that add up a sum which varies from step to step
+constexpr int kNowhere = 1 << 29; // the place of a thread outside the box
+
+// A launch either does all stages or, where the blocks of a row cannot meet, one.
+constexpr int kAllPhases = -1;
+constexpr int kSummaryValues = 4;
+
+struct TileMapping {
+    Extent tiles[kMaxDims]; // how many there are along each dimension
+    Extent shares, row_blocks;
+    int pieces;
+    int first_block, direction; // a grid may start with the last tiles
+
+    // Between launches, each row has its totals and then each share's partial results, as
+    // [share][value][row].
+    void* partials;
+    int rows, partial_shares;
+
+    int extents[kTileDims], last_extents[kTileDims];
+    Divisor threads[kTileDims];
+    int repeats, repeat_leaps[kTileDims];
+    int stepping_threads;
+    int gap; // between the steps of a thread's batch
+
+    // A row has `members` threads in a block. Each `group` of them reduces by shuffles, and leaves its total
+    // in one of the row's `seats` in shared memory, which `helpers` threads reduce.
+    int seats_start; // in bytes, after the tile
+    int block_rows, members, group, seats, helpers;
+
+    unsigned kept;    // bit d: dimension d is one of the rows'
+    unsigned varying; // bit i: operand i varies from step to step
+    unsigned chunked; // bit i: a batch of operand i is aligned and has no gaps
+    int rank, step_dim, phase;
+    bool takes_neighbours; // whether a batch is of neighbours along `step_dim`; if not, threads alternate
+    bool holds;            // whether a block has one tile through all stages
+    bool combines;         // whether this launch adds up the partial results of its phase
+    bool clustered;
+};
+
+// Where an operand's part of the tile lies in shared memory. It stands towards the 16-byte boundaries as it
+// does in the tensor, so whole chunks can be copied whatever the shape. Dimension kTileDims stands for none.
+struct Buffer {
+    int start, strides[kTileDims + 1], step_stride; // in bytes
+
+    // `groups` of `lanes` threads take a run each along `copy_dim`, and do so for each index of `plane_dim`.
+    Divisor lanes;
+    short groups;
+    unsigned char run_dims[kTileDims], copy_dim, plane_dim;
+    unsigned char element_bytes, unit_bytes; // a unit is an element, or a pair of them
+    unsigned char lead;                      // the bytes by which the second of a pair follows the first
+    bool has_gaps;                           // whether its runs must be copied element by element
+};
+
+// A load from memory waits behind the copies of other blocks, even if it hits the cache. So every input goes
+// through shared memory, however small, and a block that has begun to compute does not wait again.
+struct StagedMapping : TileMapping {
+    Buffer buffers[kMostBuffers];
+    unsigned copied;   // bit i: input i is copied, and not left out, an index, or the second of a pair
+    unsigned in_place; // bit i: result i overwrites the buffer of an input, and is then written back
+    unsigned seconds;  // bit i: operand i is the second of a pair, and goes with the first
+    bool reads_chunks; // whether a batch is a chunk of each full input
+};
+
+// Shared memory starts with this, since it would fill a thread's registers.
+struct TileTable {
+    int extents[kTileDims + 1]; // of the part of the tile that exists, and then 1
+    struct alignas(16) {
+        Index offset;     // of the tile's first element, in the tensor
+        unsigned address; // and in shared memory
+    } origins[kMaxOperands];
+    bool is_needed; // a vote on the first sweep
+};
+
+} // namespace opsmith

@@ -1,0 +1,157 @@
+// One thread's pass over its elements, tile by tile.
+#pragma once
+
+#include "copies.h"
+#include "steps.h"
+#include "summary.h"
+
+namespace opsmith {
+
+// The sweep that only writes results.
+using NoStage = Stage<-1, 0, Sum>;
+
+template <class M, class Format, class Mapping> struct Sweeper {
+    using Real = typename M::Real;
+    using At = Order<M>;
+    static constexpr bool kStaged = kIsStaged<Mapping>;
+    static constexpr unsigned kIntegerInputs = ((1u << M::kIntegers) - 1) << At::kIntegers;
+
+    // For a term that does not round off, `recent` is the whole total.
+    template <class Stage> struct Totals {
+        LongSum<Real> of[Stage::kTerms];
+
+        OPSMITH_DEVICE Totals() {
+            OPSMITH_EACH(t, Stage::kTerms) of[t].recent = Stage::template identity<Real>(t);
+        }
+        OPSMITH_DEVICE void add(int t, Real term) { of[t].recent = Stage::combine(t, of[t].recent, term); }
+        OPSMITH_DEVICE void settle() {
+            OPSMITH_EACH(t, Stage::kTerms)
+                if (Stage::rounds_off(t)) of[t].settle();
+        }
+        OPSMITH_DEVICE Real value(int t) const { return Stage::rounds_off(t) ? of[t].value() : of[t].recent; }
+    };
+
+    const ArgumentsOf<M, Mapping>* arguments;
+    Cursor<M, Mapping> cursor;
+    M maths;
+    Summary<typename M::Functions, M::kShortcut> summary;
+    unsigned buffered = 0; // bit i: input i's tile is in its buffer
+
+    OPSMITH_DEVICE explicit Sweeper(const ArgumentsOf<M, Mapping>& given)
+        : arguments(&given), cursor(given.mapping) {}
+
+    OPSMITH_DEVICE void refresh() {
+        reread_into(arguments);
+        cursor.forget();
+    }
+    OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
+    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
+    OPSMITH_DEVICE Index offset(int i) const { return cursor.offset(*arguments, i); }
+
+    OPSMITH_DEVICE void load(unsigned reads) {
+        if constexpr (kStaged) {
+            const unsigned wanted = (reads | (reads & mapping().seconds) >> 1) & mapping().copied & ~buffered;
+            OPSMITH_ROLLED for (unsigned left = wanted; left; left &= left - 1) {
+                refresh();
+                const int i = lowest_bit(left);
+                TileCopy{operand(i), mapping().buffers[i], i}.request();
+            }
+            buffered |= wanted;
+            if (!wanted) return;
+            await_copies();
+            __syncthreads();
+        }
+    }
+
+    OPSMITH_DEVICE void write_back() {
+        if constexpr (kStaged && M::kResults > 0) {
+            if (mapping().in_place) __syncthreads();
+            OPSMITH_ROLLED for (unsigned left = mapping().in_place & ~mapping().seconds; left;
+                                left &= left - 1) {
+                refresh();
+                const int i = lowest_bit(left);
+                TileCopy{operand(i), mapping().buffers[i], i}.template write_back<typename Format::Bits>();
+            }
+        }
+    }
+
+    // Goes over the tile again, now that it knows where the values lie.
+    template <class Stage, bool kSteady> OPSMITH_DEVICE void summarise(Real total, int count) {
+        summary.follow(total, summary.count + count);
+        refresh();
+        Steps<M, Format, Mapping, kSteady> steps(*arguments, cursor);
+        steps.template walk<false>([&](auto size, bool, bool) OPSMITH_INLINE {
+            const auto inputs = steps.template read<size.kCount>();
+            OPSMITH_EACH(j, size.kCount) {
+                Real terms[Stage::kTerms];
+                maths.terms(Stage{}, inputs.reals[j], inputs.integers[j], terms);
+                summary.add(terms[M::kShortcutTerm]);
+            }
+        });
+        summary.sum.settle();
+    }
+
+    template <class Stage, bool kWrites, bool kSteady> OPSMITH_DEVICE void sweep_tile(Totals<Stage>& totals) {
+        constexpr bool kSumming = kWrites && M::kSums > 0;
+        Steps<M, Format, Mapping, kSteady> steps(*arguments, cursor);
+        // Threads that shuffle sums must all go round together.
+        [[maybe_unused]] const int count =
+            steps.template walk < kSumming &&
+            !kSteady > ([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
+                constexpr int kCount = size.kCount;
+                [[maybe_unused]] Real addends[kAtLeastOne<M::kSums>][kCount] = {};
+                if (exists) {
+                    const auto inputs = steps.template read<kCount>();
+                    if constexpr (Stage::kNumber >= 0) {
+                        Real terms[kCount][Stage::kTerms];
+                        OPSMITH_EACH(j, kCount)
+                            maths.terms(Stage{}, inputs.reals[j], inputs.integers[j], terms[j]);
+                        OPSMITH_EACH(t, Stage::kTerms) {
+                            OPSMITH_EACH(j, kCount - 1)
+                                terms[0][t] = Stage::combine(t, terms[0][t], terms[j + 1][t]);
+                            totals.add(t, terms[0][t]);
+                        }
+                    }
+                    if constexpr (kWrites) steps.template write<kCount>(maths, inputs, addends);
+                }
+                if constexpr (kSumming) steps.template add_sums<kCount>(addends, is_in_tile);
+            });
+        if constexpr (kSumming) steps.leave_sums();
+        if constexpr (Stage::kNumber == M::kShortcutStage) {
+            if (!mapping().holds) summarise<Stage, kSteady>(totals.value(M::kShortcutTerm), count);
+        }
+    }
+
+    // Rows that are not held are swept tile by tile. Each sweep starts where the last one ended: that tile is
+    // still here, and those before it are in the cache.
+    template <class Stage, bool kWrites> OPSMITH_DEVICE void sweep(Totals<Stage>& totals) {
+        constexpr unsigned kReads = Stage::kReads | (kWrites ? M::kResultsRead : 0);
+        constexpr unsigned kMayVary =
+            kReads >> M::kFull << M::kFull | (kWrites ? ((1u << M::kSums) - 1) << At::kSums : 0);
+        // Without stages, blocks need not meet, and so each has one piece. A spared stage sweeps only held
+        // rows.
+        const bool holds = M::Stages::kCount == 0 ||
+                           (Stage::kNumber >= 0 && Stage::kNumber == M::kShortcutStage + 1) ||
+                           mapping().holds;
+        const int direction = cursor.turn > 0 ? -1 : 1;
+        while (true) {
+            if (!holds) load(kReads | kIntegerInputs);
+            refresh();
+            if (kStaged && !(mapping().varying & kMayVary))
+                sweep_tile<Stage, kWrites, true>(totals);
+            else
+                sweep_tile<Stage, kWrites, false>(totals);
+            if (holds) return;
+            if (Stage::kNumber >= 0) totals.settle();
+            if (kWrites) write_back();
+            const int turn = cursor.turn + direction;
+            if (turn < 0 || cursor.piece(mapping(), turn) >= mapping().pieces) return;
+            __syncthreads();
+            refresh();
+            cursor.turn = turn, buffered = 0;
+            cursor.find_tile(*arguments);
+        }
+    }
+};
+
+} // namespace opsmith

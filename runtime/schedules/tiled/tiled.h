@@ -1,0 +1,206 @@
+// The tiled and scalar schedules serve any pattern in any layout (mapping.h). Each stage sweeps a thread's
+// elements.
+//
+// Where a block or a cluster has room for whole rows, they stay in shared memory between the sweeps. Where
+// few long rows need more blocks than that, one launch leaves partial results for a stage, and the next
+// combines them.
+#pragma once
+
+#include "sweep.h"
+
+namespace opsmith {
+
+template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format, Mapping> {
+    using Base = Sweeper<M, Format, Mapping>;
+    using Real = typename M::Real;
+    using At = Order<M>;
+    using Base::arguments, Base::cursor, Base::mapping, Base::maths, Base::offset, Base::operand,
+        Base::refresh, Base::summary;
+    template <class Stage> using Totals = typename Base::template Totals<Stage>;
+    static constexpr int kStages = M::Stages::kCount, kTerms = M::Stages::kTerms;
+    static constexpr int kValues = kTerms + (M::kShortcut == Shortcut::none ? 0 : kSummaryValues);
+
+    OPSMITH_DEVICE explicit Tiled(const ArgumentsOf<M, Mapping>& given) : Base(given) {}
+
+    OPSMITH_DEVICE bool has_row() const { return cursor.exists(mapping().kept); }
+
+    OPSMITH_DEVICE Team<Real> team() const {
+        int places[kTileDims], row = 0, member = 0;
+        cursor.find_place(mapping(), places);
+        OPSMITH_EACH(k, kTileDims) {
+            const int dim = kTileDims - 1 - k, size = mapping().threads[dim].size;
+            const bool is_kept = mapping().kept >> dim & 1;
+            row = is_kept ? row * size + places[dim] : row,
+            member = is_kept ? member : member * size + places[dim];
+        }
+        return {mapping(), row, member, cursor.exists(0)};
+    }
+
+    OPSMITH_DEVICE bool leads_row() const {
+        bool is_first = has_row();
+        OPSMITH_EACH(dim, kTileDims) is_first &= (mapping().kept >> dim & 1) | (cursor.places[dim] == 0);
+        return is_first;
+    }
+
+    OPSMITH_DEVICE auto source_of(int i) const {
+        if constexpr (Base::kStaged)
+            return TileWalker<Format>{cursor.address(mapping().buffers[i], i), 0, 0};
+        else
+            return InTensor{operand(i), offset(i)};
+    }
+
+    OPSMITH_DEVICE void start_row() {
+        Real reals[kAtLeastOne<M::kRowReals>] = {};
+        Index integers[kAtLeastOne<M::kRowIntegers>] = {};
+        if (M::kRowReals + M::kRowIntegers > 0 && has_row()) {
+            OPSMITH_EACH(k, M::kRowReals)
+                load_reals<1>(operand(At::kRowReals + k), source_of(At::kRowReals + k), reals + k);
+            OPSMITH_EACH(k, M::kRowIntegers) {
+                const int i = At::kRowIntegers + k;
+                if (operand(i).dtype == DType::none)
+                    integers[k] = offset(i);
+                else
+                    load_integers<1>(operand(i), source_of(i), integers + k);
+            }
+        }
+        maths.start(arguments->scalars, reals, integers);
+    }
+
+    // The values are the terms of all stages, and then those of a summary. Share -1 has the row's totals.
+    OPSMITH_DEVICE Real* partials(int share) const {
+        return static_cast<Real*>(mapping().partials) +
+               ((share + 1) * kValues * mapping().rows + cursor.row(mapping()));
+    }
+
+    template <int kCount> OPSMITH_DEVICE void leave(int share, int first_value, const Real* values) const {
+        if (!leads_row()) return;
+        Real* const first = partials(share);
+        OPSMITH_EACH(i, kCount) first[(first_value + i) * mapping().rows] = values[i];
+    }
+
+    // Leaves what the whole block has seen of a row, given its `total` of the summarised term.
+    OPSMITH_DEVICE void leave_summary(Real total) {
+        Real count = summary.count;
+        team().template reduce<Stage<0, 0, Sum>>(kTerms, &count);
+        summary.follow(total, count);
+        Real values[kSummaryValues] = {count, summary.centre, summary.first, summary.sum.value()};
+        team().template reduce<Stage<0, 0, Sum, Sum>>(kTerms + 1, values + 2);
+        leave<kSummaryValues>(cursor.share, kTerms, values);
+    }
+
+    template <class Stage> OPSMITH_DEVICE void add_partials(int first_term, Totals<Stage>& totals) const {
+        if (!has_row()) return;
+        const Real* const first = partials(0);
+        OPSMITH_IN_TWOS for (int share = team().member; share < mapping().partial_shares;
+                             share += mapping().members) {
+            const auto value = [&](int i)
+                                   OPSMITH_INLINE { return first[(share * kValues + i) * mapping().rows]; };
+            if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
+                decltype(summary) left = {
+                    value(kTerms), value(kTerms + 1), value(kTerms + 2), {value(kTerms + 3), 0}};
+                totals.add(0, left.move_to(maths.shortcut_centre()));
+            } else {
+                OPSMITH_EACH(t, Stage::kTerms) totals.add(t, value(first_term + t));
+            }
+        }
+    }
+
+    template <class Stage> OPSMITH_DEVICE void add_own_terms(Totals<Stage>& totals) {
+        if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
+            if (!mapping().holds) return totals.add(0, summary.move_to(maths.shortcut_centre()));
+        }
+        if constexpr (Stage::kNumber == 0 && M::kMaySkipFirstSweep) {
+            if (!sweeps_first()) return;
+        }
+        this->template sweep<Stage, M::kEarlyResults && Stage::kNumber == kStages - 1>(totals);
+    }
+
+    // Threads that go from tile to tile together must all sweep, or none.
+    OPSMITH_DEVICE bool sweeps_first() {
+        if (mapping().holds) return maths.needs_first_sweep;
+        if (has_row() && maths.needs_first_sweep) tile_table().is_needed = true;
+        __syncthreads();
+        return tile_table().is_needed;
+    }
+
+    // Returns whether this launch goes on to the next stage. `first_term` counts the earlier stages' terms.
+    template <class Stage> OPSMITH_DEVICE bool reduce(int& first_term) {
+        constexpr int kPhase = Stage::kNumber - (Stage::kNumber == M::kShortcutStage + 1);
+        const int phase = mapping().phase;
+        if (phase != kAllPhases && phase < kPhase) return false;
+        Real totals[Stage::kTerms] = {};
+        if (phase > kPhase) {
+            if (has_row())
+                OPSMITH_EACH(t, Stage::kTerms) totals[t] = partials(-1)[(first_term + t) * mapping().rows];
+        } else {
+            Totals<Stage> running;
+            mapping().combines ? add_partials(first_term, running) : add_own_terms(running);
+            refresh();
+            OPSMITH_EACH(t, Stage::kTerms) totals[t] = running.value(t);
+            if (mapping().members > 1 || mapping().clustered)
+                team().template reduce<Stage>(first_term, totals);
+        }
+        if (phase == kPhase) {
+            leave<Stage::kTerms>(mapping().combines ? -1 : cursor.share, first_term, totals);
+            if (!mapping().combines) {
+                if constexpr (Stage::kNumber == M::kShortcutStage) leave_summary(totals[M::kShortcutTerm]);
+                return false;
+            }
+        }
+        maths.finish(Stage{}, totals);
+        first_term += Stage::kTerms;
+        return true;
+    }
+
+    OPSMITH_DEVICE void write_row_results() {
+        refresh();
+        if (mapping().phase == kStages || cursor.share != 0 || !leads_row()) return;
+        Real results[M::kRowResults];
+        maths.row_results(results);
+        OPSMITH_EACH(k, M::kRowResults)
+            store_real<M::kBlends>(operand(At::kRowResults + k), offset(At::kRowResults + k), results[k]);
+    }
+
+    template <class... Stage> OPSMITH_DEVICE void run_stages(StageList<Stage...>) {
+        [[maybe_unused]] int first_term = 0;
+        if (!(reduce<Stage>(first_term) && ...)) return;
+        if constexpr (M::kRowResults > 0) write_row_results();
+        if constexpr (M::kResults + M::kSideResults + M::kSums > 0 && !M::kEarlyResults) {
+            Totals<NoStage> none;
+            if (kStages == 0 || !mapping().combines) this->template sweep<NoStage, true>(none);
+        }
+    }
+
+    OPSMITH_DEVICE void run_rows() {
+        constexpr unsigned kRowInputs = (1u << At::kResults) - (1u << At::kRowReals);
+        const bool holds = kStages == 0 || mapping().holds;
+        cursor.find_tile(*arguments);
+        this->load(holds ? ~0u
+                         : kRowInputs |
+                               (kStages == mapping().phase ? M::kResultsRead | Base::kIntegerInputs : 0));
+        OPSMITH_ROLLED for (int repeat = 0; repeat < (Base::kStaged ? mapping().repeats : 1); ++repeat) {
+            refresh();
+            start_row();
+            if (kStages > 0 && repeat > 0 && mapping().seats > 1) __syncthreads(); // the seats have been read
+            run_stages(typename M::Stages{});
+            cursor.repeat(mapping());
+        }
+        if (holds) this->write_back();
+        if (kStages > 0) team().close();
+    }
+
+  public:
+    static OPSMITH_DEVICE void run(const ArgumentsOf<M, Mapping>& arguments) { Tiled(arguments).run_rows(); }
+};
+
+} // namespace opsmith
+
+#define OPSMITH_TILED_KERNEL(name, Math, Format)                                                             \
+    OPSMITH_KERNEL(name, OPSMITH_BLOCKS_OF(kTiledThreads, K_MIN_BLOCKS), Math, StagedMapping,                \
+                   Tiled<Math, Format, StagedMapping>::run)
+// A scalar kernel learns its tensors' formats when it runs.
+#define OPSMITH_SCALAR_KERNEL(name, Math, Format)                                                            \
+    OPSMITH_KERNEL(name, kTiledThreads, Math, TileMapping, Tiled<Math, Float32, TileMapping>::run)
+#ifndef K_MIN_BLOCKS
+#define K_MIN_BLOCKS 2
+#endif

@@ -1,0 +1,369 @@
+#include "tiling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+
+#include "buffers.h"
+
+namespace opsmith {
+namespace {
+
+// Distances within a tile are counted in 32 bits.
+constexpr Index kLongestReach = Index(1) << 27;
+constexpr Index kLineBytes = 128, kSectorBytes = 32, kBankLanes = 32;
+
+const Layout::Dim kUnitDim = {1, false, {}};
+
+Index floor_power_of_two(Index number) { return ceil_power_of_two(number + 1) / 2; }
+Index lowest_factor_of_two(Index number) { return number & -number; }
+
+} // namespace
+
+int knob(const char* name, int usual) {
+    const char* text = getenv(name);
+    return text ? atoi(text) : usual;
+}
+
+Tiling::Tiling(const Job& job, bool is_staged)
+    : job(job), facts(job.kernel.facts), layout(job.layout), is_staged(is_staged),
+      batch(is_staged ? kChunkBytes / element_bytes(job.dtype) : kScalarBatch), mapping(arguments.mapping) {
+    job.prepare(arguments);
+    double least = 0;
+    for (int dim = 0; dim < layout.rank; ++dim) {
+        if (layout.dims[dim].kept) continue;
+        const double cost = knob("K_STEP", -1) == (dim > 0) ? cost_of_steps(dim) - 100 : cost_of_steps(dim);
+        if (step < 0 || cost < least) least = cost, step = dim;
+    }
+}
+
+// Whether neighbours along `dim` make aligned chunks of operand i.
+bool Tiling::is_chunked(int i, int dim) const {
+    const Array& array = layout.arrays[i];
+    if (!is_staged || !array.data || !array.has_type_or_float32(job.dtype) ||
+        layout.dims[dim].strides[i] != 1)
+        return false;
+    Index offsets = array.element_address();
+    for (int other = 0; other < layout.rank; ++other)
+        offsets |= other == dim ? 0 : layout.dims[other].strides[i];
+    return offsets % (kChunkBytes / element_bytes(array.dtype)) == 0;
+}
+
+bool Tiling::moves_chunks(int dim) const {
+    for (int i = 0; i < facts.side_results; ++i) {
+        if (facts.is_full(i) && !is_chunked(i, dim)) return false;
+    }
+    return is_staged && dim == 0;
+}
+
+bool Tiling::shuffles_sums(int dim) const {
+    for (int i = facts.sums; i < facts.end && dim >= 0; ++i) {
+        if (layout.arrays[i].data && layout.dims[dim].strides[i]) return true;
+    }
+    return false;
+}
+
+// What so many steps cost. Those that do not fill a batch are taken one at a time.
+double Tiling::batches_of(Index steps) const {
+    return double(steps / batch) + 2.5 * double(steps % batch) / batch;
+}
+
+// Roughly the instructions for an element. Steps are cheapest where they are many, and the weights stay.
+double Tiling::cost_of_steps(int dim) const {
+    const Layout::Dim& along = layout.dims[dim];
+    if (!is_staged)
+        return dim == 0 ? 1 / std::min(along.size / 32.0, 16.0) : 1 / std::min(double(along.size), 16.0);
+    const Index lanes = dim > 0 ? 1
+                        : moves_chunks(dim)
+                            ? std::min<Index>(lowest_factor_of_two(ceil_div(along.size, batch)), 8)
+                            : std::min(lowest_factor_of_two(along.size), kBankLanes);
+    const double steps = std::min<Index>(ceil_div(along.size, lanes), 128),
+                 sweeps = std::max(facts.sweeps(), 1);
+    const double waste = batches_of(Index(steps)) * batch / steps;
+    double cost = (100 + 50 * facts.stages) / steps + 20 * waste;
+    if (!moves_chunks(dim)) cost += sweeps * facts.full_count() + 3 * (facts.side_results - facts.results);
+    for (int i = facts.sides; i < facts.indices; ++i) {
+        if (along.strides[i]) cost += is_chunked(i, dim) && (dim > 0 || moves_chunks(dim)) ? 2.5 : 6;
+    }
+    for (int i = facts.sums; i < facts.end; ++i) {
+        if (!layout.arrays[i].data) continue;
+        const bool can_shuffle =
+            dim > 0 && layout.dims[0].strides[i] == 0 && layout.dims[0].size >= kElementsPerPartialSum;
+        cost += along.strides[i]                 ? (can_shuffle ? 8 : 1000)
+                : steps < kElementsPerPartialSum ? 1000
+                                                 : 100 / steps;
+    }
+    return cost;
+}
+
+// A thread can go on to further rows only if it has finished the first.
+bool Tiling::may_repeat(int dim) const {
+    for (int other = 0; other < layout.rank && facts.stages > 0; ++other) {
+        if (!layout.dims[other].kept && (other == dim || extents[other] < layout.dims[other].size))
+            return false;
+    }
+    return is_staged && dim != step;
+}
+
+// Where a dimension is cut, the cuts should fall between batches, groups of lanes, and sectors of memory.
+Index Tiling::granule(int dim) const {
+    const Index sector = kSectorBytes / element_bytes(job.dtype);
+    if (dim == step) return dim == 0 ? kBankLanes * batch : batch;
+    if (dim == 0 && shuffles_sums(step)) return kBankLanes;
+    const Index stride = std::llabs(layout.dims[dim].strides[layout.lead]),
+                unit = sector / std::gcd(sector, stride);
+    return unit * stride <= 8 * sector && layout.lies_alike(layout.lead, -1, dim + 1, batch) ? unit : 1;
+}
+
+// Lengthens the tile along one dimension, up to `most` or until it has so many bytes.
+void Tiling::grow(int dim, Index most, Index bytes) {
+    Index others = 1, threads = 1, used = step < 0, stride = 1;
+    bool repeats = may_repeat(dim);
+    for (int other = 0; other < layout.rank; ++other) {
+        if (other == dim) continue;
+        others *= extents[other], threads *= other == step ? 1 : extents[other];
+        used += other == 0 || other == step || extents[other] > 1;
+    }
+    if (dim > 0 && dim != step && used >= kTileDims) return;
+    for (int i = 0; i < facts.sums; ++i)
+        stride = std::max<Index>(stride, std::llabs(layout.dims[dim].strides[i]));
+    // Small inputs come on top, lest they spoil a round number.
+    Index per_index = others * element_bytes(job.dtype) * std::max(facts.full_count(), 1), small = 0,
+          small_per_index = 0;
+    for (int i = facts.sides; i < facts.results && is_staged; ++i) {
+        Index part = layout.arrays[i].data ? element_bytes(layout.arrays[i].dtype) : 0;
+        for (int other = 0; other < layout.rank; ++other)
+            part *= other != dim && layout.dims[other].strides[i] ? extents[other] : 1;
+        (layout.dims[dim].strides[i] ? small_per_index : small) += part;
+    }
+    Index room =
+        std::min({most, bytes / per_index, (bytes + bytes / 16 - small) / (per_index + small_per_index),
+                  kLongestReach / stride});
+    if (dim != step)
+        room = std::min(room, (repeats && threads <= kTiledThreads / 4 ? 16 : 1) * kTiledThreads / threads);
+    const Index size = layout.dims[dim].size, unit = granule(dim);
+    if (room >= size) {
+        extents[dim] = size;
+    } else if (room >= unit) {
+        extents[dim] =
+            std::max(extents[dim], round_up(ceil_div(size, ceil_div(size, room / unit * unit)), unit));
+    } else if (room > extents[dim] && (dim != step || room >= batch)) {
+        extents[dim] = dim == step ? room / batch * batch : room;
+    }
+}
+
+// The tile's dimensions come first, in the order of memory, with dimensions of size 1 where there are too
+// few.
+void Tiling::order_dims() {
+    int count = 0;
+    mapping.step_dim = -1;
+    const auto add = [&](const Layout::Dim& dim, Index extent) {
+        if (count < kTileDims) sizes[count] = dim.size, mapping.extents[count] = int(extent);
+        dims[count++] = &dim;
+    };
+    int spare = kTileDims;
+    bool is_tiled[kMaxDims];
+    for (int dim = 0; dim < layout.rank; ++dim)
+        spare -= is_tiled[dim] = dim == 0 || dim == step || extents[dim] > 1;
+    spare -= step < 0;
+    for (int dim = 0; dim < layout.rank; ++dim) {
+        if (!is_tiled[dim] && spare > 0) is_tiled[dim] = true, --spare;
+        if (dim == step) mapping.step_dim = count;
+        if (is_tiled[dim]) add(layout.dims[dim], extents[dim]);
+    }
+    if (step < 0) mapping.step_dim = kTileDims - 1;
+    while (count < kTileDims) add(kUnitDim, 1);
+    if (layout.columns == 0) sizes[mapping.step_dim] = 0;
+    for (int dim = 0; dim < layout.rank; ++dim) {
+        if (!is_tiled[dim]) add(layout.dims[dim], 1);
+    }
+    mapping.rank = count, mapping.kept = mapping.varying = mapping.chunked = 0;
+    for (int place = 0; place < count; ++place) {
+        mapping.kept |= unsigned(dims[place]->kept) << place;
+        for (int i = 0; i < facts.sums; ++i) arguments.operands[i].strides[place] = dims[place]->strides[i];
+    }
+}
+
+// Of the threads that step along the first dimension together: enough for whole lines of memory where they
+// reach it themselves, and to spread over the banks of shared memory.
+Index Tiling::fewest_lanes() const {
+    if (step != 0) return 1;
+    const Index extent = mapping.extents[0];
+    if (mapping.reads_chunks)
+        return std::min<Index>(ceil_power_of_two(extent / batch), kLineBytes / kChunkBytes);
+    const bool is_direct =
+        !is_staged || __builtin_popcount(mapping.in_place) < facts.row_results - facts.results;
+    const Index pitch =
+        facts.full_count() && !is_direct ? mapping.buffers[0].strides[1] / element_bytes(job.dtype) : 0;
+    return std::min({pitch ? lowest_factor_of_two(pitch) : kBankLanes, kBankLanes,
+                     ceil_power_of_two(ceil_div(extent, batch))});
+}
+
+// Of the boxes with about as many threads as have `steps` each, this finds the one that idles least.
+void Tiling::place_threads(Index steps) {
+    const Index wave = job.how.device.wave_size, along = mapping.extents[mapping.step_dim];
+    Index threads[kTileDims], across = 1;
+    int repeat_dim = -1;
+    for (int place = 0; place < kTileDims; ++place) {
+        threads[place] =
+            place == mapping.step_dim
+                ? 1
+                : round_up(mapping.extents[place], place == 0 && shuffles_sums(step) ? kBankLanes : 1);
+        across *= threads[place];
+        if (dims[place] != &kUnitDim && may_repeat(int(dims[place] - layout.dims)) &&
+            (repeat_dim < 0 || threads[place] >= threads[repeat_dim]))
+            repeat_dim = place;
+    }
+    const LaunchChoice& choice = *job.how.choice;
+    const Index wanted = choice.block_threads > 0
+                             ? choice.block_threads
+                             : std::clamp<Index>(across * along / steps, wave, kTiledThreads);
+    const Index lanes =
+        std::max<Index>(fewest_lanes(), std::min<Index>(choice.row_lanes, ceil_div(along, batch)));
+    const Index repeated = repeat_dim < 0 ? 1 : threads[repeat_dim];
+    const Index unit =
+        repeat_dim == 0 && (shuffles_sums(step) || repeated >= 4 * kBankLanes) ? kBankLanes : 1;
+
+    double least = 0;
+    const Index most_repeats =
+        std::min(repeated, ceil_div(2 * across * lanes, std::min<Index>(wanted, kTiledThreads)));
+    for (Index repeats = std::max<Index>(most_repeats / 4, 1); repeats <= most_repeats;
+         repeats += 1 + repeats / 8) {
+        const Index side = round_up(ceil_div(repeated, repeats), unit), others = across / repeated * side;
+        const Index fewer = std::max(wanted / others, lanes);
+        // Lanes along the first dimension fill waves, so that they can reduce by shuffles.
+        const Index low = step != 0 ? fewer : fewer >= wave ? fewer / wave * wave : floor_power_of_two(fewer);
+        for (Index stepping : {low, step != 0 ? low + 1 : low + std::min(low, wave)}) {
+            while (stepping > 1 && stepping * others > kTiledThreads) stepping /= 2;
+            const Index all = round_up(stepping * others, wave);
+            const double batches =
+                ceil_div(repeated, side) * (batches_of(ceil_div(along, stepping)) + 0.5 + facts.stages);
+            const double misfit = std::max({1.0, double(wanted) / all, all / (1.25 * wanted)});
+            const double cost = all * (2 + batches) * std::sqrt(misfit) * (all > kTiledThreads ? 1000 : 1);
+            if (least > 0 && cost >= least) continue;
+            least = cost, threads[mapping.step_dim] = stepping, grid.threads = unsigned(all);
+            mapping.repeats = int(ceil_div(repeated, side));
+            if (repeat_dim >= 0) threads[repeat_dim] = side;
+        }
+    }
+    for (int place = 0; place < kTileDims; ++place) {
+        mapping.threads[place] = divisor_of(threads[place]);
+        mapping.repeat_leaps[place] = place == repeat_dim ? int(threads[place]) : 0;
+    }
+    mapping.gap = mapping.takes_neighbours ? 1 : int(threads[mapping.step_dim]);
+    mapping.stepping_threads = int(threads[mapping.step_dim]);
+}
+
+void Tiling::count_tiles() {
+    Index row_blocks = 1;
+    pieces = 1;
+    for (int place = 0; place < mapping.rank; ++place) {
+        mapping.tiles[place] = extent_of(
+            place < kTileDims ? ceil_div(dims[place]->size, mapping.extents[place]) : dims[place]->size);
+        (dims[place]->kept ? row_blocks : pieces) *= mapping.tiles[place].size;
+        if (place < kTileDims)
+            mapping.last_extents[place] =
+                int(sizes[place] - (mapping.tiles[place].size - 1) * mapping.extents[place]);
+    }
+    if (row_blocks * pieces > INT32_MAX / 2)
+        throw Failure(Failure::not_implemented, "the tensors fall into more than 2^30 tiles");
+    mapping.pieces = int(pieces);
+    mapping.row_blocks = extent_of(row_blocks);
+}
+
+// Weights that vary along the first dimension take as much room as a row does, so several should share them.
+Index Tiling::rows_sharing_sides(const TileGoal& goal) const {
+    for (int i = facts.sides; i < facts.indices && step == 0 && layout.rank > 1 && !goal.whole_rows; ++i) {
+        if (layout.dims[0].strides[i] && !layout.dims[1].strides[i]) return 3;
+    }
+    return 1;
+}
+
+void Tiling::cut(const TileGoal& goal) {
+    std::fill_n(extents, layout.rank, 1);
+    for (Index dim = 0, run = 1; dim < layout.rank && run < goal.run; run *= layout.dims[dim++].size) {
+        const Index unit = dim == step ? batch : granule(dim);
+        Index most = round_up(ceil_div(goal.run, run), unit);
+        // Unless it steps along the run, a block has a thread for each of its elements.
+        if (step > dim && 8 * run * most < 7 * round_up(run * most, kBankLanes) && !goal.whole_rows)
+            most += unit;
+        grow(dim, layout.dims[dim].size < most + most / 2 ? layout.dims[dim].size : most, goal.bytes);
+    }
+    if (step >= 0)
+        grow(step, goal.whole_rows || step == 0 ? goal.bytes : goal.steps,
+             goal.bytes / rows_sharing_sides(goal));
+    for (const bool is_first : {true, false}) {
+        for (int dim = 0; dim < layout.rank; ++dim) {
+            if (!is_first || (goal.whole_rows ? !layout.dims[dim].kept : dim != step))
+                grow(dim, goal.bytes, goal.bytes);
+        }
+    }
+    order_dims();
+    count_tiles();
+
+    mapping.takes_neighbours = mapping.reads_chunks = step == 0 && moves_chunks(0);
+    for (int i = 0; i < facts.end && step >= 0; ++i) {
+        mapping.varying |=
+            unsigned(layout.dims[step].strides[i] != 0 && (i < facts.sums || layout.arrays[i].data)) << i;
+        if (i >= facts.sums || !is_chunked(i, step) ||
+            (extents[step] % batch && extents[step] < layout.dims[step].size))
+            continue;
+        mapping.chunked |= 1u << i;
+        mapping.takes_neighbours |= step > 0;
+    }
+    if (!mapping.takes_neighbours) mapping.chunked = 0;
+
+    Buffers buffers(job, dims, mapping);
+    if (is_staged) buffers.lay_out(~0u);
+    place_threads(goal.steps);
+    tile_end = buffers.share_copies(grid.threads);
+}
+
+void Tiling::cut_for_combining(Index partials) {
+    const Index lanes = dims[0]->kept ? std::min<Index>(sizes[0], 8) : 1;
+    const Index members = std::min(ceil_power_of_two(ceil_div(partials, 2)), 256 / ceil_power_of_two(lanes));
+    Index room = 256 / members;
+    for (int place = 0; place < kTileDims; ++place) {
+        const Index extent = dims[place]->kept ? std::min(room, sizes[place]) : 1;
+        mapping.extents[place] = int(extent), room /= extent;
+        mapping.threads[place] = divisor_of(place == mapping.step_dim ? members : extent);
+    }
+    grid.threads =
+        unsigned(round_up(mapping.threads[0].size * mapping.threads[1].size * mapping.threads[2].size,
+                          job.how.device.wave_size));
+    count_tiles();
+    Buffers buffers(job, dims, mapping);
+    if (is_staged) buffers.lay_out((1u << facts.results) - (1u << facts.row_reals));
+    tile_end = buffers.share_copies(grid.threads);
+    share(1, false);
+}
+
+void Tiling::share(Index shares, bool clustered) {
+    mapping.shares = extent_of(ceil_div(pieces, ceil_div(pieces, shares)));
+    mapping.clustered = clustered && mapping.shares.size > 1;
+    grid.cluster = mapping.clustered ? unsigned(mapping.shares.size) : 1;
+
+    const Index wave = job.how.device.wave_size;
+    Index adjacent = 1;
+    mapping.block_rows = mapping.members = 1;
+    for (int place = 0; place < kTileDims; ++place) {
+        (dims[place]->kept ? mapping.block_rows : mapping.members) *= mapping.threads[place].size;
+        if (mapping.block_rows == 1) adjacent = mapping.members;
+    }
+    mapping.group = int(std::min(lowest_factor_of_two(adjacent), wave));
+    mapping.seats = mapping.members / mapping.group;
+    mapping.helpers = int(std::min({ceil_power_of_two(ceil_div(mapping.seats, 4)),
+                                    floor_power_of_two(grid.threads / mapping.block_rows), wave}));
+    const Index terms =
+        facts.terms +
+        (facts.spared_stage >= 0 && mapping.shares.size > 1 && !clustered ? kSummaryValues - 1 : 0);
+    const Index seats = mapping.seats > 1 || mapping.clustered
+                            ? terms * mapping.block_rows * ((mapping.seats + mapping.clustered) | 1)
+                            : 0;
+    mapping.seats_start = tile_end;
+    grid.shared_bytes = unsigned(tile_end + seats * element_bytes(arithmetic_of(job.dtype)));
+}
+
+} // namespace opsmith

@@ -1,0 +1,66 @@
+// Cuts a layout into the tiles of mapping.h, and shares a tile among a block's threads.
+#pragma once
+
+#include "host/launch/schedule.h"
+#include "mapping.h"
+
+namespace opsmith {
+
+// What a tile should be like.
+struct TileGoal {
+    Index bytes;
+    Index steps;     // of one thread
+    Index run;       // the fewest elements that lie together in memory
+    bool whole_rows; // whether the reduced dimensions come first
+};
+
+class Tiling {
+    const Job& job;
+    const Facts& facts;
+    const Layout& layout;
+    const bool is_staged;
+    const int batch;
+
+    int tile_end = 0; // in shared memory
+    Index sizes[kTileDims];
+    int step = -1;                     // of the layout's dimensions; -1 if none is reduced
+    Index extents[kMaxDims];           // of a tile, in the layout's order
+    const Layout::Dim* dims[kMaxDims]; // in the mapping's order
+
+    bool is_chunked(int i, int dim) const;
+    bool moves_chunks(int dim) const;
+    bool shuffles_sums(int dim) const;
+    double batches_of(Index steps) const;
+    double cost_of_steps(int dim) const;
+    bool may_repeat(int dim) const;
+    Index granule(int dim) const;
+    void grow(int dim, Index most, Index bytes);
+    void order_dims();
+    Index fewest_lanes() const;
+    void place_threads(Index steps);
+    Index rows_sharing_sides(const TileGoal& goal) const;
+    void count_tiles();
+
+  public:
+    Arguments<StagedMapping> arguments;
+    StagedMapping& mapping;
+    Index pieces;
+    Grid grid; // without its blocks and cluster
+
+    Tiling(const Job& job, bool is_staged);
+
+    const Layout::Dim& dim(int place) const { return *dims[place]; }
+
+    void cut(const TileGoal& goal);
+
+    // Gives each row's `partials` to many threads of one block, in place of its elements. The tiles' order
+    // stays.
+    void cut_for_combining(Index partials);
+
+    // Gives the pieces to so many blocks, and lays out the shared memory.
+    void share(Index shares, bool clustered);
+};
+
+int knob(const char* name, int usual);
+
+} // namespace opsmith
