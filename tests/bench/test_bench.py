@@ -12,8 +12,8 @@ import torch
 
 from opsmith import loader, ops
 from opsmith.bench import torch_machine
-from opsmith.bench.report import Report
 from opsmith.bench.machine import NumPyMachine
+from opsmith.bench.report import Report
 from opsmith.bench.runner import Runner, Timing, WrongResults
 from opsmith.bench.suites import SUITES, Case
 from opsmith.bench.torch_reference import reference_forward

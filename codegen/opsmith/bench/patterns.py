@@ -1,4 +1,4 @@
-"""Draws the pattern suite: the specs of specs/patterns/, crossed with extents from real models and layouts."""
+"""Draws the pattern suite: the specs of specs/patterns/, crossed with layouts and real models' extents."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -81,6 +81,7 @@ class _Use:
 
 _ROWS, _SLICED, _TRANSPOSED = _Use(_rows), _Use(_rows, "sliced"), _Use(_rows, "transposed")
 _SEQUENCES = (_Use(_sequences), _Use(_sequences, "sliced"), _Use(_sequences, "transposed"))
+_SLICED_HEADS = _Use(_token_heads, "sliced-heads")
 _IMAGE_USES = (_Use(_images), _Use(_images, "channels-last"))
 _LOGITS, _PIXEL_LOGITS = _one_of(tuple((size,) for size in _VOCABULARIES)), _one_of(_SEGMENTATIONS)
 
@@ -100,10 +101,10 @@ _USES = {
     "focal_loss": (_ROWS, _Use(_images, "channels-last")),
     "geglu": (_ROWS, _SLICED),
     "group_norm_silu": _IMAGE_USES,
-    "head_norm": (_Use(_token_heads), _Use(_token_heads, "sliced-heads"), _Use(_token_heads, "transposed-heads")),
+    "head_norm": (_Use(_token_heads), _SLICED_HEADS, _Use(_token_heads, "transposed-heads")),
     "head_softmax": (_Use(_scores),),
     "modulated_norm": _SEQUENCES,
-    "offset_norm": (_ROWS, _Use(_token_heads, "sliced-heads"), _Use(_head_tokens, "transposed-heads"), _TRANSPOSED),
+    "offset_norm": (_ROWS, _SLICED_HEADS, _Use(_head_tokens, "transposed-heads"), _TRANSPOSED),
     "response_norm": _IMAGE_USES,
     "rotate_halves": (_Use(_head_tokens), _Use(_head_tokens, "transposed-heads")),
     "scalar_norm": (_ROWS, _SLICED),
@@ -113,7 +114,7 @@ _USES = {
     "training_batch_norm": (*_IMAGE_USES, _ROWS),
     "weight_norm": (_ROWS, _TRANSPOSED),
     "weighted_pool": _SEQUENCES,
-}  # fmt: skip
+}
 
 
 def pattern_cases(seed: int) -> Iterator[Case]:

@@ -142,7 +142,7 @@ class Kernel:
         return [inputs for number, inputs in enumerate(sweeps) if number not in skipped]
 
     def inputs_of(self, stage: Round | None, *roles: Role) -> set[str]:
-        """The inputs, by default the full ones, that a stage reads, or with None those that the results do."""
+        """The full inputs, and those of `roles`, that a stage reads; with None, that the results read."""
         lines = stage.element_lines if stage else self.result_lines
         read = {name for line in lines for name in names_in(line.expr)}
         if stage:

@@ -13,7 +13,7 @@ _MOST_BUFFERS = 20
 
 @dataclass(frozen=True)
 class Schedule:
-    """`header`, under runtime/schedules/, defines its kernel macro. `dtypes` are those of the calls it serves."""
+    """`header`, under runtime/schedules/, defines its kernel macro. It serves calls of these `dtypes`."""
 
     name: str
     header: str
