@@ -7,7 +7,7 @@ from support.catalogue_ops import catalogue_op
 from support.tensors import FLOAT_TYPES, Draw, assert_close, tensor
 
 every_type = pytest.mark.parametrize("dtype", FLOAT_TYPES, ids=str)
-# In registers, at an odd width, and streamed.
+# In registers, at an odd width, and too long to stay on chip.
 every_width = pytest.mark.parametrize("shape", [(70, 64), (5, 333), (2, 17_000)], ids=str)
 
 

@@ -30,7 +30,7 @@ def test_few_rows_and_many(columns, name, dtype):
 
 
 @pytest.mark.parametrize("name", ["layer_norm", "log_softmax"])
-def test_a_staged_block_takes_several_tiles(name):
+def test_a_block_of_short_rows_takes_several_tiles(name):
     assert failures(name, 1501, 21, "float16", LaunchChoice(grid_waves=1, row_lanes=32)) == []
 
 

@@ -105,7 +105,7 @@ def test_a_count_past_the_integers_of_a_float():
 )
 def test_a_count_that_is_only_used_rounded_keeps_the_fast_schedules(forward, is_wide):
     passes = plan_op(parse_spec(spec_text(forward))).variants[0].passes
-    assert {step.kernel.is_wide for plan in passes.values() for step in plan.steps} == {is_wide}
+    assert {step.is_wide for plan in passes.values() for step in plan.steps} == {is_wide}
 
 
 def test_float64_tensors_are_computed_in_float64_in_any_call():

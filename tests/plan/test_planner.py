@@ -10,10 +10,13 @@ from opsmith.errors import SpecError
 from opsmith.paths import SPECS
 from opsmith.plan import describe
 from opsmith.plan.model import Role
+from opsmith.plan.schedules import schedules_of
 from opsmith.render.kernels import render_kernels
 from opsmith.spec import load_spec, parse_spec
 
 OWN = Path(__file__).parent / "specs"
+ANY_LAYOUT = {"tiled", "scalar"}
+HELD_ROWS = {"shared_tile", "few_rows", "row_registers"}
 
 
 def matrix_op(forward, outputs="{y: [row, col]}", inputs="{x: [row, col]}", backward="{}"):
@@ -33,32 +36,33 @@ def names(kernel, role):
 
 
 def test_layer_norm_backward_takes_both_row_sums_in_one_sweep_beside_the_partial_sums():
-    kernel = passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].resident
+    kernel = passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].fused
     assert [len(sweep.terms) for sweep in kernel.rounds] == [2]
     assert names(kernel, Role.RESULTS) == ["dx"]
-    assert names(kernel, Role.COLUMN_SUMS) == ["dweight", "dbias"]
+    assert names(kernel, Role.SUMS) == ["dweight", "dbias"]
 
 
 def test_column_sums_are_early_only_if_they_wait_for_no_reduction():
-    assert passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].resident.early_sums
-    waiting = passes(load_spec(OWN / "unsaved_norm.yaml"))["backward"].resident
-    assert names(waiting, Role.COLUMN_SUMS) == ["dweight"]
+    assert passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].fused.early_sums
+    waiting = passes(load_spec(OWN / "unsaved_norm.yaml"))["backward"].fused
+    assert names(waiting, Role.SUMS) == ["dweight"]
     assert not waiting.early_sums
 
 
 @pytest.mark.parametrize(
-    ("path", "walks"),
+    ("path", "schedules"),
     [
-        (OWN / "two_tables.yaml", {"flat", "along", "general"}),
-        (SPECS / "silu.yaml", {"along", "general"}),
-        (OWN / "channel_norm.yaml", {"along", "strip", "across", "general"}),
-        (OWN / "unsaved_norm.yaml", {"along", "general"}),
+        (OWN / "two_tables.yaml", ANY_LAYOUT),
+        (SPECS / "silu.yaml", ANY_LAYOUT),
+        (OWN / "channel_norm.yaml", ANY_LAYOUT | HELD_ROWS | {"persistent"}),
+        (SPECS / "log_softmax.yaml", ANY_LAYOUT | HELD_ROWS),
+        (SPECS / "mean_variance.yaml", ANY_LAYOUT),
     ],
-    ids=["pointwise with tables", "pointwise", "a middle axis", "the last axis"],
+    ids=["pointwise with tables", "pointwise", "weights", "no weights", "one sweep"],
 )
-def test_a_kernel_is_compiled_only_for_the_walks_that_can_serve_it(path, walks):
+def test_a_kernel_is_compiled_only_for_the_schedules_that_can_serve_it(path, schedules):
     (step,) = passes(load_spec(path))["forward"].steps
-    assert set(step.walks) == walks
+    assert {schedule.name for schedule in schedules_of(step)} == schedules
 
 
 def test_a_plan_does_not_depend_on_the_name_of_the_op():
@@ -67,17 +71,17 @@ def test_a_plan_does_not_depend_on_the_name_of_the_op():
     assert passes(renamed) == passes(load_spec(SPECS / "log_softmax.yaml"))
 
 
-def test_gradients_of_every_rank_share_one_resident_kernel():
-    kernel = passes(load_spec(OWN / "both_scales.yaml"))["backward"].resident
-    assert names(kernel, Role.ROW_RESULTS) == ["dper_row"]
-    assert names(kernel, Role.COLUMN_SUMS) == ["dper_col", "dshift", "doverall"]
+def test_gradients_of_every_rank_share_one_fused_kernel():
+    kernel = passes(load_spec(OWN / "both_scales.yaml"))["backward"].fused
+    assert names(kernel, Role.RESULTS) == ["dx"]
+    assert names(kernel, Role.SUMS) == ["dper_row", "dper_col", "dshift", "doverall"]
 
 
 def test_reductions_over_different_axes_hand_values_on_through_the_workspace():
     spec = matrix_op("a = x - Mean(x, col);y = a / sqrt(Mean(a**2, row) + 1)")
     forward = passes(spec)["forward"]
-    assert forward.resident is None
-    assert [step.kernel.columns for step in forward.steps] == [{"col"}, {"row"}]
+    assert forward.fused is None
+    assert [step.columns for step in forward.steps] == [{"col"}, {"row"}]
     assert [temporary.axes for temporary in forward.temporaries] == [{"row"}]
     assert plan_op(spec).forward_needs_workspace
     assert not plan_op(matrix_op("y = x - Mean(x, col)")).forward_needs_workspace
@@ -86,7 +90,7 @@ def test_reductions_over_different_axes_hand_values_on_through_the_workspace():
 def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
     spec = matrix_op("y = x - Mean(x, col);z = Sum(x * Sum(y * x, row), row, col)", "{y: [row, col], z: []}")
     forward = passes(spec)["forward"]
-    writer = max(i for i, step in enumerate(forward.steps) if names(step.kernel, Role.RESULTS) == ["y"])
+    writer = max(i for i, step in enumerate(forward.steps) if names(step, Role.RESULTS) == ["y"])
     assert writer == len(forward.steps) - 1
     assert forward.in_place == ((spec.slots.index("y"), spec.slots.index("x")),)
 
@@ -109,16 +113,25 @@ def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
     ],
 )
 def test_a_sweep_is_spared_only_where_the_one_before_sees_the_same_values(forward, kind):
-    shortcut = passes(matrix_op(forward))["forward"].steps[0].kernel.shortcut
+    shortcut = passes(matrix_op(forward))["forward"].steps[0].shortcut
     assert (shortcut and shortcut.kind) == kind
 
 
 def test_only_a_search_among_computed_values_gives_up_fused_products():
-    assert passes(load_spec(OWN / "computed_maximum.yaml"))["backward"].steps[0].kernel.repeatable
-    assert not passes(matrix_op("y = x - MaxOver(x, col)"))["backward"].steps[0].kernel.repeatable
+    assert passes(load_spec(OWN / "computed_maximum.yaml"))["backward"].steps[0].repeatable
+    assert not passes(matrix_op("y = x - MaxOver(x, col)"))["backward"].steps[0].repeatable
     for element, is_computed in (("x * x - 2", True), ("x", False), ("2 * col", False)):
         plan = passes(matrix_op(f"y = x * ({element} == 0) / Sum({element} == 0, col)"))["forward"]
-        assert plan.steps[0].kernel.repeatable == is_computed
+        assert plan.steps[0].repeatable == is_computed
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows"),
+    [("x * exp(w)", {"col"}), ("x / w", {"col"}), ("x * w**2", set()), ("exp(x * w)", set())],
+)
+def test_a_pointwise_kernel_has_rows_only_to_spare_costly_work(formula, rows):
+    (step,) = passes(matrix_op(f"y = {formula}", inputs="{x: [row, col], w: [col]}"))["forward"].steps
+    assert step.rows == rows
 
 
 def test_too_many_arrays_for_one_kernel_are_refused_in_plain_words():
@@ -143,9 +156,9 @@ def test_the_description_counts_bytes():
         ("x - z - 3", "x - z - 3"),
         ("x**2 / z", "Fn::power(x, 2) / z"),
         ("pi * x", "Real(3.141592653589793) * x"),
-        ("Piecewise((x, col == 16777217), (z, True))", "Fn::select(col == 16777217, x, z)"),
+        ("Piecewise((x, col == row + 16777217), (z, True))", "Fn::select(col == 16777217 + row, x, z)"),
         ("Piecewise((x, ~(x < z)), (-oo, True))", "Fn::select(!(x < z), x, -Fn::infinity())"),
-        ("(x < z) / (col + 1)", "Real(x < z) / Real(1 + col)"),
+        ("(x < z) / (col + row)", "Real(x < z) / Real(col + row)"),
     ],
 )
 def test_printed_arithmetic_keeps_grouping_and_types(formula, code):

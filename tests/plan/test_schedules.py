@@ -72,7 +72,7 @@ def failures_of(own_ops, name, dtype, **shapes):
         ((5, 7, 9, 24), (7, 1, 24), (5, 1, 9, 1)),
         ((3, 5, 2, 7, 16), (5, 1, 7, 1), (3, 1, 2, 1, 16)),
     ],
-    ids=["one dimension", "edges", "three", "four", "too many for the flat schedule"],
+    ids=["one dimension", "edges", "three", "four", "five"],
 )
 def test_each_element_finds_its_place_in_the_tables(own_ops, x, gain, shift, dtype):
     assert failures_of(own_ops, "two_tables", dtype, x=x, gain=gain, shift=shift, overall=()) == []
@@ -80,7 +80,7 @@ def test_each_element_finds_its_place_in_the_tables(own_ops, x, gain, shift, dty
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("channels", [1, 3, 8, 21, 64])
-def test_a_strip_takes_weights_indices_and_values_for_each_row(own_ops, channels, dtype):
+def test_a_middle_axis_takes_weights_indices_and_values_for_each_row(own_ops, channels, dtype):
     shapes = {"x": (3, channels, 88), "weight": (channels,), "scale": (3, 88)}
     assert failures_of(own_ops, "channel_norm", dtype, **shapes) == []
 

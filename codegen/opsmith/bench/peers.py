@@ -56,7 +56,7 @@ _PYTORCH: dict[str, Peer] = {
     "group_norm_silu": lambda x, weight, bias: functional.silu(
         functional.group_norm(x, 32, *_in_type_of(x, weight, bias))
     ),
-    "offset_norm": lambda x, weight: functional.rms_norm(x, weight.shape, *_in_type_of(x, 1 + weight), 1e-6),
+    "offset_norm": lambda x, weight: functional.rms_norm(x, weight.shape, (1 + weight).to(x.dtype), 1e-6),
     "geglu": lambda x, gate: x * functional.gelu(gate, approximate="tanh"),
     "smoothed_cross_entropy": lambda x, label: functional.cross_entropy(
         x, label, reduction="none", label_smoothing=0.1

@@ -31,7 +31,7 @@ _SCHEDULES: tuple[Profile, ...] = (
     (16411, 2, 1),
 )
 # Dense rows and columns on two neighbouring axes, for the schedules that take no other layout. Reduced
-# along its first axis, the last is too long for a strip.
+# along its first axis, the last has more columns than a thread takes alone.
 _MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032), (259, 16))
 # A card has a hundred times the emulator's compute units, and block clusters hold longer rows.
 _DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
