@@ -114,7 +114,9 @@ Index Tiling::granule(int dim) const {
     if (dim == 0 && shuffles_sums(step)) return kBankLanes;
     const Index stride = std::llabs(layout.dims[dim].strides[layout.lead]),
                 unit = sector / std::gcd(sector, stride);
-    return unit * stride <= 8 * sector && layout.lies_alike(layout.lead, -1, dim + 1, batch) ? unit : 1;
+    // The order of the sums may depend on where a tensor lies in its 16 bytes, but on no more of its address.
+    const int width = is_staged ? batch : 2;
+    return unit * stride <= 8 * sector && layout.lies_alike(layout.lead, -1, dim + 1, width) ? unit : 1;
 }
 
 // Lengthens the tile along one dimension, up to `most` or until it has so many bytes.
