@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opsmith.bench.workload import Workload
-from opsmith.plan.model import Kernel, PassPlan
+from opsmith.plan.model import Kernel, Operand, PassPlan, Role
 from opsmith.run import Op, abi
 from opsmith.run.arguments import shape_params, sort_arguments
 from opsmith.run.frame import Frame
@@ -23,20 +23,28 @@ _SPACING = 1 << 48
 
 @dataclass
 class Offer:
-    """A kernel, or a fold if that is None, and what one schedule made of it."""
+    """A kernel, or a fold if that is None, and what one schedule made of it.
+
+    `tensors` names the full-size inputs among the kernel's operands.
+    """
 
     kernel: Kernel | None
     schedule: str
+    tensors: dict[Operand, str]
     refusal: str | None = None
     grids: list[abi.Grid] = field(default_factory=list)
     holds_rows: bool = False
 
     @property
     def reads(self) -> Counter[str]:
-        """How often it reads each full-size input from memory."""
-        sweeps = self.kernel.sweep_inputs if self.kernel and self.grids else ()
-        names = [name for sweep in sweeps for name in sweep]
-        return Counter(dict.fromkeys(names, 1) if self.holds_rows else names)
+        """How often it reads each full-size input from memory. The halves of a pair make one read."""
+        if not (self.kernel and self.grids):
+            return Counter()
+        sweeps = [] if self.holds_rows else self.kernel.sweeps(Role.SIDES, Role.INTEGERS)
+        reads = Counter[str]()
+        for operand, tensor in self.tensors.items():
+            reads[tensor] = max(reads[tensor], sum(operand.name in sweep for sweep in sweeps), 1)
+        return reads
 
 
 def offers_of(
@@ -45,9 +53,13 @@ def offers_of(
     """In the launcher's order. Without a `device` it plans for that of the op's library."""
     offers: list[Offer] = []
     kernels = {abi.FOLD: None, abi.FUSED: plan.fused, **dict(enumerate(plan.steps))}
+    full_size = workload.full_size(direction)
 
     def offered(step: int, schedule: bytes) -> None:
-        offers.append(Offer(kernels[step], schedule.decode()))
+        kernel = kernels[step]
+        inputs = [o for o in kernel.operands if o.role < Role.RESULTS] if kernel else []
+        names = {o: workload.spec.slots[o.source.which] for o in inputs if o.source.kind == "tensor"}
+        offers.append(Offer(kernel, schedule.decode(), {o: n for o, n in names.items() if n in full_size}))
 
     def refused(reason: bytes) -> None:
         offers[-1].refusal = reason.decode()

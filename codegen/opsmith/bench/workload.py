@@ -80,11 +80,17 @@ class Workload:
         is_weight = tensor in self.variant.inputs and not tensor.dtype and not self._is_full(name)
         return is_weight and self.case.wide_weights
 
+    def full_size(self, direction: Direction) -> list[str]:
+        """The pass's tensors that have over a quarter of the elements of its largest."""
+        counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
+        return [name for name, count in counts.items() if 4 * count > max(counts.values())]
+
     def least_bytes(self, direction: Direction) -> int:
         """What the pass must move: each of its full-size tensors once."""
-        counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
-        full = [name for name, count in counts.items() if 4 * count > max(counts.values())]
-        return sum(counts[name] * numpy_type(self.dtype_of(name)).itemsize for name in full)
+        return sum(
+            math.prod(self.shapes[name]) * numpy_type(self.dtype_of(name)).itemsize
+            for name in self.full_size(direction)
+        )
 
     def shrunk(self, elements: int) -> "Workload":
         """About that size, with the leading dimensions halved as far as the axes allow."""

@@ -45,6 +45,6 @@ def adjusted(case: Case, layout: str | None, dtype: str | None, params: list[str
 
 def _shape(spec: Spec, text: str) -> tuple[str, tuple[int, ...]]:
     name, _, dims = text.rpartition("=")
-    if not all(size.isdecimal() and int(size) for size in dims.split("x")):
+    if not all(size.isdecimal() and len(size) < 19 and int(size) for size in dims.split("x")):
         raise OpsmithError(f"--shape takes sizes such as 32768x4096 or x=8x64,weight=64, not {text!r}")
     return name or spec.variants[0].inputs[0].name, tuple(map(int, dims.split("x")))

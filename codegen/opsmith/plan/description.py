@@ -29,15 +29,19 @@ def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
     return lines
 
 
-def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
+def describe_loops(kernel: Kernel) -> str:
     def listed(axes: Axes) -> str:
         return ", ".join(loop for loop in kernel.loops if loop in axes)
 
+    each = f"for each {listed(kernel.rows)}, " if kernel.rows else ""
+    return f"{each}along {listed(kernel.columns) or 'one element'}"
+
+
+def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     def names(operands: tuple[Operand, ...]) -> str:
         return ", ".join(operand.name for operand in operands)
 
-    each = f"for each {listed(kernel.rows)}, " if kernel.rows else ""
-    lines = [f"  {each}along {listed(kernel.columns) or 'one element'}:"]
+    lines = [f"  {describe_loops(kernel)}:"]
     for number, round_ in enumerate(kernel.rounds, 1):
         only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
         lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}{only}")
@@ -47,7 +51,7 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
         lines.append(f"    keeps partial sums of {names(sums)}, which a small second kernel adds up")
 
     read, wrote = len(kernel.having(Role.FULL)), len(kernel.having(Role.RESULTS, Role.SIDE_RESULTS))
-    sweeps = len(kernel.sweep_inputs)
+    sweeps = len(kernel.sweeps())
     least, most = read + wrote, read * (max(sweeps, 1) if sweeps_memory else 1) + wrote
     moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
     return [

@@ -130,14 +130,13 @@ class Kernel:
     is_wide: bool
     first_sweep_if: str | None
 
-    @property
-    def sweep_inputs(self) -> list[set[str]]:
-        """The full inputs of each sweep along a row, if it takes its shortcut and skips what it can."""
-        sweeps = [self.inputs_of(each) for each in self.rounds]
+    def sweeps(self, *roles: Role) -> list[set[str]]:
+        """The `inputs_of` each sweep along a row, if it takes its shortcut and skips what it can."""
+        sweeps = [self.inputs_of(each, *roles) for each in self.rounds]
         if self.early_results:
-            sweeps[-1] |= self.inputs_of(None)
+            sweeps[-1] |= self.inputs_of(None, *roles)
         elif self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS):
-            sweeps.append(self.inputs_of(None))
+            sweeps.append(self.inputs_of(None, *roles))
         skipped = (self.shortcut and self.shortcut.round + 1, 0 if self.first_sweep_if else None)
         return [inputs for number, inputs in enumerate(sweeps) if number not in skipped]
 

@@ -1,0 +1,81 @@
+"""Says in words which kernels a call would run, how often they read each tensor, and why."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from opsmith.bench.launches import DEVICES, Offer, offers_of
+from opsmith.bench.workload import Workload
+from opsmith.compile import plan_variant
+from opsmith.explain.document import Block, Document, Listing
+from opsmith.plan.description import describe_loops
+from opsmith.plan.model import Kernel
+from opsmith.run import Op
+
+
+def explain_calls(op: Op[Any, Any], workloads: Sequence[Workload], device: str) -> Document:
+    chapters = {}
+    for workload in workloads:
+        passes = plan_variant(workload.spec, workload.variant).passes
+        sections: dict[str, list[Block]] = {}
+        for direction in workload.directions:
+            offers = offers_of(op, workload, direction, passes[direction], DEVICES[device])
+            sections[direction.capitalize()] = [Listing(tuple(_describe_pass(offers, workload.case.dtype)))]
+        chapters[f"{workload.label}, {workload.case.dtype}, on {device}"] = sections
+    return Document(workloads[0].spec.name, workloads[0].spec.summary, chapters)
+
+
+def _describe_pass(offers: Sequence[Offer], dtype: str) -> Iterator[str]:
+    has_run = False
+    for kernel, group in groupby(offers, lambda offer: offer.kernel):
+        own = list(group)
+        if kernel is None:
+            work = "adds up partial sums" if has_run else "fills a result with zeros"
+            yield f"fold: {work}; {_describe_grids(own)}"
+            continue
+        if own[-1].refusal:
+            yield "one kernel cannot do the whole pass in this call:"
+        else:
+            has_run = True
+            yield f"{own[-1].schedule}: {describe_loops(kernel)}; {_describe_grids(own)}"
+            yield from (f"  {line}" for line in _describe_kernel(kernel, own, dtype))
+        for refusal in dict.fromkeys(offer.refusal for offer in own if offer.refusal):
+            yield f"  not {', '.join(offer.schedule for offer in own if offer.refusal == refusal)}: {refusal}"
+    if sum(bool(offer.reads) for offer in offers) > 1:
+        yield f"In all, the pass reads {_describe_reads(sum((offer.reads for offer in offers), Counter()))}."
+
+
+def _describe_kernel(kernel: Kernel, offers: Sequence[Offer], dtype: str) -> Iterator[str]:
+    taken = offers[-1]
+    if taken.reads:
+        if len(kernel.sweeps()) < 2:
+            reason = "one sweep does all the work"
+        elif taken.holds_rows:
+            reason = "a row stays on chip between its sweeps"
+        else:
+            reason = "a row does not stay on chip between its sweeps"
+        yield f"reads {_describe_reads(taken.reads)}: {reason}"
+        if kernel.first_sweep_if and not taken.holds_rows:
+            yield f"takes one more sweep in rows where {kernel.first_sweep_if}"
+    if taken.schedule == "scalar":
+        if kernel.is_wide or dtype == "float64":
+            reason = "no other schedule computes in float64"
+        elif len(offers) > 1:
+            reason = "no other schedule takes the call"
+        else:
+            reason = "it has too many tensors for a tile" if taken.reads else "it has only small arrays"
+        yield f"moves one element at a time: {reason}"
+
+
+def _describe_reads(reads: Counter[str]) -> str:
+    times = {1: "once", 2: "twice"}
+    return ", ".join(f"{name} {times.get(count, f'{count} times')}" for name, count in reads.items())
+
+
+def _describe_grids(offers: Sequence[Offer]) -> str:
+    grids = [grid for offer in offers for grid in offer.grids]
+    grid = max(grids, key=lambda grid: grid.blocks * grid.threads)
+    launches = f"{len(grids)} launches of up to " if len(grids) > 1 else ""
+    clusters = f", in clusters of {grid.cluster}" if grid.cluster > 1 else ""
+    return f"{launches}{grid.blocks:,} block{'s' * (grid.blocks > 1)} of {grid.threads} threads{clusters}"
