@@ -1,0 +1,73 @@
+"""The pattern specs against the NumPy reference."""
+
+import pytest
+
+from opsmith.bench.patterns import pattern_cases
+from opsmith.bench.suites import pattern_paths
+from opsmith.bench.workload import workload_of
+from opsmith.check import Checker
+from support.catalogue_ops import ON_CARD
+from support.pattern_calls import PATHS, Call
+from support.pattern_ops import launches, pattern_ops, pattern_spec
+
+NAMES = [path.stem for path in pattern_paths()]
+
+
+def assert_right(call):
+    outcome = call.check(pattern_ops()[call.op])
+    assert outcome.failures == []
+    assert outcome.elements > 1000
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_each_path_of_the_tiled_schedule(path):
+    assert_right(PATHS[path])
+
+
+@pytest.mark.skipif(ON_CARD, reason="the sizes are chosen for the emulator's four compute units")
+def test_the_calls_reach_the_ways_in_which_tiles_are_launched():
+    ways = set()
+    for call in PATHS.values():
+        for offers in launches(pattern_ops()[call.op], call.workload).values():
+            first = offers[0] if offers[0].reads else offers[1]
+            assert first.schedule == "tiled", call
+            if len(first.kernel.sweeps()) > 1:
+                how = "held" if first.holds_rows else "swept" if len(first.grids) == 1 else "shared"
+                ways.add((how, offers[-1].schedule == "fold"))
+    assert ways >= {("held", False), ("held", True), ("swept", True), ("shared", False), ("shared", True)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("layout", "dtype"),
+    [
+        ("dense", "float32"),
+        ("channels_last", "float16"),
+        ("transposed", "bfloat16"),
+        ("padded", "bfloat16"),
+        ("ragged", "float32"),
+        ("skewed", "bfloat16"),
+        ("mixed", "bfloat16"),
+        ("dense", "float64"),
+    ],
+)
+@pytest.mark.parametrize("path", PATHS)
+def test_the_same_sizes_in_other_layouts_and_types(path, layout, dtype):
+    assert_right(PATHS[path]._replace(layout=layout, dtype=dtype))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_suite_s_cases_at_a_smaller_size(name, seed):
+    layouts = {"row-major": "dense", "channels-last": "channels_last", "sliced": "padded"}
+    for case in [case for case in pattern_cases(seed) if case.op == name][: None if seed else 2]:
+        small = workload_of(pattern_spec(name), case).shrunk(2**16 if seed else 2**14)
+        layout, dim = layouts.get(case.layout, "transposed"), case.options.get("dim")
+        assert_right(Call(name, small.shapes["x"], layout, case.wide_weights, dim=dim))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_the_fixed_cases(name):
+    spec = pattern_spec(name)
+    assert Checker(pattern_ops()[name], spec).check_variant(spec.variants[0]).failures == []
