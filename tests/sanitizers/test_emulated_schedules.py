@@ -1,5 +1,6 @@
 """Every schedule under ASan and UBSan, and faults planted in a copy of the sources to show what is caught."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -7,16 +8,20 @@ from pathlib import Path
 import pytest
 
 import opsmith
+from opsmith import loader
 from opsmith.build import build_library, sanitizer_environment
 from opsmith.compile import compile_specs
 from opsmith.paths import SPECS
 from opsmith.render import write_tree
 from opsmith.spec import load_spec
-from support.processes import OPSMITH, run
+from support.pattern_calls import PATHS
+from support.pattern_ops import pattern_spec
+from support.processes import CHECKOUT, OPSMITH, run
 
 pytestmark = pytest.mark.slow
 
 CHECK_LIBRARY = Path(__file__).with_name("check_library.py")
+CHECK_PATTERNS = Path(__file__).with_name("check_patterns.py")
 SEVERAL_KERNELS = Path(__file__).parents[1] / "check" / "specs" / "balanced.yaml"
 # Between them: all schedules and folds, pairs, clips, integer inputs, random draws and temporaries.
 OPS = [
@@ -29,6 +34,8 @@ OPS = [
     "rrelu",
     SEVERAL_KERNELS,
 ]
+SHORT_OR_FEW = ["shared_tile", "few_rows"]
+PATTERNS = ["channel_norm", "group_norm_silu", "training_batch_norm"]
 
 
 def check_edited(op, folder, file, pattern, replacement, sanitize=False, status=None):
@@ -48,43 +55,55 @@ def test_the_schedules_are_clean_under_the_sanitizers():
     assert f"{len(OPS)} of {len(OPS)} ops passed" in run(*OPSMITH, "test", "--sanitize", *OPS).stdout
 
 
+def test_the_tiled_schedule_s_paths_are_clean_under_the_sanitizers():
+    # So that the child has no compiler to run under the sanitizer.
+    loader.load_specs([*map(pattern_spec, PATTERNS)], "emulator", sanitize=True)
+    search_path = os.pathsep.join(str(CHECKOUT / part) for part in ("codegen", "generated/python", "tests"))
+    done = run(sys.executable, CHECK_PATTERNS, *PATTERNS, PYTHONPATH=search_path, **sanitizer_environment())
+    assert done.stdout == f"{sum(call.op in PATTERNS for call in PATHS.values())} calls\n"
+
+
 def launched_kernels(op, folder):
     kernel = r"void name\(const void\* arguments\) \{"
     announcing = r"\g<0> static const int said = __builtin_puts(#name);"
     return check_edited(op, folder, "hip/device/platform.h", kernel, announcing, status=0).stdout
 
 
-@pytest.mark.parametrize("op", ["prelu", "rope"])
-def test_the_cases_reach_the_flat_schedule(op, tmp_path):
-    assert f"{op}_forward_flat_" in launched_kernels(op, tmp_path)
-
-
-@pytest.mark.parametrize("op", ["layer_norm", "log_softmax"])
-def test_the_cases_reach_every_schedule(op, tmp_path):
+@pytest.mark.parametrize(
+    ("op", "forward", "backward"),
+    [
+        ("prelu", [], []),
+        ("rope", [], []),
+        ("log_softmax", [*SHORT_OR_FEW, "row_registers"], [*SHORT_OR_FEW, "row_registers"]),
+        ("layer_norm", [*SHORT_OR_FEW, "row_registers", "persistent"], [*SHORT_OR_FEW, "persistent"]),
+    ],
+)
+def test_the_cases_reach_every_schedule(op, forward, backward, tmp_path):
     launched = launched_kernels(op, tmp_path)
-    own = ["resident"] if op == "layer_norm" else ["direct", "across", "strip"]
-    wanted = [f"backward.*_{schedule}_" for schedule in (*own, "staged", "thin", "along", "general")]
-    wanted += ["forward_direct_", "^fold_(one|two)_", "^fold_general_short"] if op == "layer_norm" else []
+    wanted = [f"forward_{schedule}_" for schedule in (*forward, "tiled", "scalar")]
+    wanted += [f"backward.*_{schedule}_" for schedule in (*backward, "tiled", "scalar")]
+    wanted += ["^fold_f32", "fused_tiled_", "step2_tiled_"] if op == "layer_norm" else []
     assert [kernel for kernel in wanted if not re.search(kernel, launched, re.MULTILINE)] == []
 
 
-@pytest.mark.parametrize(
-    ("file", "barrier"),
-    [
-        ("hip/schedules/exchange.h", r"__syncthreads\(\);(?=\s+#if)"),
-        ("hip/schedules/staged.h", r"(?<=kAllResults > 0\) \{)\s+__syncthreads\(\);"),
-        ("hip/device/reduce.h", r"__syncthreads\(\);"),
-        ("hip/device/reduce.h", r"(?s)__syncthreads\(\);(?!.*__syncthreads)"),
-    ],
-    ids=[
-        "between the waves of a resident row",
-        "before a staged tile is written",
-        "before shared memory is read",
-        "before it is reused",
-    ],
-)
+BARRIER = r"__syncthreads\(\);"
+BARRIERS = {
+    "between the waves of a held row": ("schedules/rows/exchange.h", rf"{BARRIER}(?=\s+#if)"),
+    "before a shared tile is written": (
+        "schedules/rows/shared_tile.h",
+        rf"(?<=kAllResults > 0\) \{{)\s+{BARRIER}",
+    ),
+    "before a tile is read": ("schedules/tiled/sweep.h", rf"(?<=await_copies\(\);)\s+{BARRIER}"),
+    "before a tile is replaced": ("schedules/tiled/sweep.h", rf"{BARRIER}(?=\s+refresh\(\);\s+cursor.turn)"),
+    "before a row's seats are added up": ("schedules/tiled/team.h", BARRIER),
+    "before their total is read": ("schedules/tiled/team.h", rf"(?s){BARRIER}(?!.*__syncthreads)"),
+    "in a fold": ("host/launch/fold_kernels.hip", BARRIER),
+}
+
+
+@pytest.mark.parametrize(("file", "barrier"), BARRIERS.values(), ids=BARRIERS)
 def test_a_missing_barrier_is_caught(file, barrier, tmp_path):
-    printed = check_edited("layer_norm", tmp_path, file, barrier, "", status=1).stderr
+    printed = check_edited("layer_norm", tmp_path, f"hip/{file}", barrier, "", status=1).stderr
     assert "elements are wrong" in printed or "other bits" in printed
 
 

@@ -34,12 +34,12 @@ class Call(NamedTuple):
         )
         return workload_of(pattern_spec(self.op), case)
 
-    def check(self, op, guarded=True):
+    def check(self, op):
         """At both wave sizes, with and without a workspace, and for equal bits in two orders of waves."""
         workload = self.workload
         case = cases.Case((), self.dtype, self.layout, float32_sides=self.wide_weights, seed=sum(self.shape))
         params = {p.name: p.default for p in workload.variant.params} | workload.params
-        checker = Checker(op, workload.spec, guarded=guarded)
+        checker = Checker(op, workload.spec)
         return checker.check_case(workload.variant, case, Sizing(workload.input_shapes, params))
 
 
