@@ -37,7 +37,7 @@ def names(kernel, role):
 
 def test_layer_norm_backward_takes_both_row_sums_in_one_sweep_beside_the_partial_sums():
     kernel = passes(load_spec(SPECS / "layer_norm.yaml"))["backward"].fused
-    assert [len(sweep.terms) for sweep in kernel.rounds] == [2]
+    assert [len(stage.terms) for stage in kernel.stages] == [2]
     assert names(kernel, Role.RESULTS) == ["dx"]
     assert names(kernel, Role.SUMS) == ["dweight", "dbias"]
 

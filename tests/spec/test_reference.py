@@ -2,7 +2,7 @@
 
 import re
 
-from opsmith.plan import kernels, planner, rounds
+from opsmith.plan import kernels, planner, stages
 from opsmith.spec import limits, parse_spec
 from opsmith.spec.translate import SPELLINGS
 from opsmith.spec.yaml import declarations, layers
@@ -29,5 +29,5 @@ def test_it_names_every_key_function_and_limit():
     stated = re.findall(r"\| ([\d,]+) \|\n", PAGE[PAGE.index("| Limit |") :])
     in_prose = ("CHARACTERS_PER_NODE", "SUM_BLOCK")
     actual = [value for name, value in vars(limits).items() if name.isupper() and name not in in_prose]
-    actual += [kernels.MAX_OPERANDS, planner.MAX_TEMPORARIES, rounds.MAX_ROUNDS]
+    actual += [kernels.MAX_OPERANDS, planner.MAX_TEMPORARIES, stages.MAX_STAGES]
     assert sorted(int(text.replace(",", "")) for text in stated) == sorted(actual)

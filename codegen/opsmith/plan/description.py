@@ -42,9 +42,9 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
         return ", ".join(operand.name for operand in operands)
 
     lines = [f"  {describe_loops(kernel)}:"]
-    for number, round_ in enumerate(kernel.rounds, 1):
+    for number, stage in enumerate(kernel.stages, 1):
         only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
-        lines.append(f"    sweep {number} takes {', '.join(term.name for term in round_.terms)}{only}")
+        lines.append(f"    stage {number} takes {', '.join(term.name for term in stage.terms)}{only}")
     if written := kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.ROW_RESULTS):
         lines.append(f"    writes {names(written)}")
     if sums := kernel.having(Role.SUMS):

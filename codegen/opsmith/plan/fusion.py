@@ -10,7 +10,7 @@ from opsmith.ir.forms import SUM
 from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel
 from opsmith.plan.model import Kernel, Role
-from opsmith.plan.partition import Share, final_reductions
+from opsmith.plan.partition import KernelWork, final_reductions
 from opsmith.plan.schedules import schedules_of
 
 # A thread has a register for each element of each.
@@ -45,7 +45,7 @@ def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
         node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)
     ):
         return None
-    kernel = build_kernel(graph, Share(rows, columns, list(graph.results)), {}, sums)
+    kernel = build_kernel(graph, KernelWork(rows, columns, list(graph.results)), {}, sums)
     return kernel if len(kernel.having(Role.SUMS)) <= _MOST_SUMS and schedules_of(kernel) else None
 
 

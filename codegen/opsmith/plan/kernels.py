@@ -7,9 +7,9 @@ from opsmith.errors import SpecError
 from opsmith.ir.expr import Axes
 from opsmith.plan.graph import Graph, Stored
 from opsmith.plan.model import Kernel, Number, Operand, Role, Source
-from opsmith.plan.partition import Share
-from opsmith.plan.rounds import Rounds
+from opsmith.plan.partition import KernelWork
 from opsmith.plan.shortcut import find_shortcut, first_sweep_condition
+from opsmith.plan.stages import Stages
 from opsmith.spec.model import Tensor
 
 # kMaxOperands of runtime/device/arguments.h.
@@ -17,15 +17,15 @@ MAX_OPERANDS = 28
 
 
 def build_kernel(
-    graph: Graph, share: Share, temporaries: Mapping[str, Source], sums: Collection[str] = ()
+    graph: Graph, work: KernelWork, temporaries: Mapping[str, Source], sums: Collection[str] = ()
 ) -> Kernel:
     """`temporaries` has the workspace arrays: for values that are handed on, and for broadcast gradients."""
-    handed_on = sorted(share.hands_on)
-    rounds = Rounds(graph, share.rows, [*share.writes, *handed_on], share.takes)
-    reads = sorted(rounds.reads | share.takes)
-    operands = [_input(graph, share, name, temporaries) for name in reads if name not in graph.scalars]
-    operands += [_result(graph, share, name, temporaries, name in sums) for name in share.writes]
-    operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], share.rows) for name in handed_on]
+    handed_on = sorted(work.hands_on)
+    stages = Stages(graph, work.rows, [*work.writes, *handed_on], work.takes)
+    reads = sorted(stages.reads | work.takes)
+    operands = [_input(graph, work, name, temporaries) for name in reads if name not in graph.scalars]
+    operands += [_result(graph, work, name, temporaries, name in sums) for name in work.writes]
+    operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], work.rows) for name in handed_on]
     if len(operands) > MAX_OPERANDS:
         raise SpecError(
             f"one kernel of {graph.variant.label} would touch {len(operands)} arrays; "
@@ -33,28 +33,28 @@ def build_kernel(
             graph.variant.location,
             "split it into two ops",
         )
-    integers = {name for name in (*handed_on, *share.takes) if graph.numbers[name] is Number.INTEGER}
-    integers |= {name for name in share.writes if not graph.results[name].tensor.is_float}
+    integers = {name for name in (*handed_on, *work.takes) if graph.numbers[name] is Number.INTEGER}
+    integers |= {name for name in work.writes if not graph.results[name].tensor.is_float}
     ordered = _in_order(graph, [replace(each, holds_integers=each.name in integers) for each in operands])
     elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
-    written = {graph.spec.slots[graph.results[name].source.which] for name in share.writes}
-    sweeps = rounds.rounds()
-    is_early = bool(elements or sums) and rounds.known_in_last_sweep([*elements, *sums])
+    written = {graph.spec.slots[graph.results[name].source.which] for name in work.writes}
+    ordered_stages = stages.stages()
+    is_early = bool(elements or sums) and stages.known_in_last_sweep([*elements, *sums])
     # A sweep that writes cannot be spared.
-    spare = sweeps[:-1] if is_early else sweeps
-    start_lines, shortcut = rounds.row_lines(after=0), find_shortcut(spare)
+    spare = ordered_stages[:-1] if is_early else ordered_stages
+    start_lines, shortcut = stages.row_lines(after=0), find_shortcut(spare)
     return Kernel(
         graph.variant.loops,
-        share.rows,
-        share.columns,
+        work.rows,
+        work.columns,
         ordered,
         tuple(graph.scalars[name] for name in reads if name in graph.scalars),
         start_lines,
-        sweeps,
-        rounds.element_lines([*elements, *sums]),
+        ordered_stages,
+        stages.element_lines([*elements, *sums]),
         shortcut,
         early_results=is_early,
-        early_sums=bool(sums and sweeps) and rounds.known_in_first_sweep(sums),
+        early_sums=bool(sums and ordered_stages) and stages.known_in_first_sweep(sums),
         blends=not written.isdisjoint(graph.spec.blend),
         repeatable=graph.repeatable,
         is_wide=graph.is_wide,
@@ -71,10 +71,10 @@ def _has_call_type(stored: Stored) -> bool:
     return stored.tensor.dtype is None and not stored.tensor.broadcast
 
 
-def _input(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source]) -> Operand:
+def _input(graph: Graph, work: KernelWork, name: str, temporaries: Mapping[str, Source]) -> Operand:
     axes: Axes = graph.scope[name]
-    per_row = axes <= share.rows
-    if name in share.takes:
+    per_row = axes <= work.rows
+    if name in work.takes:
         return Operand(name, Role.ROW_REALS if per_row else Role.SIDES, temporaries[name], axes)
     if name not in graph.inputs:
         source = Source("index", graph.variant.loops.index(name))
@@ -85,17 +85,17 @@ def _input(graph: Graph, share: Share, name: str, temporaries: Mapping[str, Sour
     elif per_row:
         role = Role.ROW_REALS
     else:
-        role = Role.FULL if _has_call_type(stored) and axes == share.rows | share.columns else Role.SIDES
+        role = Role.FULL if _has_call_type(stored) and axes == work.rows | work.columns else Role.SIDES
     return Operand(name, role, stored.source, axes)
 
 
 def _result(
-    graph: Graph, share: Share, name: str, temporaries: Mapping[str, Source], is_sum: bool
+    graph: Graph, work: KernelWork, name: str, temporaries: Mapping[str, Source], is_sum: bool
 ) -> Operand:
     stored = graph.results[name]
     if is_sum:
         return Operand(name, Role.SUMS, stored.source, stored.axes)
-    if stored.axes == share.rows:
+    if stored.axes == work.rows:
         role = Role.ROW_RESULTS
     else:
         role = Role.RESULTS if _has_call_type(stored) else Role.SIDE_RESULTS

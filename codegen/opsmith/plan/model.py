@@ -88,7 +88,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Round:
+class Stage:
     """One sweep of the row: lines for each element, the terms taken from them, then lines for the row."""
 
     element_lines: tuple[Line, ...]
@@ -98,10 +98,10 @@ class Round:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """The round after `round` sums (e - centre)**2 or exp(e - centre), where e is this round's `term`."""
+    """The stage after `stage` sums (e - centre)**2 or exp(e - centre), where e is this stage's `term`."""
 
     kind: Literal["squares", "exponentials"]
-    round: int
+    stage: int
     term: int
     centre: str
 
@@ -120,7 +120,7 @@ class Kernel:
     operands: tuple[Operand, ...]
     scalars: tuple[Scalar, ...]
     start_lines: tuple[Line, ...]
-    rounds: tuple[Round, ...]
+    stages: tuple[Stage, ...]
     result_lines: tuple[Line, ...]
     shortcut: Shortcut | None
     early_results: bool
@@ -132,15 +132,15 @@ class Kernel:
 
     def sweeps(self, *roles: Role) -> list[set[str]]:
         """The `inputs_of` each sweep along a row, if it takes its shortcut and skips what it can."""
-        sweeps = [self.inputs_of(each, *roles) for each in self.rounds]
+        sweeps = [self.inputs_of(each, *roles) for each in self.stages]
         if self.early_results:
             sweeps[-1] |= self.inputs_of(None, *roles)
         elif self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS):
             sweeps.append(self.inputs_of(None, *roles))
-        skipped = (self.shortcut and self.shortcut.round + 1, 0 if self.first_sweep_if else None)
+        skipped = (self.shortcut and self.shortcut.stage + 1, 0 if self.first_sweep_if else None)
         return [inputs for number, inputs in enumerate(sweeps) if number not in skipped]
 
-    def inputs_of(self, stage: Round | None, *roles: Role) -> set[str]:
+    def inputs_of(self, stage: Stage | None, *roles: Role) -> set[str]:
         """The full inputs, and those of `roles`, that a stage reads; with None, that the results read."""
         lines = stage.element_lines if stage else self.result_lines
         read = {name for line in lines for name in names_in(line.expr)}
@@ -195,5 +195,5 @@ class OpPlan:
         """
         forwards = [variant.passes["forward"] for variant in self.variants]
         return any(
-            plan.temporaries or any(step.rounds and not step.rows for step in plan.steps) for plan in forwards
+            plan.temporaries or any(step.stages and not step.rows for step in plan.steps) for plan in forwards
         )

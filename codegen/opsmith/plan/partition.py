@@ -11,7 +11,7 @@ from opsmith.plan.model import Number
 
 
 @dataclass
-class Share:
+class KernelWork:
     """A kernel's work: it `writes` results, `hands_on` values to later kernels and `takes` earlier ones'."""
 
     rows: Axes
@@ -35,8 +35,8 @@ def final_reductions(graph: Graph) -> set[str]:
     }
 
 
-def partition(graph: Graph) -> list[Share]:
-    shares: list[Share] = []
+def partition(graph: Graph) -> list[KernelWork]:
+    works: list[KernelWork] = []
     # For each node, the first kernel in which it can be known.
     ready: dict[str, int] = {}
 
@@ -45,12 +45,12 @@ def partition(graph: Graph) -> list[Share]:
         if node.over:
             fits = (
                 i
-                for i in range(max(after, 0), len(shares))
-                if (shares[i].rows, shares[i].columns) == (node.axes, node.over)
+                for i in range(max(after, 0), len(works))
+                if (works[i].rows, works[i].columns) == (node.axes, node.over)
             )
-            after = next(fits, len(shares))
-            if after == len(shares):
-                shares.append(Share(node.axes, node.over))
+            after = next(fits, len(works))
+            if after == len(works):
+                works.append(KernelWork(node.axes, node.over))
         ready[node.name] = after
 
     # Final reductions come last, so that their sweep can write the other results as it goes.
@@ -62,21 +62,21 @@ def partition(graph: Graph) -> list[Share]:
             place(node)
 
     for name in graph.results:
-        _writer(graph, shares, max(ready[name], 0), name).writes.append(name)
-    for position in reversed(range(len(shares))):
-        _connect(graph, shares, ready, position)
-    return shares
+        _writer(graph, works, max(ready[name], 0), name).writes.append(name)
+    for position in reversed(range(len(works))):
+        _connect(graph, works, ready, position)
+    return works
 
 
-def _writer(graph: Graph, shares: list[Share], first: int, result: str) -> Share:
+def _writer(graph: Graph, works: list[KernelWork], first: int, result: str) -> KernelWork:
     """Elements go to the last kernel with their axes, so that no later one needs what they overwrite."""
-    axes, later = graph.results[result].axes, shares[first:]
-    fits = [share for share in later if share.rows == axes]
-    fits += [share for share in reversed(later) if share.rows | share.columns == axes]
+    axes, later = graph.results[result].axes, works[first:]
+    fits = [work for work in later if work.rows == axes]
+    fits += [work for work in reversed(later) if work.rows | work.columns == axes]
     if not fits:
         rows = _pointwise_rows(graph, result)
-        shares.append(Share(rows, axes - rows))
-    return fits[0] if fits else shares[-1]
+        works.append(KernelWork(rows, axes - rows))
+    return fits[0] if fits else works[-1]
 
 
 def _pointwise_rows(graph: Graph, result: str) -> Axes:
@@ -90,10 +90,10 @@ def _pointwise_rows(graph: Graph, result: str) -> Axes:
     return max(sorted(spared, key=sorted), key=spared.__getitem__, default=frozenset())
 
 
-def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position: int) -> None:
+def _connect(graph: Graph, works: list[KernelWork], ready: dict[str, int], position: int) -> None:
     """Elements are computed again where they are needed; an earlier kernel's row values are handed on."""
-    share = shares[position]
-    pending, seen = [*share.writes, *share.hands_on], set()
+    work = works[position]
+    pending, seen = [*work.writes, *work.hands_on], set()
     while pending:
         name = pending.pop()
         if name in seen or name not in graph.nodes:
@@ -101,9 +101,9 @@ def _connect(graph: Graph, shares: list[Share], ready: dict[str, int], position:
         seen.add(name)
         node = graph.nodes[name]
         can_travel = node.over or graph.numbers[name] is Number.REAL
-        if can_travel and 0 <= ready[name] < position and node.axes == shares[ready[name]].rows:
-            share.takes.add(name)
-            if name not in shares[ready[name]].hands_on:
-                shares[ready[name]].hands_on.append(name)
+        if can_travel and 0 <= ready[name] < position and node.axes == works[ready[name]].rows:
+            work.takes.add(name)
+            if name not in works[ready[name]].hands_on:
+                works[ready[name]].hands_on.append(name)
         else:
             pending.extend(node.reads)

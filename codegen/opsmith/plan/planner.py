@@ -7,7 +7,7 @@ from opsmith.plan.fusion import fuse
 from opsmith.plan.graph import Graph
 from opsmith.plan.kernels import build_kernel, folded_name
 from opsmith.plan.model import Kernel, PassPlan, Role, Source, Temporary
-from opsmith.plan.partition import Share, partition
+from opsmith.plan.partition import KernelWork, partition
 
 # kMaxTemporaries of runtime/host/launch/launch.cpp.
 MAX_TEMPORARIES = 64
@@ -16,15 +16,15 @@ MAX_TEMPORARIES = 64
 def plan_pass(graph: Graph) -> PassPlan:
     if not graph.results:
         return PassPlan(None, (), (), ())
-    shares = partition(graph)
-    temporaries = _temporaries(graph, shares)
+    works = partition(graph)
+    temporaries = _temporaries(graph, works)
     sources = {temporary.name: Source("temporary", i) for i, temporary in enumerate(temporaries)}
-    kernels = [build_kernel(graph, share, sources) for share in shares]
+    kernels = [build_kernel(graph, work, sources) for work in works]
     return PassPlan(fuse(graph, kernels), tuple(kernels), temporaries, _in_place(graph, kernels))
 
 
-def _temporaries(graph: Graph, shares: Sequence[Share]) -> tuple[Temporary, ...]:
-    handed_on = [Temporary(name, share.rows, None) for share in shares for name in sorted(share.hands_on)]
+def _temporaries(graph: Graph, works: Sequence[KernelWork]) -> tuple[Temporary, ...]:
+    handed_on = [Temporary(name, work.rows, None) for work in works for name in sorted(work.hands_on)]
     broadcast = {s.source.which: s.tensor for s in graph.results.values() if s.tensor.broadcast}
     unfolded = [Temporary(folded_name(t), frozenset(t.loops), slot) for slot, t in broadcast.items()]
     if len(handed_on) + len(unfolded) > MAX_TEMPORARIES:

@@ -29,7 +29,7 @@ class Schedule:
 def _holds_dense_rows(kernel: Kernel) -> bool:
     """Holding a row pays where it would be read again, or where a thread has sums to keep."""
     return (
-        bool(kernel.rounds and kernel.having(Role.FULL))
+        bool(kernel.stages and kernel.having(Role.FULL))
         and (len(kernel.sweeps()) > 1 or bool(kernel.having(Role.SUMS)))
         and len(kernel.having(Role.FULL, Role.SIDES, Role.SUMS)) <= _MOST_HELD_ARRAYS
         and not kernel.having(Role.INTEGERS, Role.SIDE_RESULTS)

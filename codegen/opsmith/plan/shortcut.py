@@ -8,12 +8,12 @@ from sympy import Expr
 
 from opsmith.ir.expr import Group, Select
 from opsmith.ir.forms import MAXIMUM, SUM
-from opsmith.plan.model import Line, Number, Round, Shortcut
+from opsmith.plan.model import Line, Number, Shortcut, Stage
 
 
-def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
+def find_shortcut(stages: Sequence[Stage]) -> Shortcut | None:
     """A sweep that the one before it can stand in for: a variance's, or a softmax's sum."""
-    for number, (first, second) in enumerate(pairwise(rounds)):
+    for number, (first, second) in enumerate(pairwise(stages)):
         if (
             len(second.terms) > 1
             or second.terms[0].monoid is not SUM
@@ -43,7 +43,7 @@ def find_shortcut(rounds: Sequence[Round]) -> Shortcut | None:
     return None
 
 
-def first_sweep_condition(first: Round, start_lines: Sequence[Line]) -> str | None:
+def first_sweep_condition(first: Stage, start_lines: Sequence[Line]) -> str | None:
     """The truth value of the row without which every term of the sweep is a sum of zeros."""
     conditions = {
         term.body.args[0] if isinstance(term.body, Select) and term.body.args[2] == 0 else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sympy import Expr, Symbol
 
 from opsmith.ir.expr import names_in
-from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Round
+from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Stage
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
@@ -47,16 +47,16 @@ class MathsWriter:
     def __init__(self, kernel: Kernel, name: str) -> None:
         self._kernel = kernel
         self._name = name
-        element_lines = [*(line for r in kernel.rounds for line in r.element_lines), *kernel.result_lines]
+        element_lines = [*(line for s in kernel.stages for line in s.element_lines), *kernel.result_lines]
         # What one row keeps from sweep to sweep.
         self._members = (
             {s.name: Number.REAL if s.kind == "real_param" else Number.INTEGER for s in kernel.scalars}
             | _numbers(kernel.having(Role.ROW_REALS, Role.ROW_INTEGERS))
             | {line.name: line.number for line in kernel.start_lines}
         )
-        for round_ in kernel.rounds:
-            self._members |= {term.name: term.number for term in round_.terms}
-            self._members |= {line.name: line.number for line in round_.row_lines}
+        for stage in kernel.stages:
+            self._members |= {term.name: term.number for term in stage.terms}
+            self._members |= {line.name: line.number for line in stage.row_lines}
         numbers = (
             self._members
             | _numbers(kernel.having(Role.FULL, Role.SIDES, Role.INDICES, Role.INTEGERS))
@@ -65,7 +65,7 @@ class MathsWriter:
         taken = [
             name,
             *_TEMPLATE_WORDS.split(),
-            *(term.monoid.cpp for round_ in kernel.rounds for term in round_.terms),
+            *(term.monoid.cpp for stage in kernel.stages for term in stage.terms),
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
         ]
         self._identifiers = distinct_identifiers(numbers, taken)
@@ -80,7 +80,7 @@ class MathsWriter:
             self._constants(),
             self._declarations(),
             self._start(),
-            [self._stage(number) for number in range(len(kernel.rounds))],
+            [self._stage(number) for number in range(len(kernel.stages))],
             self._identifiers[kernel.shortcut.centre] if kernel.shortcut else "",
             self._sweep(kernel.result_lines, {result.name for result in results}, written) if results else [],
             self._outputs(kernel.having(Role.ROW_RESULTS)),
@@ -103,7 +103,7 @@ class MathsWriter:
         if shortcut := kernel.shortcut:
             lines.append(f"static constexpr Shortcut kShortcut = Shortcut::{shortcut.kind};")
             lines.append(
-                f"static constexpr int kShortcutStage = {shortcut.round}, kShortcutTerm = {shortcut.term};"
+                f"static constexpr int kShortcutStage = {shortcut.stage}, kShortcutTerm = {shortcut.term};"
             )
         flags = {
             "kBlends": kernel.blends,
@@ -112,7 +112,7 @@ class MathsWriter:
         }
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 
-    def _inputs_read(self, stage: Round | None) -> int:
+    def _inputs_read(self, stage: Stage | None) -> int:
         """The floating-point ones, as a set of bits."""
         read = self._kernel.inputs_of(stage, Role.SIDES)
         return sum((operand.name in read) << i for i, operand in enumerate(self._kernel.operands))
@@ -143,19 +143,19 @@ class MathsWriter:
         return lines
 
     def _stage(self, number: int) -> StageText:
-        round_ = self._kernel.rounds[number]
+        stage = self._kernel.stages[number]
         monoids, terms, finish = [], [], []
-        for i, term in enumerate(round_.terms):
+        for i, term in enumerate(stage.terms):
             is_integer = term.number is Number.INTEGER
             monoids.append(f"OfIntegers<{term.monoid.cpp}>" if is_integer else term.monoid.cpp)
             terms.append((term.formula, f"terms[{i}] = {self._packed(term.body, is_integer)};"))
             total = _unpacked(f"totals[{i}]", is_integer)
             finish.append((term.formula, f"{self._identifiers[term.name]} = {total};"))
-        finish += [(line.formula, self._assignment(line)) for line in round_.row_lines]
-        wanted = {name for term in round_.terms for name in names_in(term.body)}
+        finish += [(line.formula, self._assignment(line)) for line in stage.row_lines]
+        wanted = {name for term in stage.terms for name in names_in(term.body)}
         return StageText(
-            f"{number}, {self._inputs_read(round_):#b}, {', '.join(monoids)}",
-            self._sweep(round_.element_lines, wanted, _commented(terms)),
+            f"{number}, {self._inputs_read(stage):#b}, {', '.join(monoids)}",
+            self._sweep(stage.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )
 

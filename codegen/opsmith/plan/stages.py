@@ -1,4 +1,4 @@
-"""Orders one kernel's nodes into sweeps of the row, with all that is constant along the row taken out."""
+"""Orders one kernel's nodes into stages, with all that is constant along the row taken out."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -9,15 +9,15 @@ from opsmith.errors import SpecError
 from opsmith.ir.algebra import reachable, rebuilt
 from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node
-from opsmith.plan.model import Line, Round, Term
+from opsmith.plan.model import Line, Stage, Term
 
 # Each takes registers, and room in shared memory.
 MAX_TERMS = 64
 # Each sweep repeats the lines that lead up to it, so a kernel grows with the square of this.
-MAX_ROUNDS = 64
+MAX_STAGES = 64
 
 
-class Rounds:
+class Stages:
     """`given` names the nodes that the kernel reads and does not compute."""
 
     def __init__(self, graph: Graph, rows: Axes, roots: Sequence[str], given: Collection[str]) -> None:
@@ -33,9 +33,9 @@ class Rounds:
             self._add(graph.nodes[name])
         self._position = {name: position for position, name in enumerate(self._nodes)}
         self._element_nodes = {name: node for name, node in self._nodes.items() if not node.axes <= rows}
-        if len(self._terms) > MAX_ROUNDS:
+        if len(self._terms) > MAX_STAGES:
             raise SpecError(
-                f"{graph.variant.label} has more than {MAX_ROUNDS} reductions that wait for one another",
+                f"{graph.variant.label} has more than {MAX_STAGES} reductions that wait for one another",
                 graph.variant.location,
                 "split it into two ops",
             )
@@ -49,9 +49,9 @@ class Rounds:
     def reductions(self) -> list[Node]:
         return [node for node in self._nodes.values() if node.over]
 
-    def rounds(self) -> tuple[Round, ...]:
+    def stages(self) -> tuple[Stage, ...]:
         return tuple(
-            Round(
+            Stage(
                 self.element_lines(name for node in terms for name in node.reads),
                 tuple(map(self._term, terms)),
                 self.row_lines(after=stage + 1),
