@@ -103,6 +103,9 @@ def test_a_format_1_tuning_file_steers_the_launch_of_nearby_shapes(tmp_path):
     chosen = ops.t5_layer_norm.call("backward", arguments, choice=LaunchChoice(64, 1, 2, 16)).dx
     assert np.array_equal(tuned.call("backward", arguments).dx, chosen)
     assert not np.array_equal(ops.t5_layer_norm.call("backward", arguments).dx, chosen)
+    rstd, scaled = x[:, :1].astype(float), dy.astype(float) * x[0]
+    wanted = rstd * (scaled - x * rstd**2 * (scaled * x).mean(1, keepdims=True))
+    np.testing.assert_allclose(chosen, wanted, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(
