@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from opsmith.derive import stabilised, vjp
 from opsmith.plan.graph import lower
 from opsmith.plan.logsumexp import with_lost_digits
-from opsmith.plan.model import OpPlan, VariantPlan
+from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
+from opsmith.plan.nested_sums import with_nested_sums
 from opsmith.plan.planner import plan_pass
 from opsmith.plan.tuning import Tuning
 from opsmith.render.c_api.prefix import Prefix
@@ -46,7 +47,9 @@ def check_limits(spec: Spec, variant: Variant) -> None:
 def _plan(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
     forward = stabilised(variant)
     backward = with_lost_digits(forward, vjp(variant, formula))
-    passes: dict[Direction, Variant] = {"forward": forward, "backward": backward}
-    return VariantPlan(
-        variant, {name: plan_pass(lower(spec, variant, each)) for name, each in passes.items()}
-    )
+    passes: dict[Direction, PassPlan] = {
+        "forward": plan_pass(lower(spec, variant, forward)),
+        # In a forward this could call for a workspace, and so change a C signature.
+        "backward": plan_pass(with_nested_sums(lower(spec, variant, backward))),
+    }
+    return VariantPlan(variant, passes)

@@ -101,7 +101,7 @@ def known_extra_reads(workload, direction, offers):
     """The exceptions that docs/architecture.md lists."""
     name, is_backward = workload.spec.name, direction == "backward"
     if name == "response_norm":
-        return (3 if is_backward else 2) - promised_reads(workload, offers)
+        return 2 - promised_reads(workload, offers)
     if name == "capped_softmax":
         return int(is_backward and promised_reads(workload, offers) == 2)
     is_odd_slice = workload.case.layout == "sliced" and workload.shapes["x"][-1] % 8

@@ -87,6 +87,11 @@ def test_reductions_over_different_axes_hand_values_on_through_the_workspace():
     assert not plan_op(matrix_op("y = x - Mean(x, col)")).forward_needs_workspace
 
 
+def test_a_backward_takes_a_sum_over_two_axes_from_that_over_one():
+    steps = passes(load_spec(OWN / "nested_sums.yaml"))["backward"].steps
+    assert sum("dy" in names(step, Role.FULL) for step in steps) == 2
+
+
 def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
     spec = matrix_op("y = x - Mean(x, col);z = Sum(x * Sum(y * x, row), row, col)", "{y: [row, col], z: []}")
     forward = passes(spec)["forward"]
