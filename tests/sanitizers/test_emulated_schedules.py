@@ -110,14 +110,14 @@ def test_a_missing_barrier_is_caught(file, barrier, tmp_path):
 @pytest.mark.parametrize("sanitize", [False, True])
 def test_a_write_past_the_end_is_caught(sanitize, tmp_path):
     file, store = "hip/device/access.h", r"store_chunk\(address, (.*)\);"
-    overrun = r"\g<0> address[bytes] ^= 1;"
+    overrun = r"\g<0> address[kChunkBytes] ^= 1;"
     printed = check_edited("silu", tmp_path, file, store, overrun, sanitize).stderr
     assert ("heap-buffer-overflow" if sanitize else "wrote outside y") in printed
 
 
 def test_a_read_past_the_end_that_changes_no_result_is_caught_by_the_sanitizer(tmp_path):
     file, store = "hip/device/access.h", r"store_chunk\(address, (.*)\);"
-    overrun = r"\g<0> [[maybe_unused]] volatile char beyond = address[bytes];"
+    overrun = r"\g<0> [[maybe_unused]] volatile char beyond = address[kChunkBytes];"
     printed = check_edited("silu", tmp_path, file, store, overrun, sanitize=True).stderr
     assert "heap-buffer-overflow" in printed
     assert "READ of size 1" in printed
