@@ -103,6 +103,7 @@ OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
 template <bool kBlends, class Real>
 OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
     if (!kBlends || (operand.alpha == 1 && operand.beta == 0)) return value;
+    OPSMITH_SELDOM();
     value *= Real(operand.alpha);
     return operand.beta == 0 ? value : value + Real(operand.beta) * load_real<Real>(operand, offset);
 }
@@ -152,6 +153,7 @@ OPSMITH_DEVICE void store_values(const Operand& operand, char* address, float* v
     if (kBlends) {
         OPSMITH_EACH(i, kChunkElements<Format>) values[i] *= float(operand.alpha);
         if (operand.beta != 0) {
+            OPSMITH_SELDOM();
             const Chunk old = load_chunk(address);
             OPSMITH_EACH(i, kChunkElements<Format>)
                 values[i] += float(operand.beta) * element_of<Format>(old, i);

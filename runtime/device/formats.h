@@ -26,9 +26,13 @@ struct BFloat16 {
     static constexpr DType kDType = DType::bfloat16;
     static OPSMITH_DEVICE float widen(unsigned bits) { return bit_cast<float>(bits << 16); }
     static OPSMITH_DEVICE float widen_high(unsigned bits) { return bit_cast<float>(bits & 0xffff0000u); }
-    static OPSMITH_DEVICE unsigned narrow(float value) {
+    // In the high half. It might carry a NaN over into another number.
+    static OPSMITH_DEVICE unsigned round(float value) {
         const unsigned bits = bit_cast<unsigned>(value);
-        const unsigned rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        return bits + 0x7fff + (bits >> 16 & 1);
+    }
+    static OPSMITH_DEVICE unsigned narrow(float value) {
+        const unsigned rounded = round(value) >> 16;
         return value != value ? 0x7fff : rounded;
     }
     static OPSMITH_DEVICE unsigned narrow_two(float low, float high) {
@@ -36,6 +40,9 @@ struct BFloat16 {
         unsigned bits;
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
         return bits;
+#elif defined(__gfx950__)
+        typedef __bf16 Pair __attribute__((ext_vector_type(2)));
+        return bit_cast<unsigned>(Pair{__bf16(low), __bf16(high)});
 #else
         return narrow(low) | narrow(high) << 16;
 #endif
@@ -144,5 +151,23 @@ template <class Format> OPSMITH_DEVICE Chunk chunk_of(const float* values) {
     }
     return chunk;
 }
+
+#if !defined(OPSMITH_NVIDIA) && !defined(__gfx950__)
+// These cards have no instruction for it. One test for NaN serves the chunk, and on AMD the whole wave.
+template <> OPSMITH_DEVICE Chunk chunk_of<BFloat16>(const float* given) {
+    float values[8];
+    OPSMITH_EACH(i, 8) values[i] = given[i];
+    unsigned long long nans = 0;
+    OPSMITH_EACH(i, 4) nans |= lanes_with_nan(values[2 * i], values[2 * i + 1]);
+    if (is_seldom(nans)) {
+        OPSMITH_SELDOM();
+        OPSMITH_EACH(i, 8) values[i] = values[i] != values[i] ? BFloat16::widen(0x7fff) : values[i];
+    }
+    Chunk chunk;
+    OPSMITH_EACH(i, 4)
+        chunk.word[i] = high_halves(BFloat16::round(values[2 * i]), BFloat16::round(values[2 * i + 1]));
+    return chunk;
+}
+#endif
 
 } // namespace opsmith

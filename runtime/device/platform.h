@@ -51,14 +51,35 @@
 
 #if defined(OPSMITH_NVIDIA)
 #define OPSMITH_TRAP() (__trap(), __builtin_unreachable())
+#elif defined(OPSMITH_AMD) && defined(__HIP_DEVICE_COMPILE__)
+// The builtin is a further exit, for which the compiler keeps flags, and waits for loads, in the code after
+// it.
+#define OPSMITH_TRAP() asm volatile("s_trap 2")
 #else
 #define OPSMITH_TRAP() __builtin_trap()
+#endif
+
+// Labels in AMD's machine code for `opsmith inspect`: the code that passes here takes so many elements, or
+// is seldom run.
+#if defined(OPSMITH_AMD) && defined(__HIP_DEVICE_COMPILE__)
+#define OPSMITH_TAKES(elements) asm volatile("opsmith_takes_%c0_%=: s_nop 0" ::"n"(elements))
+#define OPSMITH_SELDOM() asm volatile("opsmith_seldom_%=: s_nop 0" ::)
+#else
+#define OPSMITH_TAKES(elements) void()
+#define OPSMITH_SELDOM() void()
 #endif
 
 // A loop whose every turn is compiled on its own, so that the arrays it indexes can live in registers.
 #define OPSMITH_EACH(i, count) OPSMITH_UNROLL for (int i = 0; i < (count); ++i)
 
 namespace opsmith {
+
+// The emulator takes AMD's paths where it can, since nothing else runs them.
+#if defined(OPSMITH_NVIDIA)
+constexpr bool kOnNvidia = true;
+#else
+constexpr bool kOnNvidia = false;
+#endif
 
 template <class To, class From> OPSMITH_DEVICE To bit_cast(From from) {
     static_assert(sizeof(To) == sizeof(From));
@@ -120,6 +141,27 @@ OPSMITH_DEVICE int count_bits(unsigned bits) { return __builtin_popcount(bits); 
 
 OPSMITH_DEVICE bool is_seldom(bool condition) { return __builtin_expect(condition, false); }
 
+// uniform() is for a value that a whole wave has alike, which AMD's compiler does not always see.
+// lanes_with_nan() is 0 unless this thread has a NaN, or perhaps another of its wave.
+#if defined(OPSMITH_AMD)
+OPSMITH_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+OPSMITH_DEVICE unsigned long long lanes_with_nan(float a, float b) {
+    return __builtin_amdgcn_fcmpf(a, b, /* unordered */ 8);
+}
+OPSMITH_DEVICE unsigned high_halves(unsigned first, unsigned second) {
+    return __builtin_amdgcn_perm(second, first, 0x07060302);
+}
+#else
+OPSMITH_DEVICE int uniform(int value) { return value; }
+OPSMITH_DEVICE unsigned long long lanes_with_nan(float a, float b) { return a != a || b != b; }
+OPSMITH_DEVICE unsigned high_halves(unsigned first, unsigned second) {
+    return first >> 16 | (second & 0xffff0000);
+}
+#endif
+
+// Keeps a value, and all that follows from it, from filling AMD's few scalar registers through a loop.
+OPSMITH_DEVICE int in_each_lane(int value) { return kOnNvidia ? value : opaque(value); }
+
 // Shared memory by 32-bit address. NVIDIA's compiler would otherwise work out its start at every access.
 #if defined(OPSMITH_NVIDIA)
 OPSMITH_DEVICE int shared_address() { return opaque(__cvta_generic_to_shared(shared_memory())); }
@@ -158,7 +200,8 @@ template <class Argument> OPSMITH_DEVICE const Argument& reread(const Argument& 
 #if defined(OPSMITH_AMD) && defined(__HIP_DEVICE_COMPILE__)
     auto* segment = __builtin_amdgcn_kernarg_segment_ptr();
     asm volatile("" : "+s"(segment));
-    return *(const Argument*)segment;
+    // Only where it knows the alignment does it read a field of one byte by a scalar load.
+    return *(const Argument*)decltype(segment)((unsigned long long)segment & -alignof(Argument));
 #else
     return argument;
 #endif

@@ -36,6 +36,31 @@ template <class Monoid> struct OfIntegers {
     }
 };
 
+// The total of an even number of terms. Two chains let AMD's cards do two operations in one instruction.
+template <int kCount, class Monoid> OPSMITH_DEVICE float total_of(Monoid, const float* terms) {
+    float even = terms[0], odd = terms[1];
+    OPSMITH_EACH(pair, kCount / 2 - 1) {
+        even = Monoid::combine(even, terms[2 * pair + 2]), odd = Monoid::combine(odd, terms[2 * pair + 3]);
+    }
+    return Monoid::combine(even, odd);
+}
+
+// To pass NaN on takes three instructions a term. To drop it and look for it apart takes fewer.
+template <int kCount> OPSMITH_DEVICE float total_of(Maximum, const float* terms) {
+    float largest = terms[0];
+    unsigned long long nans = 0;
+    OPSMITH_EACH(pair, kCount / 2) {
+        const float a = terms[2 * pair], b = terms[2 * pair + 1];
+        nans |= lanes_with_nan(a, b);
+        largest = __builtin_fmaxf(__builtin_fmaxf(largest, a), b);
+    }
+    if (is_seldom(nans)) {
+        OPSMITH_SELDOM();
+        OPSMITH_EACH(i, kCount) largest = terms[i] != terms[i] ? terms[i] : largest;
+    }
+    return largest;
+}
+
 // Reductions along the row that wait for the same earlier ones, with a monoid for each term. Bit i of
 // `reads` says that they read floating-point input i. A term's number `t` is a constant once its loop is
 // unrolled.
@@ -53,6 +78,11 @@ template <int number, unsigned reads, class... Monoid> struct Stage {
         ((a = t-- == 0 ? Monoid::combine(a, b) : a), ...);
         return a;
     }
+    template <int kCount> static OPSMITH_DEVICE float total(int t, const float* terms) {
+        float result = 0;
+        ((result = t-- == 0 ? total_of<kCount>(Monoid{}, terms) : result), ...);
+        return result;
+    }
 };
 
 // settle() keeps what its addition rounds away, so that the error of a sum does not grow with the row.
@@ -68,16 +98,61 @@ template <class Real> struct LongSum {
     OPSMITH_DEVICE Real value() const { return settled + recent; }
 };
 
-// Leaves each of `lanes` neighbouring threads, a power of two within one wave, with their total.
-template <class Stage, class Real> OPSMITH_DEVICE Real reduce_in_wave(int t, Real total, int lanes) {
-    OPSMITH_EACH(bit, 6) {
-        const int mask = 1 << bit;
-        if (mask < lanes && mask < wave_size()) total = Stage::combine(t, total, shuffle_xor(total, mask));
-    }
-    return total;
+#if defined(OPSMITH_AMD)
+
+// Applies to each word of a value an instruction that moves words between lanes.
+template <class Real, class Move> OPSMITH_DEVICE Real move_words(Real value, Move move) {
+    struct Words {
+        int of[sizeof(Real) / 4];
+    } words = bit_cast<Words>(value);
+    OPSMITH_EACH(w, int(sizeof(Real) / 4)) words.of[w] = move(words.of[w]);
+    return bit_cast<Real>(words);
 }
 
-// The same for every term of a stage, whose shuffles then overlap.
+// The controls of DPP, by which an instruction reads another lane of its row of 16, or of the row before.
+enum Dpp { xor_1 = 0xb1, xor_2 = 0x4e, mirror_16 = 0x140, mirror_8 = 0x141, last_of_row_before = 0x142 };
+
+template <Dpp kControl> OPSMITH_DEVICE int read_by_dpp(int word) {
+    return __builtin_amdgcn_update_dpp(0, word, kControl, 0xf, 0xf, true);
+}
+
+// From the other row of 16 lanes among 32. Only the second of the two is sure to get it.
+OPSMITH_DEVICE int read_other_row(int word) {
+#if defined(__GFX8__) || defined(__GFX9__)
+    return read_by_dpp<last_of_row_before>(word);
+#elif defined(__HIP_DEVICE_COMPILE__)
+    return __builtin_amdgcn_permlanex16(word, word, 0, 0, false, false);
+#else
+    return word;
+#endif
+}
+
+// As below, and in the same order, but without a trip through shared memory's crossbar for each step. A step
+// starts with groups whose lanes agree, so any lane of the next group will do.
+template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int lanes) {
+    const auto step = [&](int group, auto move) OPSMITH_INLINE {
+        if (group < lanes)
+            OPSMITH_EACH(t, Stage::kTerms)
+                totals[t] = Stage::combine(t, totals[t], move_words(totals[t], move));
+    };
+    step(1, read_by_dpp<xor_1>), step(2, read_by_dpp<xor_2>);
+    step(4, read_by_dpp<mirror_8>), step(8, read_by_dpp<mirror_16>);
+    step(16, read_other_row);
+    if (lanes <= 16) return;
+    OPSMITH_EACH(t, Stage::kTerms) {
+        const auto in_lane = [&](int lane) OPSMITH_INLINE {
+            return move_words(totals[t], [&](int word) { return __builtin_amdgcn_readlane(word, lane); });
+        };
+        const Real low = in_lane(31), high = in_lane(wave_size() - 1);
+        totals[t] = lanes > 32 && wave_size() > 32 ? Stage::combine(t, low, high)
+                    : opaque(threadIdx.x) & 32     ? high
+                                                   : low;
+    }
+}
+
+#else
+
+// Leaves each of `lanes` neighbouring threads, a power of two, with their totals. It stops at a whole wave.
 template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* totals, int lanes) {
     OPSMITH_EACH(bit, 6) {
         const int mask = 1 << bit;
@@ -86,5 +161,7 @@ template <class Stage, class Real> OPSMITH_DEVICE void reduce_in_wave(Real* tota
                 totals[t] = Stage::combine(t, totals[t], shuffle_xor(totals[t], mask));
     }
 }
+
+#endif
 
 } // namespace opsmith

@@ -16,7 +16,7 @@ from opsmith.spec import load_spec, parse_spec
 
 OWN = Path(__file__).parent / "specs"
 ANY_LAYOUT = {"tiled", "scalar"}
-HELD_ROWS = {"shared_tile", "few_rows", "row_registers"}
+HELD_ROWS = {"shared_tile", "few_rows", "row_registers", "long_rows"}
 
 
 def matrix_op(forward, outputs="{y: [row, col]}", inputs="{x: [row, col]}", backward="{}"):

@@ -53,7 +53,7 @@ PATHS = {
     "groups that interleave": Call("group_norm_silu", (2, 96, 14, 14), LAST),
     "groups that interleave, too long to hold": Call("group_norm_silu", (1, 64, 40, 40), LAST, True),
     "groups of odd runs": Call("group_norm_silu", (3, 96, 7, 7)),
-    "long rows at an odd width": Call("capped_softmax", (3, 40_001)),
+    "long rows at an odd width": Call("capped_softmax", (1, 120_001)),
     "a block that sweeps several tiles": Call("channel_norm", (2, 600, 7, 7)),
     "short rows, repeated": Call("capped_softmax", (2, 5, 20_000), dim=1),
     "a first dimension reduced": Call("capped_softmax", (3001, 50), dim=0),

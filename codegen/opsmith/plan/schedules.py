@@ -58,6 +58,7 @@ SCHEDULES = (
         "rows/persistent.h",
         lambda k: _holds_dense_rows(k) and bool(k.having(Role.SIDES, Role.SUMS)),
     ),
+    Schedule("long_rows", "rows/long_rows.h", _holds_dense_rows),
     Schedule("tiled", "tiled/tiled.h", _has_tiles),
     Schedule(
         "scalar",

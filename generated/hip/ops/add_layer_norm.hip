@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
@@ -95,6 +96,9 @@ OPSMITH_ROW_REGISTERS_KERNEL(add_layer_norm_forward_row_registers_f32, AddLayerN
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_forward_persistent_f16, AddLayerNormForwardMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_forward_persistent_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_forward_persistent_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_forward_long_rows_f16, AddLayerNormForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_forward_long_rows_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_forward_long_rows_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_layer_norm_forward_tiled_f16, AddLayerNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_layer_norm_forward_tiled_bf16, AddLayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_layer_norm_forward_tiled_f32, AddLayerNormForwardMaths<Precise<float>>, Float32)
@@ -304,6 +308,9 @@ OPSMITH_FEW_ROWS_KERNEL(add_layer_norm_backward_fused_few_rows_f32, AddLayerNorm
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_backward_fused_persistent_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_backward_fused_persistent_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(add_layer_norm_backward_fused_persistent_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_backward_fused_long_rows_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_backward_fused_long_rows_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(add_layer_norm_backward_fused_long_rows_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_layer_norm_backward_fused_tiled_f16, AddLayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_layer_norm_backward_fused_tiled_bf16, AddLayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_layer_norm_backward_fused_tiled_f32, AddLayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -318,6 +325,7 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -351,6 +359,9 @@ const Compiled add_layer_norm_forward_schedules[] = {
     {schedules::persistent,
      {kernel(add_layer_norm_forward_persistent_f16), kernel(add_layer_norm_forward_persistent_bf16),
       kernel(add_layer_norm_forward_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(add_layer_norm_forward_long_rows_f16), kernel(add_layer_norm_forward_long_rows_bf16),
+      kernel(add_layer_norm_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_layer_norm_forward_tiled_f16), kernel(add_layer_norm_forward_tiled_bf16),
       kernel(add_layer_norm_forward_tiled_f32), nullptr}},
@@ -455,6 +466,10 @@ const Compiled add_layer_norm_backward_fused_schedules[] = {
      {kernel(add_layer_norm_backward_fused_persistent_f16),
       kernel(add_layer_norm_backward_fused_persistent_bf16),
       kernel(add_layer_norm_backward_fused_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(add_layer_norm_backward_fused_long_rows_f16),
+      kernel(add_layer_norm_backward_fused_long_rows_bf16),
+      kernel(add_layer_norm_backward_fused_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_layer_norm_backward_fused_tiled_f16), kernel(add_layer_norm_backward_fused_tiled_bf16),
       kernel(add_layer_norm_backward_fused_tiled_f32), nullptr}},

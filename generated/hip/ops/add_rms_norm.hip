@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
@@ -72,6 +73,9 @@ OPSMITH_ROW_REGISTERS_KERNEL(add_rms_norm_forward_row_registers_f32, AddRmsNormF
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_forward_persistent_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_forward_persistent_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_forward_persistent_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_f16, AddRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
@@ -232,6 +236,9 @@ OPSMITH_FEW_ROWS_KERNEL(add_rms_norm_backward_fused_few_rows_f32, AddRmsNormBack
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_backward_fused_persistent_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_backward_fused_persistent_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(add_rms_norm_backward_fused_persistent_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -246,6 +253,7 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -278,6 +286,9 @@ const Compiled add_rms_norm_forward_schedules[] = {
     {schedules::persistent,
      {kernel(add_rms_norm_forward_persistent_f16), kernel(add_rms_norm_forward_persistent_bf16),
       kernel(add_rms_norm_forward_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(add_rms_norm_forward_long_rows_f16), kernel(add_rms_norm_forward_long_rows_bf16),
+      kernel(add_rms_norm_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_forward_tiled_f16), kernel(add_rms_norm_forward_tiled_bf16),
       kernel(add_rms_norm_forward_tiled_f32), nullptr}},
@@ -373,6 +384,9 @@ const Compiled add_rms_norm_backward_fused_schedules[] = {
      {kernel(add_rms_norm_backward_fused_persistent_f16),
       kernel(add_rms_norm_backward_fused_persistent_bf16), kernel(add_rms_norm_backward_fused_persistent_f32),
       nullptr}},
+    {schedules::long_rows,
+     {kernel(add_rms_norm_backward_fused_long_rows_f16), kernel(add_rms_norm_backward_fused_long_rows_bf16),
+      kernel(add_rms_norm_backward_fused_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_backward_fused_tiled_f16), kernel(add_rms_norm_backward_fused_tiled_bf16),
       kernel(add_rms_norm_backward_fused_tiled_f32), nullptr}},

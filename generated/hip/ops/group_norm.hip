@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
@@ -90,6 +91,9 @@ OPSMITH_ROW_REGISTERS_KERNEL(group_norm_forward_row_registers_f32, GroupNormForw
 OPSMITH_PERSISTENT_KERNEL(group_norm_forward_persistent_f16, GroupNormForwardMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(group_norm_forward_persistent_bf16, GroupNormForwardMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(group_norm_forward_persistent_f32, GroupNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_f16, GroupNormForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_bf16, GroupNormForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_f32, GroupNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_f16, GroupNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_bf16, GroupNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_f32, GroupNormForwardMaths<Precise<float>>, Float32)
@@ -281,6 +285,9 @@ OPSMITH_FEW_ROWS_KERNEL(group_norm_backward_fused_few_rows_f32, GroupNormBackwar
 OPSMITH_PERSISTENT_KERNEL(group_norm_backward_fused_persistent_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(group_norm_backward_fused_persistent_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(group_norm_backward_fused_persistent_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -295,6 +302,7 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -328,6 +336,9 @@ const Compiled group_norm_forward_schedules[] = {
     {schedules::persistent,
      {kernel(group_norm_forward_persistent_f16), kernel(group_norm_forward_persistent_bf16),
       kernel(group_norm_forward_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(group_norm_forward_long_rows_f16), kernel(group_norm_forward_long_rows_bf16),
+      kernel(group_norm_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(group_norm_forward_tiled_f16), kernel(group_norm_forward_tiled_bf16),
       kernel(group_norm_forward_tiled_f32), nullptr}},
@@ -426,6 +437,9 @@ const Compiled group_norm_backward_fused_schedules[] = {
     {schedules::persistent,
      {kernel(group_norm_backward_fused_persistent_f16), kernel(group_norm_backward_fused_persistent_bf16),
       kernel(group_norm_backward_fused_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(group_norm_backward_fused_long_rows_f16), kernel(group_norm_backward_fused_long_rows_bf16),
+      kernel(group_norm_backward_fused_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(group_norm_backward_fused_tiled_f16), kernel(group_norm_backward_fused_tiled_bf16),
       kernel(group_norm_backward_fused_tiled_f32), nullptr}},

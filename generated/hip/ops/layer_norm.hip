@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
@@ -89,6 +90,9 @@ OPSMITH_ROW_REGISTERS_KERNEL(layer_norm_forward_row_registers_f32, LayerNormForw
 OPSMITH_PERSISTENT_KERNEL(layer_norm_forward_persistent_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(layer_norm_forward_persistent_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(layer_norm_forward_persistent_f32, LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_f16, LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_bf16, LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_f32, LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_f32, LayerNormForwardMaths<Precise<float>>, Float32)
@@ -278,6 +282,9 @@ OPSMITH_FEW_ROWS_KERNEL(layer_norm_backward_fused_few_rows_f32, LayerNormBackwar
 OPSMITH_PERSISTENT_KERNEL(layer_norm_backward_fused_persistent_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(layer_norm_backward_fused_persistent_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(layer_norm_backward_fused_persistent_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -292,6 +299,7 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -324,6 +332,9 @@ const Compiled layer_norm_forward_schedules[] = {
     {schedules::persistent,
      {kernel(layer_norm_forward_persistent_f16), kernel(layer_norm_forward_persistent_bf16),
       kernel(layer_norm_forward_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(layer_norm_forward_long_rows_f16), kernel(layer_norm_forward_long_rows_bf16),
+      kernel(layer_norm_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(layer_norm_forward_tiled_f16), kernel(layer_norm_forward_tiled_bf16),
       kernel(layer_norm_forward_tiled_f32), nullptr}},
@@ -420,6 +431,9 @@ const Compiled layer_norm_backward_fused_schedules[] = {
     {schedules::persistent,
      {kernel(layer_norm_backward_fused_persistent_f16), kernel(layer_norm_backward_fused_persistent_bf16),
       kernel(layer_norm_backward_fused_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(layer_norm_backward_fused_long_rows_f16), kernel(layer_norm_backward_fused_long_rows_bf16),
+      kernel(layer_norm_backward_fused_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(layer_norm_backward_fused_tiled_f16), kernel(layer_norm_backward_fused_tiled_bf16),
       kernel(layer_norm_backward_fused_tiled_f32), nullptr}},

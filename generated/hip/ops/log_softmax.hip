@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
 #include "schedules/tiled/tiled.h"
@@ -73,6 +74,9 @@ OPSMITH_FEW_ROWS_KERNEL(log_softmax_forward_few_rows_f32, LogSoftmaxForwardMaths
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_forward_row_registers_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_forward_row_registers_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_forward_row_registers_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_forward_long_rows_f16, LogSoftmaxForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_forward_long_rows_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_forward_long_rows_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(log_softmax_forward_tiled_f16, LogSoftmaxForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(log_softmax_forward_tiled_bf16, LogSoftmaxForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(log_softmax_forward_tiled_f32, LogSoftmaxForwardMaths<Precise<float>>, Float32)
@@ -121,6 +125,9 @@ OPSMITH_FEW_ROWS_KERNEL(log_softmax_backward_few_rows_f32, LogSoftmaxBackwardMat
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_backward_row_registers_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_backward_row_registers_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(log_softmax_backward_row_registers_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_backward_long_rows_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_backward_long_rows_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(log_softmax_backward_long_rows_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(log_softmax_backward_tiled_f16, LogSoftmaxBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(log_softmax_backward_tiled_bf16, LogSoftmaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(log_softmax_backward_tiled_f32, LogSoftmaxBackwardMaths<Precise<float>>, Float32)
@@ -136,6 +143,7 @@ namespace opsmith::schedules {
 extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -157,6 +165,9 @@ const Compiled log_softmax_forward_schedules[] = {
     {schedules::row_registers,
      {kernel(log_softmax_forward_row_registers_f16), kernel(log_softmax_forward_row_registers_bf16),
       kernel(log_softmax_forward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(log_softmax_forward_long_rows_f16), kernel(log_softmax_forward_long_rows_bf16),
+      kernel(log_softmax_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(log_softmax_forward_tiled_f16), kernel(log_softmax_forward_tiled_bf16),
       kernel(log_softmax_forward_tiled_f32), nullptr}},
@@ -188,6 +199,9 @@ const Compiled log_softmax_backward_schedules[] = {
     {schedules::row_registers,
      {kernel(log_softmax_backward_row_registers_f16), kernel(log_softmax_backward_row_registers_bf16),
       kernel(log_softmax_backward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(log_softmax_backward_long_rows_f16), kernel(log_softmax_backward_long_rows_bf16),
+      kernel(log_softmax_backward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(log_softmax_backward_tiled_f16), kernel(log_softmax_backward_tiled_bf16),
       kernel(log_softmax_backward_tiled_f32), nullptr}},

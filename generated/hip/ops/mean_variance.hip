@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
 #include "schedules/tiled/tiled.h"
@@ -123,6 +124,9 @@ OPSMITH_FEW_ROWS_KERNEL(mean_variance_backward_few_rows_f32, MeanVarianceBackwar
 OPSMITH_ROW_REGISTERS_KERNEL(mean_variance_backward_row_registers_f16, MeanVarianceBackwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(mean_variance_backward_row_registers_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(mean_variance_backward_row_registers_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(mean_variance_backward_long_rows_f16, MeanVarianceBackwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(mean_variance_backward_long_rows_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(mean_variance_backward_long_rows_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(mean_variance_backward_tiled_f16, MeanVarianceBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(mean_variance_backward_tiled_bf16, MeanVarianceBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(mean_variance_backward_tiled_f32, MeanVarianceBackwardMaths<Precise<float>>, Float32)
@@ -138,6 +142,7 @@ namespace opsmith::schedules {
 extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -193,6 +198,9 @@ const Compiled mean_variance_backward_schedules[] = {
     {schedules::row_registers,
      {kernel(mean_variance_backward_row_registers_f16), kernel(mean_variance_backward_row_registers_bf16),
       kernel(mean_variance_backward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(mean_variance_backward_long_rows_f16), kernel(mean_variance_backward_long_rows_bf16),
+      kernel(mean_variance_backward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(mean_variance_backward_tiled_f16), kernel(mean_variance_backward_tiled_bf16),
       kernel(mean_variance_backward_tiled_f32), nullptr}},

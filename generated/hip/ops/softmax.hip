@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
 #include "schedules/tiled/tiled.h"
@@ -54,6 +55,9 @@ OPSMITH_FEW_ROWS_KERNEL(softmax_fast_instance_forward_few_rows_f32, SoftmaxFastI
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_forward_row_registers_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_forward_row_registers_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_forward_row_registers_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_forward_long_rows_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_forward_long_rows_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_forward_long_rows_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_forward_tiled_f16, SoftmaxFastInstanceForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_forward_tiled_bf16, SoftmaxFastInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_forward_tiled_f32, SoftmaxFastInstanceForwardMaths<Precise<float>>, Float32)
@@ -103,6 +107,9 @@ OPSMITH_FEW_ROWS_KERNEL(softmax_fast_instance_backward_few_rows_f32, SoftmaxFast
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_backward_row_registers_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_backward_row_registers_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_fast_instance_backward_row_registers_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_backward_long_rows_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_backward_long_rows_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_fast_instance_backward_long_rows_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_backward_tiled_f16, SoftmaxFastInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_backward_tiled_bf16, SoftmaxFastInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(softmax_fast_instance_backward_tiled_f32, SoftmaxFastInstanceBackwardMaths<Precise<float>>, Float32)
@@ -173,6 +180,9 @@ OPSMITH_FEW_ROWS_KERNEL(softmax_accurate_instance_forward_few_rows_f32, SoftmaxA
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_accurate_instance_forward_row_registers_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_accurate_instance_forward_row_registers_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_accurate_instance_forward_row_registers_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(softmax_accurate_instance_forward_long_rows_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_accurate_instance_forward_long_rows_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_accurate_instance_forward_long_rows_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(softmax_accurate_instance_forward_tiled_f16, SoftmaxAccurateInstanceForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(softmax_accurate_instance_forward_tiled_bf16, SoftmaxAccurateInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(softmax_accurate_instance_forward_tiled_f32, SoftmaxAccurateInstanceForwardMaths<Precise<float>>, Float32)
@@ -243,6 +253,9 @@ OPSMITH_FEW_ROWS_KERNEL(softmax_log_instance_forward_few_rows_f32, SoftmaxLogIns
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_forward_row_registers_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_forward_row_registers_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_forward_row_registers_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_forward_long_rows_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_forward_long_rows_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_forward_long_rows_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(softmax_log_instance_forward_tiled_f16, SoftmaxLogInstanceForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(softmax_log_instance_forward_tiled_bf16, SoftmaxLogInstanceForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(softmax_log_instance_forward_tiled_f32, SoftmaxLogInstanceForwardMaths<Precise<float>>, Float32)
@@ -292,6 +305,9 @@ OPSMITH_FEW_ROWS_KERNEL(softmax_log_instance_backward_few_rows_f32, SoftmaxLogIn
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_backward_row_registers_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_backward_row_registers_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_ROW_REGISTERS_KERNEL(softmax_log_instance_backward_row_registers_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_backward_long_rows_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_backward_long_rows_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(softmax_log_instance_backward_long_rows_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(softmax_log_instance_backward_tiled_f16, SoftmaxLogInstanceBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(softmax_log_instance_backward_tiled_bf16, SoftmaxLogInstanceBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(softmax_log_instance_backward_tiled_f32, SoftmaxLogInstanceBackwardMaths<Precise<float>>, Float32)
@@ -307,6 +323,7 @@ namespace opsmith::schedules {
 extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -331,6 +348,10 @@ const Compiled softmax_fast_instance_forward_schedules[] = {
      {kernel(softmax_fast_instance_forward_row_registers_f16),
       kernel(softmax_fast_instance_forward_row_registers_bf16),
       kernel(softmax_fast_instance_forward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(softmax_fast_instance_forward_long_rows_f16),
+      kernel(softmax_fast_instance_forward_long_rows_bf16),
+      kernel(softmax_fast_instance_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(softmax_fast_instance_forward_tiled_f16), kernel(softmax_fast_instance_forward_tiled_bf16),
       kernel(softmax_fast_instance_forward_tiled_f32), nullptr}},
@@ -365,6 +386,10 @@ const Compiled softmax_fast_instance_backward_schedules[] = {
      {kernel(softmax_fast_instance_backward_row_registers_f16),
       kernel(softmax_fast_instance_backward_row_registers_bf16),
       kernel(softmax_fast_instance_backward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(softmax_fast_instance_backward_long_rows_f16),
+      kernel(softmax_fast_instance_backward_long_rows_bf16),
+      kernel(softmax_fast_instance_backward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(softmax_fast_instance_backward_tiled_f16), kernel(softmax_fast_instance_backward_tiled_bf16),
       kernel(softmax_fast_instance_backward_tiled_f32), nullptr}},
@@ -398,6 +423,10 @@ const Compiled softmax_accurate_instance_forward_schedules[] = {
      {kernel(softmax_accurate_instance_forward_row_registers_f16),
       kernel(softmax_accurate_instance_forward_row_registers_bf16),
       kernel(softmax_accurate_instance_forward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(softmax_accurate_instance_forward_long_rows_f16),
+      kernel(softmax_accurate_instance_forward_long_rows_bf16),
+      kernel(softmax_accurate_instance_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(softmax_accurate_instance_forward_tiled_f16),
       kernel(softmax_accurate_instance_forward_tiled_bf16),
@@ -433,6 +462,10 @@ const Compiled softmax_log_instance_forward_schedules[] = {
      {kernel(softmax_log_instance_forward_row_registers_f16),
       kernel(softmax_log_instance_forward_row_registers_bf16),
       kernel(softmax_log_instance_forward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(softmax_log_instance_forward_long_rows_f16),
+      kernel(softmax_log_instance_forward_long_rows_bf16), kernel(softmax_log_instance_forward_long_rows_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(softmax_log_instance_forward_tiled_f16), kernel(softmax_log_instance_forward_tiled_bf16),
       kernel(softmax_log_instance_forward_tiled_f32), nullptr}},
@@ -467,6 +500,10 @@ const Compiled softmax_log_instance_backward_schedules[] = {
      {kernel(softmax_log_instance_backward_row_registers_f16),
       kernel(softmax_log_instance_backward_row_registers_bf16),
       kernel(softmax_log_instance_backward_row_registers_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(softmax_log_instance_backward_long_rows_f16),
+      kernel(softmax_log_instance_backward_long_rows_bf16),
+      kernel(softmax_log_instance_backward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(softmax_log_instance_backward_tiled_f16), kernel(softmax_log_instance_backward_tiled_bf16),
       kernel(softmax_log_instance_backward_tiled_f32), nullptr}},

@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "schedules/rows/few_rows.h"
+#include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
 #include "schedules/rows/row_registers.h"
 #include "schedules/rows/shared_tile.h"
@@ -67,6 +68,9 @@ OPSMITH_ROW_REGISTERS_KERNEL(t5_layer_norm_forward_row_registers_f32, T5LayerNor
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_forward_persistent_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_forward_persistent_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_forward_persistent_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_f16, T5LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
@@ -217,6 +221,9 @@ OPSMITH_FEW_ROWS_KERNEL(t5_layer_norm_backward_fused_few_rows_f32, T5LayerNormBa
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_backward_fused_persistent_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_backward_fused_persistent_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_backward_fused_persistent_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -231,6 +238,7 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
+extern const Schedule long_rows;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -261,6 +269,9 @@ const Compiled t5_layer_norm_forward_schedules[] = {
     {schedules::persistent,
      {kernel(t5_layer_norm_forward_persistent_f16), kernel(t5_layer_norm_forward_persistent_bf16),
       kernel(t5_layer_norm_forward_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(t5_layer_norm_forward_long_rows_f16), kernel(t5_layer_norm_forward_long_rows_bf16),
+      kernel(t5_layer_norm_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
      {kernel(t5_layer_norm_forward_tiled_f16), kernel(t5_layer_norm_forward_tiled_bf16),
       kernel(t5_layer_norm_forward_tiled_f32), nullptr}},
@@ -352,6 +363,10 @@ const Compiled t5_layer_norm_backward_fused_schedules[] = {
      {kernel(t5_layer_norm_backward_fused_persistent_f16),
       kernel(t5_layer_norm_backward_fused_persistent_bf16),
       kernel(t5_layer_norm_backward_fused_persistent_f32), nullptr}},
+    {schedules::long_rows,
+     {kernel(t5_layer_norm_backward_fused_long_rows_f16),
+      kernel(t5_layer_norm_backward_fused_long_rows_bf16), kernel(t5_layer_norm_backward_fused_long_rows_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(t5_layer_norm_backward_fused_tiled_f16), kernel(t5_layer_norm_backward_fused_tiled_bf16),
       kernel(t5_layer_norm_backward_fused_tiled_f32), nullptr}},

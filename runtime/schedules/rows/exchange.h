@@ -82,6 +82,13 @@ class Exchange {
 
     template <class Stage>
     OPSMITH_DEVICE void read(float* totals, int first_term, Senders senders, int count) const {
+        if constexpr (!kOnNvidia) {
+            // A step between lanes is one instruction there, so each lane reads one place.
+            const int places = count > 8 ? 16 : count > 4 ? 8 : count > 2 ? 4 : 2;
+            OPSMITH_EACH(t, Stage::kTerms)
+                totals[t] = mailbox(first_term + t, senders, turn & 1)[threadIdx.x & (places - 1)];
+            return reduce_in_wave<Stage>(totals, places);
+        }
         OPSMITH_EACH(quarter, kMailboxPlaces / 4) {
             if (quarter > 0 && 4 * quarter >= count) break;
             OPSMITH_EACH(t, Stage::kTerms) {
@@ -100,7 +107,7 @@ class Exchange {
   public:
     template <class... Stage>
     OPSMITH_DEVICE Exchange(int lanes, int blocks, StageList<Stage...>)
-        : lanes(lanes), blocks(blocks), waves(unsigned(lanes) / wave_size()) {
+        : lanes(uniform(lanes)), blocks(blocks), waves(unsigned(this->lanes) / wave_size()) {
         pad_all<Stage...>(of_block, waves);
 #if defined(OPSMITH_CLUSTERS)
         if (blocks > 1) {
@@ -119,9 +126,9 @@ class Exchange {
 
     // `first_term` counts the earlier stages' terms.
     template <class Stage> OPSMITH_DEVICE void reduce(float* totals, int first_term) {
-        if (lanes < wave_size()) return reduce_in_wave<Stage>(totals, lanes);
-        reduce_in_wave<Stage>(totals, wave_size());
-        if (waves * blocks == 1) return;
+        if (kOnNvidia && lanes < wave_size()) return reduce_in_wave<Stage>(totals, lanes);
+        reduce_in_wave<Stage>(totals, kOnNvidia ? wave_size() : lanes);
+        if (kOnNvidia ? waves * blocks == 1 : waves <= 1) return;
 
         if (threadIdx.x % wave_size() == 0) {
             OPSMITH_EACH(t, Stage::kTerms)

@@ -19,10 +19,20 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     static constexpr int kWidened = At::kIndices - kPacked;
     static constexpr int kAllResults = M::kResults + M::kSums;
 
+    // Whether there are registers for what the stages work out of each element, so that the compiler can use
+    // it again. NVIDIA's cards have instructions to spare, and do better with more threads.
+    static constexpr bool kKeepsValues = !kOnNvidia && kWidened + M::kSums == 0 && M::kFull * kElements <= 32;
+
     // What is read of a row besides its chunks.
     struct Extras {
         unsigned edge[kPacked];
         RowInputs<M, Format> of_row;
+
+        OPSMITH_DEVICE void await() {
+            OPSMITH_EACH(i, kPacked) edge[i] = opaque(edge[i]);
+            OPSMITH_EACH(i, M::kRowReals) of_row.bits[i] = opaque(of_row.bits[i]);
+            OPSMITH_EACH(i, M::kRowIntegers) opaque(unsigned(of_row.integers[i]));
+        }
     };
 
     const RowArguments<M>* arguments;
@@ -39,6 +49,12 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     M maths;
 
     OPSMITH_DEVICE void refresh() { reread_into(arguments); }
+    // What follows from these is cheaper to work out again than to keep.
+    OPSMITH_DEVICE void forget() {
+        chunk_count = opaque(chunk_count), chunk_stride = opaque(chunk_stride);
+        OPSMITH_EACH(i, kWidened)
+            OPSMITH_EACH(e, kEdge) sides[i][e] = bit_cast<float>(opaque(bit_cast<unsigned>(sides[i][e])));
+    }
     OPSMITH_DEVICE const RowMapping& mapping() const { return arguments->mapping; }
     // A set is the `tiles` blocks that share their rows.
     OPSMITH_DEVICE bool exists(Row of) const { return of.walked < mapping().rows; }
@@ -112,21 +128,41 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Stage::combine(t, totals[t], terms[t]);
     }
 
+    template <class Stage> OPSMITH_DEVICE void add_chunk(int k, float* totals) const {
+        if constexpr (kOnNvidia) {
+            OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+        } else {
+            float terms[Stage::kTerms][kWidth];
+            OPSMITH_EACH(j, kWidth) {
+                const auto inputs = inputs_at(k * kWidth + j);
+                float of_element[Stage::kTerms];
+                maths.terms(Stage{}, inputs.reals, inputs.integers, of_element);
+                OPSMITH_EACH(t, Stage::kTerms) terms[t][j] = of_element[t];
+            }
+            OPSMITH_EACH(t, Stage::kTerms) {
+                const float total = Stage::template total<kWidth>(t, terms[t]);
+                if (k < chunk_count) totals[t] = k == 0 ? total : Stage::combine(t, totals[t], total);
+            }
+        }
+    }
+
     template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange, int& first_term) {
         float totals[Stage::kTerms];
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Stage::template identity<float>(t);
         OPSMITH_EACH(k, kChunks) {
-            if (k < chunk_count)
-                OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
+            // What is worked out behind a branch cannot be used again.
+            if (kKeepsValues || k < chunk_count) add_chunk<Stage>(k, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
         exchange.reduce<Stage>(totals, first_term);
         first_term += Stage::kTerms;
         maths.finish(Stage{}, totals);
-        OPSMITH_EACH(c, kPacked * kChunks) keep_packed(chunks[c]);
+        if (!kKeepsValues)
+            OPSMITH_EACH(c, kPacked * kChunks) keep_packed(chunks[c]);
     }
 
     template <class... Stage> OPSMITH_DEVICE void reduce_row(Exchange& exchange, StageList<Stage...>) {
+        OPSMITH_TAKES(kElements);
         extras.of_row.start(*arguments, maths);
         [[maybe_unused]] int first_term = 0;
         (reduce<Stage>(exchange, first_term), ...);

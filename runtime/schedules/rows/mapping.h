@@ -5,7 +5,8 @@
 
 namespace opsmith {
 
-constexpr int kRowThreads = 512;   // the most in a block that holds rows in registers
+constexpr int kRowThreads = 512; // the most in a block that holds rows in registers
+constexpr int kLongRowThreads = 1024;
 constexpr int kTileThreads = 256;  // in a block of shared_tile
 constexpr int kBanks = 32;         // of shared memory, each four bytes wide
 constexpr int kMailboxPlaces = 16; // the most waves in a block, and blocks in a cluster
@@ -44,6 +45,12 @@ struct RowMapping {
 OPSMITH_BOTH constexpr int persistent_elements(int full, int widened, int bytes) {
     const int column_bytes = full * bytes + 4 * widened;
     return column_bytes <= 10 && full * bytes <= 4 ? 32 : column_bytes <= 22 ? 16 : 8;
+}
+
+// The same for long_rows, which has no queue: as many whole chunks as fill 64 of those 128 registers.
+OPSMITH_BOTH constexpr int long_row_elements(int full, int widened, int bytes) {
+    const int width = kChunkBytes / bytes, chunks = 64 * 4 / (full * bytes + 4 * widened) / width;
+    return (chunks > 0 ? chunks : 1) * width;
 }
 
 // The same for row_registers, whose weights stay packed: as many as fill 48 of a thread's 64 registers.

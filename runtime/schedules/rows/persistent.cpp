@@ -51,6 +51,19 @@ Index choose_groups(const RowCall& call, Index at_once) {
     return most ? std::min(round_up(ceil_div(rows, ceil_div(rows, most)), multiple), rows) : 0;
 }
 
+// `at_once` counts the rows that the grid should have in hand.
+Refusal run_groups(RowCall& call, KernelAddress address, Grid grid, Index at_once) {
+    const Index groups = choose_groups(call, at_once);
+    if (groups == 0) return "there is no room for the partial sums";
+    const Index blocks =
+        ceil_div(groups * (call.layout.rows / call.mapping.rows), call.mapping.slots) * grid.cluster;
+    if (blocks * grid.threads > INT32_MAX) return "the rows take too many threads";
+    call.mapping.groups = extent_of(groups);
+    grid.blocks = unsigned(blocks);
+    call.run(address, grid, groups);
+    return nullptr;
+}
+
 Refusal launch_persistent(const Job& job, KernelAddress address) {
     RowCall call(job);
     if (const Refusal refusal = call.open()) return refusal;
@@ -67,21 +80,31 @@ Refusal launch_persistent(const Job& job, KernelAddress address) {
     const Index waves = call.grid_waves(call.facts.sum_count() || grid.cluster > 1 ? 1
                                         : call.facts.side_count() > 1              ? 4
                                                                                    : 16);
-    const Index groups = choose_groups(call, waves * clusters(grid) * call.mapping.slots);
-    if (groups == 0) return "there is no room for the partial sums";
-    const Index blocks =
-        ceil_div(groups * (job.layout.rows / call.mapping.rows), call.mapping.slots) * grid.cluster;
-    if (blocks * grid.threads > INT32_MAX) return "the rows take too many threads";
-    call.mapping.groups = extent_of(groups);
-    grid.blocks = unsigned(blocks);
-    call.run(address, grid, groups);
-    return nullptr;
+    return run_groups(call, address, grid, waves * clusters(grid) * call.mapping.slots);
+}
+
+Refusal launch_long_rows(const Job& job, KernelAddress address) {
+    RowCall call(job);
+    if (call.fits_a_cluster()) return "the rows are short";
+    if (const Refusal refusal = call.open(/* as_long_rows */ true)) return refusal;
+    if (!call.walks_alike) return "a weight varies along every dimension of the rows";
+    if (2 * job.layout.rows < call.device.compute_units)
+        return "the rows would leave most compute units idle";
+    const int elements = long_row_elements(call.facts.full_count(),
+                                           call.facts.side_count() + call.facts.sum_count(), call.bytes);
+    const Index lanes =
+        round_up(ceil_div(call.columns / call.width, elements / call.width), call.device.wave_size);
+    const Grid grid = call.share_among(1, lanes, 1);
+    const Index at_once = resident_blocks(call.device, address, grid);
+    if (at_once == 0) return "a row takes too many threads";
+    return run_groups(call, address, grid, call.grid_waves(1) * at_once);
 }
 
 } // namespace
 
 namespace schedules {
 extern const Schedule persistent = {"persistent", launch_persistent, row_scratch_bytes};
-}
+extern const Schedule long_rows = {"long_rows", launch_long_rows, row_scratch_bytes};
+} // namespace schedules
 
 } // namespace opsmith

@@ -9,9 +9,9 @@
 
 namespace opsmith {
 
-template <class M, class Format> class Persistent {
-    static constexpr int kElements =
-        persistent_elements(M::kFull, M::kSides + M::kSums, kElementBytes<Format>);
+template <class M, class Format, bool kLongRows = false> class Persistent {
+    static constexpr int kElements = (kLongRows ? long_row_elements : persistent_elements)(
+        M::kFull, M::kSides + M::kSums, kElementBytes<Format>);
     using At = Order<M>;
     using Held = HeldRow<M, Format, kElements, M::kFull>;
     static constexpr int kWidth = Held::kWidth, kChunks = Held::kChunks, kEdge = Held::kEdge;
@@ -67,6 +67,12 @@ template <class M, class Format> class Persistent {
         prefetch.end_row();
     }
 
+    // AMD's cards count loads and stores together, so to wait for the next row after this one's stores would
+    // be to wait for those too, with no load under way.
+    template <class Queue> static OPSMITH_DEVICE void await(Queue& prefetch, typename Held::Extras& next) {
+        if constexpr (!kOnNvidia) prefetch.await(), next.await();
+    }
+
     OPSMITH_DEVICE void walk() {
         Prefetch<M::kFull * kChunks> prefetch(shared_memory() + mapping().prefetch_start,
                                               mapping().prefetch_rows);
@@ -78,6 +84,8 @@ template <class M, class Format> class Persistent {
         if (held.exists(held.row)) load_sides();
         Exchange exchange(mapping().lanes, int(mapping().tiles.size), typename M::Stages{});
 
+        await(prefetch, next);
+
         // Threads without a row go round too, since the others shuffle with them.
         OPSMITH_ROLLED for (int passed = 0; passed < mapping().rows; passed += stride) {
             const Row row = held.row.after(passed);
@@ -87,6 +95,7 @@ template <class M, class Format> class Persistent {
             request(prefetch, row.after(lead));
             held.fetch(next, row.after(stride));
             held.reduce_row(exchange, typename M::Stages{});
+            await(prefetch, next);
             held.write_row(row);
         }
         held.refresh();
@@ -94,8 +103,33 @@ template <class M, class Format> class Persistent {
         exchange.close();
     }
 
+    // The registers of a queue hold more of the row instead.
+    OPSMITH_DEVICE void walk_without_queue() {
+        if (held.exists(held.row)) load_sides();
+        held.forget();
+        Exchange exchange(mapping().lanes, 1, typename M::Stages{});
+        OPSMITH_ROLLED for (int passed = 0; passed < mapping().rows; passed += int(mapping().groups.size)) {
+            const Row row = held.row.after(passed);
+            held.refresh();
+            Prefetch<M::kFull * kChunks> this_row(nullptr, 1);
+            request(this_row, row);
+            this_row.take_row(held.chunks);
+            held.fetch(held.extras, row);
+            held.reduce_row(exchange, typename M::Stages{});
+            held.extras.await(), held.forget();
+            held.write_row(row);
+        }
+        held.refresh();
+        held.write_sums();
+    }
+
   public:
-    static OPSMITH_DEVICE void run(const RowArguments<M>& arguments) { Persistent(arguments).walk(); }
+    static OPSMITH_DEVICE void run(const RowArguments<M>& arguments) {
+        if constexpr (kLongRows)
+            Persistent(arguments).walk_without_queue();
+        else
+            Persistent(arguments).walk();
+    }
 };
 
 } // namespace opsmith

@@ -51,6 +51,9 @@ template <int kChunks> class Prefetch {
     OPSMITH_DEVICE int depth() const { return 1; }
     OPSMITH_DEVICE void request(int chunk, const char* address) { next[chunk] = load_chunk(address); }
     OPSMITH_DEVICE void end_row() {}
+    OPSMITH_DEVICE void await() {
+        OPSMITH_EACH(chunk, kChunks) keep_packed(next[chunk]);
+    }
     OPSMITH_DEVICE void take_row(Chunk* chunks) const {
         OPSMITH_EACH(chunk, kChunks) chunks[chunk] = next[chunk];
     }

@@ -18,8 +18,12 @@ Index held_elements(const Facts& facts, DType dtype) {
                                element_bytes(dtype));
 }
 
-Index longest_row(const Facts& facts, DType dtype, const Device& device) {
-    return kRowThreads * held_elements(facts, dtype) * device.max_cluster;
+Index longest_row(const Facts& facts, DType dtype, const Device& device, bool as_long_rows) {
+    if (!as_long_rows || device.max_cluster > 1)
+        return kRowThreads * held_elements(facts, dtype) * device.max_cluster;
+    return std::min(kLongRowThreads, kMailboxPlaces * device.wave_size) *
+           long_row_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
+                             element_bytes(dtype));
 }
 
 // Rows of partial sums stand towards the 16-byte boundaries as the input's rows do, which takes some slack.
@@ -27,9 +31,12 @@ Index partial_pitch(Index columns) { return round_up(columns, 4) + 24; }
 
 // As many as the device has in hand at once, or more where weights keep many rows apart.
 Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
-    if (columns == 0 || columns > longest_row(facts, dtype, device)) return 0;
-    const Index at_once =
-        device.compute_units * (device.threads_per_unit / 2) * held_elements(facts, dtype) / columns;
+    const bool is_long = columns > longest_row(facts, dtype, device, false);
+    if (columns == 0 || columns > longest_row(facts, dtype, device, is_long)) return 0;
+    const Index at_once = device.compute_units *
+                          (is_long ? longest_row(facts, dtype, device, true)
+                                   : device.threads_per_unit / 2 * held_elements(facts, dtype)) /
+                          columns;
     return std::min(rows, std::max(at_once + (columns % kLongestPeriod ? 4 : 1) * kLongestPeriod,
                                    rows * columns / kElementsPerPartialSum / partial_pitch(columns)));
 }
@@ -46,10 +53,13 @@ RowCall::RowCall(const Job& job)
       bytes(element_bytes(job.dtype)), width(kChunkBytes / bytes), columns(layout.columns),
       mapping(arguments.mapping), scratch(job.scratch) {}
 
-Refusal RowCall::open() {
+bool RowCall::fits_a_cluster() const { return columns <= longest_row(facts, job.dtype, device, false); }
+
+Refusal RowCall::open(bool as_long_rows) {
     const Layout::Dim& along = layout.dims[0];
     if (along.kept || along.size != columns) return "a row is not one run of memory";
-    if (columns > longest_row(facts, job.dtype, device)) return "a row does not fit in registers";
+    if (columns > longest_row(facts, job.dtype, device, as_long_rows))
+        return "a row does not fit in registers";
     if (layout.rank > kOuterRows + 1 || layout.rows == 0 || layout.rows > kMostRows)
         return "the rows are too many, or have too many dimensions";
     for (int i = 0; i < facts.sums; ++i) {
@@ -150,10 +160,13 @@ Grid RowCall::share_rows(int elements, int fewest_lanes, bool fewest_blocks) {
     if (fewest_blocks) tiles = ceil_div(threads, kRowThreads);
 
     const bool fits_a_wave = threads <= device.wave_size;
-    mapping.tiles = extent_of(tiles);
-    mapping.lanes =
+    const int lanes =
         int(fits_a_wave ? ceil_power_of_two(threads) : round_up(ceil_div(threads, tiles), device.wave_size));
-    mapping.slots = fits_a_wave ? int(block_threads(128)) / mapping.lanes : 1;
+    return share_among(tiles, lanes, fits_a_wave ? block_threads(128) / lanes : 1);
+}
+
+Grid RowCall::share_among(Index tiles, Index lanes, Index slots) {
+    mapping.tiles = extent_of(tiles), mapping.lanes = int(lanes), mapping.slots = int(slots);
     mapping.adjacent_bits = ceil_log2(mapping.lanes);
     const Index mailbox_bytes = 4 * facts.terms * kMailboxPlaces * sizeof(float);
     return {0, unsigned(mapping.lanes * mapping.slots), unsigned(kChunkBytes + mailbox_bytes),

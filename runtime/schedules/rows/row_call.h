@@ -32,8 +32,10 @@ struct RowCall {
 
     explicit RowCall(const Job& job);
 
-    // Lays the arguments out, if the rows are dense, cut alike, and short enough for a cluster's registers.
-    Refusal open();
+    // Lays the arguments out, if the rows are dense, cut alike, and short enough for the registers.
+    Refusal open(bool as_long_rows = false);
+
+    bool fits_a_cluster() const;
 
     bool has_few_rows() const { return layout.rows <= device.compute_units; }
     bool rows_adjoin() const;
@@ -45,6 +47,7 @@ struct RowCall {
 
     // Shares each row among threads that hold up to `elements`. The grid lacks its number of blocks.
     Grid share_rows(int elements, int fewest_lanes, bool fewest_blocks = false);
+    Grid share_among(Index tiles, Index lanes, Index slots);
 
     // A grid in which each thread takes one row, of at most `most_tiles` blocks.
     Refusal cover_rows(KernelAddress address, int elements, int most_tiles, Grid& grid);

@@ -19,8 +19,8 @@ struct TileCopy {
         int bytes = buffer.unit_bytes;
         OPSMITH_EACH(k, kTileDims) bytes *= table.extents[buffer.run_dims[k]];
         const int runs = table.extents[buffer.copy_dim], planes = table.extents[buffer.plane_dim];
-        const int stride = int(operand.strides[buffer.copy_dim] * buffer.element_bytes),
-                  pitch = buffer.strides[buffer.copy_dim];
+        const int stride = in_each_lane(int(operand.strides[buffer.copy_dim] * buffer.element_bytes)),
+                  pitch = in_each_lane(buffer.strides[buffer.copy_dim]);
         const Index leap = multiply_add(buffer.groups, stride, 0);
         Index first = multiply_add(group, stride, table.origins[i].offset * buffer.element_bytes);
         int address = table.origins[i].address + group * pitch;
@@ -40,7 +40,7 @@ struct TileCopy {
 
     // The copies may go on in the background, until await_copies().
     OPSMITH_DEVICE void request() const {
-        const int lanes = buffer.lanes.size, size = buffer.element_bytes;
+        const int lanes = in_each_lane(buffer.lanes.size), size = buffer.element_bytes;
         if (!is_seldom(buffer.has_gaps)) {
             return for_runs([&](char* run, int place, int bytes, int lane) OPSMITH_INLINE {
                 OPSMITH_COPY_LOOP for (int byte = lane * kChunkBytes - (place & (kChunkBytes - 1));
@@ -52,10 +52,10 @@ struct TileCopy {
             OPSMITH_ROLLED for (int byte = lane * size; byte < bytes; byte += lanes * size) {
                 char *const target = at_shared_address(place + byte),
                             *const source = run + byte * operand.strides[buffer.run_dims[0]];
-                if (size == 1) copy<unsigned char>(target, source);
-                if (size == 2) copy<unsigned short>(target, source);
-                if (size == 4) copy<unsigned>(target, source);
-                if (size == 8) copy<unsigned long long>(target, source);
+                if (size & 1) copy<unsigned char>(target, source);
+                if (size & 2) copy<unsigned short>(target, source);
+                if (size & 4) copy<unsigned>(target, source);
+                if (size & 8) copy<unsigned long long>(target, source);
             }
         });
     }

@@ -114,7 +114,7 @@ template <class M, class Mapping> struct Cursor {
         OPSMITH_EACH(dim, kTileDims)
             distance += (places[dim] >> merged_bits(arguments.mapping, i, dim)) *
                         unsigned(arguments.operands[i].strides[dim]);
-        return tile_table().origins[i].offset + int(distance);
+        return tile_table().origins[i].offset + in_each_lane(distance);
     }
 
     OPSMITH_DEVICE unsigned address(const Buffer& buffer, int i) const {

@@ -24,8 +24,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         Index integers[kCount][kAtLeastOne<M::kIndices + M::kIntegers>];
     };
 
-    const ArgumentsOf<M, Mapping>& arguments;
-    const Mapping& mapping;
+    const ArgumentsOf<M, Mapping>* arguments;
     const Cursor<M, Mapping>& cursor;
     TensorWalker<Format, M::kBlends> tensors[At::kEnd];
     TileWalker<Format> tiles[At::kEnd];
@@ -33,25 +32,39 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     bool group_exists; // whether any of the neighbours that add up a sum together does
     Real sums[kAtLeastOne<M::kSums>] = {};
 
-    OPSMITH_DEVICE bool varies(int i) const { return !kStaged || (!kSteady && mapping.varying >> i & 1); }
+    OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
+    OPSMITH_DEVICE bool varies(int i) const { return !kStaged || (!kSteady && mapping().varying >> i & 1); }
 
-    OPSMITH_DEVICE Steps(const ArgumentsOf<M, Mapping>& arguments, const Cursor<M, Mapping>& cursor)
-        : arguments(arguments), mapping(arguments.mapping), cursor(cursor),
-          group_exists(cursor.exists(~(1u << mapping.step_dim), kSumLaneBits)) {
+    OPSMITH_DEVICE Steps(const ArgumentsOf<M, Mapping>& given, const Cursor<M, Mapping>& cursor)
+        : arguments(&given), cursor(cursor),
+          group_exists(cursor.exists(~(1u << mapping().step_dim), kSumLaneBits)) {
         OPSMITH_EACH(i, At::kEnd) {
-            const Operand& operand = arguments.operands[i];
-            const unsigned stride = unsigned(operand.strides[mapping.step_dim]);
-            tensors[i] = {&operand, cursor.offset(arguments, i), int(stride), int(mapping.gap * stride),
+            reread_into(arguments);
+            tensors[i].first = cursor.offset(*arguments, i);
+            if constexpr (kStaged) tiles[i].first = cursor.address(mapping().buffers[i], i);
+        }
+        read_strides();
+    }
+
+    OPSMITH_DEVICE void read_strides() {
+        OPSMITH_EACH(i, At::kEnd) {
+            const Operand& operand = arguments->operands[i];
+            const unsigned stride = unsigned(operand.strides[mapping().step_dim]);
+            tensors[i] = {&operand, tensors[i].first, int(stride), int(mapping().gap * stride),
                           is_chunked(i)};
             if constexpr (kStaged) {
-                const Buffer& buffer = mapping.buffers[i];
-                tiles[i] = {cursor.address(buffer, i), unsigned(buffer.step_stride),
-                            unsigned(mapping.gap * buffer.step_stride)};
+                const int step = mapping().buffers[i].step_stride;
+                tiles[i] = {tiles[i].first, unsigned(step), unsigned(mapping().gap * step)};
             }
         }
     }
 
-    OPSMITH_DEVICE bool is_chunked(int i) const { return kStaged && mapping.chunked >> i & 1; }
+    // All that a step reads of the arguments would not fit AMD's scalar registers at once.
+    OPSMITH_DEVICE void refresh() {
+        if constexpr (!kOnNvidia) reread_into(arguments), read_strides();
+    }
+
+    OPSMITH_DEVICE bool is_chunked(int i) const { return kStaged && mapping().chunked >> i & 1; }
 
     OPSMITH_DEVICE void advance(int steps) {
         OPSMITH_EACH(i, At::kEnd) {
@@ -64,9 +77,9 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         if constexpr (kStaged) {
             OPSMITH_EACH(k, M::kSides) {
                 const int i = At::kSides + k;
-                steady_sides[i] = arguments.operands[i].fill;
-                if (arguments.operands[i].data && !varies(i))
-                    tiles[i].template read<1>(arguments.operands[i], false, steady_sides + i);
+                steady_sides[i] = arguments->operands[i].fill;
+                if (arguments->operands[i].data && !varies(i))
+                    tiles[i].template read<1>(arguments->operands[i], false, steady_sides + i);
             }
         }
     }
@@ -74,19 +87,22 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     // Calls visit(Count, whether the thread has those steps). With kTogether it does so in every thread
     // alike. Returns how many steps it had.
     template <bool kTogether, class Visit> OPSMITH_DEVICE int walk(Visit visit) {
-        const bool exists = cursor.exists(~(1u << mapping.step_dim));
+        const bool exists = cursor.exists(~(1u << mapping().step_dim));
         if (!kTogether && !exists) return 0;
         if (exists) read_steady_sides();
-        const int threads = mapping.stepping_threads, place = cursor.place_along_steps(mapping);
-        const int lead = place < kNowhere && mapping.takes_neighbours ? place * (kBatch - 1) : 0;
-        int left = tile_table().extents[mapping.step_dim], count = 0;
+        const int threads = mapping().stepping_threads, place = cursor.place_along_steps(mapping());
+        const int lead = place < kNowhere && mapping().takes_neighbours ? place * (kBatch - 1) : 0;
+        int left = tile_table().extents[mapping().step_dim], count = 0;
         advance(lead);
         OPSMITH_ROLLED for (; left >= threads * kBatch; left -= threads * kBatch, count += kBatch) {
+            OPSMITH_TAKES(kBatch);
+            refresh();
             visit(Count<kBatch>{}, !kTogether || exists, true);
             advance(threads * kBatch);
         }
         advance(-lead);
         OPSMITH_ROLLED for (; left > (kTogether ? 0 : place); left -= threads, ++count) {
+            refresh();
             visit(Count<1>{}, !kTogether || (exists && left > place), left > place);
             advance(threads);
         }
@@ -97,19 +113,19 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         Inputs<kCount> inputs;
         Real reals[kAtLeastOne<At::kIndices>][kBatch];
         if constexpr (kStaged) {
-            if (kCount > 1 && mapping.reads_chunks)
+            if (kCount > 1 && mapping().reads_chunks)
                 OPSMITH_EACH(i, M::kFull) tiles[i].template read_chunks<Format, kCount>(reals[i]);
             else
                 OPSMITH_EACH(i, M::kFull) tiles[i].template read_elements<Format, kCount>(reals[i]);
             OPSMITH_EACH(k, M::kSides) {
                 const int i = At::kSides + k;
                 if (varies(i))
-                    tiles[i].template read<kCount>(arguments.operands[i], is_chunked(i), reals[i]);
+                    tiles[i].template read<kCount>(arguments->operands[i], is_chunked(i), reals[i]);
                 else
                     OPSMITH_EACH(j, kCount) reals[i][j] = steady_sides[i];
             }
         } else {
-            OPSMITH_EACH(i, At::kIndices) load_reals<kCount>(arguments.operands[i], tensors[i], reals[i]);
+            OPSMITH_EACH(i, At::kIndices) load_reals<kCount>(arguments->operands[i], tensors[i], reals[i]);
         }
         OPSMITH_EACH(i, At::kIndices)
             OPSMITH_EACH(j, kCount) inputs.reals[j][i] = reals[i][j];
@@ -119,9 +135,9 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             if (k < M::kIndices)
                 OPSMITH_EACH(j, kCount) values[j] = tensors[i].offset(j);
             else if (kStaged)
-                load_integers<kCount>(arguments.operands[i], tiles[i], values);
+                load_integers<kCount>(arguments->operands[i], tiles[i], values);
             else
-                load_integers<kCount>(arguments.operands[i], tensors[i], values);
+                load_integers<kCount>(arguments->operands[i], tensors[i], values);
             OPSMITH_EACH(j, kCount) inputs.integers[j][k] = values[j];
         }
         return inputs;
@@ -131,8 +147,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         const int i = At::kResults + k;
         if constexpr (kStaged) {
             if (k < M::kResults)
-                return mapping.in_place >> i & 1 ? tiles[i].template write<kCount>(values)
-                                                 : tensors[i].template write<kCount>(values);
+                return mapping().in_place >> i & 1 ? tiles[i].template write<kCount>(values)
+                                                   : tensors[i].template write<kCount>(values);
         }
         tensors[i].template write_any_type<kCount>(values);
     }
@@ -153,23 +169,23 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     // A sum that varies from step to step is constant along the first dimension, so neighbours add it up.
     template <int kCount> OPSMITH_DEVICE void add_sums(Real (*addends)[kCount], bool is_in_tile) {
         OPSMITH_EACH(s, M::kSums) {
-            const int i = At::kSums + s, lane = threadIdx.x % (1 << kSumLaneBits);
+            const int i = At::kSums + s, lane = in_each_lane(threadIdx.x) & ((1 << kSumLaneBits) - 1);
             if (!varies(i)) {
                 OPSMITH_EACH(j, kCount) sums[s] += addends[s][j];
                 continue;
             }
             const float total = add_up_transposed<kCount>(addends[s]);
             if (lane < kCount && is_in_tile && group_exists)
-                at<float>(arguments.operands[i], tensors[i].offset(lane)) = total;
+                at<float>(arguments->operands[i], tensors[i].offset(lane)) = total;
         }
     }
 
     OPSMITH_DEVICE void leave_sums() const {
-        if (!cursor.exists(~(1u << mapping.step_dim))) return;
+        if (!cursor.exists(~(1u << mapping().step_dim))) return;
         OPSMITH_EACH(s, M::kSums) {
             const int i = At::kSums + s;
-            if (arguments.operands[i].data && !varies(i))
-                at<float>(arguments.operands[i], cursor.offset(arguments, i)) = sums[s];
+            if (arguments->operands[i].data && !varies(i))
+                at<float>(arguments->operands[i], cursor.offset(*arguments, i)) = sums[s];
         }
     }
 };

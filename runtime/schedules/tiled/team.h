@@ -83,7 +83,7 @@ template <class Real> struct Team {
 // Lane l is left with the total of value l % kCount.
 template <int kCount, class Real> OPSMITH_DEVICE Real add_up_transposed(Real* values) {
     OPSMITH_UNROLL for (int half = kCount / 2; half > 0; half /= 2) {
-        const bool is_upper = threadIdx.x & half;
+        const bool is_upper = in_each_lane(threadIdx.x) & half;
         OPSMITH_EACH(k, kCount / 2) {
             if (k >= half) continue;
             const Real kept = is_upper ? values[k + half] : values[k],
