@@ -92,5 +92,6 @@ def test_inspect_reports_each_kernel(compiler):
     )
     assert {kernel["kernel"].split("_")[1] for kernel in report} == {"forward", "backward"}
     for kernel in report:
-        assert list(kernel) == ["kernel", "vgprs", "sgprs", "lds", "scratch", "spills"]
+        assert list(kernel) == ["kernel", "vgprs", "sgprs", "lds", "scratch", "spills", "vector_per_element"]
+        assert kernel["vector_per_element"] > 3
         assert 0 < kernel["vgprs"] <= 512

@@ -1,45 +1,65 @@
-"""The whole catalogue, compiled for the cards. Nothing here runs a kernel."""
+"""The catalogue, compiled for the cards. Nothing here runs a kernel: instructions are counted, not timed.
+
+A kernel takes about a second to compile, so only gfx942 gets them all.
+"""
 
 import ctypes
 import re
 from collections import Counter
+from functools import cache
 
 import pytest
 
 from opsmith.build import amd, build_library
-from opsmith.build.code_objects import (
-    bundled_code_objects,
-    compile_code_objects,
-    kernel_resources,
-    plain_name,
-)
+from opsmith.build.code_objects import bundled_code_objects, compile_code_objects, kernel_resources
+from opsmith.build.instructions import disassemble, kernel_listings, main_paths
 from opsmith.build.sources import read_sources
+from opsmith.cli.rendering import render_sources
 from opsmith.paths import catalogue_paths
 from support.processes import CHECKOUT, run
-from support.toolchains import require_hiprtc, require_llvm_tool, require_target
+from support.toolchains import require_hiprtc, require_target
 
 pytestmark = pytest.mark.slow
 
 GENERATED = CHECKOUT / "generated"
-AMD_ARCHS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
-HIPRTC_ARCHS = [arch for arch in AMD_ARCHS if arch != "gfx950"]  # hipRTC 6.3 is older than that card
+OTHER_ARCHS = ["gfx90a", "gfx950", "gfx1100", "gfx1201"]
+HIPRTC_ARCHS = ["gfx90a", "gfx942", "gfx1100", "gfx1201"]  # hipRTC 6.3 is older than gfx950
 TUNED_ARCHS = ["gfx90a", "gfx942", "gfx1100"]
+# Between them: every schedule, both monoids, integer inputs, pairs and random draws.
+SAMPLE = ["t5_layer_norm", "cross_entropy", "rope", "rrelu"]
+DECLARATION = re.compile(r"^OPSMITH_\w*KERNEL\((\w+).*\n", re.MULTILINE)
 
 
 def declared_kernels(sources):
     texts = [content.decode() for name, content in sources.items() if name.endswith(".hip")]
-    names = [name for text in texts for name in re.findall(r"^OPSMITH_\w*KERNEL\((\w+)", text, re.MULTILINE)]
+    names = [name for text in texts for name in DECLARATION.findall(text)]
     assert names
     return Counter(names)
+
+
+def only(ops, kernels):
+    """Device code for those kernels of the ops whose names match."""
+    sources = read_sources(GENERATED)
+    chosen = {name: content for name, content in sources.items() if name.endswith(".h")}
+    for name in (f"hip/ops/{op}.hip" for op in ops):
+        text = DECLARATION.sub(
+            lambda line: line[0] * bool(re.search(kernels, line[1])), sources[name].decode()
+        )
+        chosen[name] = text.encode()
+    return chosen
+
+
+def sample():
+    return only(SAMPLE, "_bf16|forward_scalar")
 
 
 def resources(codes):
     return [kernel for code in codes for kernel in kernel_resources(code)]
 
 
-def assert_loads_with_every_op(library):
+def assert_loads(library, ops):
     loaded = ctypes.CDLL(str(library))
-    assert [spec.stem for spec in catalogue_paths() if not hasattr(loaded, f"opsmithCall_{spec.stem}")] == []
+    assert [op for op in ops if not hasattr(loaded, f"opsmithCall_{op}")] == []
     exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).stdout.split()
     assert [name for name in exported if not name.startswith(("miopen", "opsmith"))] == []
 
@@ -47,49 +67,101 @@ def assert_loads_with_every_op(library):
 @pytest.fixture(scope="module")
 def amd_library(tmp_path_factory):
     require_target("amd")
-    return build_library(GENERATED, tmp_path_factory.mktemp("amd"), "amd", AMD_ARCHS)
+    return build_library(GENERATED, tmp_path_factory.mktemp("amd"), "amd", ["gfx942"])
+
+
+@cache
+def compiled(arch):
+    require_target("amd")
+    return compile_code_objects(sample(), amd.device_compiler(arch), arch)
+
+
+@pytest.fixture(scope="module", params=TUNED_ARCHS)
+def tuned_code(request):
+    if request.param == "gfx942":
+        return bundled_code_objects(request.getfixturevalue("amd_library"), "gfx942")
+    return compiled(request.param)
+
+
+@pytest.fixture(scope="module")
+def listings(tuned_code):
+    return {name: text for code in tuned_code for name, text in kernel_listings(disassemble(code)).items()}
 
 
 def test_the_amd_library_loads(amd_library):
-    assert_loads_with_every_op(amd_library)
+    assert_loads(amd_library, [spec.stem for spec in catalogue_paths()])
 
 
-@pytest.mark.parametrize("arch", AMD_ARCHS)
-def test_the_amd_library_has_every_kernel(amd_library, arch):
-    kernels = resources(bundled_code_objects(amd_library, arch))
+def test_the_amd_library_has_every_kernel(amd_library):
+    kernels = resources(bundled_code_objects(amd_library, "gfx942"))
     assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(read_sources(GENERATED))
 
 
-@pytest.mark.parametrize("arch", TUNED_ARCHS)
-def test_no_kernel_spills_uses_scratch_or_exceeds_the_lds(amd_library, arch):
-    kernels = resources(bundled_code_objects(amd_library, arch))
+@pytest.mark.parametrize("arch", OTHER_ARCHS)
+def test_the_sample_compiles_for_other_cards(arch):
+    assert Counter(kernel.kernel for kernel in resources(compiled(arch))) == declared_kernels(sample())
+
+
+def test_no_kernel_spills_uses_scratch_or_exceeds_the_lds(tuned_code):
+    kernels = resources(tuned_code)
     assert kernels
     assert [kernel for kernel in kernels if kernel.spills or kernel.scratch or kernel.lds > 64 * 1024] == []
 
 
-@pytest.mark.parametrize("arch", TUNED_ARCHS)
-def test_every_fast_path_loads_sixteen_bytes_at_a_time(amd_library, arch, tmp_path):
-    wide = {}
-    for code in bundled_code_objects(amd_library, arch):
-        (tmp_path / "code").write_bytes(code)
-        listing = run(require_llvm_tool("objdump"), "--disassemble", tmp_path / "code").stdout
-        _, *parts = re.split(r"^[0-9a-f]+ <(\w+)>:$", listing, flags=re.MULTILINE)
-        for symbol, body in zip(parts[::2], parts[1::2], strict=True):
-            wide[plain_name(symbol)] = bool(re.search(r"\b(global|flat|buffer)_load_(dwordx4|b128)\b", body))
-    fast = [name for name in declared_kernels(read_sources(GENERATED)) if "_general_" not in name]
-    assert [name for name in fast if not wide[name]] == []
+def test_every_fast_path_loads_sixteen_bytes_at_a_time(listings):
+    fast = [name for name in listings if re.search(r"(?<!_scalar)_b?f(16|32)$", name) and "fold" not in name]
+    wide = re.compile(r"\b(global|flat|buffer)_load_(dwordx4|b128)\b")
+    assert fast
+    assert [name for name in fast if not wide.search(listings[name])] == []
+
+
+def test_waves_reduce_their_rows_by_dpp(listings):
+    rows = [
+        name
+        for name in listings
+        if re.search("shared_tile|few_rows|row_registers|persistent|long_rows", name)
+    ]
+    assert rows
+    assert [name for name in rows if "row_mirror" not in listings[name]] == []
+    # Only sums over rows, which tiled kernels add up for several columns at once, still go through the LDS.
+    crossing = [name for name, text in listings.items() if re.search("ds_(bpermute|swizzle)", text)]
+    assert [name for name in crossing if not re.search("backward.*_tiled_", name)] == []
+
+
+def test_no_loop_over_rows_waits_for_its_stores_before_it_loads(tuned_code):
+    paths = {name: path for code in tuned_code for name, path in main_paths(disassemble(code)).items()}
+    loops = {name: path for name, path in paths.items() if re.search("persistent|long_rows|_tiled_", name)}
+    assert {"t5_layer_norm_forward_persistent_bf16", "t5_layer_norm_forward_long_rows_bf16"} <= loops.keys()
+    assert [name for name, path in loops.items() if not path.is_loop or path.waits_after_stores] == []
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "most", "exponentials"),
+    [
+        ("softmax", "softmax_accurate_instance_forward_row_registers_bf16", 20, 1),
+        ("t5_layer_norm", "t5_layer_norm_forward_row_registers_bf16", 13, 0),
+        ("t5_layer_norm", "t5_layer_norm_forward_persistent_bf16", 13, 0),
+    ],
+)
+def test_vector_instructions_for_each_element_on_gfx942(op, kernel, most, exponentials):
+    """tests/patterns/test_long_rows.py shows that row_registers takes the calls of 4,096 columns."""
+    require_target("amd")
+    (code,) = compile_code_objects(only([op], kernel), amd.device_compiler("gfx942"), "gfx942")
+    path = main_paths(disassemble(code))[kernel]
+    assert path.vector_per_element <= most
+    # The path that was counted does all the work, and does it once.
+    names = Counter(text.split()[0] for text in path.instructions)
+    assert names["global_store_dwordx4"] * 8 == path.elements
+    assert names["v_exp_f32_e32"] // path.elements == exponentials
 
 
 @pytest.mark.parametrize("arch", HIPRTC_ARCHS)
-def test_hiprtc_compiles_every_op(arch):
+def test_hiprtc_compiles_the_sample(arch):
     require_hiprtc()
-    sources = read_sources(GENERATED)
-    ops = {name: sources[name] for name in (f"hip/ops/{spec.stem}.hip" for spec in catalogue_paths())}
-    headers = {name: content for name, content in sources.items() if name.endswith(".h")}
-    kernels = resources(compile_code_objects(ops | headers, amd.hiprtc_compiler(arch), arch))
-    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(ops)
+    kernels = resources(compile_code_objects(sample(), amd.hiprtc_compiler(arch), arch))
+    assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(sample())
 
 
 def test_the_nvidia_library_loads(tmp_path):
     require_target("nvidia")
-    assert_loads_with_every_op(build_library(GENERATED, tmp_path, "nvidia", ["sm_90"]))
+    assert_loads(build_library(render_sources(SAMPLE), tmp_path, "nvidia", ["sm_90"]), SAMPLE)

@@ -1,7 +1,8 @@
 """`opsmith inspect`."""
 
 import json
-from dataclasses import asdict, astuple, fields
+import sys
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +10,8 @@ from typing import Annotated
 import typer
 
 from opsmith.build import amd
-from opsmith.build.code_objects import (
-    KernelResources,
-    bundled_code_objects,
-    compile_code_objects,
-    kernel_resources,
-)
+from opsmith.build.code_objects import bundled_code_objects, compile_code_objects, kernel_resources
+from opsmith.build.instructions import disassemble, main_paths
 from opsmith.build.targets import resolve_archs
 from opsmith.cli.arguments import JsonOption, SpecArguments
 from opsmith.cli.rendering import render_sources
@@ -40,7 +37,7 @@ def command(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show each kernel's registers, LDS, scratch and spills on an AMD card. Needs no card."""
+    """Show each kernel's registers, LDS, spills and instructions for an element on AMD. Needs no card."""
     arch, *others = resolve_archs("amd", [arch] if arch else [])
     if others:
         raise OpsmithError("inspect reads one architecture at a time; name one with --arch")
@@ -49,11 +46,26 @@ def command(
     codes = (
         _read(library, arch) if library else _compile(specs, arch, [compiler] if compiler else list(Route))
     )
-    kernels = [kernel for code in codes for kernel in kernel_resources(code)]
+    counts = _count(codes)
+    kernels = [
+        asdict(kernel) | {"vector_per_element": counts.get(kernel.kernel)}
+        for code in codes
+        for kernel in kernel_resources(code)
+    ]
     if as_json:
-        print(json.dumps([asdict(kernel) for kernel in kernels], indent=2))
-    else:
-        print_table([field.name for field in fields(KernelResources)], map(astuple, kernels))
+        print(json.dumps(kernels, indent=2))
+    elif kernels:
+        rows = (["-" if cell is None else cell for cell in kernel.values()] for kernel in kernels)
+        print_table(list(kernels[0]), rows)
+
+
+def _count(codes: list[bytes]) -> dict[str, float]:
+    try:
+        paths = [main_paths(disassemble(code)) for code in codes]
+    except BuildError as error:
+        print(f"instructions are not counted: {error}", file=sys.stderr)
+        return {}
+    return {name: round(path.vector_per_element, 1) for found in paths for name, path in found.items()}
 
 
 def _read(library: Path, arch: str) -> list[bytes]:
