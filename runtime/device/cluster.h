@@ -14,11 +14,9 @@ OPSMITH_DEVICE void copy_async(char* shared, const char* source, int valid) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(valid)
                  : "memory");
 }
-#define OPSMITH_COPY_LOOP OPSMITH_ROLLED
 OPSMITH_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #else
 OPSMITH_DEVICE void await_copies() {}
-#define OPSMITH_COPY_LOOP OPSMITH_IN_FOURS
 #endif
 
 // Copies the chunk that starts at `byte` of a run of `bytes`. It may reach past either end of the run, but no

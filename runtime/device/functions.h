@@ -21,8 +21,8 @@ __device__ inline __attribute__((noinline)) double erf_out_of_line(double x) { r
 
 #if !defined(OPSMITH_EMULATOR)
 // The reduction of a large angle is long, and seldom needed.
-__device__ inline __attribute__((noinline)) float sin_out_of_line(float x) { return ::sinf(x); }
-__device__ inline __attribute__((noinline)) float cos_out_of_line(float x) { return ::cosf(x); }
+__device__ inline __attribute__((noinline, const)) float sin_out_of_line(float x) { return ::sinf(x); }
+__device__ inline __attribute__((noinline, const)) float cos_out_of_line(float x) { return ::cosf(x); }
 #endif
 
 template <class Number> struct Precise {
@@ -129,11 +129,14 @@ struct Quick : Precise<float> {
 
     static OPSMITH_DEVICE float softplus(float x) { return ::fmaxf(x, 0) + log1p(exp(-abs(x))); }
 
+    // The series stands outside the branch, where several uses of one angle can share it.
     static OPSMITH_DEVICE float sin(float x) {
-        return is_seldom(abs(x) > kFarAngle) ? sin_out_of_line(x) : sine(x, 0);
+        const float near = sine(x, 0);
+        return is_seldom(abs(x) > kFarAngle) ? sin_out_of_line(x) : near;
     }
     static OPSMITH_DEVICE float cos(float x) {
-        return is_seldom(abs(x) > kFarAngle) ? cos_out_of_line(x) : sine(x, 0.5f);
+        const float near = sine(x, 0.5f);
+        return is_seldom(abs(x) > kFarAngle) ? cos_out_of_line(x) : near;
     }
 
   private:

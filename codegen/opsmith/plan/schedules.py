@@ -8,7 +8,7 @@ from opsmith.plan.model import Kernel, Role
 # A thread keeps at least eight elements of each in its registers.
 _MOST_HELD_ARRAYS = 10
 # kMostBuffers of runtime/schedules/tiled/mapping.h: as many as fit a kernel's 4 KB of arguments.
-_MOST_BUFFERS = 20
+_MOST_BUFFERS = 19
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,9 @@ class Stages:
     def _named(self, expr: Expr, stem: str) -> Expr:
         if not expr.free_symbols or expr.is_Symbol or (-expr).is_Symbol:
             return expr
+        # So that a compiler sees what sigmoid(a * x) and sigmoid(-a * x) have in common.
+        if -expr in self._hoisted:
+            return -self._hoisted[-expr]
         if expr not in self._hoisted:
             name = self._graph.fresh(stem)
             self._add(self._graph.add(name, expr.args[0] if isinstance(expr, Group) else expr, ""))

@@ -140,20 +140,19 @@ template <class Fn> struct ActivationTanhBackwardMaths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b11;
 
-    Real dx_scale, dx_scale2, dx_scale3, alpha, beta;
+    Real dx_scale, dx_scale2, alpha, beta;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
         beta = real_of<Real>(scalars[1]);
         dx_scale = -2 * alpha;
-        dx_scale2 = 2 * alpha;
-        dx_scale3 = 4 * alpha * beta;
+        dx_scale2 = 4 * alpha * beta;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // dx = 4 * alpha * beta * dy * sigmoid(-2 * alpha * x) * sigmoid(2 * alpha * x)
-        const Real dx = dx_scale3 * dy * Fn::sigmoid(dx_scale * x) * Fn::sigmoid(dx_scale2 * x);
+        const Real dx = dx_scale2 * dy * Fn::sigmoid(dx_scale * x) * Fn::sigmoid(-(dx_scale * x));
         out[0] = dx;
     }
 };

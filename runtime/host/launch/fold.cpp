@@ -7,7 +7,6 @@
 
 namespace opsmith {
 
-int knob(const char*, int);
 KernelAddress fold_kernel(DType dtype, bool is_long);
 
 namespace {
@@ -86,9 +85,8 @@ void launch_fold(const Layout& layout, DType dtype, const Launch& how, Scratch s
                                : count * mapping.sums >= 32 * units
                                    ? 32
                                    : std::min<Index>(ceil_power_of_two(mapping.sums), 8);
-    const Index room =
-        std::max<Index>(units * how.device.threads_per_unit / knob("K_FOLD", 2) / (count * mapping.sums),
-                        mapping.lanes_first ? 1 : 32);
+    const Index room = std::max<Index>(units * how.device.threads_per_unit / 2 / (count * mapping.sums),
+                                       mapping.lanes_first ? 1 : 32);
     const Index wanted = mapping.addends <= kFewAddends && mapping.lanes_first
                              ? 1
                              : std::min(ceil_div(mapping.addends, kFoldBatch), room);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
 #include "fold.h"
 
@@ -46,7 +45,6 @@ bool try_schedules(const Job& job, int step) {
     const Trace* const trace = job.how.trace;
     for (const auto& [schedule, kernels] : job.kernel.schedules) {
         if (!kernels[job.dtype]) continue;
-        if (getenv("K_SKIP") && strstr(getenv("K_SKIP"), schedule.name)) continue;
         if (trace) trace->offered(step, schedule.name);
         const Refusal refusal = schedule.launch(job, kernels[job.dtype]);
         if (!refusal) return true;

@@ -67,7 +67,7 @@ Refusal run_groups(RowCall& call, KernelAddress address, Grid grid, Index at_onc
 Refusal launch_persistent(const Job& job, KernelAddress address) {
     RowCall call(job);
     if (const Refusal refusal = call.open()) return refusal;
-    if (call.columns < kShortestHeldRow) return "the rows are short";
+    if (call.has_short_rows()) return "the rows are short";
     if (!call.walks_alike) return "a weight varies along every dimension of the rows";
     const auto clusters = [&](const Grid& grid) {
         return resident_blocks(call.device, address, grid) / int(grid.cluster);

@@ -174,7 +174,7 @@ Grid RowCall::share_among(Index tiles, Index lanes, Index slots) {
 }
 
 Refusal RowCall::cover_rows(KernelAddress address, int elements, int most_tiles, Grid& grid) {
-    if (columns < kShortestHeldRow) return "the rows are short";
+    if (has_short_rows()) return "the rows are short";
     if (!sides_lie_in_chunks()) return "a weight does not lie in chunks of the call's type";
     if (mapping.rows > most_groups) return "there is no room for each row's partial sums";
     grid = share_rows(elements, columns > 4 * width ? 4 : 2);

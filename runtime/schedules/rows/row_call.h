@@ -38,6 +38,8 @@ struct RowCall {
     bool fits_a_cluster() const;
 
     bool has_few_rows() const { return layout.rows <= device.compute_units; }
+    // The edges of a row take a thread for each element.
+    bool has_short_rows() const { return columns < (has_edges ? 128 : kShortestHeldRow); }
     bool rows_adjoin() const;
     bool sides_lie_in_chunks() const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 namespace opsmith {
 namespace {
@@ -141,12 +142,27 @@ int Buffers::share_copies(int threads) {
         const Index moves =
             buffer.has_gaps ? bytes / buffer.element_bytes
                             : ceil_div(bytes + (is_aligned(i, buffer) ? 0 : kChunkBytes - 1), kChunkBytes);
-        // Each run costs a thread more than a chunk does, so a group is only as large as whole lines of
-        // memory ask.
-        const Index fewest = moves <= 12 ? moves : moves < 64 ? 8 : 32;
-        buffer.lanes = divisor_of(
-            std::clamp<Index>(std::min<Index>(threads / extent(buffer.copy_dim), moves), fewest, threads));
-        buffer.groups = short(std::min(threads / buffer.lanes.size, extent(buffer.copy_dim)));
+        const Index runs = extent(buffer.copy_dim),
+                    stride = buffer.copy_dim < kTileDims ? dims[buffer.copy_dim]->strides[i] : 0;
+        const Index period = kChunkBytes / std::gcd<Index>(kChunkBytes, stride * buffer.element_bytes);
+        buffer.has_edges = !is_aligned(i, buffer) || bytes % kChunkBytes != 0;
+        for (const int place : buffer.run_dims)
+            buffer.has_edges |= place < kTileDims &&
+                                mapping.last_extents[place] * buffer.strides[place] % kChunkBytes != 0 &&
+                                mapping.tiles[place].size > 1;
+
+        // A thread should make many moves for each range that it works out, with its neighbours on whole
+        // lines.
+        const Index fewest = std::min<Index>(moves, 16);
+        const Index across = std::min(round_up(std::max<Index>(threads / moves, 1), period),
+                                      threads / std::min<Index>(moves, 8) / period * period);
+        buffer.goes_across = across > 0 && runs / across > ceil_div(moves, std::max(threads / runs, fewest));
+        const Index lanes = buffer.goes_across ? threads / across : std::max(threads / runs, fewest);
+        buffer.lanes = divisor_of(std::min({lanes, moves, Index(threads)}));
+        buffer.groups =
+            short(buffer.goes_across ? across : std::min<Index>(threads / buffer.lanes.size, runs));
+        buffer.gap = mapping.gap * buffer.step_stride;
+        if (mapping.seconds >> i & 2) mapping.buffers[i + 1].gap = buffer.gap;
     }
     return end;
 }

@@ -20,10 +20,14 @@ template <class M, class Mapping> struct Cursor {
     int share, row_block, turn = 0;
     int places[kTileDims]; // of the thread
 
+    // Every sweep needs these: the place and the tile's extent along the steps, and the full inputs'
+    // addresses.
+    int place, extent; // the extent is 0 for a thread outside the tile
+    unsigned addresses[kAtLeastOne<M::kFull>];
+
     OPSMITH_DEVICE explicit Cursor(const Mapping& mapping) {
         const int block = mapping.first_block + mapping.direction * int(blockIdx.x);
-        // Blocks that run at the same time should be neighbours in memory, unless they form clusters.
-        const bool rows_first = mapping.kept & 1 && !mapping.clustered;
+        const bool rows_first = mapping.rows_first;
         const auto [slow, fast] = divide(block, rows_first ? mapping.row_blocks : mapping.shares);
         share = rows_first ? slow : fast, row_block = rows_first ? fast : slow;
         find_place(mapping, places);
@@ -103,9 +107,12 @@ template <class M, class Mapping> struct Cursor {
         return all;
     }
 
-    OPSMITH_DEVICE int place_along_steps(const Mapping& mapping) const {
+    OPSMITH_DEVICE void find_steps(const Mapping& mapping) {
         const int first = places[0], second = places[1], third = places[2];
-        return mapping.step_dim == 0 ? first : mapping.step_dim == 1 ? second : third;
+        place = mapping.step_dim == 0 ? first : mapping.step_dim == 1 ? second : third;
+        extent = exists(~(1u << mapping.step_dim)) ? tile_table().extents[mapping.step_dim] : 0;
+        if constexpr (kIsStaged<Mapping>)
+            OPSMITH_EACH(i, M::kFull) addresses[i] = address(mapping.buffers[i], i);
     }
 
     // Of the thread's place. Distances within a tile fit 32 bits; those to places outside it may wrap.

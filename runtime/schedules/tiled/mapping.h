@@ -13,7 +13,7 @@ namespace opsmith {
 
 constexpr int kTileDims = 3;
 constexpr int kTiledThreads = 384;
-constexpr int kMostBuffers = 20; // plan/schedules.py has this limit too
+constexpr int kMostBuffers = 19; // plan/schedules.py has this limit too
 constexpr int kScalarBatch = 4;
 constexpr int kSumLaneBits = 5;   // log2 of the neighbours that add up a sum which varies from step to step
 constexpr int kNowhere = 1 << 29; // the place of a thread outside the box
@@ -51,13 +51,15 @@ struct TileMapping {
     bool takes_neighbours; // whether a batch is of neighbours along `step_dim`; if not, threads alternate
     bool holds;            // whether a block has one tile through all stages
     bool combines;         // whether this launch adds up the partial results of its phase
+    bool meets;            // whether a row has several threads in a block or cluster
+    bool rows_first;       // whether neighbouring blocks have neighbouring rows, and not shares
     bool clustered;
 };
 
 // Where an operand's part of the tile lies in shared memory. It stands towards the 16-byte boundaries as it
 // does in the tensor, so whole chunks can be copied whatever the shape. Dimension kTileDims stands for none.
 struct Buffer {
-    int start, strides[kTileDims + 1], step_stride; // in bytes
+    int start, strides[kTileDims + 1], step_stride, gap; // in bytes
 
     // `groups` of `lanes` threads take a run each along `copy_dim`, and do so for each index of `plane_dim`.
     Divisor lanes;
@@ -65,6 +67,8 @@ struct Buffer {
     unsigned char run_dims[kTileDims], copy_dim, plane_dim;
     unsigned char element_bytes, unit_bytes; // a unit is an element, or a pair of them
     unsigned char lead;                      // the bytes by which the second of a pair follows the first
+    bool goes_across;                        // whether a thread's runs are many, and all cut alike
+    bool has_edges;                          // whether any run starts or ends between 16-byte boundaries
     bool has_gaps;                           // whether its runs must be copied element by element
 };
 

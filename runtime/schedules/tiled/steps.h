@@ -41,7 +41,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         OPSMITH_EACH(i, At::kEnd) {
             reread_into(arguments);
             tensors[i].first = cursor.offset(*arguments, i);
-            if constexpr (kStaged) tiles[i].first = cursor.address(mapping().buffers[i], i);
+            if constexpr (kStaged)
+                tiles[i].first = i < M::kFull ? cursor.addresses[i] : cursor.address(mapping().buffers[i], i);
         }
         read_strides();
     }
@@ -53,8 +54,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             tensors[i] = {&operand, tensors[i].first, int(stride), int(mapping().gap * stride),
                           is_chunked(i)};
             if constexpr (kStaged) {
-                const int step = mapping().buffers[i].step_stride;
-                tiles[i] = {tiles[i].first, unsigned(step), unsigned(mapping().gap * step)};
+                const Buffer& buffer = mapping().buffers[i];
+                tiles[i] = {tiles[i].first, unsigned(buffer.step_stride), unsigned(buffer.gap)};
             }
         }
     }
@@ -87,12 +88,11 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     // Calls visit(Count, whether the thread has those steps). With kTogether it does so in every thread
     // alike. Returns how many steps it had.
     template <bool kTogether, class Visit> OPSMITH_DEVICE int walk(Visit visit) {
-        const bool exists = cursor.exists(~(1u << mapping().step_dim));
-        if (!kTogether && !exists) return 0;
+        const bool exists = cursor.extent > 0;
         if (exists) read_steady_sides();
-        const int threads = mapping().stepping_threads, place = cursor.place_along_steps(mapping());
+        const int threads = mapping().stepping_threads, place = cursor.place;
         const int lead = place < kNowhere && mapping().takes_neighbours ? place * (kBatch - 1) : 0;
-        int left = tile_table().extents[mapping().step_dim], count = 0;
+        int left = kTogether ? tile_table().extents[mapping().step_dim] : cursor.extent, count = 0;
         advance(lead);
         OPSMITH_ROLLED for (; left >= threads * kBatch; left -= threads * kBatch, count += kBatch) {
             OPSMITH_TAKES(kBatch);
@@ -181,7 +181,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     }
 
     OPSMITH_DEVICE void leave_sums() const {
-        if (!cursor.exists(~(1u << mapping().step_dim))) return;
+        if (cursor.extent == 0) return;
         OPSMITH_EACH(s, M::kSums) {
             const int i = At::kSums + s;
             if (arguments->operands[i].data && !varies(i))

@@ -95,9 +95,9 @@ template <class M, class Format, class Mapping> struct Sweeper {
         constexpr bool kSumming = kWrites && M::kSums > 0;
         Steps<M, Format, Mapping, kSteady> steps(*arguments, cursor);
         // Threads that shuffle sums must all go round together.
+        constexpr bool kTogether = kSumming && !kSteady;
         [[maybe_unused]] const int count =
-            steps.template walk < kSumming &&
-            !kSteady > ([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
+            steps.template walk<kTogether>([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
                 constexpr int kCount = size.kCount;
                 [[maybe_unused]] Real addends[kAtLeastOne<M::kSums>][kCount] = {};
                 if (exists) {
@@ -150,6 +150,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
             refresh();
             cursor.turn = turn, buffered = 0;
             cursor.find_tile(*arguments);
+            cursor.find_steps(mapping());
         }
     }
 };

@@ -86,8 +86,10 @@ template <int kCount, class Real> OPSMITH_DEVICE Real add_up_transposed(Real* va
         const bool is_upper = in_each_lane(threadIdx.x) & half;
         OPSMITH_EACH(k, kCount / 2) {
             if (k >= half) continue;
-            const Real kept = is_upper ? values[k + half] : values[k],
-                       sent = is_upper ? values[k] : values[k + half];
+            // Read first: a choice between the array's elements would put the array in memory.
+            const Real lower = values[k], upper = values[k + half];
+            const Real kept = is_upper ? Real(upper) : Real(lower),
+                       sent = is_upper ? Real(lower) : Real(upper);
             values[k] = kept + shuffle_xor(sent, half);
         }
     }

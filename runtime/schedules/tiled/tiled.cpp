@@ -1,7 +1,7 @@
 // Decides whether a tiled kernel's rows stay on chip and how many blocks share them, and launches it.
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>
+#include <cstdlib>
 
 #include "host/launch/fold.h"
 #include "tiling.h"
@@ -14,6 +14,7 @@ constexpr Index kMostBlocks = Index(1) << 22;
 // A share of a row leaves partial results, which should be few beside its elements.
 constexpr Index kShortestShare = 256, kMostShares = 4096;
 constexpr int kPortableCluster = 8;
+constexpr Index kUnalignedRunBytes = 7 * kLineBytes;
 
 Index partial_bytes(const Facts& facts, DType dtype, Index rows, Index shares) {
     const Index values = facts.terms + (facts.spared_stage >= 0 ? kSummaryValues : 0);
@@ -32,6 +33,14 @@ size_t tiled_scratch_bytes(const Facts& facts, DType dtype, Index rows, Index co
            partial_sum_bytes(facts.sum_count(), rows * columns / kElementsPerPartialSum);
 }
 
+// Of the leading operand. Dimensions that are shorter than half a line of memory lie within its runs.
+bool has_aligned_runs(const Layout& layout, int size) {
+    int first = 1;
+    while (first < layout.rank && std::llabs(layout.dims[first].strides[layout.lead]) * size < kLineBytes / 2)
+        ++first;
+    return layout.lies_alike(layout.lead, -1, first, kChunkBytes / size);
+}
+
 class TiledCall : Tiling {
     const Job& job;
     const Facts& facts;
@@ -39,72 +48,89 @@ class TiledCall : Tiling {
     const Device& device;
     const KernelAddress address;
     const bool is_staged;
+    const bool is_aligned;
     Scratch scratch;
     bool is_backwards = false;
 
     Index at_once() const { return resident_blocks(device, address, grid); }
 
-    // Several tiles share a unit, so that some are read while others are computed. A small call has small
-    // ones.
-    TileGoal goal(Index kilobytes, Index run_bytes, bool whole_rows) const {
-        const Index bytes = element_bytes(job.dtype), column_bytes = bytes * std::max(facts.full_count(), 1);
-        const Index usual = is_staged ? knob("K_STEPS", device.async_copy ? 256 : 64) / column_bytes : 16;
-        const Index fewest = facts.sum_count() ? 2 * kElementsPerPartialSum
-                             : is_staged       ? kChunkBytes / bytes
-                                               : kScalarBatch;
-        const Index steps =
-            std::max(std::min(usual, layout.rows * layout.columns /
-                                         (device.compute_units * device.threads_per_unit / 2)),
-                     fewest);
-        const Index small = 256 * steps * column_bytes;
-        return {!is_staged                      ? small
-                : kilobytes > usual_kilobytes() ? kilobytes << 10
-                                                : std::min(kilobytes << 10, small),
-                steps, run_bytes / bytes, whole_rows};
+    // The bytes of a unit's shared memory that fall to each of the threads that its registers have room for.
+    Index bytes_of_thread() const {
+        const Index threads =
+            resident_blocks(device, address, {0, kUsualThreads, 0, 1}) * kUsualThreads / device.compute_units;
+        return std::clamp<Index>(device.shared_bytes / 8 * 7 / std::max<Index>(threads, 1) / 32 * 32,
+                                 most_bytes_of_thread() * 5 / 8, most_bytes_of_thread());
     }
-    Index usual_kilobytes() const { return knob("K_TILE", device.shared_bytes > 96 << 10 ? 32 : 12); }
+    Index most_bytes_of_thread() const { return device.shared_bytes > 96 << 10 ? 256 : 128; }
 
+    // A tile has `bytes_of_one` for each of its threads, or less where the call is too small to fill the
+    // device.
+    TileGoal goal(Index bytes_of_one, Index threads, Index run_bytes, bool whole_rows) const {
+        const Index size = element_bytes(job.dtype), column_bytes = size * std::max(facts.full_count(), 1);
+        const Index batch = is_staged ? kChunkBytes / size : kScalarBatch,
+                    fewest = facts.sum_count() ? 2 * kElementsPerPartialSum : batch;
+        const Index filling =
+            layout.rows * layout.columns / (device.compute_units * device.threads_per_unit / 2);
+        const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : 16,
+                    steps = std::clamp(filling, fewest, usual);
+        return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) *
+                    column_bytes,
+                steps, run_bytes / size, whole_rows};
+    }
+
+    // Several tiles share a unit, so that some are read while others are computed. Smaller ones go first.
     bool hold_rows() {
         struct Try {
-            Index kilobytes, cluster, run_bytes;
+            Index bytes, cluster, run_bytes; // 0 bytes are a usual tile's
         };
-        const Index usual = usual_kilobytes(),
-                    most = std::min(knob("K_MOST", 68), (device.shared_bytes >> 10) - 8),
-                    run = knob("K_RUN", 128);
-        const Try tries[] = {{usual, 1, run},
-                             {usual + usual / 2, 1, run},
-                             {usual, knob("K_CLUSTER", 4), run},
-                             {usual + usual / 2, kPortableCluster, run},
-                             {std::min<Index>(most, 68), kPortableCluster, run},
-                             {std::min<Index>(most, 68), kPortableCluster, 64},
-                             {most, knob("K_LAST", 16), 64}};
+        // A unit that has fewer than three tiles waits so much that a second read is quicker.
+        const Index most = device.async_copy ? device.shared_bytes / 3 - (1 << 10) : device.shared_bytes / 2,
+                    large = most - (5 << 10), medium = 2 * large / 3;
+        const Index run = kLineBytes, shortest = is_aligned ? run / 2 : run * 3 / 4;
+        const Try tries[] = {{0, 1, run},
+                             {medium, 1, run},
+                             {0, 1, shortest},
+                             {medium, 4, run},
+                             {medium, 4, shortest},
+                             {medium, kPortableCluster, run},
+                             {large, kPortableCluster, run},
+                             {large, kPortableCluster, shortest}};
         for (const Try& attempt : tries) {
-            const TileGoal wanted = goal(attempt.kilobytes, attempt.run_bytes, true);
+            TileGoal wanted = goal(attempt.bytes ? most_bytes_of_thread() : bytes_of_thread(), kUsualThreads,
+                                   attempt.run_bytes, true);
+            if (attempt.bytes) wanted.bytes = attempt.bytes;
             const Index cluster = std::min<Index>(attempt.cluster, device.max_cluster);
             if (layout.columns * element_bytes(job.dtype) * facts.full_count() > wanted.bytes * cluster)
                 continue;
             cut(wanted);
             if (pieces > cluster) continue;
             share(pieces, true);
-            if (at_once() > 0) return true;
+            if (grid.shared_bytes <= most && at_once() > 0) return true;
         }
         return false;
     }
 
     // Shares the rows among enough blocks to fill the device several times over.
     void stream_rows() {
-        cut(goal(usual_kilobytes(), knob("K_SRUN", 128),
-                 facts.stages > 0 && knob("K_WHOLE", layout.columns <= 256)));
+        // The ends of an unaligned run cost more than its middle, so such tiles are wider and larger.
+        const bool is_wide =
+            !is_aligned && (!steps_along_runs() || (facts.stages > 0 && facts.side_count() > 0));
+        const Index run = !is_wide ? kLineBytes : facts.stages ? kUnalignedRunBytes / 2 : kUnalignedRunBytes;
+        const Index threads =
+            (is_wide && device.async_copy) || !is_staged ? 2 * kUsualThreads : kUsualThreads;
+        // A long row's reduction follows each thread's last step, so there should be many steps.
+        const bool is_long = facts.stages > 0 && layout.columns > kShortestShare;
+        cut(goal(is_long ? most_bytes_of_thread() : bytes_of_thread(), threads, run,
+                 facts.stages > 0 && !is_long));
         share(facts.stages ? 1 : pieces, false);
         if (facts.stages == 0) return;
-        const Index waves = job.how.choice->grid_waves > 0 ? job.how.choice->grid_waves : knob("K_WAVES", 6);
+        const Index waves = job.how.choice->grid_waves > 0 ? job.how.choice->grid_waves : 6;
         const Index wanted =
             std::clamp<Index>(ceil_div(waves * at_once(), mapping.row_blocks.size), 1, pieces);
-        const Index in_cluster =
-            is_staged ? std::min(knob("K_SCLUSTER", kPortableCluster), device.max_cluster) : 1;
+        const Index in_cluster = is_staged ? std::min(kPortableCluster, device.max_cluster) : 1;
         Index apart = std::clamp<Index>(most_shares(layout.rows, layout.columns, device), 1, wanted);
         if (partial_bytes(facts, job.dtype, layout.rows, apart) > Index(scratch.bytes)) apart = 1;
-        const bool clusters = 2 * in_cluster > apart && in_cluster > 1;
+        const bool clusters = in_cluster >= apart && in_cluster > 1;
         share(clusters ? std::min(wanted, in_cluster) : apart, clusters);
     }
 
@@ -178,10 +204,11 @@ class TiledCall : Tiling {
   public:
     TiledCall(const Job& job, KernelAddress address, bool is_staged)
         : Tiling(job, is_staged), job(job), facts(job.kernel.facts), layout(job.layout),
-          device(job.how.device), address(address), is_staged(is_staged), scratch(job.scratch) {}
+          device(job.how.device), address(address), is_staged(is_staged),
+          is_aligned(has_aligned_runs(layout, element_bytes(job.dtype))), scratch(job.scratch) {}
 
     Refusal run() {
-        if (!is_staged || facts.sweeps() < 2 || knob("K_NOHOLD", 0) || !hold_rows()) stream_rows();
+        if (!is_staged || facts.sweeps() < 2 || !hold_rows()) stream_rows();
         if (at_once() == 0) return "its tile does not fit in shared memory";
         const bool is_one_launch = facts.stages == 0 || mapping.clustered || mapping.shares.size == 1;
         mapping.holds = is_one_launch && mapping.shares.size == pieces;
@@ -194,19 +221,6 @@ class TiledCall : Tiling {
             if (!layout.arrays[i].data) continue;
             if (const Refusal refusal = place_sum(i, folds[count++])) return refusal;
         }
-        if (knob("K_SHOW", 0))
-            fprintf(stderr,
-                    "  [size %lld %lld %lld tile %d %d %d thr %d %d %d step %d rep %dx%d kept %x chunks %d "
-                    "neigh %d back %d | rb %lld pieces %lld shares %lld cl %d thr %d smem %d]\n",
-                    dim(0).size, dim(1).size, dim(2).size, mapping.extents[0], mapping.extents[1],
-                    mapping.extents[2], mapping.threads[0].size, mapping.threads[1].size,
-                    mapping.threads[2].size, mapping.step_dim,
-                    mapping.repeat_leaps[0]   ? 0
-                    : mapping.repeat_leaps[1] ? 1
-                                              : 2,
-                    mapping.repeats, mapping.kept, mapping.reads_chunks, mapping.takes_neighbours,
-                    mapping.in_place, mapping.row_blocks.size, pieces, mapping.shares.size, mapping.clustered,
-                    grid.threads, grid.shared_bytes);
         std::swap(rest, scratch);
         is_one_launch ? launch_grid(kAllPhases, false) : launch_phases();
         launch_folds(folds, count, DType::float32, job.how, rest);

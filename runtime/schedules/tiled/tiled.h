@@ -127,25 +127,28 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     template <class Stage> OPSMITH_DEVICE bool reduce(int& first_term) {
         constexpr int kPhase = Stage::kNumber - (Stage::kNumber == M::kShortcutStage + 1);
         const int phase = mapping().phase;
-        if (phase != kAllPhases && phase < kPhase) return false;
+        const bool is_one_launch = phase == kAllPhases;
         Real totals[Stage::kTerms] = {};
-        if (phase > kPhase) {
-            if (has_row())
-                OPSMITH_EACH(t, Stage::kTerms) totals[t] = partials(-1)[(first_term + t) * mapping().rows];
-        } else {
-            Totals<Stage> running;
-            mapping().combines ? add_partials(first_term, running) : add_own_terms(running);
-            refresh();
-            OPSMITH_EACH(t, Stage::kTerms) totals[t] = running.value(t);
-            if (mapping().members > 1 || mapping().clustered)
-                team().template reduce<Stage>(first_term, totals);
+        Totals<Stage> running;
+        if (!is_seldom(!is_one_launch) || (phase == kPhase && !mapping().combines)) {
+            add_own_terms(running);
+        } else if (phase == kPhase) {
+            add_partials(first_term, running);
+        } else if (phase < kPhase) {
+            return false;
         }
-        if (phase == kPhase) {
-            leave<Stage::kTerms>(mapping().combines ? -1 : cursor.share, first_term, totals);
-            if (!mapping().combines) {
+        refresh();
+        OPSMITH_EACH(t, Stage::kTerms) totals[t] = running.value(t);
+        if (mapping().meets && phase <= kPhase) team().template reduce<Stage>(first_term, totals);
+        if (is_seldom(!is_one_launch)) {
+            if (phase == kPhase)
+                leave<Stage::kTerms>(mapping().combines ? -1 : cursor.share, first_term, totals);
+            if (phase == kPhase && !mapping().combines) {
                 if constexpr (Stage::kNumber == M::kShortcutStage) leave_summary(totals[M::kShortcutTerm]);
                 return false;
             }
+            if (phase > kPhase && has_row())
+                OPSMITH_EACH(t, Stage::kTerms) totals[t] = partials(-1)[(first_term + t) * mapping().rows];
         }
         maths.finish(Stage{}, totals);
         first_term += Stage::kTerms;
@@ -180,6 +183,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
                                (kStages == mapping().phase ? M::kResultsRead | Base::kIntegerInputs : 0));
         OPSMITH_ROLLED for (int repeat = 0; repeat < (Base::kStaged ? mapping().repeats : 1); ++repeat) {
             refresh();
+            cursor.find_steps(mapping());
             start_row();
             if (kStages > 0 && repeat > 0 && mapping().seats > 1) __syncthreads(); // the seats have been read
             run_stages(typename M::Stages{});
@@ -193,14 +197,15 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     static OPSMITH_DEVICE void run(const ArgumentsOf<M, Mapping>& arguments) { Tiled(arguments).run_rows(); }
 };
 
+// Two blocks of this many threads leave each 64 registers, or 80. More threads hide more of their waits.
+template <class M>
+constexpr int kTiledBound = M::kFull < 2 && M::kSums == 0 && Order<M>::kRowReals < 3 ? 512 : kTiledThreads;
+
 } // namespace opsmith
 
 #define OPSMITH_TILED_KERNEL(name, Math, Format)                                                             \
-    OPSMITH_KERNEL(name, OPSMITH_BLOCKS_OF(kTiledThreads, K_MIN_BLOCKS), Math, StagedMapping,                \
+    OPSMITH_KERNEL(name, OPSMITH_BLOCKS_OF(kTiledBound<Math>, 2), Math, StagedMapping,                       \
                    Tiled<Math, Format, StagedMapping>::run)
 // A scalar kernel learns its tensors' formats when it runs.
 #define OPSMITH_SCALAR_KERNEL(name, Math, Format)                                                            \
     OPSMITH_KERNEL(name, kTiledThreads, Math, TileMapping, Tiled<Math, Float32, TileMapping>::run)
-#ifndef K_MIN_BLOCKS
-#define K_MIN_BLOCKS 2
-#endif

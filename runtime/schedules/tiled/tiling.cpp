@@ -13,7 +13,7 @@ namespace {
 
 // Distances within a tile are counted in 32 bits.
 constexpr Index kLongestReach = Index(1) << 27;
-constexpr Index kLineBytes = 128, kSectorBytes = 32, kBankLanes = 32;
+constexpr Index kSectorBytes = 32, kBankLanes = 32;
 
 const Layout::Dim kUnitDim = {1, false, {}};
 
@@ -22,11 +22,6 @@ Index lowest_factor_of_two(Index number) { return number & -number; }
 
 } // namespace
 
-int knob(const char* name, int usual) {
-    const char* text = getenv(name);
-    return text ? atoi(text) : usual;
-}
-
 Tiling::Tiling(const Job& job, bool is_staged)
     : job(job), facts(job.kernel.facts), layout(job.layout), is_staged(is_staged),
       batch(is_staged ? kChunkBytes / element_bytes(job.dtype) : kScalarBatch), mapping(arguments.mapping) {
@@ -34,7 +29,7 @@ Tiling::Tiling(const Job& job, bool is_staged)
     double least = 0;
     for (int dim = 0; dim < layout.rank; ++dim) {
         if (layout.dims[dim].kept) continue;
-        const double cost = knob("K_STEP", -1) == (dim > 0) ? cost_of_steps(dim) - 100 : cost_of_steps(dim);
+        const double cost = cost_of_steps(dim);
         if (step < 0 || cost < least) least = cost, step = dim;
     }
 }
@@ -145,7 +140,8 @@ void Tiling::grow(int dim, Index most, Index bytes) {
                   kLongestReach / stride});
     if (dim != step)
         room = std::min(room, (repeats && threads <= kTiledThreads / 4 ? 16 : 1) * kTiledThreads / threads);
-    const Index size = layout.dims[dim].size, unit = granule(dim);
+    const Index size = layout.dims[dim].size,
+                unit = dim == 0 && repeats && room >= 2 * kUsualThreads ? kUsualThreads : granule(dim);
     if (room >= size) {
         extents[dim] = size;
     } else if (room >= unit) {
@@ -324,8 +320,8 @@ void Tiling::cut(const TileGoal& goal) {
 }
 
 void Tiling::cut_for_combining(Index partials) {
-    const Index lanes = dims[0]->kept ? std::min<Index>(sizes[0], 8) : 1;
-    const Index members = std::min(ceil_power_of_two(ceil_div(partials, 2)), 256 / ceil_power_of_two(lanes));
+    const Index members =
+        std::min<Index>(ceil_power_of_two(ceil_div(partials, 2)), dims[0]->kept ? 128 : 256);
     Index room = 256 / members;
     for (int place = 0; place < kTileDims; ++place) {
         const Index extent = dims[place]->kept ? std::min(room, sizes[place]) : 1;
@@ -347,6 +343,13 @@ void Tiling::share(Index shares, bool clustered) {
     mapping.clustered = clustered && mapping.shares.size > 1;
     grid.cluster = mapping.clustered ? unsigned(mapping.shares.size) : 1;
 
+    // Blocks that run at the same time should be neighbours in memory, unless they form clusters.
+    const Layout::Dim* innermost = nullptr;
+    for (int place = 0; place < mapping.rank; ++place) {
+        if (mapping.tiles[place].size > 1 && (!innermost || dims[place] < innermost)) innermost = dims[place];
+    }
+    mapping.rows_first = innermost && innermost->kept && !mapping.clustered;
+
     const Index wave = job.how.device.wave_size;
     Index adjacent = 1;
     mapping.block_rows = mapping.members = 1;
@@ -354,6 +357,7 @@ void Tiling::share(Index shares, bool clustered) {
         (dims[place]->kept ? mapping.block_rows : mapping.members) *= mapping.threads[place].size;
         if (mapping.block_rows == 1) adjacent = mapping.members;
     }
+    mapping.meets = mapping.members > 1 || mapping.clustered;
     mapping.group = int(std::min(lowest_factor_of_two(adjacent), wave));
     mapping.seats = mapping.members / mapping.group;
     mapping.helpers = int(std::min({ceil_power_of_two(ceil_div(mapping.seats, 4)),

@@ -6,6 +6,8 @@
 
 namespace opsmith {
 
+constexpr Index kUsualThreads = 128, kLineBytes = 128;
+
 // What a tile should be like.
 struct TileGoal {
     Index bytes;
@@ -51,6 +53,8 @@ class Tiling {
 
     const Layout::Dim& dim(int place) const { return *dims[place]; }
 
+    bool steps_along_runs() const { return step == 0; }
+
     void cut(const TileGoal& goal);
 
     // Gives each row's `partials` to many threads of one block, in place of its elements. The tiles' order
@@ -60,7 +64,5 @@ class Tiling {
     // Gives the pieces to so many blocks, and lays out the shared memory.
     void share(Index shares, bool clustered);
 };
-
-int knob(const char* name, int usual);
 
 } // namespace opsmith

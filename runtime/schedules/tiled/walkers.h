@@ -78,6 +78,7 @@ template <class Format> struct TileWalker {
 
     template <int kCount> OPSMITH_DEVICE void write(const float* values) const {
         OPSMITH_EACH(k, kCount) element<typename Format::Bits>(k) = narrow_one<Format>(values[k]);
+        asm volatile(""); // lest this and a store to a tensor become one, through a generic address
     }
 };
 
