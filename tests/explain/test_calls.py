@@ -51,7 +51,7 @@ def test_a_pass_of_several_kernels_has_its_total():
 def test_a_refused_fused_kernel_is_explained():
     _, backward = told("layer_norm", (64, 2**22), layout="sliced")
     assert "one kernel cannot do the whole pass in this call" in backward
-    assert "persistent: a row does not fit in registers" in backward
+    assert re.search("not .*persistent.*: a row does not fit in registers", backward)
 
 
 def test_the_command_tells_of_each_shape_and_not_of_the_derivation(tmp_path):
