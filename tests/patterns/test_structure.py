@@ -43,9 +43,9 @@ REDUCED = {
     "weighted_pool": "",
 }
 SUM_OVER_ROWS = ("modulated_norm", "offset_norm", "scalar_norm", "silu_gated_norm")
-# Rows fit on chip if, with as many neighbours as fill 64 bytes of memory, they take at most 64 KB in each of
+# Rows fit on chip if, with as many neighbours as fill 128 bytes of memory, they take at most 40 KB in each of
 # the 8 blocks of a cluster.
-RUN_BYTES, CHIP_BYTES = 64, 8 * (64 << 10)
+RUN_BYTES, CHIP_BYTES = 128, 8 * (40 << 10)
 
 each_spec = pytest.mark.parametrize("name", REDUCED)
 each_type = pytest.mark.parametrize("dtype", ["bfloat16", "float32"])

@@ -54,7 +54,7 @@ PATHS = {
     "groups that interleave, too long to hold": Call("group_norm_silu", (1, 64, 40, 40), LAST, True),
     "groups of odd runs": Call("group_norm_silu", (3, 96, 7, 7)),
     "long rows at an odd width": Call("capped_softmax", (1, 120_001)),
-    "a block that sweeps several tiles": Call("channel_norm", (2, 600, 7, 7)),
+    "a block that sweeps several tiles": Call("channel_norm", (2, 320, 7, 7)),
     "short rows, repeated": Call("capped_softmax", (2, 5, 20_000), dim=1),
     "a first dimension reduced": Call("capped_softmax", (3001, 50), dim=0),
     "a label's logit": Call("smoothed_cross_entropy", (2, 21, 33, 33)),

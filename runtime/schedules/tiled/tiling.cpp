@@ -224,6 +224,14 @@ void Tiling::place_threads(Index steps) {
     const Index unit =
         repeat_dim == 0 && (shuffles_sums(step) || repeated >= 4 * kBankLanes) ? kBankLanes : 1;
 
+    // Each thread leaves a partial sum for each tile, and there is room for only so many.
+    Index most_stepping = INT32_MAX;
+    for (int i = facts.sums; i < facts.end && step > 0; ++i) {
+        if (!layout.arrays[i].data || mapping.varying >> i & 1) continue;
+        const Index tiles = mapping.tiles[mapping.step_dim].size;
+        most_stepping = std::max<Index>(layout.dims[step].size / tiles / kElementsPerPartialSum, 1);
+    }
+
     double least = 0;
     const Index most_repeats =
         std::min(repeated, ceil_div(2 * across * lanes, std::min<Index>(wanted, kTiledThreads)));
@@ -234,6 +242,7 @@ void Tiling::place_threads(Index steps) {
         // Lanes along the first dimension fill waves, so that they can reduce by shuffles.
         const Index low = step != 0 ? fewer : fewer >= wave ? fewer / wave * wave : floor_power_of_two(fewer);
         for (Index stepping : {low, step != 0 ? low + 1 : low + std::min(low, wave)}) {
+            stepping = std::min(stepping, most_stepping);
             while (stepping > 1 && stepping * others > kTiledThreads) stepping /= 2;
             const Index all = round_up(stepping * others, wave);
             const double batches =
