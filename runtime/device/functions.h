@@ -15,8 +15,9 @@
 namespace opsmith {
 
 #if defined(OPSMITH_AMD)
-// Inlined into a loop, its coefficients would fill the scalar registers and spill.
+// Inlined into a loop, their coefficients would fill the scalar registers and spill.
 __device__ inline __attribute__((noinline)) double erf_out_of_line(double x) { return ::erf(x); }
+__device__ inline __attribute__((noinline)) double pow_out_of_line(double x, double y) { return ::pow(x, y); }
 #endif
 
 #if !defined(OPSMITH_EMULATOR)
@@ -34,7 +35,6 @@ template <class Number> struct Precise {
     }
     static OPSMITH_DEVICE Real abs(Real x) { return OPSMITH_LIBM(fabs, x); }
     static OPSMITH_DEVICE Real sqrt(Real x) { return OPSMITH_LIBM(sqrt, x); }
-    static OPSMITH_DEVICE Real pow(Real x, Real y) { return OPSMITH_LIBM(pow, x, y); }
     static OPSMITH_DEVICE Real exp(Real x) { return OPSMITH_LIBM(exp, x); }
     static OPSMITH_DEVICE Real expm1(Real x) { return OPSMITH_LIBM(expm1, x); }
     static OPSMITH_DEVICE Real log(Real x) { return OPSMITH_LIBM(log, x); }
@@ -42,6 +42,13 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real tanh(Real x) { return OPSMITH_LIBM(tanh, x); }
     static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
+
+    static OPSMITH_DEVICE Real pow(Real x, Real y) {
+#if defined(OPSMITH_AMD)
+        if (sizeof(Real) == 8) return pow_out_of_line(x, y);
+#endif
+        return OPSMITH_LIBM(pow, x, y);
+    }
 
     static OPSMITH_DEVICE Real erf(Real x) {
 #if defined(OPSMITH_AMD)
