@@ -42,6 +42,7 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real tanh(Real x) { return OPSMITH_LIBM(tanh, x); }
     static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
+    static OPSMITH_DEVICE Real atan2(Real y, Real x) { return OPSMITH_LIBM(atan2, y, x); }
 
     static OPSMITH_DEVICE Real pow(Real x, Real y) {
 #if defined(OPSMITH_AMD)

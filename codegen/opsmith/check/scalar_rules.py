@@ -103,6 +103,22 @@ def _cos(argument: Bounded) -> Bounded:
     return _periodic(argument, np.cos, np.sin)
 
 
+def _atan2(y: Bounded, x: Bounded) -> Bounded:
+    y_error, x_error, radius = y.argument_error(), x.argument_error(), np.hypot(y.value, x.value)
+    angle = np.arctan2(y.value, x.value)
+    sideways = np.abs(np.cos(angle)) * y_error + np.abs(np.sin(angle)) * x_error
+    spread = np.where(sideways > 0, sideways / np.maximum(radius - np.hypot(y_error, x_error), 0), 0)
+    # On the cut the sign of a zero decides, which is not promised of a computed one.
+    crosses_cut = (x.value <= x.error) & (np.abs(y.value) <= y.error)
+    return rounded(angle, spread, y.precision.function_roundoffs, y, x).unchecked(crosses_cut)
+
+
+def _vjp_atan2(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+    y, x = operands
+    slope = (x, -y)[position] * _reciprocal(y * y + x * x)
+    return selected(_either(y, x), _chain(gradient, slope), gradient.like(0))
+
+
 def _magnitude(argument: Bounded) -> Bounded:
     return Bounded(np.abs(argument.value), argument.error, argument.precision)
 
@@ -159,6 +175,7 @@ RULES: dict[type, Rule] = {
     fn.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
     sympy.sin: _unary(_sin, lambda x, y: _cos(x)),
     sympy.cos: _unary(_cos, lambda x, y: -_sin(x)),
+    fn.Atan2: Rule(_atan2, _vjp_atan2),
     fn.Magnitude: Rule(_magnitude, _vjp_magnitude),
     fn.Maximum: _extreme(np.maximum, np.greater),
     fn.Minimum: _extreme(np.minimum, np.less),

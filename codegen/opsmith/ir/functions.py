@@ -59,6 +59,9 @@ class Sigmoid(_Node): ...
 class Softplus(_Node): ...
 
 
+class Atan2(_Node): ...
+
+
 class Magnitude(_Node): ...
 
 
@@ -93,6 +96,12 @@ def _tanh_half(x: Expr, sign: int) -> Expr:
 
 def _half_at_a_tie(loses: Expr, a: Expr, b: Expr) -> Expr:
     return Select(loses, 0, Select(Equal(a, b), S.Half, 1))
+
+
+def _atan2_slopes(y: Expr, x: Expr, _: Expr) -> list[Expr]:
+    """0 at the origin, where it has none."""
+    square = group(y) ** 2 + group(x) ** 2
+    return [Select(Equal(square, 0), 0, side / group(square)) for side in (group(x), -group(y))]
 
 
 _TABLE = (
@@ -141,6 +150,9 @@ _TABLE = (
     ),
     ScalarFunction(sin, ("sin",), "sin", math.sin, sin, slopes=lambda x, y: [cos(group(x))]),
     ScalarFunction(cos, ("cos",), "cos", math.cos, cos, slopes=lambda x, y: [-sin(group(x))]),
+    ScalarFunction(
+        Atan2, ("atan2",), "atan2", math.atan2, sympy.atan2, slopes=_atan2_slopes, arguments=("y", "x"),
+    ),
     ScalarFunction(
         Magnitude, ("Abs", "abs"), "abs", abs, sympy.Abs,
         slopes=lambda x, y: [Select(Less(0, x), 1, Select(Less(x, 0), -1, 0))],

@@ -171,6 +171,11 @@ class Arithmetic:
     def cos(self, x: Real) -> Real:
         return self._wave(x)[0]
 
+    def atan2(self, y: Real, x: Real) -> Real:
+        if y[1] and x[1]:
+            self.reach = max(self.reach, abs(magnitude(y) - magnitude(x)))
+        return self.rounded(mp.mpf_atan2(y, x, self.bits, NEAREST))
+
     def truncate(self, x: Real) -> Real:
         self._note_argument(x)
         return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
