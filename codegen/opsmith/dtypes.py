@@ -49,6 +49,7 @@ ELEMENT_TYPES = {
         ElementType("float64", "float", 8, code=6, dlpack=2, storage="Float64"),
         ElementType("bool", "bool", 1, code=64, dlpack=6, storage="unsigned char"),
         ElementType("int8", "signed", 1, code=3, dlpack=0, storage="signed char"),
+        ElementType("uint8", "unsigned", 1, code=65, dlpack=1, storage="unsigned char"),
         ElementType("int32", "signed", 4, code=2, dlpack=0, storage="int"),
         ElementType("int64", "signed", 8, code=9, dlpack=0, storage="long long"),
     )

@@ -10,6 +10,7 @@
 #define OPSMITH_INTEGER_TYPES(X) \
     X(boolean, "bool", 1, unsigned char) \
     X(int8, "int8", 1, signed char) \
+    X(uint8, "uint8", 1, unsigned char) \
     X(int32, "int32", 4, int) \
     X(int64, "int64", 8, long long)
 
@@ -27,6 +28,7 @@ enum class DType : int {
     float64 = 6,
     boolean = 64,
     int8 = 3,
+    uint8 = 65,
     int32 = 2,
     int64 = 9,
 };

@@ -12,7 +12,7 @@ from support.toolchains import require_program
 
 SUCCESS, INVALID_VALUE, BAD_PARM, NOT_IMPLEMENTED, UNKNOWN_ERROR = 0, 2, 3, 6, 7
 TYPE_NUMBERS = {
-    **{torch.float16: 0, torch.float32: 1, torch.int32: 2, torch.int8: 3, torch.bool: 3},
+    **{torch.float16: 0, torch.float32: 1, torch.int32: 2, torch.int8: 3, torch.uint8: 3, torch.bool: 3},
     **{torch.bfloat16: 5, torch.float64: 6, torch.int64: 9},
 }
 _SCALARS = {
