@@ -25,6 +25,14 @@ struct Maximum {
     static OPSMITH_DEVICE Index combine(Index a, Index b) { return Integers::max(a, b); }
 };
 
+struct Product {
+    static constexpr bool kRoundsOff = false;
+    template <class Number> static OPSMITH_DEVICE Number identity(Number) { return 1; }
+    template <class Real> static OPSMITH_DEVICE Real combine(Real a, Real b) { return a * b; }
+    // Unsigned, so that a partial product may wrap round before it meets a 0.
+    static OPSMITH_DEVICE Index combine(Index a, Index b) { return Index(1ull * a * b); }
+};
+
 // The same monoid over integers that travel in the bits of a Real (integers.h).
 template <class Monoid> struct OfIntegers {
     static constexpr bool kRoundsOff = false;

@@ -45,6 +45,8 @@ FORM_SAMPLES = {
     "Sum(x, pair, side)": lambda x: x.sum((1, 2), True),
     "MaxOver(x, pair)": lambda x: x.amax(1, True),
     "MaxOver(x, pair, side)": lambda x: x.amax((1, 2), True),
+    "ProdOver(x, pair)": lambda x: x.prod(1, True),
+    "ProdOver(x, pair, side)": lambda x: x.prod(1, True).prod(2, True),
     "At(x, pair, k)": lambda x: torch.where((K >= 0) & (K < 5), x.take_along_dim(K.clamp(0, 4), 1), 0),
     "At(x, side, 1)": lambda x: x[..., 1:],
     "Partner(x, side)": lambda x: x.flip(2),

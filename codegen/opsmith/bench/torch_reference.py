@@ -59,6 +59,12 @@ def _extreme(of_tensors: Any, bound: str, a: Any, b: Any) -> Any:
     return of_tensors(a, b) if isinstance(b, torch.Tensor) else a.clamp(**{bound: b})
 
 
+def _product(value: torch.Tensor, dims: list[int], keepdim: bool) -> torch.Tensor:
+    for dim in reversed(dims):
+        value = value.prod(dim, keepdim)
+    return value
+
+
 ELEMENTWISE: dict[type, Callable[..., Any]] = {
     sympy.Pow: lambda base, exponent: _number(base) ** _number(exponent),
     # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
@@ -80,7 +86,11 @@ ELEMENTWISE |= {
     for node, function in fn.FUNCTIONS.items()
     if node not in ELEMENTWISE
 }
-REDUCTIONS: dict[type, Callable[..., torch.Tensor]] = {forms.SumOver: torch.sum, forms.MaxOver: torch.amax}
+REDUCTIONS: dict[type, Callable[..., torch.Tensor]] = {
+    forms.SumOver: torch.sum,
+    forms.MaxOver: torch.amax,
+    forms.ProdOver: _product,
+}
 # PyTorch cannot repeat our random draws.
 NO_EQUIVALENT = (nodes.Uniform, nodes.Draw)
 

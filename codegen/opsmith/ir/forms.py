@@ -42,6 +42,7 @@ class Monoid:
 
 SUM = Monoid("Sum", lambda a, b: group(a) + group(b))
 MAXIMUM = Monoid("Maximum", Maximum)
+PRODUCT = Monoid("Product", lambda a, b: group(a) * group(b))
 
 
 class Reduce(Form):
@@ -76,6 +77,17 @@ class MaxOver(Reduce):
         # Never the stored maximum: that may have been rounded, and would then match no element.
         is_top = Equal(self.body, self)
         return UPSTREAM * Select(is_top, 1 / SumOver.of(Select(is_top, 1, 0), frozenset(self.axes)), 0)
+
+
+class ProdOver(Reduce):
+    spelling, stem, typeset, monoid = "ProdOver", "prod", "prod", PRODUCT
+
+    def adjoint(self) -> Expr:
+        """The product of the other elements, which an element of 0 cannot find by dividing."""
+        is_zero, axes = Equal(self.body, 0), frozenset(self.axes)
+        is_only_zero = Equal(SumOver.of(Select(is_zero, 1, 0), axes), 1)
+        of_nonzeros = self.of(Select(is_zero, 1, self.body), axes)
+        return UPSTREAM * Select(is_zero, Select(is_only_zero, of_nonzeros, 0), self / group(self.body))
 
 
 class Read(Form):
@@ -127,7 +139,7 @@ class Partner(Read):
         return Partner(UPSTREAM, self.args[1])
 
 
-FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, At, Partner)
+FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, ProdOver, At, Partner)
 
 
 def reduces(expr: Expr) -> bool:

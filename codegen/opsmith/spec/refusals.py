@@ -43,7 +43,7 @@ _REASONS = {
     ),
     "conv conv1d conv2d convolve pool fft": "a spec cannot read a window of neighbouring elements",
     "argmax argmin": "a spec cannot return the position of an extreme",
-    "prod product": "the only reductions are `Sum`, `Mean` and `MaxOver`",
+    "prod product": "write `ProdOver(value, axis)`",
     "matmul dot einsum": "there is no matrix product; write `Sum(a * b, axis)`",
     "reshape transpose permute view": "a tensor's shape is the list of axes that it is declared with",
     "floor ceil ceiling round mod trunc": "the language has no rounding to integers",

@@ -202,7 +202,9 @@ class Evaluation:
             return Array(body.shape, swapped.spread(body.shape)) if axes[0] in body.shape else body
         # Each element has a weight: how many it stands for, or 0 if it was not the maximum before.
         weights = Array(axes, [math.number(weight) for weight in self.point.weights(expr.axes)])
-        combine = {forms.SumOver: self._sum, forms.MaxOver: self._largest}[expr.func]
+        combine = {forms.SumOver: self._sum, forms.MaxOver: self._largest, forms.ProdOver: self._product}[
+            expr.func
+        ]
         if isinstance(expr, forms.MaxOver) and self._decider is not self:
             weights = elementwise(lambda m, w: w if m == ZERO else ZERO, self._decider.margin(expr), weights)
             combine = self._mean
@@ -211,6 +213,10 @@ class Evaluation:
     def _sum(self, row: list[Real], weights: list[Real]) -> Real:
         math, pairs = self.arithmetic, zip(row, weights, strict=True)
         return math.add(ZERO, *(x if w == ONE else math.multiply(x, w) for x, w in pairs if w != ZERO))
+
+    def _product(self, row: list[Real], weights: list[Real]) -> Real:
+        math, pairs = self.arithmetic, zip(row, weights, strict=True)
+        return math.multiply(ONE, *(x if w == ONE else math.power(x, w) for x, w in pairs))
 
     def _mean(self, row: list[Real], weights: list[Real]) -> Real:
         return self.arithmetic.divide(self._sum(row, weights), self.arithmetic.add(*weights))

@@ -11,7 +11,7 @@ import sympy
 from sympy import Expr
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.forms import MaxOver, SumOver
+from opsmith.ir.forms import MaxOver, ProdOver, SumOver
 from opsmith.ir.signs import ANY, Signs
 from opsmith.verify.budget import OutOfSteps, spend
 
@@ -35,6 +35,7 @@ class Kind(Enum):
     OPAQUE = "opaque"  # A function with no rule.
     SUM = SumOver
     MAX = MaxOver
+    PRODUCT = ProdOver
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Sums and maxima along axes.
+"""Sums, maxima and products along axes.
 
 A sum is linear: it becomes one atom for each monomial of its body, less all that does not vary along it.
 Inside it, a branch that depends on the index becomes an indicator.
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
+from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
 from opsmith.verify.symbolic.compare import has_sign
@@ -35,6 +35,38 @@ def max_over(case: Case, axes: Axes, body: Body) -> Poly:
     return whole - varying + Poly.atom(largest).scaled(scale)
 
 
+def product_over(case: Case, axes: Axes, body: Body) -> Poly:
+    """One atom for each factor of the body. A divisor or a root may have a value only in the whole."""
+    whole = _in_every_case(case, axes, body) or NOTHING
+    if not axes:
+        return whole
+    if not whole or _count_of_zeros(case, axes, whole) == POSITIVE:
+        return NOTHING
+    for test in whole.atoms:
+        is_equality = test.kind is Kind.INDICATOR and test.accepted in (ZERO, NONZERO)
+        if is_equality and _count_of_zeros(case, axes, test.argument) == ZERO:
+            parts = whole.by_power(test)
+            whole = parts.get(0, NOTHING) + parts.get(1, NOTHING).scaled(test.accepted == NONZERO)
+    factors = case.atoms.factors(whole)
+    is_plain = all(count > 0 and count.denominator == 1 for _, count in factors.powers)
+    powers = [(Poly.number(factors.number), 1), *factors.powers] if is_plain else [(whole, 1)]
+    earlier = [atom.argument for atom in case.atoms.of_kind(Kind.PRODUCT) if atom.bound == axes]
+    return Poly.product(
+        Poly.atom(case.atoms.make(Kind.PRODUCT, canonical(case, part, earlier), axes), count)
+        for part, count in powers
+        if part != ONE
+    )
+
+
+def _count_of_zeros(case: Case, axes: Axes, value: Poly) -> Signs:
+    """Its signs. They are known only where a formula branches on that count."""
+
+    def is_zero(inner: Case) -> Poly:
+        return ONE if has_sign(inner, inner.rewrite(value), ZERO) else NOTHING
+
+    return case.signs(case.rewrite(sum_over(case, axes, is_zero)))
+
+
 def _larger(case: Case, a: Poly, b: Poly) -> Poly:
     return b if has_sign(case, b - a, POSITIVE) else a
 
@@ -47,11 +79,17 @@ class Reduction(NamedTuple):
 REDUCTIONS: dict[object, Reduction] = {
     Kind.SUM.value: Reduction(sum_over, lambda _, a, b: a + b),
     Kind.MAX.value: Reduction(max_over, _larger),
+    Kind.PRODUCT.value: Reduction(product_over, lambda _, a, b: a * b),
 }
 
 
 def selected_term(case: Case, atom: Atom) -> Poly | None:
-    """The one term of a sum with a one-hot factor, where the case puts the present index on that term."""
+    """The one term of a sum with a one-hot factor, where the case puts the present index on that term.
+
+    Likewise 0 for a product whose present factor is 0.
+    """
+    if atom.kind is Kind.PRODUCT and not atom.argument.contains(Kind.INDICATOR):
+        return None if case.rewrite(atom.argument) else NOTHING
     if atom.kind is not Kind.SUM:
         return None
     (monomial,) = atom.argument.terms
