@@ -50,3 +50,11 @@ def test_opsmith_test_tells_it_from_its_mirror_image(op, distribution):
     mirrored = parse_spec(spec_text("y = atan2(x, -z)"))
     assert not Checker(op, SPEC).check_case(SPEC.variants[0], case).failures
     assert Checker(op, mirrored).check_case(mirrored.variants[0], case).failures
+
+
+def test_a_guard_at_its_zero_keeps_the_slope_of_both_sides():
+    op = opsmith.load(
+        parse_spec(spec_text("y = Piecewise((z, x == 0), (z * atan2(x, 1) / x + 3 * x, True))"))
+    )
+    x = np.zeros((1, 1), np.float32)
+    assert op.backward(x + 1, x=x, z=x + 2).dx == 3

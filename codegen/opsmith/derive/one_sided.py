@@ -128,9 +128,21 @@ def _derivatives(expr: Expr) -> Iterator[Expr]:
     """The value at 0, and then each derivative there."""
     while True:
         yield plain(_replaced(expr, {STEP: S.Zero}))
+        expr = _settled(expr)
         if any(isinstance(part, Select) and part.has(STEP) for part in nodes_of(expr)):
             raise _NoLimitError
         expr = expr.diff(STEP)
+
+
+def _settled(expr: Expr) -> Expr:
+    """Without the choices whose test is clear of its boundary at 0, and so comes out alike nearby."""
+    if isinstance(expr, node.AxisNode) or not expr.has(Select):
+        return expr
+    if isinstance(expr, Select) and type(test := expr.args[0]) in HOLDS_AT:
+        margin = plain(_replaced(margin_of(test), {STEP: S.Zero}))
+        if margin.is_Number and margin != 0 and (truth := _replaced(test, {STEP: S.Zero})).is_Number:
+            return _settled(plain(expr.args[2 if truth == 0 else 1]))
+    return expr.func(*map(_settled, expr.args))
 
 
 def _replaced(expr: Expr, values: dict[Expr, Expr]) -> Expr:

@@ -38,4 +38,6 @@ def folded(expr: Expr) -> Expr:
             return deciding if deciding in open_ else next(iter(open_), 1 - deciding)
     if isinstance(expr, Maximum | Minimum) and expr.args[0] == expr.args[1]:
         return expr.args[0]
-    return FUNCTIONS[expr.func].in_sympy(S.Zero) if expr.func in FUNCTIONS and expr.args == (0,) else expr
+    if expr.func in FUNCTIONS and expr.args[0] == 0 and all(a.is_Number and a > 0 for a in expr.args[1:]):
+        return FUNCTIONS[expr.func].in_sympy(*expr.args)
+    return expr
