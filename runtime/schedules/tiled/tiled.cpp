@@ -125,8 +125,8 @@ class TiledCall : Tiling {
         share(facts.stages ? 1 : pieces, false);
         if (facts.stages == 0) return;
         const Index waves = job.how.choice->grid_waves > 0 ? job.how.choice->grid_waves : 6;
-        const Index wanted =
-            std::clamp<Index>(ceil_div(waves * at_once(), mapping.row_blocks.size), 1, pieces);
+        const Index wanted = std::clamp<Index>(
+            (waves * at_once() + mapping.row_blocks.size / 2) / mapping.row_blocks.size, 1, pieces);
         const Index in_cluster = is_staged ? std::min(kPortableCluster, device.max_cluster) : 1;
         Index apart = std::clamp<Index>(most_shares(layout.rows, layout.columns, device), 1, wanted);
         if (partial_bytes(facts, job.dtype, layout.rows, apart) > Index(scratch.bytes)) apart = 1;
