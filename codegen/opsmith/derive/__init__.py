@@ -97,7 +97,7 @@ def derive(variant: Variant, formula: Documented | None = None) -> Derivation:
 def _derive(variant: Variant, given: tuple[Statement, ...], _wording: object) -> Derivation:
     # The stored value counts for what the backward reads, and for what is cut to an integer.
     opaque = {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}
-    lines = in_stable_forms(variant.forward + given, opaque)
+    lines = in_stable_forms(variant.forward + given, opaque) if variant.rewrite else variant.forward + given
     forward, given = lines[: len(variant.forward)], lines[len(variant.forward) :]
     graph = Graph(variant, forward)
     graph.scope |= {line.name: line.axes for line in given}

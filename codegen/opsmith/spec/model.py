@@ -185,6 +185,7 @@ class Variant:
     documented: tuple[Documented, ...]
     location: Location = field(compare=False)
     reads_location: Location = field(compare=False)
+    rewrite: bool = True  # Whether it may be computed in stabler forms than it is written in.
 
     @property
     def label(self) -> str:

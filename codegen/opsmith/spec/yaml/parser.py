@@ -81,7 +81,7 @@ def _read_mode(name: str, node: Node, includer: Includer) -> tuple[Mode, dict[st
         value: includer.stack(Layer(item.fields(optional=MODE_VALUE_KEYS))) for value, item in values.items()
     }
     for layer in (layer for stack in stacks.values() for layer in stack):
-        for key in ("params", "modes", "blend"):
+        for key in ("params", "modes", "blend", "rewrite"):
             if key in layer.fields:
                 raise layer.fields[key].key_error(f"a file that a mode's value includes cannot have `{key}`")
     return Mode(name, tuple(values), default, node.key_location), stacks

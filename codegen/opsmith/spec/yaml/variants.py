@@ -32,7 +32,8 @@ def build_variant(
     variant = Variant(
         op.text(), choices, axes, params, inputs, outputs, saved, (), (), (), (), where, reads_where
     )
-    variant = replace(variant, wrt=_wrt(variant, backward.get("wrt")))
+    settings = [layer.fields["rewrite"].boolean() for layer in layers if "rewrite" in layer.fields]
+    variant = replace(variant, wrt=_wrt(variant, backward.get("wrt")), rewrite=[True, *settings][-1])
     _check_room(variant)
     _check_names(variant, layers)
     check_runs(axes, inputs)
