@@ -44,6 +44,28 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
     static OPSMITH_DEVICE Real atan2(Real y, Real x) { return OPSMITH_LIBM(atan2, y, x); }
 
+    static OPSMITH_DEVICE Real sinh(Real x) { return OPSMITH_LIBM(sinh, x); }
+    static OPSMITH_DEVICE Real cosh(Real x) { return OPSMITH_LIBM(cosh, x); }
+    static OPSMITH_DEVICE Real asinh(Real x) { return OPSMITH_LIBM(asinh, x); }
+    static OPSMITH_DEVICE Real acosh(Real x) { return OPSMITH_LIBM(acosh, x); }
+    static OPSMITH_DEVICE Real atanh(Real x) { return OPSMITH_LIBM(atanh, x); }
+    static OPSMITH_DEVICE Real erfc(Real x) { return OPSMITH_LIBM(erfc, x); }
+    static OPSMITH_DEVICE Real hypot(Real a, Real b) { return OPSMITH_LIBM(hypot, a, b); }
+
+    static OPSMITH_DEVICE Real erfcx(Real x) {
+        if (x < 4) {
+            const Real square = x * x, grown = exp(square) * erfc(x);
+            return grown == infinity() ? grown : grown * (1 + OPSMITH_LIBM(fma, x, x, -square));
+        }
+        Real fraction = x;
+        for (int k = 30; k > 0; --k) fraction = x + Real(k) / 2 / fraction;
+        return Real(0.5641895835477563) / fraction;
+    }
+
+    static OPSMITH_DEVICE Real logaddexp(Real a, Real b) {
+        return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+    }
+
     static OPSMITH_DEVICE Real pow(Real x, Real y) {
 #if defined(OPSMITH_AMD)
         if (sizeof(Real) == 8) return pow_out_of_line(x, y);

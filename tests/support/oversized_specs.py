@@ -38,7 +38,7 @@ OVERSIZED = {
     "signs": (spec_with("y = " + "-" * 1_500 + "x"), "nests deeper"),
     "powers": (spec_with("y = x" + "**x" * 900), "nests deeper"),
     "branches": (spec_with("y = Piecewise(" + "(x, w > 0)," * 150 + "(0, True))"), "nests deeper"),
-    "growth": (spec_with("y = " + "cosh(" * 60 + "x" + ")" * 60), "grows past"),
+    "growth": (spec_with("y = " + "sign(" * 60 + "x" + ")" * 60), "grows past"),
     "tower": (spec_with("y = x * 9**9**9"), "exponent"),
     "named tower": (spec_with("c = 9**9\ny = x * c**c"), "larger than the limit"),
     "nested powers": (spec_with("y = ((x**1000)**1000)**1000"), "exponent"),

@@ -48,6 +48,13 @@ def _on_tensors(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Te
     return lambda *values: function(*[_tensor(_number(value)) for value in values])
 
 
+def _of_floats(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """For a function that takes no integers."""
+    return _on_tensors(
+        lambda *values: function(*[v if v.is_floating_point() else v.double() for v in values])
+    )
+
+
 def _select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     if not isinstance(condition, torch.Tensor):
         return chosen if condition else otherwise
@@ -69,6 +76,9 @@ ELEMENTWISE: dict[type, Callable[..., Any]] = {
     sympy.Pow: lambda base, exponent: _number(base) ** _number(exponent),
     # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
     fn.Softplus: _on_tensors(partial(torch.nn.functional.softplus, threshold=40)),
+    fn.Erfcx: _on_tensors(torch.special.erfcx),
+    fn.LogAddExp: _of_floats(torch.logaddexp),
+    fn.Hypot: _of_floats(torch.hypot),
     nodes.Group: lambda value: value,
     nodes.Less: operator.lt,
     nodes.LessEqual: operator.le,

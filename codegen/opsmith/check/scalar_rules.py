@@ -87,6 +87,57 @@ def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
     return scale * (-(argument * argument)).through(np.exp)
 
 
+def _erfc(values: Array) -> Array:
+    return np.asarray(np.vectorize(math.erfc, [values.dtype])(values.astype(np.float64)))
+
+
+def _erfcx(values: Array) -> Array:
+    near, far = np.minimum(values, 4).astype(np.longdouble), np.maximum(values, 4)
+    fraction = far
+    for k in range(60, 0, -1):
+        fraction = far + k / 2 / fraction
+    found = np.where(values < 4, np.exp(near * near) * _erfc(near), 1 / fraction / math.sqrt(math.pi))
+    return np.asarray(found, values.dtype)
+
+
+def _erfcx_slope(x: Bounded, y: Bounded) -> Bounded:
+    return x.like(2) * x * y - Bounded.constant(2 / math.sqrt(math.pi), x.precision)
+
+
+def _increasing(function: Callable[[Array, Array], Array], a: Bounded, b: Bounded) -> Bounded:
+    """A function that increases with both of its arguments."""
+    value, a_error, b_error = function(a.value, b.value), a.argument_error(), b.argument_error()
+    above, below = (function(a.value + way * a_error, b.value + way * b_error) for way in (1, -1))
+    spread = np.maximum(np.abs(above - value), np.abs(below - value))
+    return rounded(value, spread, a.precision.function_roundoffs, a, b)
+
+
+def _logaddexp(a: Bounded, b: Bounded) -> Bounded:
+    """It is a sum, of the larger and of up to log(2), and so may cancel."""
+    result = _increasing(np.logaddexp, a, b)
+    rest = np.nan_to_num(np.log1p(np.exp(-np.abs(a.value - b.value))))
+    return result.widened(a.precision.function_roundoffs * a.precision.roundoff * rest)
+
+
+def _vjp_logaddexp(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+    own, other = operands[position], operands[1 - position]
+    is_infinite_tie = own.like(np.isinf(own.value) & (own.value == other.value))
+    return _chain(gradient, _sigmoid(selected(is_infinite_tie, own.like(0), own - other)))
+
+
+def _hypot(a: Bounded, b: Bounded) -> Bounded:
+    return _increasing(np.hypot, _magnitude(a), _magnitude(b))
+
+
+def _vjp_hypot(gradient: Bounded, position: int, operands: Operands, result: Bounded) -> Bounded:
+    slope = operands[position] * _reciprocal(result)
+    return selected(_either(*operands), _chain(gradient, slope), gradient.like(0))
+
+
+def _root_reciprocal(*factors: Bounded) -> Bounded:
+    return _product(*(_power(factor, factor.like(-0.5)) for factor in factors))
+
+
 def _periodic(
     argument: Bounded, function: Callable[[Array], Array], slope: Callable[[Array], Array]
 ) -> Bounded:
@@ -171,6 +222,19 @@ RULES: dict[type, Rule] = {
     fn.Log1p: _unary(lambda x: x.through(np.log1p), lambda x, y: _reciprocal(x.like(1) + x)),
     fn.tanh: _unary(lambda x: x.through(np.tanh), lambda x, y: y.like(1) - y * y),
     sympy.erf: _unary(lambda x: x.through(_erf), _erf_slope),
+    fn.Erfc: _unary(lambda x: x.through(_erfc), lambda x, y: -_erf_slope(x, y)),
+    fn.Erfcx: _unary(lambda x: x.through(_erfcx), _erfcx_slope),
+    fn.LogAddExp: Rule(_logaddexp, _vjp_logaddexp),
+    fn.Sinh: _unary(lambda x: x.through(np.sinh), lambda x, y: x.through(np.cosh)),
+    fn.Cosh: _unary(lambda x: x.through(np.cosh), lambda x, y: x.through(np.sinh)),
+    fn.Asinh: _unary(lambda x: x.through(np.arcsinh), lambda x, y: _reciprocal(_hypot(x, x.like(1)))),
+    fn.Acosh: _unary(
+        lambda x: x.through(np.arccosh), lambda x, y: _root_reciprocal(x - x.like(1), x + x.like(1))
+    ),
+    fn.Atanh: _unary(
+        lambda x: x.through(np.arctanh), lambda x, y: _reciprocal((x.like(1) - x) * (x.like(1) + x))
+    ),
+    fn.Hypot: Rule(_hypot, _vjp_hypot),
     fn.Sigmoid: _unary(_sigmoid, lambda x, y: y * _sigmoid(-x)),
     fn.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
     sympy.sin: _unary(_sin, lambda x, y: _cos(x)),

@@ -39,5 +39,6 @@ def folded(expr: Expr) -> Expr:
     if isinstance(expr, Maximum | Minimum) and expr.args[0] == expr.args[1]:
         return expr.args[0]
     if expr.func in FUNCTIONS and expr.args[0] == 0 and all(a.is_Number and a > 0 for a in expr.args[1:]):
-        return FUNCTIONS[expr.func].in_sympy(*expr.args)
+        value = FUNCTIONS[expr.func].in_sympy(*expr.args)
+        return value if value.is_extended_real else expr
     return expr

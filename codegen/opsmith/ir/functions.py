@@ -12,7 +12,7 @@ from sympy import Expr, Function, Mul, S, cos, erf, exp, log, sin
 from sympy.codegen.cfunctions import expm1, log1p
 
 from opsmith.ir.algebra import product, ungroup
-from opsmith.ir.expr import Equal, Less, Select, group
+from opsmith.ir.expr import Both, Either, Equal, Less, Select, group
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class ScalarFunction:
     arguments: tuple[str, ...] = ("x",)
     typeset: str = ""  # Its name in LaTeX and MathML, if that is not its spelling.
     # The rest may be left out, at the cost of less being known about it.
-    domain: Callable[..., Expr] | None = None  # It has a value only where this is positive.
+    domain: Callable[..., Expr] | None = None  # It has a value only where this is positive,
+    has_value_at_edge: bool = False  # or also where it is 0.
     is_positive: bool = False
+    is_nonnegative: bool = False
     is_increasing: bool = False
     # Of one that is linear on either side of a kink: its values where its first argument is above and below
     # the other, or 0. Such a function is exact on integers, and `Integers` has it too.
@@ -57,6 +59,33 @@ class Sigmoid(_Node): ...
 
 
 class Softplus(_Node): ...
+
+
+class LogAddExp(_Node): ...
+
+
+class Sinh(_Node): ...
+
+
+class Cosh(_Node): ...
+
+
+class Asinh(_Node): ...
+
+
+class Acosh(_Node): ...
+
+
+class Atanh(_Node): ...
+
+
+class Erfc(_Node): ...
+
+
+class Erfcx(_Node): ...
+
+
+class Hypot(_Node): ...
 
 
 class Atan2(_Node): ...
@@ -104,6 +133,28 @@ def _atan2_slopes(y: Expr, x: Expr, _: Expr) -> list[Expr]:
     return [Select(Equal(square, 0), 0, side / group(square)) for side in (group(x), -group(y))]
 
 
+def _logaddexp_slopes(a: Expr, b: Expr, _: Expr) -> list[Expr]:
+    """Equal infinities tie, though their difference is NaN."""
+    lead = group(a) - group(b)
+    if not any(side.is_Rational for side in (a, b)):
+        is_infinite = Either(Equal(a, S.Infinity), Equal(a, S.NegativeInfinity))
+        lead = Select(Both(is_infinite, Equal(a, b)), 0, lead)
+    return [Sigmoid(lead), Sigmoid(-group(lead))]
+
+
+def _bell(x: Expr) -> Expr:
+    return 2 * exp(-(group(x) ** 2)) / sympy.sqrt(S.Pi)
+
+
+def _one_minus_square(x: Expr, exponent: Expr = S.One) -> Expr:
+    """As two factors, which keep their digits near 1 and -1."""
+    return group(1 - group(x)) ** exponent * group(1 + group(x)) ** exponent
+
+
+def _erfcx_in_floats(x: float) -> float:
+    return math.exp(x * x) * math.erfc(x) if x < 25 else 1 / (x * math.sqrt(math.pi))
+
+
 _TABLE = (
     ScalarFunction(
         exp, ("exp",), "exp", math.exp, exp,
@@ -145,8 +196,50 @@ _TABLE = (
     ),
     ScalarFunction(
         erf, ("erf",), "erf", math.erf, erf,
-        slopes=lambda x, y: [2 * exp(-(group(x) ** 2)) / sympy.sqrt(S.Pi)],
+        slopes=lambda x, y: [_bell(x)],
         is_increasing=True,
+    ),
+    ScalarFunction(
+        Erfc, ("erfc",), "erfc", math.erfc, sympy.erfc, slopes=lambda x, y: [-_bell(x)], is_positive=True,
+    ),
+    ScalarFunction(
+        Erfcx, ("erfcx",), "erfcx", _erfcx_in_floats, lambda x: exp(x**2) * sympy.erfc(x),
+        slopes=lambda x, y: [2 * group(group(x) * y - 1 / sympy.sqrt(S.Pi))],
+        is_positive=True,
+    ),
+    ScalarFunction(
+        LogAddExp, ("logaddexp",), "logaddexp",
+        lambda a, b: max(a, b) + math.log1p(math.exp(-abs(a - b)) if a != b else 1),
+        lambda a, b: log(exp(a) + exp(b)),
+        slopes=_logaddexp_slopes, arguments=("a", "b"),
+    ),
+    ScalarFunction(
+        Sinh, ("sinh",), "sinh", math.sinh, sympy.sinh,
+        slopes=lambda x, y: [Cosh(x)],
+        is_increasing=True,
+    ),
+    ScalarFunction(
+        Cosh, ("cosh",), "cosh", math.cosh, sympy.cosh, slopes=lambda x, y: [Sinh(x)], is_positive=True,
+    ),
+    ScalarFunction(
+        Asinh, ("asinh",), "asinh", math.asinh, sympy.asinh,
+        slopes=lambda x, y: [1 / Hypot(x, 1)],
+        is_increasing=True,
+    ),
+    ScalarFunction(
+        Acosh, ("acosh",), "acosh", math.acosh, sympy.acosh,
+        slopes=lambda x, y: [group(group(x) - 1) ** -S.Half * group(group(x) + 1) ** -S.Half],
+        domain=lambda x: group(x) - 1, has_value_at_edge=True, is_nonnegative=True, is_increasing=True,
+    ),
+    ScalarFunction(
+        Atanh, ("atanh",), "atanh", math.atanh, sympy.atanh,
+        slopes=lambda x, y: [1 / _one_minus_square(x)],
+        domain=_one_minus_square, is_increasing=True,
+    ),
+    ScalarFunction(
+        Hypot, ("hypot",), "hypot", math.hypot, lambda a, b: sympy.sqrt(a**2 + b**2),
+        slopes=lambda a, b, y: [Select(Equal(y, 0), 0, group(side) / y) for side in (a, b)],
+        arguments=("a", "b"), is_nonnegative=True,
     ),
     ScalarFunction(sin, ("sin",), "sin", math.sin, sin, slopes=lambda x, y: [cos(group(x))]),
     ScalarFunction(cos, ("cos",), "cos", math.cos, cos, slopes=lambda x, y: [-sin(group(x))]),

@@ -80,4 +80,4 @@ def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
         return frozenset(int(function.in_floats(*signs)) for signs in product(*operands))
     if function.is_increasing and function.in_sympy(S.Zero) == 0:
         return next(operands)
-    return POSITIVE if function.is_positive else ANY
+    return POSITIVE if function.is_positive else NONNEGATIVE if function.is_nonnegative else ANY

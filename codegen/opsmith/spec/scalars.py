@@ -8,7 +8,7 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, group
-from opsmith.ir.functions import FUNCTIONS, Expm1, Maximum, Minimum
+from opsmith.ir.functions import FUNCTIONS, Cosh, Maximum, Minimum
 from opsmith.spec import limits
 from opsmith.spec.refusals import TOO_MANY_BITS
 
@@ -128,9 +128,7 @@ SCALARS = {
     "Max": _variadic(Maximum),
     "sqrt": Builtin(lambda x: power(x, S.Half)),
     "rsqrt": Builtin(lambda x: power(x, -S.Half)),
-    "sinh": Builtin(lambda x: divide(Expm1(x) - Expm1(negate(x)), S(2))),
-    "cosh": Builtin(lambda x: divide(add(exp(x), exp(negate(x))), S(2))),
-    "sech": Builtin(lambda x: divide(S(2), add(exp(x), exp(negate(x))))),
+    "sech": Builtin(lambda x: 1 / Cosh(x)),
     "sign": Builtin(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
     "Pow": _binary(power),
     "Rational": Builtin(lambda p, q=S.One: divide(p, q), most=2),

@@ -210,8 +210,10 @@ def domain_of(node: Expr) -> tuple[Expr, signs.Signs] | None:
         return node.base, needed - signs.ZERO if node.exp < 0 else needed
     if node.is_Pow:
         return node.base, signs.ANY
-    domain = FUNCTIONS[node.func].domain if node.func in FUNCTIONS else None
-    return (domain(*node.args), signs.POSITIVE) if domain else None
+    function = FUNCTIONS.get(node.func)
+    if function is None or function.domain is None:
+        return None
+    return function.domain(*node.args), signs.NONNEGATIVE if function.has_value_at_edge else signs.POSITIVE
 
 
 def _prefixed(prefix: str, statements: Sequence[Statement]) -> dict[str, Expr]:

@@ -165,6 +165,71 @@ class Arithmetic:
         self._note_saturation(mp.mpf_mul(x, x, self.bits))
         return mp.mpf_erf(x, self.bits, NEAREST)
 
+    def erfc(self, x: Real) -> Real:
+        if not x[1]:
+            return self.subtract(ONE, self.erf(x))
+        self._note_argument(x)
+        if sign(x) == -1:
+            self._note_saturation(mp.mpf_mul(x, x, self.bits))
+        return self.rounded(mp.mpf_erfc(x, self.bits, NEAREST))
+
+    def erfcx(self, x: Real) -> Real:
+        if x == INFINITY:
+            return ZERO
+        if sign(x) == 1 and magnitude(x) > self.bits:
+            return self.divide(ONE, mp.mpf_mul(x, mp.mpf_sqrt(self.pi(), self.bits)))
+        wide = self._wider(ONE)
+        wide.argument_bits = 2 * self.bits + 2 if sign(x) == 1 else self.argument_bits
+        return self._from(wide, wide.multiply(wide.exp(mp.mpf_mul(x, x)), wide.erfc(x)))
+
+    def logaddexp(self, a: Real, b: Real) -> Real:
+        if NAN in (a, b):
+            return NAN
+        low, high = (a, b) if mp.mpf_lt(a, b) else (b, a)
+        if not (is_finite(low) and is_finite(high)):
+            return high
+        wide = self._wider(ONE)
+        return self._from(wide, wide.add(high, wide.softplus(wide.subtract(low, high))))
+
+    def sinh(self, x: Real) -> Real:
+        self._note_saturation(x)
+        return self.rounded(mp.mpf_sinh(x, self.bits, NEAREST))
+
+    def cosh(self, x: Real) -> Real:
+        self._note_saturation(x)
+        self._note_argument(mp.mpf_mul(x, x, self.bits) if x[1] and magnitude(x) < 0 else ZERO)
+        return self.rounded(mp.mpf_cosh(x, self.bits, NEAREST))
+
+    def asinh(self, x: Real) -> Real:
+        if not x[1]:
+            return x
+        wide = self._wider(ONE)
+        size = mp.mpf_abs(x)
+        rise = wide.divide(wide.multiply(x, x), wide.add(ONE, wide.hypot(x, ONE)))
+        value = self._from(wide, wide.log1p(wide.add(size, rise)))
+        return value if x == size else mp.mpf_neg(value)
+
+    def acosh(self, x: Real) -> Real:
+        wide = self._wider(ONE)
+        excess = self.subtract(x, ONE)
+        if sign(excess) not in (0, 1):
+            return NAN
+        root = mp.mpf_sqrt(wide.multiply(excess, wide.add(x, ONE)), wide.bits)
+        return self._from(wide, wide.log1p(wide.add(excess, root)))
+
+    def atanh(self, x: Real) -> Real:
+        above, below = self.add(ONE, x), self.subtract(ONE, x)
+        if (sign(above), sign(below)) != (1, 1):
+            return self.subtract(self.log(above), self.log(below))
+        wide = self._wider(ONE)
+        return self._from(wide, mp.mpf_shift(wide.subtract(wide.log1p(x), wide.log1p(mp.mpf_neg(x))), -1))
+
+    def hypot(self, a: Real, b: Real) -> Real:
+        if INFINITY in (mp.mpf_abs(a), mp.mpf_abs(b)):
+            return INFINITY
+        wide = self._wider(ONE)
+        return self._from(wide, mp.mpf_sqrt(wide.add(wide.multiply(a, a), wide.multiply(b, b)), wide.bits))
+
     def sin(self, x: Real) -> Real:
         return self._wave(x)[1]
 

@@ -17,6 +17,7 @@ from opsmith.verify.symbolic.zero import canonical
 TRIAL_DIVISORS = 1000
 MAX_FACTORED_BITS = 2000
 MAX_MULTIPLE = 12
+HALF = Fraction(1, 2)
 Rotation = tuple[Poly, Poly]  # A cosine and a sine.
 
 
@@ -118,6 +119,27 @@ def _sigmoid(case: Case, argument: Poly) -> Poly:
     return (grown := exp(case, argument)) * power(case, ONE + grown, -1)
 
 
+def _hypot(case: Case, a: Poly, b: Poly) -> Poly:
+    return power(case, a * a + b * b, HALF)
+
+
+def _asinh(case: Case, x: Poly) -> Poly:
+    root = _hypot(case, x, ONE)
+    for side in (x, -x):
+        case.bounds.learn(root + side, POSITIVE)
+    return log(case, root + x)
+
+
+def _acosh(case: Case, x: Poly) -> Poly:
+    if not case.holds(x - ONE, NONNEGATIVE):
+        raise Undefined
+    return log(case, x + power(case, x * x - ONE, HALF))
+
+
+def _atanh(case: Case, x: Poly) -> Poly:
+    return (log(case, ONE + x) - log(case, ONE - x)).scaled(HALF)
+
+
 # Of a function that is missing here it is only known that equal arguments give it equal values.
 RULES: dict[object, Callable[..., Poly]] = {
     sympy.exp: exp,
@@ -127,7 +149,16 @@ RULES: dict[object, Callable[..., Poly]] = {
     fn.Sigmoid: _sigmoid,
     fn.Softplus: lambda case, x: log(case, ONE + exp(case, x)),
     fn.tanh: lambda case, x: ONE - power(case, ONE + exp(case, x) ** 2, -1).scaled(2),
+    fn.LogAddExp: lambda case, a, b: log(case, exp(case, a) + exp(case, b)),
+    fn.Sinh: lambda case, x: (exp(case, x) - exp(case, -x)).scaled(HALF),
+    fn.Cosh: lambda case, x: (exp(case, x) + exp(case, -x)).scaled(HALF),
+    fn.Asinh: _asinh,
+    fn.Acosh: _acosh,
+    fn.Atanh: _atanh,
+    fn.Hypot: _hypot,
     sympy.erf: erf,
+    fn.Erfc: lambda case, x: ONE - erf(case, x),
+    fn.Erfcx: lambda case, x: exp(case, x * x) * (ONE - erf(case, x)),
     sympy.cos: lambda case, x: cos_and_sin(case, x)[0],
     sympy.sin: lambda case, x: cos_and_sin(case, x)[1],
 }
