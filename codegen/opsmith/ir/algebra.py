@@ -7,6 +7,9 @@ from sympy import Add, Expr, Mul, S, Symbol, exp
 
 from opsmith.ir.expr import AxisNode, Group, Size, group, operands_of
 
+# A kernel multiplies a power out up to this exponent, and leaves higher ones to pow().
+LONGEST_PRODUCT = 16
+
 
 def ungroup(expr: Expr) -> Expr:
     while isinstance(expr, Group):
@@ -111,6 +114,11 @@ def flat_sum(*parts: Expr) -> Expr:
 def is_negative(term: Expr) -> bool:
     """Whether it is written with a minus sign."""
     return bool(term.as_coeff_Mul()[0].is_extended_negative)
+
+
+def terms_in_order(total: Expr) -> list[Expr]:
+    """As a kernel adds them up."""
+    return sorted(total.args, key=lambda term: (is_negative(term), not isinstance(term, Group)))
 
 
 def is_reciprocal(expr: Expr) -> bool:

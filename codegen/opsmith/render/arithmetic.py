@@ -9,7 +9,7 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.ir import expr as nodes
-from opsmith.ir.algebra import is_negative, is_reciprocal
+from opsmith.ir.algebra import LONGEST_PRODUCT, is_negative, is_reciprocal, terms_in_order
 from opsmith.ir.functions import FUNCTIONS, Sigmoid
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
@@ -17,8 +17,6 @@ from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_w
 _FUNCTIONS = {node: function.cpp for node, function in FUNCTIONS.items()} | {Epsilon: "epsilon"}
 _COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
 _CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
-# Higher powers are left to pow().
-_LONGEST_PRODUCT = 16
 _FUNCTION_SETS = {Number.REAL: "Fn", Number.INTEGER: "Integers"}
 
 
@@ -73,9 +71,7 @@ class Printer:
         return self._function(expr, number)
 
     def _sum(self, expr: Expr, number: Number) -> _Text:
-        first, *others = sorted(
-            expr.args, key=lambda term: (is_negative(term), not isinstance(term, nodes.Group))
-        )
+        first, *others = terms_in_order(expr)
         code = self._value(first, number).at(_Binding.SUM)
         for term in others:
             sign, size = ("-", -term) if is_negative(term) else ("+", term)
@@ -104,7 +100,7 @@ class Printer:
     def _power(self, base: Expr, exponent: Expr) -> _Text:
         if exponent == 1:
             return self._value(base)
-        if not exponent.is_Rational or exponent.q > 2 or exponent > _LONGEST_PRODUCT:
+        if not exponent.is_Rational or exponent.q > 2 or exponent > LONGEST_PRODUCT:
             return self._call("pow", base, exponent)
         text = self._call("sqrt", base) if exponent.q == 2 else self._value(base)
         return text if exponent.p == 1 else self._rounded(_Text(f"Fn::power({text.code}, {exponent.p})"))
