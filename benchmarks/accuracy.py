@@ -1,0 +1,43 @@
+"""How accurate the kernels of textbook formulas are at edge inputs, beside PyTorch's own ops.
+
+Run `python benchmarks/accuracy.py` in a checkout with the dev extra. docs/accuracy.md has the method.
+"""
+
+import argparse
+from collections import Counter
+
+from corpus.formula import load_corpus
+from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, measure
+
+
+def main() -> None:
+    corpus = load_corpus()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="formulas of corpus/formulas.yaml; by default all")
+    parser.add_argument("--as-written", action="store_true", help="compile with `rewrite: false`")
+    parser.add_argument("--target", choices=("emulator", "amd", "nvidia"))
+    parser.add_argument("--misses", type=int, default=1, metavar="N", help="show the N worst of each formula")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in corpus]:
+        parser.error(f"the corpus has no formula named {', '.join(unknown)}")
+    formulas = [corpus[name] for name in options.names or corpus]
+    verdicts, compared, shared = Counter[str](), 0, 0
+    for formula, found in zip(
+        formulas, measure(formulas, not options.as_written, options.target), strict=True
+    ):
+        verdicts[found.verdict] += 1
+        compared += found.compared
+        shared += found.verdict == ACCURATE and found.fails_with_pytorch
+        note = ", but both are wrong somewhere" * (found.verdict == ACCURATE and found.fails_with_pytorch)
+        print(f"{formula.name:24}{found.verdict}{note}", flush=True)
+        for miss in found.misses[: options.misses]:
+            if miss.is_worse or note:
+                print(f"    {miss.units:.2g} units: {miss.text}")
+    print(f"\n{len(formulas)} formulas, {compared:,} values and gradients")
+    for verdict in (ACCURATE, WARNED, SHORT, SILENT):
+        print(f"{verdict:24}{verdicts[verdict]:4}{verdicts[verdict] / len(formulas):8.1%}")
+    print(f"Of those that are as accurate, {shared} are wrong at some input where PyTorch is too.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Textbook formulas, and what is needed to measure their accuracy."""
