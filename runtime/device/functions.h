@@ -3,28 +3,9 @@
 
 #include "integers.h"
 #include "philox.h"
-
-// The float or the double form of a <math.h> function. The emulator spares itself that header.
-#if defined(OPSMITH_EMULATOR)
-#define OPSMITH_LIBM(name, ...)                                                                              \
-    (sizeof(Real) == 4 ? Real(__builtin_##name##f(__VA_ARGS__)) : Real(__builtin_##name(__VA_ARGS__)))
-#else
-#define OPSMITH_LIBM(name, ...) (sizeof(Real) == 4 ? Real(::name##f(__VA_ARGS__)) : Real(::name(__VA_ARGS__)))
-#endif
+#include "special_functions.h"
 
 namespace opsmith {
-
-#if defined(OPSMITH_AMD)
-// Inlined into a loop, their coefficients would fill the scalar registers and spill.
-__device__ inline __attribute__((noinline)) double erf_out_of_line(double x) { return ::erf(x); }
-__device__ inline __attribute__((noinline)) double pow_out_of_line(double x, double y) { return ::pow(x, y); }
-#endif
-
-#if !defined(OPSMITH_EMULATOR)
-// The reduction of a large angle is long, and seldom needed.
-__device__ inline __attribute__((noinline, const)) float sin_out_of_line(float x) { return ::sinf(x); }
-__device__ inline __attribute__((noinline, const)) float cos_out_of_line(float x) { return ::cosf(x); }
-#endif
 
 template <class Number> struct Precise {
     using Real = Number;
@@ -42,42 +23,58 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real tanh(Real x) { return OPSMITH_LIBM(tanh, x); }
     static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
     static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
-    static OPSMITH_DEVICE Real atan2(Real y, Real x) { return OPSMITH_LIBM(atan2, y, x); }
 
-    static OPSMITH_DEVICE Real sinh(Real x) { return OPSMITH_LIBM(sinh, x); }
-    static OPSMITH_DEVICE Real cosh(Real x) { return OPSMITH_LIBM(cosh, x); }
-    static OPSMITH_DEVICE Real asinh(Real x) { return OPSMITH_LIBM(asinh, x); }
-    static OPSMITH_DEVICE Real acosh(Real x) { return OPSMITH_LIBM(acosh, x); }
-    static OPSMITH_DEVICE Real atanh(Real x) { return OPSMITH_LIBM(atanh, x); }
-    static OPSMITH_DEVICE Real erfc(Real x) { return OPSMITH_LIBM(erfc, x); }
-    static OPSMITH_DEVICE Real hypot(Real a, Real b) { return OPSMITH_LIBM(hypot, a, b); }
+    static OPSMITH_DEVICE Real exp2(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(exp2), x); }
+    static OPSMITH_DEVICE Real log2(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(log2), x); }
+    static OPSMITH_DEVICE Real asin(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(asin), x); }
+    static OPSMITH_DEVICE Real acos(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(acos), x); }
+    static OPSMITH_DEVICE Real atan(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(atan), x); }
+    static OPSMITH_DEVICE Real sinh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(sinh), x); }
+    static OPSMITH_DEVICE Real cosh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(cosh), x); }
+    static OPSMITH_DEVICE Real asinh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(asinh), x); }
+    static OPSMITH_DEVICE Real acosh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(acosh), x); }
+    static OPSMITH_DEVICE Real atanh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(atanh), x); }
+    static OPSMITH_DEVICE Real erf(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(erf), x); }
+    static OPSMITH_DEVICE Real atan2(Real y, Real x) { return without_spills(OPSMITH_LIBM_OBJECT(atan2), y, x); }
+    static OPSMITH_DEVICE Real hypot(Real a, Real b) { return without_spills(OPSMITH_LIBM_OBJECT(hypot), a, b); }
+    static OPSMITH_DEVICE Real pow(Real a, Real b) { return without_spills(OPSMITH_LIBM_OBJECT(pow), a, b); }
+    static OPSMITH_DEVICE Real tan(Real x) { return out_of_line(OPSMITH_LIBM_OBJECT(tan), x); }
+    static OPSMITH_DEVICE Real lgamma(Real x) { return out_of_line(OPSMITH_LIBM_OBJECT(lgamma), x); }
 
-    static OPSMITH_DEVICE Real erfcx(Real x) {
-        if (x < 4) {
-            const Real square = x * x, grown = exp(square) * erfc(x);
-            return grown == infinity() ? grown : grown * (1 + OPSMITH_LIBM(fma, x, x, -square));
-        }
-        Real fraction = x;
-        for (int k = 30; k > 0; --k) fraction = x + Real(k) / 2 / fraction;
-        return Real(0.5641895835477563) / fraction;
+    static OPSMITH_DEVICE Real erfcx(Real x) { return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx(u); }, x); }
+    static OPSMITH_DEVICE Real erfinv(Real x) { return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfinv(u); }, x); }
+    static OPSMITH_DEVICE Real digamma(Real x) { return out_of_line([](Real u) OPSMITH_INLINE { return Special<Real>::digamma(u); }, x); }
+
+    // For floats ours is the shorter, and GELU has it in its loop.
+    static OPSMITH_DEVICE Real erfc(Real x) {
+        if constexpr (sizeof(Real) == 4)
+            return Special<Real>::erfc(x);
+        else
+            return without_spills(OPSMITH_LIBM_OBJECT(erfc), x);
     }
 
-    static OPSMITH_DEVICE Real logaddexp(Real a, Real b) {
-        return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+    static OPSMITH_DEVICE Real erfcx_derivative(int order, Real x) {
+        if (order == 1) return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx_slope(u); }, x);
+        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::erfcx_derivative(u, n); }, x, order);
+    }
+    static OPSMITH_DEVICE Real polygamma(int order, Real x) {
+        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::polygamma(u, n); }, x, order);
     }
 
-    static OPSMITH_DEVICE Real pow(Real x, Real y) {
-#if defined(OPSMITH_AMD)
-        if (sizeof(Real) == 8) return pow_out_of_line(x, y);
-#endif
-        return OPSMITH_LIBM(pow, x, y);
-    }
+    static OPSMITH_DEVICE Real floor(Real x) { return OPSMITH_LIBM(floor, x); }
+    static OPSMITH_DEVICE Real ceil(Real x) { return OPSMITH_LIBM(ceil, x); }
+    static OPSMITH_DEVICE Real round(Real x) { return OPSMITH_LIBM(rint, x); }
+    static OPSMITH_DEVICE Real trunc(Real x) { return OPSMITH_LIBM(trunc, x); }
 
-    static OPSMITH_DEVICE Real erf(Real x) {
-#if defined(OPSMITH_AMD)
-        if (sizeof(Real) == 8) return erf_out_of_line(x);
-#endif
-        return OPSMITH_LIBM(erf, x);
+    // The floor of the exact quotient, which may have been rounded up to a whole number. As in PyTorch, an
+    // infinity has no such floor.
+    static OPSMITH_DEVICE Real floor_divide(Real a, Real b) {
+        const Real whole = floor(a / b), rest = whole == 0 ? a : fused(-whole, b, a);
+        return abs(a) == infinity() && b != 0 ? rest : have_opposite_signs(rest, b) ? whole - 1 : whole;
+    }
+    static OPSMITH_DEVICE Real remainder(Real a, Real b) {
+        const Real rest = out_of_line(OPSMITH_LIBM_OBJECT(fmod), a, b);
+        return have_opposite_signs(rest, b) ? rest + b : OPSMITH_LIBM(copysign, rest, b);
     }
 
     static OPSMITH_DEVICE Real power(Real x, int exponent) {
@@ -108,6 +105,9 @@ template <class Number> struct Precise {
         return select(x < 0, small, 1) / (1 + small);
     }
     static OPSMITH_DEVICE Real softplus(Real x) { return max(x, 0) + log1p(exp(-abs(x))); }
+    static OPSMITH_DEVICE Real logaddexp(Real a, Real b) {
+        return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+    }
 
     static OPSMITH_DEVICE Real uniform(Index seed, Index offset, Index element) {
         return Real(philox_word(seed, offset, element) >> 8) * Real(0x1p-24);
@@ -125,6 +125,9 @@ template <class Number> struct Precise {
         return rounded;
 #endif
     }
+
+  private:
+    static OPSMITH_DEVICE bool have_opposite_signs(Real a, Real b) { return (a < 0 && b > 0) || (a > 0 && b < 0); }
 };
 
 // For results of 16 bits: the hardware's exponential and reciprocal, which are good to about 20.
@@ -132,7 +135,7 @@ struct Quick : Precise<float> {
 #if !defined(OPSMITH_EMULATOR)
     // The hardware gives no subnormal power, but the square of a normal one can be that.
     static OPSMITH_DEVICE float exp(float x) {
-        const float root = exp2(x * (kLog2E / 2));
+        const float root = hardware_exp2(x * (kLog2E / 2));
         return root * root;
     }
 
@@ -148,25 +151,31 @@ struct Quick : Precise<float> {
 
     static OPSMITH_DEVICE float tanh(float x) {
         const float square = x * x, series = x + x * square * (-1 / 3.0f + square * (2 / 15.0f));
-        return select(abs(x) < 0.125f, series, 1 - 2 * reciprocal(1 + exp2(x * (2 * kLog2E))));
+        return select(abs(x) < 0.125f, series, 1 - 2 * reciprocal(1 + hardware_exp2(x * (2 * kLog2E))));
     }
 
     static OPSMITH_DEVICE float log1p(float x) {
         const float series =
             x + x * x * (-1 / 2.0f + x * (1 / 3.0f + x * (-1 / 4.0f + x * (1 / 5.0f - x * (1 / 6.0f)))));
-        return select(abs(x) < 0.125f, series, log2(1 + x) * (1 / kLog2E));
+        return select(abs(x) < 0.125f, series, hardware_log2(1 + x) * (1 / kLog2E));
     }
 
     static OPSMITH_DEVICE float softplus(float x) { return ::fmaxf(x, 0) + log1p(exp(-abs(x))); }
 
-    // The series stands outside the branch, where several uses of one angle can share it.
+    static OPSMITH_DEVICE float erfc(float x) {
+        const float right = exp(-x * x) * 0.5f * reciprocal(Special<float>::half_divisor(abs(x)));
+        return select(x < 0, 2 - right, right);
+    }
+
+    // The reduction of a large angle is long, and seldom needed. The series stands outside that branch, where
+    // several uses of one angle can share it.
     static OPSMITH_DEVICE float sin(float x) {
         const float near = sine(x, 0);
-        return is_seldom(abs(x) > kFarAngle) ? sin_out_of_line(x) : near;
+        return is_seldom(abs(x) > kFarAngle) ? out_of_line(OPSMITH_LIBM_OBJECT(sin), x) : near;
     }
     static OPSMITH_DEVICE float cos(float x) {
         const float near = sine(x, 0.5f);
-        return is_seldom(abs(x) > kFarAngle) ? cos_out_of_line(x) : near;
+        return is_seldom(abs(x) > kFarAngle) ? out_of_line(OPSMITH_LIBM_OBJECT(cos), x) : near;
     }
 
   private:
@@ -187,27 +196,18 @@ struct Quick : Precise<float> {
     }
 
 #if defined(OPSMITH_NVIDIA)
-    static OPSMITH_DEVICE float exp2(float x) {
+    static OPSMITH_DEVICE float hardware_exp2(float x) {
         asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
         return x;
     }
-    static OPSMITH_DEVICE float log2(float x) {
+    static OPSMITH_DEVICE float hardware_log2(float x) {
         asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
         return x;
     }
 #else
-    static OPSMITH_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
-    static OPSMITH_DEVICE float log2(float x) { return __builtin_amdgcn_logf(x); }
+    static OPSMITH_DEVICE float hardware_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+    static OPSMITH_DEVICE float hardware_log2(float x) { return __builtin_amdgcn_logf(x); }
 #endif
-
-    static OPSMITH_DEVICE float reciprocal(float x) {
-#if defined(OPSMITH_NVIDIA)
-        asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-        return x;
-#else
-        return __builtin_amdgcn_rcpf(x);
-#endif
-    }
 #endif
 };
 

@@ -16,6 +16,21 @@ struct Integers {
         return min(max(x, least), largest);
     }
 
+    static OPSMITH_DEVICE Index floor(Index x) { return x; }
+    static OPSMITH_DEVICE Index ceil(Index x) { return x; }
+    static OPSMITH_DEVICE Index round(Index x) { return x; }
+    static OPSMITH_DEVICE Index trunc(Index x) { return x; }
+
+    // Both give 0 for a divisor of 0. That, and the least integer over -1, would trap on a CPU.
+    static OPSMITH_DEVICE Index floor_divide(Index a, Index b) {
+        if (b == 0 || b == -1) return Index((unsigned long long)a * b);
+        return a / b - (a % b != 0 && (a ^ b) < 0);
+    }
+    static OPSMITH_DEVICE Index remainder(Index a, Index b) {
+        const Index rest = b == 0 || b == -1 ? 0 : a % b;
+        return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
+    }
+
     static OPSMITH_DEVICE Index power(Index x, int exponent) {
         Index product = x;
         OPSMITH_EACH(i, exponent - 1) product *= x;

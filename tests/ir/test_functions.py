@@ -16,7 +16,7 @@ import opsmith
 from opsmith.check.reference import Reference
 from opsmith.derive import derive, vjp
 from opsmith.ir import functions
-from opsmith.ir.functions import FUNCTIONS, KINKED
+from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED
 from opsmith.spec import parse_spec
 from opsmith.spec.interop import to_sympy
 from support.small_specs import spec_text
@@ -24,14 +24,29 @@ from support.statements import run_derivation, run_statements
 from support.walks import assert_explained, assert_printed, assert_verified
 
 NAMES = ("x", "z")
-CANDIDATES = [sympy.Rational(n, 16) for n in (-41, -9, 3, 13, 27)]
+CANDIDATES = [sympy.Rational(n, 16) for n in (-25, -9, 3, 13, 27)]
+ORDER = sympy.Integer(2)
 COLUMNS = len(CANDIDATES) ** len(NAMES)
 TABLE = list(FUNCTIONS.values())
 every_function = pytest.mark.parametrize("function", TABLE, ids=lambda function: function.spellings[0])
 
 
+def orders(function):
+    return [ORDER] * function.arguments.count("n")
+
+
+def names_of(function):
+    return NAMES[: len(function.arguments) - len(orders(function))]
+
+
 def call(function, spelling=None):
-    return f"{spelling or function.spellings[0]}({', '.join(NAMES[: len(function.arguments)])})"
+    spelling, arguments = (
+        spelling or function.spellings[0],
+        [*map(str, orders(function)), *names_of(function)],
+    )
+    return (
+        f"{spelling}({', '.join(arguments)})" if spelling.isidentifier() else f" {spelling} ".join(arguments)
+    )
 
 
 def spec_of(function):
@@ -39,13 +54,17 @@ def spec_of(function):
 
 
 def exact(function, point):
-    return function.in_sympy(*point).evalf(40)
+    try:
+        return function.in_sympy(*orders(function), *point).evalf(40)
+    except ValueError:  # SymPy's erfinv has no complex values.
+        return sympy.nan
 
 
 @cache
 def samples(function):
     """A row of arguments at which it has a value, with `y` and the gradients for a `dy` of 1."""
-    points = [p for p in product(CANDIDATES, repeat=len(function.arguments)) if exact(function, p).is_real]
+    points = [p for p in product(CANDIDATES, repeat=len(names_of(function))) if exact(function, p).is_real]
+    points = [p for p in points if not (function.jumps and in_floats(function.jumps(*p)).is_integer())]
     step, rows = sympy.Rational(1, 10**15), []
     for point in points:
         row = dict(zip(NAMES, point, strict=False)) | {"y": exact(function, point), "dy": 1}
@@ -68,7 +87,8 @@ def assert_right(function, found, tolerance=1e-12):
 
 
 def test_every_node_has_a_record():
-    assert set(functions._Node.__subclasses__()) <= set(FUNCTIONS)
+    nodes = {*functions._Node.__subclasses__(), *functions._Jumping.__subclasses__()}
+    assert nodes - set(FUNCTIONS) == {functions._Jumping}
 
 
 @every_function
@@ -82,8 +102,11 @@ def test_each_spelling_parses_and_the_first_is_printed(function):
 @every_function
 def test_what_the_record_claims(function):
     arguments, y = list(picked(function, *NAMES).values()), samples(function)["y"]
-    assert_allclose(np.vectorize(function.in_floats)(*arguments), y, rtol=1e-12)
+    assert_allclose(
+        np.vectorize(function.in_floats)(*map(float, orders(function)), *arguments), y, rtol=1e-12
+    )
     assert not function.is_positive or (y > 0).all()
+    assert not function.is_nonnegative or (y >= 0).all()
     assert not function.is_increasing or (samples(function)["dx"] > 0).all()
     for point in product(CANDIDATES, repeat=len(arguments)):
         value = exact(function, point)
@@ -97,6 +120,11 @@ def test_what_the_record_claims(function):
             assert in_floats(factor) == pytest.approx(in_floats(equal))
 
 
+def pytorch_tolerance(function):
+    """Its trigamma has only 9 digits."""
+    return 1e-8 if function.node in (functions.LogGamma, functions.Digamma) else 1e-12
+
+
 def in_floats(expr):
     return float(to_sympy(expr))
 
@@ -105,14 +133,16 @@ def in_floats(expr):
 def test_the_derived_backward_in_pytorch(function):
     given = {name: torch.tensor(value) for name, value in picked(function, *NAMES, "dy").items()}
     derivation = derive(spec_of(function).variants[0])
-    assert_right(function, run_derivation(derivation, given, {"row": 1, "col": COLUMNS}))
+    assert_right(
+        function, run_derivation(derivation, given, {"row": 1, "col": COLUMNS}), pytorch_tolerance(function)
+    )
 
 
 @every_function
 def test_the_second_derivative(function):
     """Of the sum of the gradients, against SymPy's differences."""
     given = {name: torch.tensor(value) for name, value in picked(function, *NAMES, "dy").items()}
-    second, names = vjp(vjp(spec_of(function).variants[0])), NAMES[: len(function.arguments)]
+    second, names = vjp(vjp(spec_of(function).variants[0])), names_of(function)
     # Its inputs are the gradients' own gradients, dy and the arguments.
     arguments = [given["dy"]] * (len(names) + 1) + [given[name] for name in names]
     inputs = {tensor.name: value for tensor, value in zip(second.inputs, arguments, strict=True)}
@@ -122,7 +152,9 @@ def test_the_second_derivative(function):
     ]
     for at, tensor in enumerate(second.outputs[1:]):
         right = [float(second_difference(function, point, at)) for point in points]
-        assert_allclose(found[tensor.name].expand(1, COLUMNS), [right], rtol=1e-12, atol=1e-12)
+        assert_allclose(
+            found[tensor.name].expand(1, COLUMNS), [right], rtol=pytorch_tolerance(function), atol=1e-12
+        )
 
 
 def second_difference(function, point, at):
@@ -143,7 +175,10 @@ def test_the_reference_of_opsmith_test(function):
 
 @every_function
 def test_verify_and_explain(function):
-    assert_verified(spec_of(function))
+    # Twice a slope of 0 would not be wrong.
+    assert_verified(
+        parse_spec(spec_text(f"y = x * z * ({call(function)})")) if function.jumps else spec_of(function)
+    )
     assert_explained(spec_of(function))
 
 
@@ -162,13 +197,17 @@ def test_the_kernels(dtype, tolerance):
         assert_right(function, {name: value[row : row + 1] for name, value in found.items()}, tolerance)
 
 
-def test_kinked_functions_are_exact_on_integers():
-    x, z = np.array([2**62 + 1, -(2**62) - 1, 3]), np.array([2**62 + 2, -(2**62) - 2, -3])
+def test_kinks_and_jumps_are_exact_on_integers():
+    nodes = (*KINKED, *JUMPING)
+    x, z = (
+        np.array([2**62 + 1, -(2**62) - 1, 3, 2**62 + 1, -7]),
+        np.array([2**62 + 2, -(2**62) - 2, -3, -3, 2]),
+    )
     tensor = "{axes: [i], dtype: int64}"
-    outputs = ", ".join(f"y{number}: {tensor}" for number in range(len(KINKED)))
-    lines = "; ".join(f"y{number} = {call(FUNCTIONS[node])}" for number, node in enumerate(KINKED))
+    outputs = ", ".join(f"y{number}: {tensor}" for number in range(len(nodes)))
+    lines = "; ".join(f"y{number} = {call(FUNCTIONS[node])}" for number, node in enumerate(nodes))
     head = f"op: sample\naxes: {{i: 'x.shape[:]'}}\ninputs: {{x: {tensor}, z: {tensor}}}\n"
     op = opsmith.load(parse_spec(f"{head}outputs: {{{outputs}}}\nforward: {lines}"))
-    for function, found in zip(map(FUNCTIONS.get, KINKED), op.forward(x, z), strict=True):
+    for function, found in zip(map(FUNCTIONS.get, nodes), op.forward(x, z), strict=True):
         points = zip(*(x.tolist(), z.tolist())[: len(function.arguments)], strict=True)
-        assert found.tolist() == [function.in_sympy(*point) for point in points]
+        assert found.tolist() == [function.in_sympy(*map(sympy.Integer, point)) for point in points]

@@ -7,7 +7,7 @@ from opsmith.derive import derive
 from opsmith.spec import parse_spec
 from opsmith.verify import checker, verify_spec, verify_variant
 from opsmith.verify.program import Program
-from opsmith.verify.symbolic import functions
+from opsmith.verify.symbolic import rules
 from opsmith.verify.symbolic.prover import find_gap
 from support.formulas import RIGHT, WRONG, WRONG_AT_A_KINK
 from support.small_specs import variant_of
@@ -101,7 +101,7 @@ def test_identity_beyond_the_prover_only_agrees():
 
 
 def test_function_without_a_rule_is_opaque_to_the_prover(monkeypatch):
-    monkeypatch.delitem(functions.RULES, sympy.erf)
+    monkeypatch.delitem(rules.RULES, sympy.erf)
     slope = "dx = 4*dy*exp(-x**2)/sqrt(pi)*{}".format
     assert gaps(variant_of("y = erf(x)**2", slope("erf(2*x - x)"))) == [None]
     (finding,) = findings(variant_of("y = erf(x)**2", slope("erf(x + 1)")))

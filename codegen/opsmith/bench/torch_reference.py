@@ -55,6 +55,21 @@ def _of_floats(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
     )
 
 
+def _divided(divide: Callable[..., torch.Tensor], *sides: Any) -> torch.Tensor:
+    """PyTorch raises an error for an integer divisor of 0."""
+    a, b = (torch.tensor(side) if isinstance(side, int) else _tensor(_number(side)) for side in sides)
+    if a.is_floating_point() or b.is_floating_point():
+        return divide(a, b)
+    return divide(a.long(), b.long().where(b != 0, 1)) * (b != 0)
+
+
+def _erfcx_derivative(order: int, x: torch.Tensor) -> Any:
+    lower, value = -2 / math.sqrt(math.pi), torch.special.erfcx(x)
+    for n in range(1, order + 1):
+        lower, value = 2 * n * value, 2 * x * value + lower
+    return value
+
+
 def _select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     if not isinstance(condition, torch.Tensor):
         return chosen if condition else otherwise
@@ -77,6 +92,10 @@ ELEMENTWISE: dict[type, Callable[..., Any]] = {
     # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
     fn.Softplus: _on_tensors(partial(torch.nn.functional.softplus, threshold=40)),
     fn.Erfcx: _on_tensors(torch.special.erfcx),
+    fn.ErfcxDerivative: lambda order, x: _erfcx_derivative(int(order), _tensor(x)),
+    fn.Polygamma: lambda order, x: torch.polygamma(int(order), _tensor(x)),
+    fn.FloorDivide: partial(_divided, torch.floor_divide),
+    fn.Remainder: partial(_divided, torch.remainder),
     fn.LogAddExp: _of_floats(torch.logaddexp),
     fn.Hypot: _of_floats(torch.hypot),
     nodes.Group: lambda value: value,

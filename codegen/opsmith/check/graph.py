@@ -12,9 +12,9 @@ from opsmith.ir import functions as fn
 from opsmith.spec.model import Variant
 
 # Of integers, these make an integer.
-_CLOSED_ON_INTEGERS = (
+_CLOSED_ON_INTEGERS: tuple[type, ...] = (
     *(sympy.Symbol, sympy.Add, sympy.Mul, nodes.Group, nodes.Select, nodes.Size, forms.Form),
-    *(fn.Magnitude, fn.Maximum, fn.Minimum),
+    *(fn.Magnitude, fn.Maximum, fn.Minimum, *fn.JUMPING),
 )
 
 

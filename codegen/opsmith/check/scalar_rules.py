@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
+from opsmith.check import special
 from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected
-from opsmith.check.formats import Array
+from opsmith.check.formats import INTEGERS, Array
 from opsmith.ir import expr as nodes
 from opsmith.ir import functions as fn
 
@@ -78,30 +79,47 @@ def _softplus(argument: Bounded) -> Bounded:
     return argument.through(lambda x: np.logaddexp(0, x))
 
 
-def _erf(values: Array) -> Array:
-    return np.asarray(np.vectorize(math.erf, [values.dtype])(values.astype(np.float64)))
-
-
 def _erf_slope(argument: Bounded, _: Bounded) -> Bounded:
     scale = Bounded.constant(2 / math.sqrt(math.pi), argument.precision)
     return scale * (-(argument * argument)).through(np.exp)
 
 
-def _erfc(values: Array) -> Array:
-    return np.asarray(np.vectorize(math.erfc, [values.dtype])(values.astype(np.float64)))
+def _erfinv_slope(_: Bounded, y: Bounded) -> Bounded:
+    return Bounded.constant(math.sqrt(math.pi) / 2, y.precision) * (y * y).through(np.exp)
 
 
-def _erfcx(values: Array) -> Array:
-    near, far = np.minimum(values, 4).astype(np.longdouble), np.maximum(values, 4)
-    fraction = far
-    for k in range(60, 0, -1):
-        fraction = far + k / 2 / fraction
-    found = np.where(values < 4, np.exp(near * near) * _erfc(near), 1 / fraction / math.sqrt(math.pi))
-    return np.asarray(found, values.dtype)
+def _erfcx(x: Bounded, order: int = 0) -> Bounded:
+    """A higher derivative comes from a recurrence, which loses a bit or two at each step."""
+    result = x.through(lambda value: special.erfcx(value, order))
+    return _loosened(result, (3**order - 1) * np.abs(result.value))
 
 
-def _erfcx_slope(x: Bounded, y: Bounded) -> Bounded:
-    return x.like(2) * x * y - Bounded.constant(2 / math.sqrt(math.pi), x.precision)
+def _loosened(result: Bounded, size: Array) -> Bounded:
+    """With the rounding of a function's terms that have this size."""
+    share = result.precision.function_roundoffs * result.precision.roundoff
+    return result.widened(share * np.nan_to_num(size, posinf=0))
+
+
+def _gamma_kin(x: Bounded, function: Callable[[Array], Array], terms: int) -> Bounded:
+    """Below 0 it has poles, and is a sum of its mirror image and a periodic function."""
+    result = x.through(function)
+    mirrored = np.abs(function(1 + np.abs(x.value))) + np.abs(function(np.full_like(x.value, 0.5)))
+    size = terms * (np.abs(result.value) + np.where(x.value < 0, mirrored, 0))
+    at_pole = np.abs(x.value - np.minimum(np.rint(x.value), 0)) <= x.argument_error()
+    return _loosened(result, size).unchecked(at_pole)
+
+
+def _polygamma(x: Bounded, order: int = 0) -> Bounded:
+    return _gamma_kin(x, lambda value: special.polygamma(value, order), order + 1)
+
+
+def _derivatives(function: Callable[[Bounded, int], Bounded]) -> Rule:
+    """For a node whose first operand is the order."""
+
+    def value(order: Bounded, x: Bounded, further: int = 0) -> Bounded:
+        return function(x, int(order.value.item()) + further)
+
+    return Rule(value, lambda gradient, _, operands, y: _chain(gradient, value(operands[0], operands[1], 1)))
 
 
 def _increasing(function: Callable[[Array, Array], Array], a: Bounded, b: Bounded) -> Bounded:
@@ -115,8 +133,8 @@ def _increasing(function: Callable[[Array, Array], Array], a: Bounded, b: Bounde
 def _logaddexp(a: Bounded, b: Bounded) -> Bounded:
     """It is a sum, of the larger and of up to log(2), and so may cancel."""
     result = _increasing(np.logaddexp, a, b)
-    rest = np.nan_to_num(np.log1p(np.exp(-np.abs(a.value - b.value))))
-    return result.widened(a.precision.function_roundoffs * a.precision.roundoff * rest)
+    rest = np.log1p(np.exp(-np.abs(a.value - b.value)))
+    return _loosened(result, rest)
 
 
 def _vjp_logaddexp(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
@@ -152,6 +170,61 @@ def _sin(argument: Bounded) -> Bounded:
 
 def _cos(argument: Bounded) -> Bounded:
     return _periodic(argument, np.cos, np.sin)
+
+
+def _tan(argument: Bounded) -> Bounded:
+    crosses_pole = np.abs(np.cos(argument.value)) <= argument.argument_error()
+    return argument.through(np.tan).unchecked(crosses_pole)
+
+
+def _asin_slope(x: Bounded, _: Bounded) -> Bounded:
+    return _root_reciprocal(x.like(1) - x, x.like(1) + x)
+
+
+def _step(function: Callable[[Array], Array]) -> Rule:
+    """Within rounding of a jump, either side is right."""
+
+    def value(x: Bounded) -> Bounded:
+        whole, above, below = map(function, (x.value, x.value + x.error, x.value - x.error))
+        return rounded(whole, np.maximum(above - whole, whole - below), None, x)
+
+    return Rule(value, _vjp_flat)
+
+
+def _vjp_flat(gradient: Bounded, *_: object) -> Bounded:
+    return gradient.like(0)
+
+
+def _divided(divide: Callable[[Array, Array], Array], a: Array, b: Array, *, are_integers: bool) -> Array:
+    return np.where(b == 0, 0, divide(a, b)) if are_integers else divide(a, b)
+
+
+def _jumps_crossed(a: Bounded, b: Bounded) -> Array:
+    """By how much `a // b` may move with the errors of both."""
+    if not (a.error.any() or b.error.any()):
+        return np.zeros_like(a.value + b.value)
+    whole = a.value // b.value
+    corners = [(a.value + i * a.error) // (b.value + j * b.error) for i in (1, -1) for j in (1, -1)]
+    moves = np.where((a.error > 0) | (b.error > 0), np.abs(np.array(corners) - whole).max(0), 0)
+    return np.where((b.error > 0) & (np.abs(b.value) <= b.error), np.inf, moves)
+
+
+def _floor_divide(a: Bounded, b: Bounded) -> Bounded:
+    """Only a quotient so large that the type has no odd numbers there is rounded."""
+    whole = _divided(np.floor_divide, a.value, b.value, are_integers=a.precision is INTEGERS)
+    rounding = np.trunc(2 * a.precision.roundoff * np.abs(whole)) * 2
+    return rounded(whole, _jumps_crossed(a, b) + rounding, None, a, b)
+
+
+def _remainder(a: Bounded, b: Bounded) -> Bounded:
+    rest = _divided(np.remainder, a.value, b.value, are_integers=a.precision is INTEGERS)
+    crossed, whole = _jumps_crossed(a, b), np.nan_to_num(np.abs(a.value // b.value), posinf=0)
+    spread = a.error + (whole + 1) * b.error + np.where(crossed > 0, np.abs(b.value), 0)
+    return rounded(rest, np.where(np.isfinite(crossed), spread, np.inf), 1, a, b)
+
+
+def _vjp_remainder(gradient: Bounded, position: int, operands: Operands, _: Bounded) -> Bounded:
+    return _chain(gradient, -_floor_divide(*operands)) if position else gradient
 
 
 def _atan2(y: Bounded, x: Bounded) -> Bounded:
@@ -221,9 +294,16 @@ RULES: dict[type, Rule] = {
     sympy.log: _unary(lambda x: x.through(np.log), lambda x, y: _reciprocal(x)),
     fn.Log1p: _unary(lambda x: x.through(np.log1p), lambda x, y: _reciprocal(x.like(1) + x)),
     fn.tanh: _unary(lambda x: x.through(np.tanh), lambda x, y: y.like(1) - y * y),
-    sympy.erf: _unary(lambda x: x.through(_erf), _erf_slope),
-    fn.Erfc: _unary(lambda x: x.through(_erfc), lambda x, y: -_erf_slope(x, y)),
-    fn.Erfcx: _unary(lambda x: x.through(_erfcx), _erfcx_slope),
+    sympy.erf: _unary(lambda x: x.through(special.erf), _erf_slope),
+    fn.Erfc: _unary(lambda x: x.through(special.erfc), lambda x, y: -_erf_slope(x, y)),
+    fn.Erfcx: _unary(_erfcx, lambda x, y: _erfcx(x, 1)),
+    fn.ErfcxDerivative: _derivatives(_erfcx),
+    fn.Erfinv: _unary(lambda x: x.through(special.erfinv), _erfinv_slope),
+    fn.LogGamma: _unary(lambda x: _gamma_kin(x, special.lgamma, 1), lambda x, y: _polygamma(x)),
+    fn.Digamma: _unary(_polygamma, lambda x, y: _polygamma(x, 1)),
+    fn.Polygamma: _derivatives(_polygamma),
+    fn.Exp2: _unary(lambda x: x.through(np.exp2), lambda x, y: y * x.like(2).through(np.log)),
+    fn.Log2: _unary(lambda x: x.through(np.log2), lambda x, y: _reciprocal(x * x.like(2).through(np.log))),
     fn.LogAddExp: Rule(_logaddexp, _vjp_logaddexp),
     fn.Sinh: _unary(lambda x: x.through(np.sinh), lambda x, y: x.through(np.cosh)),
     fn.Cosh: _unary(lambda x: x.through(np.cosh), lambda x, y: x.through(np.sinh)),
@@ -239,6 +319,16 @@ RULES: dict[type, Rule] = {
     fn.Softplus: _unary(_softplus, lambda x, y: _sigmoid(x)),
     sympy.sin: _unary(_sin, lambda x, y: _cos(x)),
     sympy.cos: _unary(_cos, lambda x, y: -_sin(x)),
+    fn.Tan: _unary(_tan, lambda x, y: y.like(1) + y * y),
+    fn.Asin: _unary(lambda x: x.through(np.arcsin), _asin_slope),
+    fn.Acos: _unary(lambda x: x.through(np.arccos), lambda x, y: -_asin_slope(x, y)),
+    fn.Atan: _unary(lambda x: x.through(np.arctan), lambda x, y: _reciprocal(x.like(1) + x * x)),
+    fn.Floor: _step(np.floor),
+    fn.Ceiling: _step(np.ceil),
+    fn.Round: _step(np.rint),
+    fn.Trunc: _step(np.trunc),
+    fn.FloorDivide: Rule(_floor_divide, _vjp_flat),
+    fn.Remainder: Rule(_remainder, _vjp_remainder),
     fn.Atan2: Rule(_atan2, _vjp_atan2),
     fn.Magnitude: Rule(_magnitude, _vjp_magnitude),
     fn.Maximum: _extreme(np.maximum, np.greater),

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sympy import Expr, S, factor_list, sign
+from sympy import Expr, Pow, S, factor_list, sign
 
 from opsmith.derive.graph import Graph
 from opsmith.derive.one_sided import HIGHEST_ORDER, STEP, TESTS, lacking_slope, on_side, plain
@@ -18,7 +18,7 @@ from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ung
 from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Group, Less, group, operands_of
 from opsmith.ir.folding import margin_of
 from opsmith.ir.forms import MaxOver, SumOver
-from opsmith.ir.functions import FUNCTIONS, KINKED, Magnitude
+from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED, Magnitude
 
 MOST_NODES = 120
 NAMES_LOOKED_THROUGH = 4
@@ -162,7 +162,11 @@ def _lacking_slopes(
             continue
         operands = zip(*(views.get(operand, (operand,) * 3) for operand in operands_of(node)), strict=True)
         below, on, above = (
-            on_side(with_operands(node, viewed), side if node in tests or node.is_Pow else 0, graph)
+            on_side(
+                with_operands(node, viewed),
+                side if node in tests or isinstance(node, (Pow, *JUMPING)) else 0,
+                graph,
+            )
             for viewed, side in zip(operands, (-1, 0, 1), strict=True)
         )
         if max(map(node_count, (below, on, above))) > MOST_NODES:

@@ -13,7 +13,7 @@ from opsmith.ir import functions as fn
 from opsmith.ir.algebra import flat_sum, map_operands, nodes_of, ungroup, with_operands
 from opsmith.ir.expr import Equal, Less, Select, group, operands_of
 from opsmith.ir.folding import HOLDS_AT, decided, folded, margin_of
-from opsmith.ir.functions import KINKED
+from opsmith.ir.functions import JUMPING, KINKED
 
 STEP = Symbol("<step>")
 _UNKNOWN = Symbol("<unknown>")
@@ -32,6 +32,12 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
         scale, power = ungroup(expr.base).as_independent(STEP, as_Add=False)
         if power.is_Pow and power.base == STEP and power.exp.is_even:
             return scale**expr.exp * (side * STEP) ** (power.exp * expr.exp)
+    if (
+        isinstance(expr, JUMPING)
+        and expr.has(STEP)
+        and (beside := _beside_jump(expr, side, graph)) is not None
+    ):
+        return beside
     if type(expr) not in TESTS or not expr.has(STEP):
         return folded(expr)
     if pieces := isinstance(expr, KINKED) and fn.FUNCTIONS[expr.func].pieces:
@@ -50,6 +56,22 @@ def on_side(expr: Expr, side: int, graph: Graph) -> Expr:
     except _NoLimitError:
         leading = _UNKNOWN
     return folded(expr.func(0, _regrouped(leading)))
+
+
+def _beside_jump(expr: Expr, side: int, graph: Graph) -> Expr | None:
+    """None unless the function is sure to have a jump where `STEP` is 0."""
+    position = fn.jump_position(expr)
+    try:
+        jump = next(_derivatives(plain(position)))
+    except _NoLimitError:
+        return None
+    if not jump.is_Integer:
+        return None
+    is_division = len(expr.args) == 2
+    step, place = (fn.Floor, jump) if is_division else (expr.func, _replaced(expr.args[0], {STEP: S.Zero}))
+    above, below = (on_side(Less(*pair), side, graph) for pair in ((jump, position), (position, jump)))
+    value = Select(above, step(place + S.Half), Select(below, step(place - S.Half), step(place)))
+    return group(expr.args[0]) - value * group(expr.args[1]) if isinstance(expr, fn.Remainder) else value
 
 
 def lacking_slope(below: Expr, on: Expr, above: Expr, graph: Graph, depth: int = MOST_CONDITIONS) -> Expr:

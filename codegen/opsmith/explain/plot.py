@@ -10,6 +10,7 @@ from sympy import Expr, Symbol
 
 from opsmith.derive import Derivation
 from opsmith.ir.forms import Form
+from opsmith.ir.functions import JUMPING
 from opsmith.spec.model import Param, Tensor, gradient_name
 from opsmith.verify.numeric.arithmetic import NAN, Arithmetic, OutOfRange, Real, to_float
 from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
@@ -24,6 +25,7 @@ SAMPLES = 160
 BITS = 100
 REACH = 4
 FARTHEST_KINK = 64
+MOST_JUMPS = 40
 BESIDE_A_KINK = Fraction(1, 10**9)
 # Neither 0 nor 1, which would hide what a value does.
 WITHOUT_A_DEFAULT = Fraction(1, 2)
@@ -72,7 +74,8 @@ class _Sampler:
         self.program, self.output, self.variable = program, output, variable
         variant = program.variant
         nodes = list(program.nodes([Symbol(output)]))
-        self.branches = [node for node in nodes if isinstance(node, BRANCHES)]
+        self.jumps = [node for node in nodes if isinstance(node, JUMPING)]
+        self.branches = [node for node in nodes if isinstance(node, BRANCHES) and node not in self.jumps]
         self.values = {gradient_name(name): Fraction(name == output) for name in variant.upstream}
         declared: list[Param | Tensor] = [*variant.params, *variant.inputs]
         for given in declared:
@@ -87,10 +90,18 @@ class _Sampler:
         grid = [Fraction(k, 2) for k in range(-2 * FARTHEST_KINK, 2 * FARTHEST_KINK + 1)]
         kinks = RootFinder(lambda x: self._evaluated(x, self.branches), BITS, is_integer=False).roots(grid)
         reach = max([REACH, *(math.ceil(1.25 * abs(kink)) for kink in kinks)])
+        kinks = sorted({*kinks, *self._jumps_within(reach)})
         function = self._curve(self.output, self.output, kinks, reach)
         gradient = DERIVED + gradient_name(self.variable)
         derivative = self._curve(f"∂{self.output}/∂{self.variable}", gradient, kinks, reach)
         return Plot(self.variable, reach, function, derivative, self.held)
+
+    def _jumps_within(self, reach: int) -> list[Fraction]:
+        """None of a staircase so fine that it looks like a line."""
+        finder = RootFinder(lambda x: self._evaluated(x, self.jumps), BITS, is_integer=False)
+        grid = [Fraction(reach * (2 * k - SAMPLES), SAMPLES) for k in range(SAMPLES + 1) if self.jumps]
+        found = {x for pair in pairwise(grid) for x in finder.roots(pair) if abs(x) < reach}
+        return list(found) if len(found) <= MOST_JUMPS else []
 
     def _evaluated(self, position: Fraction, nodes: list[Expr]) -> list[Real]:
         ones = dict.fromkeys(self.program.variant.loops, 1)

@@ -84,6 +84,8 @@ class _Typesetter:
                 return write.name(name.removeprefix(_MARK)), _Level.ATOM
             case ast.BinOp(above, ast.Div(), below):
                 return write("fraction", self._free(above), self._free(below)), _Level.FRACTION
+            case ast.BinOp(above, ast.FloorDiv(), below):
+                return self._call("floor", [ast.BinOp(above, ast.Div(), below)])
             case ast.BinOp(base, ast.Pow(), exponent):
                 return write("power", self.at_least(_Level.ATOM, base), self._free(exponent)), _Level.FRACTION
             case ast.BinOp(left, operation, right):

@@ -1,6 +1,6 @@
 """Evaluates our own nodes where their operands decide them, which SymPy never does."""
 
-from sympy import Expr, S
+from sympy import Expr, Function, S
 
 from opsmith.ir.algebra import flat_sum
 from opsmith.ir.expr import Both, Either, Equal, Less, LessEqual, Negation
@@ -40,5 +40,6 @@ def folded(expr: Expr) -> Expr:
         return expr.args[0]
     if expr.func in FUNCTIONS and expr.args[0] == 0 and all(a.is_Number and a > 0 for a in expr.args[1:]):
         value = FUNCTIONS[expr.func].in_sympy(*expr.args)
-        return value if value.is_extended_real else expr
+        is_ours = all(part.func in FUNCTIONS for part in value.atoms(Function))
+        return value if is_ours and value.is_real else expr
     return expr

@@ -4,9 +4,12 @@ The checkers take no value from here. tests/ir/test_functions.py walks the table
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
+import mpmath
 import sympy
 from sympy import Expr, Function, Mul, S, cos, erf, exp, log, sin
 from sympy.codegen.cfunctions import expm1, log1p
@@ -26,7 +29,7 @@ class ScalarFunction:
     in_sympy: Callable[..., Expr]
     # One for each argument. A `Select` with a branch of 0 keeps even a NaN gradient out of that branch.
     slopes: Callable[..., Sequence[Expr]]
-    arguments: tuple[str, ...] = ("x",)
+    arguments: tuple[str, ...] = ("x",)  # An `n` is the order of a derivative, and a constant.
     typeset: str = ""  # Its name in LaTeX and MathML, if that is not its spelling.
     # The rest may be left out, at the cost of less being known about it.
     domain: Callable[..., Expr] | None = None  # It has a value only where this is positive,
@@ -37,6 +40,8 @@ class ScalarFunction:
     # Of one that is linear on either side of a kink: its values where its first argument is above and below
     # the other, or 0. Such a function is exact on integers, and `Integers` has it too.
     pieces: Callable[..., tuple[Expr, Expr]] | None = None
+    # Of one that jumps: a value that is a whole number at each jump. It too is exact on integers.
+    jumps: Callable[..., Expr] | None = None
     inverse: type[Function] | None = None
     # Factors of its slope, each with what it equals, for a backward that may read only the result.
     from_result: Callable[..., Sequence[tuple[Expr, Expr]]] | None = None
@@ -61,7 +66,16 @@ class Sigmoid(_Node): ...
 class Softplus(_Node): ...
 
 
-class LogAddExp(_Node): ...
+class Exp2(_Node): ...
+
+
+class Log2(_Node): ...
+
+
+class LogAddExp(_Node):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        """Limits are taken of finite values only, and would stop at the test for infinities."""
+        return Sigmoid(group(self.args[argindex - 1]) - group(self.args[2 - argindex]))
 
 
 class Sinh(_Node): ...
@@ -85,6 +99,34 @@ class Erfc(_Node): ...
 class Erfcx(_Node): ...
 
 
+class ErfcxDerivative(_Node):
+    """`ErfcxDerivative(n, x)`: the n-th. Written with `Erfcx`, each would cancel for large x."""
+
+
+class Erfinv(_Node): ...
+
+
+class LogGamma(_Node): ...
+
+
+class Digamma(_Node): ...
+
+
+class Polygamma(_Node): ...
+
+
+class Tan(_Node): ...
+
+
+class Asin(_Node): ...
+
+
+class Acos(_Node): ...
+
+
+class Atan(_Node): ...
+
+
 class Hypot(_Node): ...
 
 
@@ -98,6 +140,33 @@ class Maximum(_Node): ...
 
 
 class Minimum(_Node): ...
+
+
+class _Jumping(_Node):
+    @classmethod
+    def eval(cls, *arguments: Expr) -> Expr | None:
+        """Constants are exact as written, and a kernel's rounding of them could cross a jump."""
+        if all(x.is_Rational for x in arguments) and 0 not in arguments[1:]:
+            return S(FUNCTIONS[cls].in_floats(*(Fraction(x.p, x.q) for x in arguments)))
+        return None
+
+
+class Floor(_Jumping): ...
+
+
+class Ceiling(_Jumping): ...
+
+
+class Round(_Jumping): ...
+
+
+class Trunc(_Jumping): ...
+
+
+class FloorDivide(_Jumping): ...
+
+
+class Remainder(_Jumping): ...
 
 
 class tanh(_Node):
@@ -129,8 +198,8 @@ def _half_at_a_tie(loses: Expr, a: Expr, b: Expr) -> Expr:
 
 def _atan2_slopes(y: Expr, x: Expr, _: Expr) -> list[Expr]:
     """0 at the origin, where it has none."""
-    square = group(y) ** 2 + group(x) ** 2
-    return [Select(Equal(square, 0), 0, side / group(square)) for side in (group(x), -group(y))]
+    radius = Hypot(y, x)
+    return [Select(Equal(radius, 0), 0, side / radius**2) for side in (group(x), -group(y))]
 
 
 def _logaddexp_slopes(a: Expr, b: Expr, _: Expr) -> list[Expr]:
@@ -151,8 +220,36 @@ def _one_minus_square(x: Expr, exponent: Expr = S.One) -> Expr:
     return group(1 - group(x)) ** exponent * group(1 + group(x)) ** exponent
 
 
-def _erfcx_in_floats(x: float) -> float:
-    return math.exp(x * x) * math.erfc(x) if x < 25 else 1 / (x * math.sqrt(math.pi))
+def _erfcx_in_floats(n: float, x: float) -> float:
+    """Its n-th derivative, by the parabolic cylinder function."""
+    if x == math.inf:
+        return 0.0
+    u = mpmath.sqrt(2) * x
+    scale = (-mpmath.sqrt(2)) ** int(n) * math.factorial(int(n)) * mpmath.sqrt(2 / mpmath.pi)
+    return float(scale * (mpmath.exp(u * u / 4) * mpmath.pcfd(-n - 1, u) if x < 1e3 else u ** (-n - 1)))
+
+
+def _erfcx_in_sympy(n: Expr, x: Expr) -> Expr:
+    u = sympy.Dummy()
+    return (exp(u**2) * sympy.erfc(u)).diff(u, n).subs(u, x)
+
+
+def _polygamma_in_floats(n: float, x: float) -> float:
+    """mpmath steps up to 0 by ones, and only the poles and the size matter."""
+    return float(mpmath.psi(n, x if x > -100 else x % -1 - 100))
+
+
+def _round_in_sympy(x: Expr) -> Expr:
+    """One step at each 2k + 1/2, and one at each 2k - 1/2."""
+    return sympy.ceiling(x / 2 - S.Half / 2) + sympy.floor(x / 2 + S.Half / 2)
+
+
+def _flat(*arguments_and_value: Expr) -> list[Expr]:
+    return [S.Zero for _ in arguments_and_value[1:]]
+
+
+def _ratio(a: Expr, b: Expr) -> Expr:
+    return group(a) / group(b)
 
 
 _TABLE = (
@@ -203,9 +300,44 @@ _TABLE = (
         Erfc, ("erfc",), "erfc", math.erfc, sympy.erfc, slopes=lambda x, y: [-_bell(x)], is_positive=True,
     ),
     ScalarFunction(
-        Erfcx, ("erfcx",), "erfcx", _erfcx_in_floats, lambda x: exp(x**2) * sympy.erfc(x),
-        slopes=lambda x, y: [2 * group(group(x) * y - 1 / sympy.sqrt(S.Pi))],
+        Erfcx, ("erfcx",), "erfcx", lambda x: _erfcx_in_floats(0, x), lambda x: exp(x**2) * sympy.erfc(x),
+        slopes=lambda x, y: [ErfcxDerivative(1, x)],
         is_positive=True,
+    ),
+    ScalarFunction(
+        ErfcxDerivative, ("erfcx_derivative",), "erfcx_derivative", _erfcx_in_floats, _erfcx_in_sympy,
+        slopes=lambda n, x, y: [S.Zero, ErfcxDerivative(n + 1, x)], arguments=("n", "x"), typeset="Derfcx",
+    ),
+    ScalarFunction(
+        Erfinv, ("erfinv",), "erfinv", lambda x: float(mpmath.erfinv(x)), sympy.erfinv,
+        slopes=lambda x, y: [sympy.sqrt(S.Pi) * exp(y**2) / 2],
+        domain=_one_minus_square, is_increasing=True, inverse=erf,
+    ),
+    # As in C, it is log |gamma(x)|. SymPy would multiply out the factorial of any integer.
+    ScalarFunction(
+        LogGamma, ("loggamma",), "lgamma", math.lgamma,
+        lambda x: sympy.re(sympy.loggamma(x, evaluate=False), evaluate=False),
+        slopes=lambda x, y: [Digamma(x)],
+    ),
+    ScalarFunction(
+        Digamma, ("digamma",), "digamma", lambda x: _polygamma_in_floats(0, x),
+        lambda x: sympy.polygamma(0, x, evaluate=False),
+        slopes=lambda x, y: [Polygamma(1, x)],
+    ),
+    ScalarFunction(
+        Polygamma, ("polygamma",), "polygamma", _polygamma_in_floats,
+        lambda n, x: sympy.polygamma(n, x, evaluate=False),
+        slopes=lambda n, x, y: [S.Zero, Polygamma(n + 1, x)], arguments=("n", "x"),
+    ),
+    ScalarFunction(
+        Exp2, ("exp2",), "exp2", math.exp2, lambda x: 2**x,
+        slopes=lambda x, y: [log(2) * y],
+        is_positive=True, is_increasing=True, inverse=Log2,
+    ),
+    ScalarFunction(
+        Log2, ("log2",), "log2", math.log2, lambda x: log(x) / log(2),
+        slopes=lambda x, y: [1 / (log(2) * group(x))],
+        domain=lambda x: x, is_increasing=True, inverse=Exp2,
     ),
     ScalarFunction(
         LogAddExp, ("logaddexp",), "logaddexp",
@@ -216,7 +348,7 @@ _TABLE = (
     ScalarFunction(
         Sinh, ("sinh",), "sinh", math.sinh, sympy.sinh,
         slopes=lambda x, y: [Cosh(x)],
-        is_increasing=True,
+        is_increasing=True, inverse=Asinh,
     ),
     ScalarFunction(
         Cosh, ("cosh",), "cosh", math.cosh, sympy.cosh, slopes=lambda x, y: [Sinh(x)], is_positive=True,
@@ -224,17 +356,18 @@ _TABLE = (
     ScalarFunction(
         Asinh, ("asinh",), "asinh", math.asinh, sympy.asinh,
         slopes=lambda x, y: [1 / Hypot(x, 1)],
-        is_increasing=True,
+        is_increasing=True, inverse=Sinh,
     ),
     ScalarFunction(
         Acosh, ("acosh",), "acosh", math.acosh, sympy.acosh,
         slopes=lambda x, y: [group(group(x) - 1) ** -S.Half * group(group(x) + 1) ** -S.Half],
         domain=lambda x: group(x) - 1, has_value_at_edge=True, is_nonnegative=True, is_increasing=True,
+        inverse=Cosh,
     ),
     ScalarFunction(
         Atanh, ("atanh",), "atanh", math.atanh, sympy.atanh,
         slopes=lambda x, y: [1 / _one_minus_square(x)],
-        domain=_one_minus_square, is_increasing=True,
+        domain=_one_minus_square, is_increasing=True, inverse=tanh,
     ),
     ScalarFunction(
         Hypot, ("hypot",), "hypot", math.hypot, lambda a, b: sympy.sqrt(a**2 + b**2),
@@ -243,6 +376,22 @@ _TABLE = (
     ),
     ScalarFunction(sin, ("sin",), "sin", math.sin, sin, slopes=lambda x, y: [cos(group(x))]),
     ScalarFunction(cos, ("cos",), "cos", math.cos, cos, slopes=lambda x, y: [-sin(group(x))]),
+    ScalarFunction(Tan, ("tan",), "tan", math.tan, sympy.tan, slopes=lambda x, y: [group(1 + y**2)]),
+    ScalarFunction(
+        Asin, ("asin",), "asin", math.asin, sympy.asin,
+        slopes=lambda x, y: [_one_minus_square(x, -S.Half)],
+        domain=_one_minus_square, has_value_at_edge=True, is_increasing=True, inverse=sin,
+    ),
+    ScalarFunction(
+        Acos, ("acos",), "acos", math.acos, sympy.acos,
+        slopes=lambda x, y: [-_one_minus_square(x, -S.Half)],
+        domain=_one_minus_square, has_value_at_edge=True, is_nonnegative=True, inverse=cos,
+    ),
+    ScalarFunction(
+        Atan, ("atan",), "atan", math.atan, sympy.atan,
+        slopes=lambda x, y: [1 / group(1 + group(x) ** 2)],
+        is_increasing=True, inverse=Tan,
+    ),
     ScalarFunction(
         Atan2, ("atan2",), "atan2", math.atan2, sympy.atan2, slopes=_atan2_slopes, arguments=("y", "x"),
     ),
@@ -262,6 +411,32 @@ _TABLE = (
         slopes=lambda a, b, y: [_half_at_a_tie(Less(b, a), a, b), _half_at_a_tie(Less(a, b), a, b)],
         arguments=("a", "b"), typeset="min", pieces=lambda a, b: (b, a),
     ),
+    ScalarFunction(Floor, ("floor",), "floor", math.floor, sympy.floor, slopes=_flat, jumps=lambda x: x),
+    ScalarFunction(
+        Ceiling, ("ceiling", "ceil"), "ceil", math.ceil, sympy.ceiling, slopes=_flat, jumps=lambda x: x,
+    ),
+    ScalarFunction(
+        Round, ("round",), "round", round, _round_in_sympy, slopes=_flat, jumps=lambda x: group(x) + S.Half,
+    ),
+    ScalarFunction(
+        Trunc, ("trunc",), "trunc", math.trunc, lambda x: sympy.sign(x) * sympy.floor(abs(x)),
+        slopes=_flat, jumps=lambda x: x,
+    ),
+    ScalarFunction(
+        FloorDivide, ("//",), "floor_divide", operator.floordiv, lambda a, b: sympy.floor(a / b),
+        slopes=_flat, arguments=("a", "b"), jumps=_ratio,
+    ),
+    ScalarFunction(
+        Remainder, ("Mod",), "remainder", operator.mod, sympy.Mod,
+        slopes=lambda a, b, y: [S.One, -FloorDivide(a, b)], arguments=("a", "b"), typeset="mod", jumps=_ratio,
+    ),
 )  # fmt: skip
 FUNCTIONS = {function.node: function for function in _TABLE}
 KINKED = tuple(function.node for function in _TABLE if function.pieces)
+JUMPING = tuple(function.node for function in _TABLE if function.jumps)
+
+
+def jump_position(expr: Expr) -> Expr:
+    jumps = FUNCTIONS[expr.func].jumps
+    assert jumps, "it is one of JUMPING"
+    return jumps(*expr.args)

@@ -10,7 +10,7 @@ from sympy import Expr, S
 from opsmith.ir.algebra import is_negative, is_reciprocal
 from opsmith.ir.expr import AxisNode, Both, Either, Equal, Group, Less, LessEqual, Negation, Select, Size
 from opsmith.ir.forms import SumOver
-from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.functions import FUNCTIONS, FloorDivide
 
 
 class _Binding(IntEnum):
@@ -52,6 +52,9 @@ def _print(expr: Expr) -> tuple[str, _Binding]:
         return (text, _Binding.ATOM) if text else (f"{expr.p} / {expr.q}", _Binding.PRODUCT)
     if expr.is_Pow and expr.exp is not S.Half:
         return f"{_operand(expr.base, _Binding.ATOM)}**{_operand(expr.exp, _Binding.ATOM)}", _Binding.POWER
+    if isinstance(expr, FloorDivide):
+        dividend, divisor = _operand(expr.args[0], _Binding.PRODUCT), _operand(expr.args[1], _Binding.POWER)
+        return f"{dividend} // {divisor}", _Binding.PRODUCT
     if isinstance(expr, Negation):
         if isinstance(expr.args[0], Equal):
             return _relation(expr.args[0], ("!=", "!=")), _Binding.COMPARISON

@@ -12,6 +12,7 @@ from sympy import Expr
 
 from opsmith.ir import expr as nodes
 from opsmith.ir.forms import SUM, Monoid
+from opsmith.ir.functions import FloorDivide, Remainder
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Saturate, is_whole
 
@@ -20,7 +21,7 @@ class _Use(IntEnum):
     DIVISOR = 0
     ROUNDED = 1
     SUMMAND = 2  # its leading digits may cancel against another integer's
-    INTEGER = 3  # it is stored as an integer, or compared with one
+    INTEGER = 3  # it is stored as an integer, or compared with one or divided by one
 
 
 class Relaxer:
@@ -53,7 +54,8 @@ class Relaxer:
         return expr if tuple(operands) == expr.args else expr.func(*operands)
 
     def _use_of_operands(self, expr: Expr, use: _Use) -> _Use:
-        if isinstance(expr, Saturate | nodes.Draw):
+        is_division = isinstance(expr, FloorDivide | Remainder) and is_whole(expr, numbers=self._numbers)
+        if is_division or isinstance(expr, Saturate | nodes.Draw):
             return _Use.INTEGER
         if expr.is_Pow and expr.exp.is_negative:
             return _Use.DIVISOR

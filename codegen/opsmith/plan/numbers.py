@@ -6,7 +6,7 @@ from sympy import Add, Expr, Function, Mul, S
 
 from opsmith.dtypes import ELEMENT_TYPES, ElementType
 from opsmith.ir import expr as nodes
-from opsmith.ir.functions import KINKED
+from opsmith.ir.functions import JUMPING, KINKED
 from opsmith.plan.model import Number
 
 # Whole numbers up to this are exact in a float.
@@ -46,7 +46,7 @@ def number_of(expr: Expr, numbers: Mapping[str, Number]) -> Number:
         is_integer = expr.exp.is_Integer and expr.exp > 0 and is_whole(expr.base, numbers=numbers)
     elif isinstance(expr, nodes.Select):
         is_integer = is_whole(*expr.args[1:], numbers=numbers)
-    elif expr.func in (Add, Mul, nodes.Group, *KINKED):
+    elif expr.func in (Add, Mul, nodes.Group, *KINKED, *JUMPING):
         is_integer = is_whole(*expr.args, numbers=numbers)
     else:
         is_integer = isinstance(expr, Saturate)

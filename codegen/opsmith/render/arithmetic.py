@@ -1,7 +1,7 @@
 """Prints expressions as C++, in the kernel's arithmetic type `Real`, with the author's grouping."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from sympy import Expr, S
 
 from opsmith.ir import expr as nodes
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_negative, is_reciprocal, terms_in_order
-from opsmith.ir.functions import FUNCTIONS, Sigmoid
+from opsmith.ir.functions import FUNCTIONS, JUMPING, Sigmoid
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
 
@@ -38,11 +38,15 @@ class _Text(NamedTuple):
 
 @dataclass(frozen=True)
 class Printer:
-    """`repeatable` rounds each product before it is added to, as products of random draws always are."""
+    """`repeatable` rounds each product before it is added to, as products of random draws always are.
+
+    `divides` keeps a quotient such as `x / 41` from becoming a product, which may miss a whole number.
+    """
 
     identifiers: Mapping[str, str]
     numbers: Mapping[str, Number]
     repeatable: bool = False
+    divides: bool = False
 
     def code(self, expr: Expr, number: Number = Number.REAL) -> str:
         """`expr` as a value of the given kind."""
@@ -57,7 +61,7 @@ class Printer:
         if own is Number.TRUTH:
             return _Text(f"{'Real' if number is Number.REAL else 'Index'}({self._truth(expr).code})")
         # Only a sum gains from being exact before it is rounded, and a product of sizes might overflow.
-        is_exact = expr.is_Symbol or expr.is_Add or isinstance(expr, Saturate)
+        is_exact = expr.is_Symbol or expr.is_Add or isinstance(expr, (Saturate, *JUMPING))
         if own is Number.INTEGER and number is Number.REAL and is_exact:
             return _Text(f"Real({self.code(expr, own)})")
         if expr.is_Symbol:
@@ -80,6 +84,15 @@ class Printer:
 
     def _product(self, expr: Expr, number: Number) -> _Text:
         sign, expr = ("-", -expr) if is_negative(expr) else ("", expr)
+        coefficient = expr.as_coeff_Mul()[0]
+        if (
+            self.divides
+            and coefficient.is_Rational
+            and coefficient.q.bit_count() > 1
+            and max(coefficient.p, coefficient.q) <= FLOAT_INTEGERS
+        ):
+            dividend = self._value(expr * coefficient.q).at(_Binding.PRODUCT)
+            return _Text(f"{sign}{dividend} / {coefficient.q}", _Binding.PRODUCT)
         factors = sympy.Mul.make_args(expr)
         constants = [factor for factor in factors if factor.is_number and _constant(factor, number)]
         above = [self._value(sympy.Mul(*constants), number)] if constants else []
@@ -123,6 +136,8 @@ class Printer:
         if isinstance(expr, Sigmoid) and is_negative(expr.args[0]):
             # Written so, it shares its exponential with the sigmoid of the opposite argument.
             return _Text(f"Fn::sigmoid(-{self._value(-expr.args[0]).at(_Binding.ATOM)})")
+        if isinstance(expr, JUMPING):
+            return replace(self, divides=True)._call(_FUNCTIONS[expr.func], *expr.args, number=number)
         return self._call("power" if expr.is_Pow else _FUNCTIONS[expr.func], *expr.args, number=number)
 
     def _call(self, function: str, *operands: Expr, number: Number = Number.REAL) -> _Text:

@@ -14,6 +14,7 @@ EXPRESSION_TERMS = 10_000
 SPEC_TOKENS = 200_000  # Lines that several variants share count once for each.
 CONSTANT_BITS = 4_096
 EXPONENT = 1_024
+ORDER = 8  # Of the derivative that `polygamma(n, x)` stands for.
 SUM_BLOCK = 32
 
 # A kernel's arguments have room for this much.

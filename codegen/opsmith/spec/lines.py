@@ -25,7 +25,7 @@ _TOKEN = re.compile(
 )
 # What a formula picks up when it is pasted from a typeset page: minus signs and times signs.
 _TYPESET = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
-_SIGNS = {*"+-*/&|~<>()[],.", "**", "<=", ">=", "==", "!="}
+_SIGNS = {*"+-*/%&|~<>()[],.", "**", "//", "<=", ">=", "==", "!="}
 _WORD_OPERATORS = ("and", "or", "if", "else")
 _CLOSERS = {"(": ")", "[": "]"}
 

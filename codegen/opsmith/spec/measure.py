@@ -85,7 +85,7 @@ def _apply(function: Callable[..., float], values: list[float]) -> float:
         result = function(*values)
     except OverflowError:
         raise Unfit(_TOO_LARGE) from None
-    except ValueError:
+    except (ValueError, ZeroDivisionError):
         raise Unfit(_NOT_REAL) from None
     if math.isnan(result):
         raise Unfit(_NOT_REAL)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from itertools import count
 
-from sympy import Expr, Symbol
+from sympy import Add, Expr, Mul, Symbol
 
-from opsmith.ir.expr import Axes, Condition, Size
+from opsmith.ir.expr import Axes, Condition, Group, Select, Size, operands_of
+from opsmith.ir.forms import Form
+from opsmith.ir.functions import JUMPING, KINKED
 from opsmith.spec.measure import Measurer
 from opsmith.spec.model import Statement, Variant
 from opsmith.spec.yaml.declarations import loops_by_axis
@@ -19,6 +21,7 @@ class Namespace:
     values: dict[str, Expr]  # By the name that the author writes.
     scope: dict[str, Axes]  # By the name of the symbol.
     conditions: set[str]
+    integers: set[str]
     measurer: Measurer
 
     @classmethod
@@ -32,7 +35,10 @@ class Namespace:
                 values[axis.name] = outer * Size(inner) + inner
         conditions = {param.name for param in variant.params if param.type == "bool"}
         conditions |= {name for name, tensor in variant.tensors.items() if tensor.dtype == "bool"}
-        names = cls(variant, values, {name: variant.scope[name] for name in given}, conditions, Measurer())
+        integers = {*variant.loops, *(param.name for param in variant.params if not param.is_float)}
+        integers |= {name for name, tensor in variant.tensors.items() if not tensor.is_float}
+        scope = {name: variant.scope[name] for name in given}
+        names = cls(variant, values, scope, conditions, integers, Measurer())
         for statement in variant.forward:
             names.define(statement.name, statement)
         return names
@@ -47,6 +53,7 @@ class Namespace:
             values=dict(self.values),
             scope=dict(self.scope),
             conditions=set(self.conditions),
+            integers=set(self.integers),
             measurer=self.measurer.copy(),
         )
 
@@ -68,6 +75,18 @@ class Namespace:
         self.measurer.define(symbol, statement.expr)
         if self.is_condition(statement.expr):
             self.conditions.add(statement.name)
+        if statement.name not in self.variant.tensors and self.is_integer(statement.expr):
+            self.integers.add(statement.name)
 
     def is_condition(self, expr: Expr) -> bool:
         return expr.name in self.conditions if expr.is_Symbol else isinstance(expr, Condition)
+
+    def is_integer(self, expr: Expr) -> bool:
+        if expr.is_Symbol:
+            return expr.name in self.integers
+        if isinstance(expr, Select):
+            return all(map(self.is_integer, expr.args[1:]))
+        is_product = expr.is_Pow and expr.exp.is_positive
+        if is_product or isinstance(expr, (Add, Mul, Group, Size, Form, *KINKED, *JUMPING)):
+            return all(map(self.is_integer, operands_of(expr)))
+        return bool(expr.is_Integer) or isinstance(expr, Condition)

@@ -12,7 +12,6 @@ INDEXING_HINT = (
 )
 _UPDATE = ("a name is assigned once, with `=`", "give the new value a new name")
 _QUOTES = ("an expression cannot hold text", "write an axis's name without quotes")
-_INTEGER_PARTS = "to number the groups of an axis and their members, split the axis"
 
 # token: (cause, hint)
 REFUSED_TOKENS = {
@@ -27,8 +26,6 @@ REFUSED_TOKENS = {
     "?": ("there is no `?:` operator", "write `Piecewise((a, condition), (b, True))`"),
     ":": ("`:` cannot stand in an expression: there are no slices or functions", INDEXING_HINT),
     "@": ("there is no matrix product", "write `Sum(a * b, axis)`"),
-    "%": ("there is no remainder", _INTEGER_PARTS),
-    "//": ("there is no integer division", f"a comment starts with `#`; {_INTEGER_PARTS}"),
     **dict.fromkeys(["+=", "-=", "*=", "/=", ":="], _UPDATE),
     **dict.fromkeys("'\"", _QUOTES),
 }
@@ -46,7 +43,11 @@ _REASONS = {
     "prod product": "write `ProdOver(value, axis)`",
     "matmul dot einsum": "there is no matrix product; write `Sum(a * b, axis)`",
     "reshape transpose permute view": "a tensor's shape is the list of axes that it is declared with",
-    "floor ceil ceiling round mod trunc": "the language has no rounding to integers",
+    "lgamma gammaln": "write `loggamma(x)`",
+    "gamma factorial": "write gamma(x) as `exp(loggamma(x))`, for x > 0",
+    "remainder": "write `a % b`, which has the sign of b",
+    "fmod": "write `a - b * trunc(a / b)`; `a % b` has the sign of b",
+    "floor_divide": "write `a // b`",
     "diff derivative grad": "gradients are derived from `forward`; a formula states its result",
     "where": "write `Piecewise((a, condition), (b, True))`",
 }

@@ -8,7 +8,18 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, group
-from opsmith.ir.functions import FUNCTIONS, Cosh, Maximum, Minimum
+from opsmith.ir.functions import (
+    FUNCTIONS,
+    Cosh,
+    Digamma,
+    Erfcx,
+    ErfcxDerivative,
+    FloorDivide,
+    Maximum,
+    Minimum,
+    Polygamma,
+    Remainder,
+)
 from opsmith.spec import limits
 from opsmith.spec.refusals import TOO_MANY_BITS
 
@@ -39,10 +50,22 @@ def multiply(a: Expr, b: Expr) -> Expr:
     return group(a) * group(b)
 
 
-def divide(a: Expr, b: Expr) -> Expr:
+def _divisor(b: Expr) -> Expr:
     if b is S.Zero:
         raise Unfit("division by zero")
-    return group(a) / group(b)
+    return b
+
+
+def divide(a: Expr, b: Expr) -> Expr:
+    return group(a) / group(_divisor(b))
+
+
+def floor_divide(a: Expr, b: Expr) -> Expr:
+    return FloorDivide(a, _divisor(b))
+
+
+def remainder(a: Expr, b: Expr) -> Expr:
+    return Remainder(a, _divisor(b))
 
 
 def negate(a: Expr) -> Expr:
@@ -109,6 +132,15 @@ def _binary(build: Callable[[Expr, Expr], Expr]) -> Builtin:
     return Builtin(build, 2, 2, "a, b")
 
 
+def _derivatives(function: Callable[[Expr], Expr], derivative: Callable[[Expr, Expr], Expr]) -> Builtin:
+    def build(order: Expr, x: Expr) -> Expr:
+        if not (order.is_Integer and 0 <= order <= limits.ORDER):
+            raise Unfit(f"the order must be written as a whole number from 0 to {limits.ORDER}")
+        return derivative(order, x) if order else function(x)
+
+    return Builtin(build, 2, 2, "n, x")
+
+
 def _variadic(step: Callable[[Expr, Expr], Expr]) -> Builtin:
     return Builtin(step, 2, None, "a, b, ...")
 
@@ -119,13 +151,17 @@ CONNECTIVES = {"And": _variadic(Both), "Or": _variadic(Either), "Not": Builtin(N
 SCALARS = {
     spelling: Builtin(node, len(function.arguments), len(function.arguments), ", ".join(function.arguments))
     for node, function in FUNCTIONS.items()
-    for spelling in function.spellings
+    for spelling in filter(str.isidentifier, function.spellings)
 } | {
     # Spellings that take more than the table's node does, or that stand for other nodes.
     "exp": Builtin(exp),
     "log": Builtin(_log, most=2),
     "Min": _variadic(Minimum),
     "Max": _variadic(Maximum),
+    "Mod": _binary(remainder),
+    "erfcx_derivative": _derivatives(Erfcx, ErfcxDerivative),
+    "polygamma": _derivatives(Digamma, Polygamma),
+    "trigamma": Builtin(lambda x: Polygamma(1, x)),
     "sqrt": Builtin(lambda x: power(x, S.Half)),
     "rsqrt": Builtin(lambda x: power(x, -S.Half)),
     "sech": Builtin(lambda x: 1 / Cosh(x)),
@@ -141,3 +177,4 @@ SCALARS = {
     "Ge": _binary(greater_equal),
     **CONNECTIVES,
 }
+TAKE_AN_ORDER = tuple(builtin.build for builtin in SCALARS.values() if builtin.usage == "n, x")

@@ -11,16 +11,19 @@ from opsmith.errors import SpecError
 from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, unevaluated
 from opsmith.spec import limits, scalars
 from opsmith.spec.axis_forms import AXIS_FORMS, AxisForms
+from opsmith.spec.integer_division import with_integer_division
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.refusals import INDEXING_HINT, PRODUCT_HINT, REFUSED_FUNCTIONS, TOO_DEEP
-from opsmith.spec.scalars import CONNECTIVES, CONSTANTS, SCALARS, TRUTH_VALUES, Unfit
+from opsmith.spec.scalars import CONNECTIVES, CONSTANTS, SCALARS, TAKE_AN_ORDER, TRUTH_VALUES, Unfit
 from opsmith.spec.wording import quoted, suggestion
 
 _Binary = Callable[[Expr, Expr], Expr]
 _ARITHMETIC: dict[type, _Binary] = {
     ast.Mult: scalars.multiply,
     ast.Div: scalars.divide,
+    ast.FloorDiv: scalars.floor_divide,
+    ast.Mod: scalars.remainder,
     ast.Pow: scalars.power,
 }
 _LOGIC: dict[type, _Binary] = {ast.BitAnd: Both, ast.And: Both, ast.BitOr: Either, ast.Or: Either}
@@ -36,7 +39,7 @@ SPELLINGS = ("Piecewise", *AXIS_FORMS, *SCALARS)
 
 
 def translate(line: Line, names: Namespace) -> Expr:
-    return _Translator(line, names).value(line.tree)
+    return with_integer_division(_Translator(line, names).value(line.tree), names.is_integer)
 
 
 def translate_as_written(line: Line, names: Namespace) -> Expr:
@@ -198,6 +201,8 @@ class _Literal(_Translator):
     def _apply(self, build: Callable[..., Expr], *operands: Expr) -> Expr:
         """SymPy sees one operation at a time, on unknowns that stand for its operands."""
         if all(operand.is_number for operand in operands):
+            return build(*operands)
+        if build in TAKE_AN_ORDER:
             return build(*operands)
         held = [own if own.is_number and own.is_finite and own not in (0, 1) else Dummy() for own in operands]
         return unevaluated(build(*held), dict(zip(held, operands, strict=True)))

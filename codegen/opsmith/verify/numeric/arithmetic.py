@@ -3,12 +3,14 @@
 Numbers are mpmath's raw tuples: they need no global precision, so threads cannot disturb each other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from mpmath import libmp as mp
+
+from opsmith.verify.numeric import special
 
 Real = Any
 ZERO, ONE, NAN, INFINITY = mp.fzero, mp.fone, mp.fnan, mp.finf
@@ -60,8 +62,8 @@ class Arithmetic:
     """What has no real value is NaN. A sum that is only rounding error is 0, so ties are seen as ties.
 
     `reach` is the most bits that lay between two terms of a sum, and `has_cancelled` says that a sum came
-    out as 0. Together they tell whether the precision was enough. Each smooth function of the language
-    is the method of its name.
+    out as 0. Together they tell whether the precision was enough. Each function of the language but
+    the kinked ones is the method of its C++ name.
     """
 
     def __init__(self, bits: int) -> None:
@@ -182,6 +184,61 @@ class Arithmetic:
         wide.argument_bits = 2 * self.bits + 2 if sign(x) == 1 else self.argument_bits
         return self._from(wide, wide.multiply(wide.exp(mp.mpf_mul(x, x)), wide.erfc(x)))
 
+    def erfcx_derivative(self, order: Real, x: Real) -> Real:
+        if not is_finite(x):
+            return (
+                ZERO if x == INFINITY else self.multiply(self.erfcx(x), self.number((-1) ** mp.to_int(order)))
+            )
+        # Each step of the recurrence cancels twice the bits that a large x has.
+        size = max(magnitude(x), 0) if x[1] else 0
+        if size > self.bits:
+            raise OutOfRange
+        wide = Arithmetic(self.bits + 2 * GUARD_BITS + 2 * mp.to_int(order) * (size + 1))
+        lower, value = wide.divide(wide.number(-2), mp.mpf_sqrt(wide.pi(), wide.bits)), wide.erfcx(x)
+        for n in range(1, mp.to_int(order) + 1):
+            lower, value = (
+                wide.multiply(wide.number(2 * n), value),
+                wide.add(wide.multiply(mp.ftwo, x, value), lower),
+            )
+        return self._from(wide, value)
+
+    def erfinv(self, x: Real) -> Real:
+        size = mp.mpf_abs(x)
+        if x == ZERO or sign(self.subtract(ONE, size)) != 1:
+            return self.atanh(x)
+        self._note_argument(x)
+        value = self._special(special.erfinv, size)
+        return value if x == size else mp.mpf_neg(value)
+
+    def lgamma(self, x: Real) -> Real:
+        if not is_finite(x) or self._is_pole(x):
+            return mp.mpf_abs(x if not is_finite(x) else self.divide(ONE, ZERO))
+        return (
+            ZERO
+            if ZERO in (self.subtract(x, ONE), self.subtract(x, mp.ftwo))
+            else self._special(special.lgamma, x)
+        )
+
+    def digamma(self, x: Real) -> Real:
+        return self.polygamma(ZERO, x)
+
+    def polygamma(self, order: Real, x: Real) -> Real:
+        if x == INFINITY:
+            return x if order == ZERO else ZERO
+        if not is_finite(x) or self._is_pole(x):
+            return NAN
+        return self._special(partial(special.polygamma, mp.to_int(order)), x)
+
+    def exp2(self, x: Real) -> Real:
+        self._note_argument(x)
+        return self.power(mp.ftwo, x) if is_finite(x) else self.exp(x)
+
+    def log2(self, x: Real) -> Real:
+        if self.log(x) == ZERO or sign(x) != 1:
+            return self.log(x)
+        wide = self._wider(ONE)
+        return self._from(wide, wide.divide(wide.log(x), wide.log(mp.ftwo)))
+
     def logaddexp(self, a: Real, b: Real) -> Real:
         if NAN in (a, b):
             return NAN
@@ -236,7 +293,22 @@ class Arithmetic:
     def cos(self, x: Real) -> Real:
         return self._wave(x)[0]
 
+    def tan(self, x: Real) -> Real:
+        cos, sin = self._wave(x)
+        return self.divide(sin, cos if self.add(ONE, cos, mp.fnone) != ZERO else ZERO)
+
+    def asin(self, x: Real) -> Real:
+        return self.atan2(x, self._cathetus(x))
+
+    def acos(self, x: Real) -> Real:
+        return self.atan2(self._cathetus(x), x)
+
+    def atan(self, x: Real) -> Real:
+        return self.atan2(x, ONE)
+
     def atan2(self, y: Real, x: Real) -> Real:
+        if NAN in (y, x):
+            return NAN
         if y[1] and x[1]:
             self.reach = max(self.reach, abs(magnitude(y) - magnitude(x)))
         return self.rounded(mp.mpf_atan2(y, x, self.bits, NEAREST))
@@ -244,6 +316,53 @@ class Arithmetic:
     def truncate(self, x: Real) -> Real:
         self._note_argument(x)
         return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
+
+    def floor(self, x: Real) -> Real:
+        whole, rest = self.nearest_whole(x)
+        return mp.mpf_sub(whole, ONE, self.bits) if sign(rest) == -1 else whole
+
+    def ceil(self, x: Real) -> Real:
+        return mp.mpf_neg(self.floor(mp.mpf_neg(x)))
+
+    def trunc(self, x: Real) -> Real:
+        return self.ceil(x) if sign(x) == -1 else self.floor(x)
+
+    def round(self, x: Real) -> Real:
+        twice, rest = self.nearest_whole(mp.mpf_shift(x, 1))
+        return mp.mpf_nint(mp.mpf_shift(twice, -1) if rest == ZERO else x) if x[1] else x
+
+    def floor_divide(self, a: Real, b: Real) -> Real:
+        if not is_finite(a) or b in (ZERO, NAN):
+            return NAN
+        if not is_finite(b):
+            return mp.fnone if sign(a) == sign(mp.mpf_neg(b)) else ZERO
+        return self.floor(self.divide(a, b))
+
+    def remainder(self, a: Real, b: Real) -> Real:
+        whole = self.floor_divide(a, b)
+        return a if whole == ZERO else self.subtract(a, self.multiply(whole, b))
+
+    def nearest_whole(self, x: Real) -> tuple[Real, Real]:
+        """And by how much x exceeds it."""
+        if not x[1]:
+            return x, ZERO if x == ZERO else NAN
+        if magnitude(x) > self.bits - 2 * GUARD_BITS:
+            # Its fraction is lost, which more bits will mend.
+            self.reach, self.has_cancelled = max(self.reach, magnitude(x)), True
+        whole = mp.mpf_nint(x)
+        return whole, self.subtract(x, whole)
+
+    def _is_pole(self, x: Real) -> bool:
+        return sign(x) != 1 and self.nearest_whole(x)[1] == ZERO
+
+    def _special(self, function: Callable[[Real, int], Real], x: Real) -> Real:
+        self.reach = max(self.reach, abs(magnitude(x)))
+        if abs(magnitude(x)) > 4 * self.bits:
+            raise OutOfRange
+        return self.rounded(mp.mpf_pos(function(x, self.bits + GUARD_BITS), self.bits, NEAREST))
+
+    def _cathetus(self, x: Real) -> Real:
+        return self.power(self.multiply(self.subtract(ONE, x), self.add(ONE, x)), mp.fhalf)
 
     def _wave(self, x: Real) -> list[Real]:
         self._note_argument(x)

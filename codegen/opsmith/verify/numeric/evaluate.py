@@ -20,10 +20,10 @@ from opsmith.verify.program import COMPARISONS, NOT_REAL, Program, domain_of
 
 STEPS_PER_NODE = 3
 # The nodes whose `margin` decides which way they go.
-BRANCHES: Any = (*COMPARISONS, *fn.KINKED, forms.MaxOver)
+BRANCHES: Any = (*COMPARISONS, *fn.KINKED, *fn.JUMPING, forms.MaxOver)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
 _OPERATORS = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Pow: "power"}
-_METHODS = _OPERATORS | {node: function.spellings[0] for node, function in fn.FUNCTIONS.items()}
+_METHODS = _OPERATORS | {node: function.cpp for node, function in fn.FUNCTIONS.items()}
 _CONSTANTS: dict[Expr, Callable[[Arithmetic], Real]] = {
     sympy.pi: Arithmetic.pi,
     sympy.E: lambda math: math.exp(ONE),
@@ -134,7 +134,9 @@ class Evaluation:
         """The value whose sign decides a branch. Of any other node, its own."""
         if not isinstance(node, BRANCHES):
             return self.value(node)
-        if node not in self._margins:
+        if node not in self._margins and isinstance(node, fn.JUMPING):
+            self._margins[node] = elementwise(self._from_jump, self.value(fn.jump_position(node)))
+        elif node not in self._margins:
             sides = (node.body, node) if isinstance(node, forms.MaxOver) else node.args
             first, *other = map(self.value, sides)
             self._margins[node] = elementwise(self.arithmetic.difference, first, *other) if other else first
@@ -160,6 +162,11 @@ class Evaluation:
         if isinstance(expr, nodes.Select):
             condition = self._decider.value(expr.args[0])
             return elementwise(lambda c, yes, no: no if c == ZERO else yes, condition, *operands[1:])
+        if isinstance(expr, fn.Remainder) and self._decider is not self:
+            whole = self._decider.value(fn.FloorDivide(*expr.args, evaluate=False))
+            return elementwise(lambda n, a, b: math.subtract(a, math.multiply(n, b)), whole, *operands)
+        if isinstance(expr, fn.JUMPING) and self._decider is not self:
+            return self._decider.value(expr)
         if isinstance(expr, fn.KINKED):
             return elementwise(self._chosen, self._decider.margin(expr), *_PIECES[expr.func](*operands))
         return elementwise(_CONNECTIVES.get(expr.func) or getattr(math, _METHODS[expr.func]), *operands)
@@ -175,6 +182,11 @@ class Evaluation:
         values = point.values.get(name) or [*point.starts[name][:-1], point.sizes[name] - 1]
         spend(len(values))
         return Array(point.shape(self.program.variant.scope[name]), [number(value) for value in values])
+
+    def _from_jump(self, position: Real) -> Real:
+        """A zigzag, which changes its sign at each whole number."""
+        whole, rest = self.arithmetic.nearest_whole(position)
+        return mpf_neg(rest) if whole[1] and whole[2] == 0 else rest
 
     def _chosen(self, margin: Real, if_above: Real, if_below: Real) -> Real:
         side = sign(margin)

@@ -3,12 +3,13 @@
 from collections.abc import Hashable
 from typing import Any
 
+import sympy
 from sympy import Expr
 
 from opsmith.ir.expr import Axes
 from opsmith.ir.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs
 from opsmith.verify.symbolic.factors import Factors, factorize
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Poly
+from opsmith.verify.symbolic.poly import NOTHING, ODD_AND_INCREASING, ONE, Atom, Kind, Poly
 
 _SIGNS = {Kind.EXP: POSITIVE, Kind.INFINITY: POSITIVE, Kind.PARITY: NONZERO, Kind.INDICATOR: NONNEGATIVE}
 
@@ -29,6 +30,9 @@ class Atoms:
         if poly not in self._factors:
             self._factors[poly] = factorize(poly)
         return self._factors[poly]
+
+    def pi(self) -> Poly:
+        return Poly.atom(self.variable(sympy.pi, signs=POSITIVE))
 
     def variable(self, label: Expr, axes: Axes = frozenset(), **traits: Any) -> Atom:
         if label not in self._atoms:
@@ -53,7 +57,7 @@ class Atoms:
             bound=bound,
             accepted=accepted,
             inner=argument.deep_atoms.union(*(self.sizes[axis].atoms for axis in bound)),
-            is_integer=kind is Kind.INDICATOR or (bool(bound) and argument.is_integer),
+            is_integer=kind in (Kind.INDICATOR, Kind.FLOOR) or (bool(bound) and argument.is_integer),
             is_upstream=any(inner.is_upstream for inner in argument.atoms),
             relation=relation,
         )
@@ -63,5 +67,8 @@ class Atoms:
             atom.relation = (2, ONE)
         elif kind is Kind.INDICATOR:
             atom.relation = (2, Poly.atom(atom))
-        atom.same_sign_as = {Kind.BASE: argument, Kind.ERF: argument, Kind.LOG: argument - ONE}.get(kind)
+        if kind is Kind.LOG:
+            atom.same_sign_as = argument - ONE
+        elif kind is Kind.BASE or kind in ODD_AND_INCREASING:
+            atom.same_sign_as = argument
         return atom

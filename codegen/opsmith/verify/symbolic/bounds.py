@@ -7,8 +7,9 @@ from typing import Any
 import sympy
 
 from opsmith.ir import signs
-from opsmith.ir.expr import Axes, Group
+from opsmith.ir.expr import Axes
 from opsmith.ir.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
+from opsmith.spec.interop import to_sympy
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.display import expression
 from opsmith.verify.symbolic.linear import Fact, may_hold
@@ -66,7 +67,13 @@ class Bounds:
             return self._answers[poly]
         # The rules can lead back to this question; they then get the answer so far.
         found = self._answers[poly] = self.facts.get(poly, ANY)
-        for rule in (self._by_terms, self._by_factors, self._by_elimination, self._by_discriminant):
+        for rule in (
+            self._by_terms,
+            self._by_factors,
+            self._by_elimination,
+            self._by_discriminant,
+            self._by_conjugate,
+        ):
             if len(found) > 1 or rule == self._by_terms:
                 found = self._answers[poly] = found & rule(poly)
         if not found:
@@ -106,6 +113,18 @@ class Bounds:
             return ANY
         return signs.of_number(coefficients[2])
 
+    def _by_conjugate(self, poly: Poly) -> Signs:
+        """Of p + q * sqrt(r), the part with the larger square decides."""
+        parts = poly.around_root()
+        if parts is None:
+            return ANY
+        plain, rooted = parts
+        gap = self.signs(rooted * rooted - plain * plain)
+        if len(gap) > 1 and gap != NONNEGATIVE and gap != signs.NONPOSITIVE:
+            return ANY
+        larger = self.signs(plain if -1 in gap else rooted)
+        return larger if 0 not in gap else larger | ZERO
+
     def _of_monomial(self, monomial: Monomial) -> Signs:
         found = []
         for atom, power in monomial:
@@ -135,6 +154,8 @@ class Bounds:
         if power >= 1 and atom.kind in (Kind.ERF, Kind.SIN, Kind.COS, Kind.INDICATOR):
             room = POSITIVE if atom.kind is Kind.ERF else NONNEGATIVE
             yield from ((ONE - value, room), (ONE + value, room))
+        if power == 1 and atom.kind is Kind.ATAN:
+            yield from ((self._atoms.pi() + value.scaled(side), POSITIVE) for side in (2, -2))
         only_grows = atom.kind is Kind.SUM and self._of_atom(atom) <= NONNEGATIVE
         if power == 1 and (atom.kind is Kind.MAX or only_grows):
             yield value - atom.argument, NONNEGATIVE
@@ -149,12 +170,12 @@ def is_constant(poly: Poly) -> bool:
 
 
 def _digits(constant: Poly) -> sympy.Expr:
-    return expression(constant).replace(Group, lambda inner: inner).evalf(CONSTANT_DIGITS, chop=True)
+    return to_sympy(expression(constant)).evalf(CONSTANT_DIGITS, chop=True)
 
 
 def _enclosure(value: Poly) -> Iterator[Fact]:
     """Tight rational bounds round a constant such as pi or log(2)."""
-    if not is_constant(value) or value.contains(Kind.PARITY, Kind.INDICATOR):
+    if not is_constant(value) or value.contains(Kind.PARITY, Kind.INDICATOR, Kind.FLOOR):
         return
     # From the inside out, for a tower of exponentials would take for ever.
     for atom in sorted(value.deep_atoms, key=lambda atom: atom.serial):

@@ -139,7 +139,7 @@ class Case:
             coefficients = poly.by_power(atom)
             slope, rest = coefficients.get(1, NOTHING), coefficients.get(0, NOTHING)
             if (
-                atom.kind in (Kind.VARIABLE, Kind.SUM, Kind.MAX)
+                atom.kind in (Kind.VARIABLE, Kind.SUM, Kind.MAX, Kind.FLOOR)
                 and atom not in self.solved
                 and not (atom.label is not None and atom.label.is_number)
                 and set(coefficients) <= {0, 1}
@@ -168,7 +168,10 @@ def is_almost_never_zero(poly: Poly) -> bool:
     That takes one that is smooth in a real variable, and that no value of the integers can make constant.
     """
     is_opaque = any(atom.bound and atom.kind is not Kind.SUM for atom in poly.deep_atoms)
-    if is_opaque or poly.contains(Kind.INDICATOR, Kind.OPAQUE) or not _reals_in(poly):
+    if is_opaque or poly.contains(Kind.INDICATOR, Kind.OPAQUE, Kind.FLOOR) or not _reals_in(poly):
+        return False
+    # Inverse functions cancel in ways that the polynomials do not show, as in atan(tan(x)) - x.
+    if poly.contains(Kind.ATAN, Kind.ERFINV):
         return False
     if _reals_in(poly) == {atom for atom in poly.deep_atoms if atom.label and not atom.label.is_number}:
         return True

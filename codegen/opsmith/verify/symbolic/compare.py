@@ -10,7 +10,7 @@ from opsmith.ir import signs
 from opsmith.verify.symbolic.bounds import is_constant
 from opsmith.verify.symbolic.case import Case
 from opsmith.verify.symbolic.functions import exp, log
-from opsmith.verify.symbolic.poly import ONE, Kind, Poly, Rational
+from opsmith.verify.symbolic.poly import ODD_AND_INCREASING, ONE, Kind, Poly, Rational
 
 MAX_ROOT = 6
 
@@ -53,7 +53,7 @@ def _undone(case: Case, poly: Poly) -> Poly | None:
     """A polynomial of the same sign with one monotone function fewer."""
     if len(poly.terms) == 1:
         return poly.atoms[0].same_sign_as
-    if len(poly.atoms) == 2 and all(atom.kind is Kind.ERF for atom in poly.atoms):
+    if len(poly.atoms) == 2 and poly.atoms[0].kind is poly.atoms[1].kind in ODD_AND_INCREASING:
         older, younger = poly.atoms
         for sign in (1, -1):
             if poly == Poly.atom(younger) + Poly.atom(older).scaled(sign):

@@ -1,14 +1,12 @@
-"""The scalar functions of polynomials, in terms of powers, exponentials, logarithms, `erf` and rotations.
+"""The functions of polynomials in which all others are written: powers, exponentials, logarithms, rotations.
 
 No rule here is used before the case has settled the signs that it rests on.
 """
 
-from collections.abc import Callable
 from fractions import Fraction
 
 import sympy
 
-from opsmith.ir import functions as fn
 from opsmith.ir.signs import NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
 from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, explore, is_almost_never_zero
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Monomial, Poly, Rational, common_divisor
@@ -95,13 +93,14 @@ def log(case: Case, argument: Poly) -> Poly:
     return Poly.total(terms)
 
 
-def erf(case: Case, argument: Poly) -> Poly:
+def odd(case: Case, kind: Kind, argument: Poly) -> Poly:
+    """A function of one of the kinds `ODD_AND_INCREASING`."""
     if not case.atoms.factors(argument).number:
         return NOTHING
-    earlier = [atom.argument for atom in case.atoms.of_kind(Kind.ERF)]
+    earlier = [atom.argument for atom in case.atoms.of_kind(kind)]
     argument = canonical(case, argument, earlier + [-other for other in earlier])
     sign = 1 if argument.primitive()[0] > 0 else -1
-    return Poly.atom(case.atoms.make(Kind.ERF, argument.scaled(sign))).scaled(sign)
+    return Poly.atom(case.atoms.make(kind, argument.scaled(sign))).scaled(sign)
 
 
 def cos_and_sin(case: Case, angle: Poly) -> Rotation:
@@ -115,60 +114,16 @@ def cos_and_sin(case: Case, angle: Poly) -> Rotation:
     return cos, sin
 
 
-def _sigmoid(case: Case, argument: Poly) -> Poly:
-    return (grown := exp(case, argument)) * power(case, ONE + grown, -1)
-
-
-def _hypot(case: Case, a: Poly, b: Poly) -> Poly:
-    return power(case, a * a + b * b, HALF)
-
-
-def _asinh(case: Case, x: Poly) -> Poly:
-    root = _hypot(case, x, ONE)
-    for side in (x, -x):
-        case.bounds.learn(root + side, POSITIVE)
-    return log(case, root + x)
-
-
-def _acosh(case: Case, x: Poly) -> Poly:
-    if not case.holds(x - ONE, NONNEGATIVE):
-        raise Undefined
-    return log(case, x + power(case, x * x - ONE, HALF))
-
-
-def _atanh(case: Case, x: Poly) -> Poly:
-    return (log(case, ONE + x) - log(case, ONE - x)).scaled(HALF)
-
-
-# Of a function that is missing here it is only known that equal arguments give it equal values.
-RULES: dict[object, Callable[..., Poly]] = {
-    sympy.exp: exp,
-    fn.Expm1: lambda case, x: exp(case, x) - ONE,
-    sympy.log: log,
-    fn.Log1p: lambda case, x: log(case, ONE + x),
-    fn.Sigmoid: _sigmoid,
-    fn.Softplus: lambda case, x: log(case, ONE + exp(case, x)),
-    fn.tanh: lambda case, x: ONE - power(case, ONE + exp(case, x) ** 2, -1).scaled(2),
-    fn.LogAddExp: lambda case, a, b: log(case, exp(case, a) + exp(case, b)),
-    fn.Sinh: lambda case, x: (exp(case, x) - exp(case, -x)).scaled(HALF),
-    fn.Cosh: lambda case, x: (exp(case, x) + exp(case, -x)).scaled(HALF),
-    fn.Asinh: _asinh,
-    fn.Acosh: _acosh,
-    fn.Atanh: _atanh,
-    fn.Hypot: _hypot,
-    sympy.erf: erf,
-    fn.Erfc: lambda case, x: ONE - erf(case, x),
-    fn.Erfcx: lambda case, x: exp(case, x * x) * (ONE - erf(case, x)),
-    sympy.cos: lambda case, x: cos_and_sin(case, x)[0],
-    sympy.sin: lambda case, x: cos_and_sin(case, x)[1],
-}
-
-
 def opaque(case: Case, function: type, *arguments: Poly) -> Poly:
-    """Its arguments are packed into one polynomial, as the coefficients of a variable that names it."""
+    return Poly.atom(
+        case.atoms.make(Kind.OPAQUE, known_form(case, Kind.OPAQUE, packed(case, function, *arguments)))
+    )
+
+
+def packed(case: Case, function: type, *arguments: Poly) -> Poly:
+    """One polynomial: the arguments are the coefficients of a variable that names the function."""
     marker = Poly.atom(case.atoms.variable(sympy.Symbol(f"<{function.__name__}>")))
-    packed = Poly.total(x * marker**i for i, x in enumerate([*arguments, ONE]))
-    return Poly.atom(case.atoms.make(Kind.OPAQUE, _known_form(case, Kind.OPAQUE, packed)))
+    return Poly.total(x * marker**i for i, x in enumerate([*arguments, ONE]))
 
 
 def _unit_angle(case: Case, monomial: Monomial, factor: Rational) -> tuple[Rotation, int]:
@@ -176,6 +131,12 @@ def _unit_angle(case: Case, monomial: Monomial, factor: Rational) -> tuple[Rotat
     is_pi = len(monomial) == 1 and monomial[0][0].label is sympy.pi and monomial[0][1] == 1
     if is_pi and (2 * factor).denominator == 1:
         return (NOTHING, ONE), int(2 * factor) % 4
+    is_arc = len(monomial) == 1 and monomial[0][0].kind is Kind.ATAN and monomial[0][1] == 1
+    if is_arc and factor.denominator == 1 and factor <= MAX_MULTIPLE:
+        tangent = monomial[0][0].argument
+        case.bounds.record(ONE + tangent * tangent, POSITIVE)
+        cos = power(case, ONE + tangent * tangent, -HALF)
+        return (cos, tangent * cos), int(factor)
     unit = Fraction(factor)
     for atom in case.atoms.of_kind(Kind.COS):
         if monomial in atom.argument.terms:
@@ -213,16 +174,22 @@ def _raised(case: Case, factor: Poly, exponent: Rational) -> Poly:
         return factor ** int(exponent)
     if len(factor.atoms) == 1 and factor == Poly.atom(factor.atoms[0]):
         return Poly.atom(factor.atoms[0], exponent)
-    return Poly.atom(case.atoms.make(Kind.BASE, _known_form(case, Kind.BASE, factor)), exponent)
+    return Poly.atom(case.atoms.make(Kind.BASE, known_form(case, Kind.BASE, factor)), exponent)
 
 
 def _log_of_factor(case: Case, factor: Poly) -> Poly:
     if factor.atoms and factor.atoms[0].kind is Kind.EXP and factor == Poly.atom(factor.atoms[0]):
         return factor.atoms[0].argument
-    return Poly.atom(case.atoms.make(Kind.LOG, _known_form(case, Kind.LOG, factor)))
+    logged = [atom.argument for atom in case.atoms.of_kind(Kind.LOG)]
+    if factor not in logged and (parts := factor.around_root()):
+        # So that asinh is odd. The product with the conjugate has one root fewer.
+        for conjugate in (parts[0] - parts[1], parts[1] - parts[0]):
+            if conjugate in logged and case.signs(conjugate) == POSITIVE:
+                return log(case, factor * conjugate) - Poly.atom(case.atoms.make(Kind.LOG, conjugate))
+    return Poly.atom(case.atoms.make(Kind.LOG, known_form(case, Kind.LOG, factor)))
 
 
-def _known_form(case: Case, kind: Kind, argument: Poly) -> Poly:
+def known_form(case: Case, kind: Kind, argument: Poly) -> Poly:
     return canonical(case, argument, (atom.argument for atom in case.atoms.of_kind(kind)))
 
 

@@ -12,11 +12,13 @@ from sympy import Expr
 
 from opsmith.ir.expr import Axes
 from opsmith.ir.forms import MaxOver, ProdOver, SumOver
+from opsmith.ir.functions import Atan, Erfinv, Floor
 from opsmith.ir.signs import ANY, Signs
 from opsmith.verify.budget import OutOfSteps, spend
 
 Rational = int | Fraction
 MAX_EXPANDED_POWER = 2000
+MAX_CONJUGATE_TERMS = 4
 
 
 class Kind(Enum):
@@ -28,14 +30,20 @@ class Kind(Enum):
     EXP = sympy.exp
     LOG = sympy.log
     ERF = sympy.erf
+    ERFINV = Erfinv
+    ATAN = Atan
+    FLOOR = Floor
     SIN = sympy.sin
     COS = sympy.cos
     PARITY = "parity"  # (-1) ** argument.
     INDICATOR = "indicator"  # 1 where the argument's sign is in `accepted`, else 0.
-    OPAQUE = "opaque"  # A function with no rule.
+    OPAQUE = "opaque"  # A function of which nothing is known but its name and its arguments.
     SUM = SumOver
     MAX = MaxOver
     PRODUCT = ProdOver
+
+
+ODD_AND_INCREASING = (Kind.ERF, Kind.ERFINV, Kind.ATAN)
 
 
 @dataclass(eq=False)
@@ -211,6 +219,14 @@ class Poly:
 
     def contains(self, *kinds: Kind) -> bool:
         return any(atom.kind in kinds for atom in self.deep_atoms)
+
+    def around_root(self) -> "tuple[Poly, Poly] | None":
+        """Of a short p + q * sqrt(r), where r is a sum: its two parts."""
+        root = next((atom for atom in reversed(self.atoms) if atom.kind is Kind.BASE), None)
+        if root is None or root.argument.is_number or len(self.terms) > MAX_CONJUGATE_TERMS:
+            return None
+        parts = self.by_power(root)
+        return (parts[0], self - parts[0]) if parts.keys() == {0, Fraction(1, 2)} else None
 
     def by_power(self, atom: Atom) -> dict[Rational, "Poly"]:
         """The coefficient of each power of the atom."""

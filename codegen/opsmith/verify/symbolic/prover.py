@@ -73,13 +73,16 @@ class _Proof:
         self._learn_domain()
 
     def gap(self, gradient: str) -> Gap | None:
-        angles = len(self._root.atoms.of_kind(Kind.COS))
+        units = self._units()
         gap = next(self._gaps(gradient), None)
-        if gap and angles != len(self._root.atoms.of_kind(Kind.COS)):
-            # Only now are the smallest angles known, in which the others are to be written.
+        if gap and units != self._units():
+            # Only now are the atoms known in which others are to be written, such as the smallest angles.
             self._root.forget_cases()
             return next(self._gaps(gradient), None)
         return gap
+
+    def _units(self) -> int:
+        return sum(len(self._root.atoms.of_kind(kind)) for kind in (Kind.COS, Kind.OPAQUE))
 
     def _gaps(self, gradient: str) -> Iterator[Gap]:
         for translator in self._translator.on_every_side(self._program.variant.scope[gradient]):

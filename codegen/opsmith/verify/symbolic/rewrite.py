@@ -4,6 +4,7 @@ from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.case import Case, Undefined
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
 from opsmith.verify.symbolic.reductions import REDUCTIONS, selected_term
+from opsmith.verify.symbolic.rules import RULES
 
 
 def rewrite(case: Case, poly: Poly) -> Poly:
@@ -61,7 +62,7 @@ def _atom(case: Case, atom: Atom) -> Poly:
             return functions.parity(case, argument)
         case Kind.OPAQUE:
             return Poly.atom(case.atoms.make(Kind.OPAQUE, argument))
-    return functions.RULES[atom.kind.value](case, argument)
+    return RULES[atom.kind.value](case, argument)
 
 
 def _reduction(case: Case, atom: Atom) -> Poly:

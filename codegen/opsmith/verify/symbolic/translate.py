@@ -18,6 +18,7 @@ from opsmith.verify.symbolic.case import Case, MaybeUndefined, Undefined, Unsupp
 from opsmith.verify.symbolic.compare import has_sign
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
 from opsmith.verify.symbolic.reductions import REDUCTIONS
+from opsmith.verify.symbolic.rules import RULES
 from opsmith.verify.symbolic.zero import canonical
 
 Sides = frozenset[tuple[str, int]]
@@ -226,18 +227,21 @@ class Translator:
     def _function(self, case: Case, expr: Expr) -> Poly:
         kind, operand = expr.func, expr.args[0]
         if infinite := [sign for x in expr.args if (sign := _infinite_sign(self.value(case, x)))]:
-            if infinite == [-1] and kind in (sympy.exp, fn.Sigmoid, fn.Softplus):
+            if infinite == [-1] and kind in (sympy.exp, fn.Exp2, fn.Sigmoid, fn.Softplus):
                 return NOTHING
+            if set(infinite) == {-1} and kind is fn.LogAddExp:
+                values = [self.value(case, x) for x in expr.args]
+                return min(values, key=lambda value: abs(_infinite_sign(value)))
             raise Unsupported("a function is applied to an infinity")
         if kind is fn.Magnitude:
             value = self._signed(case, operand)
             return value if has_sign(case, value, signs.NONNEGATIVE) else -value
-        if domain := domain_of(expr):
+        if (domain := domain_of(expr)) or kind in fn.JUMPING:
             arguments = [self._signed(case, x) for x in expr.args]
         else:
             arguments = [self._canonical(case, sympy.Function, self.value(case, x)) for x in expr.args]
-        if kind in functions.RULES:
-            return functions.RULES[kind](case, *arguments)
+        if kind in RULES:
+            return RULES[kind](case, *arguments)
         if domain and not has_sign(case, self._signed(case, domain[0]), domain[1]):
             raise MaybeUndefined
         return functions.opaque(case, kind, *arguments)
@@ -253,7 +257,7 @@ class Translator:
 
 def _constant(case: Case, expr: Expr) -> Poly:
     if expr is sympy.pi:
-        return Poly.atom(case.atoms.variable(expr, signs=signs.POSITIVE))
+        return case.atoms.pi()
     if expr is sympy.E:
         return functions.exp(case, ONE)
     if expr in (sympy.oo, -sympy.oo):
