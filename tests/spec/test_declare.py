@@ -3,6 +3,8 @@
 import pytest
 import sympy
 from sympy import Eq, Function, Piecewise, Rational, sqrt, symbols
+from sympy.codegen.cfunctions import exp2, hypot, log2
+from sympy.codegen.numpy_nodes import logaddexp
 
 import opsmith
 from opsmith.spec import parse_spec
@@ -43,6 +45,11 @@ def test_declare_gives_the_spec_of_the_same_text():
     [
         (0.1 * x + sympy.E * w, "0.1 * x + E * w"),
         (x * 0.7978845608028654, "0.7978845608028654 * x"),
+        (x // w * (x % w) * sympy.ceiling(x), "floor(x / w) * (x % w) * ceil(x)"),
+        (sympy.digamma(x) * sympy.trigamma(w) * sympy.loggamma(x), "digamma(x) * trigamma(w) * loggamma(x)"),
+        (exp2(x) * log2(w) * hypot(x, w), "exp2(x) * log2(w) * hypot(x, w)"),
+        (logaddexp(w, x) * sympy.erfinv(x) * sympy.erfc(w), "logaddexp(w, x) * erfinv(x) * erfc(w)"),
+        (sympy.tan(sympy.pi / 2 - x) * sympy.acos(x) * sympy.atanh(w), "acos(x) * atanh(w) / tan(x)"),
         (Rational(1, 3) * sympy.Max(x, 0), "Max(0, x) / 3"),
         (
             Piecewise((x, (x > 0) & Eq(w, 1)), (-sympy.oo, True)),
@@ -57,7 +64,7 @@ def test_from_sympy(expr, text):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"forward": {y: sympy.gamma(x)}}, "unknown function `gamma`"),
+        ({"forward": {y: sympy.zeta(x)}}, "unknown function `zeta`"),
         ({"forward": {y: x * w}}, "undefined name `w`"),
         ({"forward": {y: print}}, "expected a SymPy expression"),
         ({"forward": "y = x", "saved": {"s": object()}}, "not `object`"),

@@ -19,6 +19,7 @@ from opsmith.ir.functions import (
     Minimum,
     Polygamma,
     Remainder,
+    Tan,
 )
 from opsmith.spec import limits
 from opsmith.spec.refusals import TOO_MANY_BITS
@@ -164,6 +165,7 @@ SCALARS = {
     "trigamma": Builtin(lambda x: Polygamma(1, x)),
     "sqrt": Builtin(lambda x: power(x, S.Half)),
     "rsqrt": Builtin(lambda x: power(x, -S.Half)),
+    "cot": Builtin(lambda x: 1 / Tan(x)),
     "sech": Builtin(lambda x: 1 / Cosh(x)),
     "sign": Builtin(lambda x: Less(S.Zero, x) - Less(x, S.Zero)),
     "Pow": _binary(power),
