@@ -1,5 +1,6 @@
 """The exceptions that opsmith raises on purpose, and the source positions that they point at."""
 
+import warnings
 from dataclasses import dataclass
 
 
@@ -41,6 +42,10 @@ class SpecError(OpsmithError):
 
 class SpecWarning(UserWarning):
     """Something in a spec that is accepted, but that its author should know of."""
+
+
+def warn(location: Location, text: str) -> None:
+    warnings.warn(f"{location}: warning: {text}", SpecWarning, stacklevel=1)
 
 
 class BuildError(OpsmithError):

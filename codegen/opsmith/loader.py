@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 from opsmith.build import resolve_target
 from opsmith.build.cache import cached_file, digest, folder_digest
 from opsmith.console import Progress
-from opsmith.errors import Location, SpecError
+from opsmith.errors import Location, SpecError, warn
 from opsmith.paths import PACKAGE, RUNTIME, TEMPLATES, catalogue_paths
 from opsmith.run import Builder, Op
 from opsmith.run.bindings import op_class
@@ -26,12 +26,25 @@ SpecSource: TypeAlias = "str | os.PathLike[str] | Spec"
 _MOST_BYTES_HASHED = 1 << 26
 
 
+class _Warning(TypedDict):
+    """`file` is a path from the spec's folder, since a copy of the spec elsewhere has the same entry."""
+
+    file: str
+    line: int
+    column: int
+    text: str
+
+
 class _Generated(TypedDict):
-    """`read` has a mapping for each spec: the digests of its files, by their paths from its folder."""
+    """`read` and `warnings` have an item for each spec.
+
+    That of `read` holds the digests of its files, by their paths from its folder.
+    """
 
     ops: list[str]
     files: dict[str, str]
     read: list[dict[str, str]]
+    warnings: list[list[_Warning]]
 
 
 def load(spec: SpecSource, target: str | None = None) -> Op[Any, Any]:
@@ -62,7 +75,13 @@ def load_specs(
         generated = _generate_from_files(paths, key, tuning)
     else:
         parsed = [_parsed(source) for source in sources]
-        generated = _cached(digest(["specs", key, *_describe(parsed)]), lambda: _render(parsed, tuning, []))
+        paths = [Path(spec.location.file) for spec in parsed]
+        key = digest(["specs", key, *_describe(parsed)])
+        generated = _cached(key, lambda: _render(parsed, tuning, []))
+    for path, own in zip(paths, generated["warnings"], strict=True):
+        for warning in own:
+            file = os.path.normpath(path.parent / warning["file"])
+            warn(Location(file, warning["line"], warning["column"]), warning["text"])
 
     files = generated["files"]
     compiled = {name: text.encode() for name, text in files.items() if name.startswith(("hip/", "include/"))}
@@ -80,8 +99,10 @@ def _file_digest(path: Path) -> str:
 
 
 def _describe(value: Any) -> Iterator[str]:
-    """All of a spec or a tuning but its source positions, in an order that no hash seed changes."""
+    """All of a spec or a tuning but its folders, in an order that no hash seed changes."""
     yield type(value).__name__
+    if isinstance(value, Location):
+        yield f"{Path(value.file).name}:{value.line}:{value.column}"
     if isinstance(value, Location | Path):
         return
     if dataclasses.is_dataclass(value):
@@ -112,7 +133,18 @@ def _render(specs: Sequence["Spec"], tuning: "Tuning | None", read: list[dict[st
     from opsmith.compile import compile_specs
 
     files = compile_specs(specs, tuning=tuning)
-    return json.dumps(_Generated(ops=[spec.name for spec in specs], files=files, read=read)).encode()
+    ops, warnings = [spec.name for spec in specs], list(map(_warnings, specs))
+    return json.dumps(_Generated(ops=ops, files=files, read=read, warnings=warnings)).encode()
+
+
+def _warnings(spec: "Spec") -> list[_Warning]:
+    from opsmith.verify import warnings_on
+
+    folder = Path(spec.location.file).parent
+    return [
+        _Warning(file=os.path.relpath(at.file, folder), line=at.line, column=at.column, text=text)
+        for at, text in warnings_on(spec)
+    ]
 
 
 def _cached(key: str, make: Callable[[], bytes]) -> _Generated:

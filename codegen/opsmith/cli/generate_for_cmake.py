@@ -15,6 +15,7 @@ from opsmith.paths import PACKAGE, TEMPLATES, runtime_files
 from opsmith.plan.tuning import load_tuning
 from opsmith.render import write_tree
 from opsmith.spec import load_specs
+from opsmith.verify import show_warnings
 
 
 def command(
@@ -26,6 +27,7 @@ def command(
     """Write OUT/sources/, and OUT/inputs.cmake with the files that they were made from."""
     loaded = load_specs(spec_paths(specs))
     write_tree(compile_specs(loaded, prefix, load_tuning(tuning) if tuning else None), out / "sources")
+    show_warnings(loaded)
 
     generator = sorted(
         {*PACKAGE.rglob("*.py"), *filter(Path.is_file, TEMPLATES.rglob("*")), *runtime_files().values()}

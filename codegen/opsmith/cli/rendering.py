@@ -18,6 +18,9 @@ def render_sources(
     from opsmith.compile import compile_specs
     from opsmith.plan.tuning import load_tuning
     from opsmith.spec import load_specs
+    from opsmith.verify import show_warnings
 
-    files = compile_specs(load_specs(paths), prefix, load_tuning(tuning) if tuning else None, copy_runtime)
+    specs = load_specs(paths)
+    files = compile_specs(specs, prefix, load_tuning(tuning) if tuning else None, copy_runtime)
+    show_warnings(specs)
     return {name: text.encode() for name, text in files.items()}

@@ -10,7 +10,7 @@ from opsmith.cli.arguments import JsonOption, ModeOption, SpecArguments, assignm
 from opsmith.compile import check_limits
 from opsmith.errors import OpsmithError
 from opsmith.spec import load_spec, parse_formula
-from opsmith.verify import TIME_LIMIT, Finding, reports, verify_variant
+from opsmith.verify import TIME_LIMIT, Finding, reports, verify_forward, verify_variant
 from opsmith.verify.api import variants_in
 
 
@@ -28,7 +28,7 @@ def command(
     junit: Annotated[Path | None, typer.Option(callback=report_file, help="Also write JUnit XML.")] = None,
     time_limit: Annotated[float, typer.Option("--time-limit", help="Seconds for each formula.")] = TIME_LIMIT,
 ) -> None:
-    """Prove or refute each documented gradient, and check the derived ones numerically."""
+    """Prove or refute each documented gradient, check the derived ones, and probe the arithmetic in floats."""
     if formulas and len(specs or ()) != 1:
         raise OpsmithError("--formula needs exactly one SPEC")
     if not time_limit > 0:
@@ -43,7 +43,7 @@ def command(
             jobs.append((variant, parsed or None))
     findings: list[Finding] = []
     for variant, given in jobs:
-        found = verify_variant(variant, given, time_limit=time_limit)
+        found = verify_variant(variant, given, time_limit=time_limit) + verify_forward(variant)
         findings += found
         for line in () if as_json else reports.as_lines(found):
             print(line, flush=True)

@@ -1,19 +1,19 @@
 """Checks documented gradients against the derivation, and the derivation against the forward.
 
-`symbolic` proves, `numeric` refutes, and `checker` weighs the two.
+`symbolic` proves, `numeric` refutes, and `checker` weighs the two. `floats` finds where rounding spoils
+what is right in real numbers.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from opsmith.derive import vjp
-from opsmith.errors import SpecError, SpecWarning
+from opsmith.errors import Location, SpecError, warn
 from opsmith.spec.model import Documented, Spec, Statement, Variant
-from opsmith.verify.findings import Finding
+from opsmith.verify.findings import FORWARD, Finding
 
-__all__ = ["TIME_LIMIT", "Finding", "kernel_backward", "proved_formula", "verify_spec", "verify_variant"]
+__all__ = ["TIME_LIMIT", "Finding", "kernel_backward", "proved_formula", "show_warnings", "verify_forward", "verify_spec", "verify_variant", "warnings_on"]
 
 TIME_LIMIT = 20.0
 
@@ -43,26 +43,59 @@ def verify_variant(
     return findings + derivation
 
 
+def verify_forward(variant: Variant) -> list[Finding]:
+    """A finding if the generated arithmetic of the forward or of the backward has float warnings."""
+    from opsmith.verify.floats.failures import kernel_failures
+
+    failures = kernel_failures(variant)
+    if not failures:
+        return []
+    names = ", ".join(dict.fromkeys(failure.name for failure in failures))
+    subject = variant.op, dict(variant.choices), variant.label, names, FORWARD
+    warnings = tuple(f"{failure.describe()}, at {failure.location}" for failure in failures)
+    return [Finding(*subject, "agrees", warnings=warnings, is_forward=True, location=failures[0].location)]
+
+
+def warnings_on(spec: Spec) -> list[tuple[Location, str]]:
+    """What whoever generates the op is told: about a formula marked `use: true`, and about floats."""
+    from opsmith.verify.floats.failures import kernel_failures
+
+    found = []
+    for variant in spec.variants:
+        found += _check_used_formula(variant)
+        found += [(f.location, f"{variant.label} {f.describe()}") for f in kernel_failures(variant)]
+    return found
+
+
+def show_warnings(specs: Sequence[Spec]) -> None:
+    for spec in specs:
+        for location, text in warnings_on(spec):
+            warn(location, text)
+
+
 def proved_formula(variant: Variant) -> Documented | None:
     """The formula marked `use: true`, if there is one. It is an error if that is not proved."""
-    chosen = variant.used_formula
-    if chosen:
-        texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
-        _require_proof(variant, chosen, texts)
-    return chosen
+    _check_used_formula(variant)
+    return variant.used_formula
 
 
 def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
     return vjp(variant, proved_formula(variant)).forward
 
 
+def _check_used_formula(variant: Variant) -> list[tuple[Location, str]]:
+    if not (chosen := variant.used_formula):
+        return []
+    texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
+    return [(chosen.location, warning) for warning in _require_proof(variant, chosen, texts)]
+
+
 @lru_cache(maxsize=64)
-def _require_proof(variant: Variant, formula: Documented, _texts: object) -> None:
-    """The texts belong to the cache's key, for formulas that SymPy folds alike compare equal."""
-    for finding in verify_variant(variant, [formula])[: len(formula.gradients)]:
+def _require_proof(variant: Variant, formula: Documented, _texts: object) -> tuple[str, ...]:
+    """Its warnings. The texts belong to the cache's key, for formulas that SymPy folds alike compare equal."""
+    findings = verify_variant(variant, [formula])[: len(formula.gradients)]
+    for finding in findings:
         if finding.verdict != "proved":
             cause = f"`use: true` needs a proved formula, but {finding.gradient} is `{finding.verdict}`"
             raise SpecError(cause, formula.location, "; ".join(finding.details()))
-        for warning in finding.warnings:
-            subject = f"{finding.label} {finding.gradient} has `use: true`"
-            warnings.warn(f"{formula.location}: warning: {subject}; {warning}", SpecWarning, stacklevel=1)
+    return tuple(f"{f.label} {f.gradient} has `use: true`; {text}" for f in findings for text in f.warnings)

@@ -3,6 +3,7 @@
 The search runs on every formula, so no fault of the prover can yield `proved` against a counterexample.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,8 +17,8 @@ from opsmith.verify.budget import OutOfTime, limited
 from opsmith.verify.counterexample import counterexample, outcome, place
 from opsmith.verify.diagnosis import params_that_hold, rounded_constants, short_difference
 from opsmith.verify.findings import DERIVATION, Finding
+from opsmith.verify.floats.failures import Failure, formula_failures
 from opsmith.verify.numeric.comparison import Comparison, Mismatch, MismatchKind
-from opsmith.verify.numeric.float32 import float32_failures
 from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
 from opsmith.verify.numeric.shrink import shrink
@@ -29,10 +30,6 @@ _NO_POINTS = "too few inputs were found at which the forward has a value"
 _MISMATCH_WARNINGS = {
     MismatchKind.AT_KINK: "differs only at a kink",
     MismatchKind.SINGULAR: "right as algebra, but gives NaN",
-}
-_FLOAT32_WARNINGS = {
-    MismatchKind.SINGULAR: "right as algebra, but gives NaN or infinity in fp32",
-    MismatchKind.DIFFERS: "right as algebra, but loses its digits in fp32",
 }
 
 
@@ -68,8 +65,10 @@ def check_formula(variant: Variant, formula: Documented, time_limit: float) -> l
     findings = {finding.gradient: replace(finding, location=formula.location) for finding in undecided}
     with limited(seconds=time_limit):
         with suppress(OutOfTime):
-            for gradient, gap in _investigate(search).items():
-                findings[gradient] = _unrefuted(findings[gradient], search, gap)
+            gaps = _investigate(search)
+            failures = formula_failures(search.comparison.space, formula, list(gaps)) if gaps else []
+            for gradient, gap in gaps.items():
+                findings[gradient] = _unrefuted(findings[gradient], search, gap, failures)
         for gradient in formula.gradients:
             if mismatch := search.refutation(gradient):
                 smallest = shrink(search.comparison, mismatch)
@@ -92,11 +91,11 @@ def _investigate(search: Search) -> dict[str, Gap | None]:
     return {gradient: gaps[gradient] for gradient in search.unrefuted}
 
 
-def _unrefuted(finding: Finding, search: Search, gap: Gap | None) -> Finding:
+def _unrefuted(finding: Finding, search: Search, gap: Gap | None, failures: Sequence[Failure]) -> Finding:
     if search.tried < MIN_POINTS:
         return replace(finding, reason=_NO_POINTS)
     gradient, program = finding.gradient, search.comparison.program
-    warnings = _warnings(search, gradient) + _float32_warnings(search, gradient)
+    warnings = _warnings(search, gradient) + _float_warnings(search, gradient, failures)
     is_at_kink = MismatchKind.AT_KINK in search.found[gradient]
     if gap is None and not is_at_kink:
         if program.admitted != S.One and find_gap(program, gradient, with_any_labels=True):
@@ -139,18 +138,17 @@ def _warnings(search: Search, gradient: str) -> list[str]:
     ]
 
 
-def _float32_warnings(search: Search, gradient: str) -> list[str]:
-    start = search.small_point()
-    failures = float32_failures(search.comparison, start, gradient) if start else {}
+def _float_warnings(search: Search, gradient: str, failures: Sequence[Failure]) -> list[str]:
+    is_singular = MismatchKind.SINGULAR in search.found[gradient]
     return [
-        _warning(title, search.comparison.space, failures[kind], digits=7)
-        for kind, title in _FLOAT32_WARNINGS.items()
-        if kind in failures and not (kind is MismatchKind.SINGULAR and kind in search.found[gradient])
+        f"right as algebra, but {failure.text}"
+        for failure in failures
+        if failure.name == gradient and (failure.is_number or not is_singular)
     ]
 
 
-def _warning(title: str, space: Space, mismatch: Mismatch, digits: int = 45) -> str:
-    return f"{title}: at {place(space, mismatch.point, digits)}, {outcome(space, mismatch)}"
+def _warning(title: str, space: Space, mismatch: Mismatch) -> str:
+    return f"{title}: at {place(space, mismatch.point)}, {outcome(space, mismatch)}"
 
 
 def _where(gap: Gap) -> str:

@@ -15,7 +15,7 @@ from opsmith.ir.expr import Equal, Less, LessEqual, Negation, unevaluated
 from opsmith.ir.printing import to_text
 from opsmith.spec.model import Documented
 from opsmith.verify.counterexample import number_text
-from opsmith.verify.numeric.arithmetic import Arithmetic, Float32, is_finite, is_larger, to_float
+from opsmith.verify.numeric.arithmetic import Arithmetic, is_finite, is_larger, to_float
 from opsmith.verify.numeric.boundaries import Coordinate
 from opsmith.verify.numeric.comparison import Comparison, Mismatch
 from opsmith.verify.numeric.points import Space
@@ -81,7 +81,7 @@ def _with_last_digit_changed(program: Program, text: str) -> Program:
     """Also in the numbers that it was multiplied into. The digits of a printed float count as its type's."""
     _, digits, _ = Decimal(text).normalize().as_tuple()
     whole = int("".join(map(str, digits)))
-    is_float32 = len(digits) <= 9 or to_float(Float32().number(Fraction(text))) == float(text)
+    is_float32 = len(digits) <= 9 or to_float(Arithmetic(24).number(Fraction(text))) == float(text)
     change = 1 + max(Rational(1, whole), Rational(1, 2**24 if is_float32 else 2**52))
     core = whole // gcd(whole, 10**100)
     numbers = {number for expr in program.definitions.values() for number in expr.atoms(Rational)}

@@ -10,6 +10,7 @@ from opsmith.errors import Location
 
 Verdict = Literal["proved", "agrees", "wrong", "undecided"]
 DERIVATION = "the derivation"
+FORWARD = "the forward"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Counterexample:
 
 @dataclass(frozen=True)
 class Finding:
-    """The verdict on one gradient of one formula.
+    """The verdict on one gradient of one formula, or with `is_forward` the warnings on a kernel's arithmetic.
 
     `difference` is the formula minus the gradient, where that is short; `reason` says why a verdict is
     not `proved`, and `holds_for` for which params a wrong formula is right.
@@ -51,13 +52,18 @@ class Finding:
     holds_for: tuple[str, ...] = ()
     expected_wrong: bool = False
     is_derivation: bool = False
+    is_forward: bool = False
     location: Location | None = field(default=None, compare=False)
+
+    @property
+    def is_formula(self) -> bool:
+        return not (self.is_derivation or self.is_forward)
 
     def passes(self, strict: bool = False) -> bool:
         if self.expected_wrong:
             return self.verdict == "wrong"
-        # The derivation is only ever compared numerically, so `agrees` is the best that it can get.
-        return self.verdict == "proved" or (self.verdict == "agrees" and (self.is_derivation or not strict))
+        # All but a formula is only ever compared numerically, so `agrees` is the best that it can get.
+        return self.verdict == "proved" or (self.verdict == "agrees" and not (self.is_formula and strict))
 
     def details(self) -> list[str]:
         """The lines that belong under the verdict."""

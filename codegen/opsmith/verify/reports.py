@@ -16,7 +16,7 @@ _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]
 
 def noteworthy(findings: Sequence[Finding]) -> list[Finding]:
     """All but the derivations that passed and have a formula's finding to stand for them."""
-    documented = {finding.label for finding in findings if not finding.is_derivation}
+    documented = {finding.label for finding in findings if finding.is_formula}
     return [f for f in findings if not (f.is_derivation and f.passes() and f.label in documented)]
 
 
@@ -61,10 +61,12 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def summary(findings: Sequence[Finding], strict: bool) -> str:
-    counts = Counter(f.verdict + _remark(f) for f in findings if not f.is_derivation)
+    counts = Counter(f.verdict + _remark(f) for f in findings if f.is_formula)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "no formulas"
     derived = [finding.passes() for finding in findings if finding.is_derivation]
     failures = sum(not finding.passes(strict) for finding in findings)
-    ending = f" {failures} failed." if failures else ""
+    warned = sum(len(finding.warnings) for finding in findings if finding.is_forward)
+    ending = f" {warned} float warning{'s' * (warned > 1)}." if warned else ""
+    ending += f" {failures} failed." if failures else ""
     matches = f"{sum(derived)} of {len(derived)} derived gradients match numeric differentiation"
     return f"{verdicts}; {matches}.{ending}"

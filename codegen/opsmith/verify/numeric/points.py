@@ -121,7 +121,7 @@ class Space:
 
     def resized(self, point: Point, sizes: Mapping[str, int], skip: Mapping[str, int] = {}) -> Point | None:
         """The same elements, less the first `skip` along an axis. New ones are old ones, changed a little."""
-        empty = self._laid_out({**point.sizes, **sizes}, point.values)
+        empty = self.laid_out({**point.sizes, **sizes}, point.values)
         if empty is None:
             return None
         values = dict(point.values)
@@ -171,7 +171,7 @@ class Space:
                     point = point.with_values(name, (round(value, 1) or value for value in values))
                 yield point
 
-    def _laid_out(self, sizes: Mapping[str, int], values: Values) -> Point | None:
+    def laid_out(self, sizes: Mapping[str, int], values: Values) -> Point | None:
         sizes = dict(sizes)
         for axis, size in self.program.tied_sizes.items():
             if isinstance(size, Size):
@@ -186,7 +186,7 @@ class Space:
 
     def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:
         values: Values = {name: (self._param(generator, name, count),) for name in self.params}
-        point = self._laid_out(sizes, values)
+        point = self.laid_out(sizes, values)
         if point is None:
             return None
         for name in self.program.tensors:

@@ -1,0 +1,83 @@
+"""Tries a suspect against the forward as it is written and its derived gradient, at high precision."""
+
+import random
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import cycle
+
+import numpy as np
+from sympy import Symbol
+
+from opsmith.ir.expr import Uniform
+from opsmith.verify.floats.rules import LARGEST, is_lost, is_unexplained, limit
+from opsmith.verify.floats.screen import Suspect, directions
+from opsmith.verify.floats.tape import draws
+from opsmith.verify.numeric.arithmetic import Arithmetic, OutOfRange, to_float
+from opsmith.verify.numeric.comparison import BASE_BITS, MAX_BITS
+from opsmith.verify.numeric.evaluate import Array, Evaluation
+from opsmith.verify.numeric.points import Point
+from opsmith.verify.program import DERIVED
+
+_SHAKES = 4
+_NEAR, _NEARER = Fraction(1, 2**60), Fraction(1, 2**90)
+
+
+class Trial:
+    def __init__(self, suspect: Suspect, roundoff: float) -> None:
+        self._suspect, self._roundoff = suspect, Fraction(roundoff)
+        self._space, self._program = suspect.probe.space, suspect.probe.space.program
+        self._prefix = "" if suspect.name in self._program.definitions else DERIVED
+        self._bits = BASE_BITS
+        self.point = suspect.probe.point(0)
+
+    def right_value(self) -> float | None:
+        """None unless the suspect is confirmed."""
+        try:
+            right, has_value = self._value(self.point)
+            if np.isnan(right):
+                sides = (np.array([self._value(p)[0] for p in self._nudged(h)]) for h in (_NEAR, _NEARER))
+                right = float(limit(*sides, may_jump=has_value and bool(self._prefix)))  # type: ignore[call-arg]
+            found, exact = np.array(self._suspect.found, np.float64), np.array(right)
+            if not is_lost(found, exact):
+                return None
+            moved = np.array([self._value(point)[0] for point in self._shaken()])
+        except OutOfRange:
+            return None
+        spread = np.fmax.reduce(np.abs(moved - right), initial=0)
+        return right if is_unexplained(found, exact, spread, np.array(self._suspect.usual)) else None
+
+    def _value(self, point: Point) -> tuple[float, bool]:
+        """The element, and whether the forward has a value. Without one, the element has none either."""
+        while True:
+            math = Arithmetic(self._bits)
+            given = {
+                node: Array(point.shape(node.axes), [math.number(Fraction(x)) for x in draws(node, point)])
+                for node in self._program.all_nodes
+                if isinstance(node, Uniform)
+            }
+            at = Evaluation(self._program, point, math, given=given)
+            outputs = [to_float(x) for name in self._program.variant.upstream for x in at.value(Symbol(name)).items]
+            value = to_float(at.tensor(self._suspect.name, self._prefix)[self._suspect.element])
+            # A gradient may lose the bits between two terms twice over.
+            needed = BASE_BITS // 2 + 3 * math.reach
+            if needed <= self._bits or (needed > MAX_BITS and not math.has_cancelled):
+                has_value = all(abs(output) < LARGEST for output in outputs)
+                return value if has_value else np.nan, has_value
+            if needed > MAX_BITS:
+                raise OutOfRange
+            self._bits = needed + 64
+
+    def _nudged(self, step: Fraction) -> Iterator[Point]:
+        for name, pattern in directions(self._suspect.probe):
+            pairs = zip(self.point.values[name], cycle(pattern))
+            yield self.point.with_values(name, (x + step * Fraction(way) * (abs(x) or 1) for x, way in pairs))
+
+    def _shaken(self) -> Iterator[Point]:
+        """In opposite pairs, so that a step close by is crossed."""
+        generator, values = random.Random(0), self.point.values
+        for _ in range(_SHAKES // 2):
+            ways = {
+                name: [x * generator.choice((1, -1)) * generator.randint(32, 96) / 64 for x in values[name]]
+                for name in self._space.reals
+            }
+            yield from (self.point.moved(ways, sign * self._roundoff) for sign in (1, -1))

@@ -1,0 +1,242 @@
+"""Computes every probe as a kernel would and again in a wider float, and picks those where the two differ."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from opsmith.spec.model import Statement, Variant
+from opsmith.verify.floats.probes import HUGE, TINY, Probes, layout_of, probes_of
+from opsmith.verify.floats.rules import BEYOND_NOISE, LARGEST, LOST, is_lost, is_unexplained, limit
+from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, rounded
+from opsmith.verify.numeric.points import Point, Space
+
+# Steps times elements times probes. A longer program gets fewer probes, down to `_LEAST_PROBES`.
+_MOST_WORK = 2_000_000
+_LEAST_PROBES = 48
+_SHAKES = 8
+_NEAR, _NEARER = 2.0**-20, 2.0**-32
+Values = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """An element of a result, at one probe. `forward` and `backward` say which lines went wrong there."""
+
+    name: str
+    probe: Probes
+    element: int
+    found: np.floating
+    usual: float
+
+
+class Screen:
+    """`forward` and `backward` are the lines on trial. The backward reads the forward's stored results."""
+
+    def __init__(
+        self,
+        space: Space,
+        layout: Point,
+        forward: Sequence[Statement],
+        backward: Sequence[Statement],
+        *,
+        as_written: bool,
+    ) -> None:
+        self.space, self.layout, self.variant = space, layout, space.program.variant
+        self.dtype = working_type(self.variant)
+        self.wide: Float = np.float64 if self.dtype is np.float32 else np.longdouble
+        self.roundoff = float(np.finfo(self.dtype).eps) / 2
+        loops = self.variant.loops
+        self.forward = Tape(forward, loops, layout)
+        self.backward = Tape(backward, loops, layout, as_written=as_written)
+        self._written = Tape(self.variant.forward, loops, layout, as_written=True)
+        steps = len(self.forward) + len(self.backward)
+        self._most = max(_LEAST_PROBES, _MOST_WORK // (steps * prod(layout.lengths.values())))
+        self._results = [tensor.name for tensor in self.variant.results if tensor.is_float]
+
+    def suspects(self, gradients: Sequence[str]) -> Iterator[list[Suspect]]:
+        """For each result and each gradient, those that are no number, and those that lost their digits."""
+        probes = probes_of(self.space, self.layout, self.dtype, self._most, self._has_value)
+        if probes is None:
+            return
+        probes = probes[~self._is_excused(probes)]
+        names = [*self._results, *gradients]
+        found, right = (self._flat(probes, names, dtype) for dtype in (self.dtype, self.wide))
+        usual = {name: np.nan_to_num(np.abs(right[name][0]), posinf=0).max() for name in names}
+        self._fill_limits(probes, found, right)
+        in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
+        failed = {name: is_lost(found[name], right[name]) & in_range for name in names}
+        chosen = self._some(reduce(np.logical_or, (wrong.any(1) for wrong in failed.values())), _SHAKES)
+        if not chosen.size:
+            return
+        probes = probes[chosen]
+        found, right, failed = ({n: v[chosen] for n, v in table.items()} for table in (found, right, failed))
+        by_inputs, by_rounding = (self._spread(probes, right, inner) for inner in (False, True))
+        for name in names:
+            error = np.abs(found[name] - right[name])
+            scale = np.maximum(usual[name], np.fmax.reduce(np.abs(right[name]), 1, keepdims=True))
+            is_usual = error <= np.minimum(BEYOND_NOISE * by_rounding[name], self._slack() * scale)
+            failed[name] &= is_unexplained(found[name], right[name], by_inputs[name], usual[name]) & ~is_usual
+            if name in gradients:
+                # A gradient that is made of a wrong result needs no warning of its own.
+                failed[name] &= self._all_outputs({n: ~failed[n] for n in self._results})
+            is_mild = error < np.abs(right[name]) / 16
+            for kind in (~np.isfinite(found[name]), np.isfinite(found[name])):
+                wrong = failed[name] & kind
+                rows = sorted(np.flatnonzero(wrong.any(1)), key=lambda row: is_mild[row][wrong[row]].all())
+                worst = np.where(wrong, 2 - is_mild, 0).argmax(1)
+                yield [
+                    Suspect(name, probes[[row]], worst[row], found[name][row, worst[row]], usual[name])
+                    for row in dict.fromkeys(rows[:2] + rows[2 :: len(rows) // 3 + 1])
+                ]
+
+    def passes(self, given: Mapping[str, Array], dtype: Float, shake: "_Shake | None" = None) -> list[Values]:
+        """The lines of the forward, and those of the backward."""
+        on_sum: SumHook | None = shake.sum if shake else None
+        forward, stored = self.forward.run(given, dtype, on_sum), {}
+        for tensor in self.variant.results:
+            value = forward[tensor.name]
+            if tensor.is_float and dtype is self.dtype:
+                value = rounded(value, tensor.dtype)
+            elif tensor.is_float and shake and tensor.name in self.variant.reads:
+                value = shake.value(value, self._roundoff_of(tensor.dtype))
+            stored[tensor.name] = value
+        return [forward, self.backward.run({**given, **stored}, dtype, on_sum)]
+
+    def _flat(self, probes: Probes, names: Sequence[str], dtype: Float, shake: "_Shake | None" = None) -> Values:
+        forward, backward = self.passes(probes.values, dtype, shake)
+        lines = {name: (forward if name in self._results else backward)[name] for name in names}
+        return {name: probes.flat(name, value).astype(self.wide) for name, value in lines.items()}
+
+    def _has_value(self, probes: Probes) -> Array:
+        lines = self._written.run(probes.values, self.wide)
+        is_finite = {name: np.isfinite(probes.flat(name, lines[name])) for name in self._results}
+        return np.broadcast_to(self._all_outputs(is_finite), (len(probes), 1))[:, 0]
+
+    def _all_outputs(self, holds: Values) -> Array:
+        """A column with a truth for each probe."""
+        columns = (holds[name].all(1, keepdims=True) for name in self.variant.upstream)
+        return reduce(np.logical_and, columns, np.ones((1, 1), bool))
+
+    def _is_excused(self, probes: Probes) -> Array:
+        """A huge probe at which any value of the formula overflows, or a tiny one at which a sum underflows.
+
+        That is the fate of the squares in every norm.
+        """
+        rows = np.flatnonzero(probes.extreme)
+        far, info = probes[rows], np.finfo(self.dtype)
+        underflows = np.zeros(len(rows), bool)
+
+        def anywhere(holds: Array) -> Array:
+            return np.asarray(holds.any(tuple(range(1, holds.ndim))))
+
+        def note(total: Array, terms: Array) -> Array:
+            size = np.abs(terms).max(0)
+            underflows[...] |= anywhere((size > 0) & (size < info.tiny))
+            return total
+
+        steps = self._written.trace(far.values, self.wide, note) + self.forward.trace(far.values, self.wide)
+        sizes = (np.abs(step) for step in steps if step.dtype.kind == "f" and len(step) == len(rows))
+        overflows = reduce(np.logical_or, (anywhere(size > info.max) for size in sizes), np.False_)
+        is_excused = np.zeros(len(probes), bool)
+        is_excused[rows] = ((far.extreme == TINY) & underflows) | ((far.extreme == HUGE) & overflows)
+        return is_excused
+
+    def _fill_limits(self, probes: Probes, found: Values, right: Values) -> None:
+        """Where the wider float has no number either, as for 0/0, takes the limit for the right value."""
+        lacking = {name: ~np.isfinite(found[name]) & np.isnan(right[name]) for name in right}
+        is_lacking = reduce(np.logical_or, (where.any(1) for where in lacking.values()))
+        ways = directions(probes)
+        rows = self._some(is_lacking & (probes.extreme == 0), len(ways))
+        if not rows.size or not ways:
+            return
+        sides = []
+        for step in (_NEAR, _NEARER):
+            moved = [nudged(probes[rows], way, step, self.wide) for way in ways]
+            values = {name: np.concatenate([one[name] for one in moved]) for name in probes.values}
+            side = self._flat(replace(probes[np.tile(rows, len(ways))], values=values), [*right], self.wide)
+            in_domain = self._all_outputs({name: ~np.isnan(side[name]) for name in self._results})
+            sides.append({n: np.where(in_domain, v, np.nan).reshape(len(ways), len(rows), -1) for n, v in side.items()})
+        has_value = self._all_outputs({name: np.isfinite(right[name][rows]) for name in self._results})
+        for name in right:
+            end = limit(sides[0][name], sides[1][name], has_value & (name not in self._results))
+            right[name][rows] = np.where(lacking[name][rows], end, right[name][rows])
+
+    def _spread(self, probes: Probes, right: Values, is_inner: bool) -> Values:
+        """How far results move when the inputs move by a roundoff, or else the sums and the stored results."""
+        shake, copies = _Shake(self.roundoff), probes[np.tile(np.arange(len(probes)), _SHAKES)]
+        if not is_inner:
+            copies = shaken(copies, shake, self.wide)
+        moved = self._flat(copies, [*right], self.wide, shake if is_inner else None)
+        return {
+            name: np.fmax.reduce(np.abs(moved[name].reshape(_SHAKES, *value.shape) - value), initial=0)
+            for name, value in right.items()
+        }
+
+    def _slack(self) -> float:
+        """The share of its usual size that a result may lose to the rounding of sums and stored results."""
+        read = (tensor for tensor in self.variant.results if tensor.name in self.variant.reads)
+        return max([LOST, *(BEYOND_NOISE * self._roundoff_of(t.dtype) for t in read if t.is_float)])
+
+    def _roundoff_of(self, dtype: str | None) -> float:
+        return float(np.spacing(float_type(dtype)(1))) / 2 if dtype else self.roundoff
+
+    def _some(self, is_wanted: Array, copies: int) -> Array:
+        """As many of the wanted probes as the work allows, if each is computed so many times."""
+        rows = np.flatnonzero(is_wanted)
+        return rows[:: 1 + len(rows) * copies // (4 * self._most)]
+
+
+class _Shake:
+    """Moves numbers by about a roundoff, each in a direction of its own and alike on every run."""
+
+    def __init__(self, roundoff: float) -> None:
+        generator = random.Random(0)
+        self._roundoff, self._used = roundoff, 0
+        self._shares = np.array([generator.choice((1, -1)) * generator.uniform(0.5, 1.5) for _ in range(1009)])
+
+    def value(self, value: Array, roundoff: float | None = None, size: Array | None = None) -> Array:
+        places = np.arange(self._used, self._used + value.size).reshape(value.shape)
+        self._used += value.size
+        shares = self._shares[places * places // 7 % len(self._shares)]
+        return np.asarray(value + (value if size is None else size) * shares * (roundoff or self._roundoff))
+
+    def sum(self, total: Array, terms: Array) -> Array:
+        return self.value(total, size=np.abs(terms).sum(0))
+
+
+def working_type(variant: Variant) -> Float:
+    return np.float64 if any(t.dtype == "float64" for t in variant.tensors.values()) else np.float32
+
+
+def screen_of(
+    space: Space, forward: Sequence[Statement], backward: Sequence[Statement], *, as_written: bool = False
+) -> Screen | None:
+    layout = layout_of(space)
+    return Screen(space, layout, forward, backward, as_written=as_written) if layout else None
+
+
+def shaken(probes: Probes, shake: _Shake, wide: Float) -> Probes:
+    moved = {name: shake.value(probes.values[name].astype(wide)) for name in probes.space.reals}
+    return replace(probes, values=probes.values | moved)
+
+
+def directions(probes: Probes) -> list[tuple[str, tuple[float, ...]]]:
+    """The ways to a singular point: along one input at a time, with a pattern that its elements repeat."""
+    patterns = (1, 0.4, 0.75, 0.55, 0.9), (0.3, 1, 0.45, 0.8, 0.6)
+    return [
+        (name, tuple(sign * share for share in pattern))
+        for name in probes.inputs
+        for pattern in patterns[: 1 + (prod(probes.shape(name)[1:]) > 1)]
+        for sign in (1, -1)
+    ]
+
+
+def nudged(probes: Probes, way: tuple[str, tuple[float, ...]], step: float, wide: Float) -> Values:
+    name, pattern = way
+    value = probes.values[name].astype(wide)
+    shift = step * np.resize(pattern, value.shape[1:]) * np.where(value == 0, 1, np.abs(value))
+    return probes.values | {name: value + shift}
