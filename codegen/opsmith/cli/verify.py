@@ -28,7 +28,7 @@ def command(
     junit: Annotated[Path | None, typer.Option(callback=report_file, help="Also write JUnit XML.")] = None,
     time_limit: Annotated[float, typer.Option("--time-limit", help="Seconds for each formula.")] = TIME_LIMIT,
 ) -> None:
-    """Prove or refute each documented gradient, check the derived ones, and probe the arithmetic in floats."""
+    """Prove or refute each documented gradient, check the derived ones, and probe for float faults."""
     if formulas and len(specs or ()) != 1:
         raise OpsmithError("--formula needs exactly one SPEC")
     if not time_limit > 0:

@@ -13,7 +13,17 @@ from opsmith.errors import Location, SpecError, warn
 from opsmith.spec.model import Documented, Spec, Statement, Variant
 from opsmith.verify.findings import FORWARD, Finding
 
-__all__ = ["TIME_LIMIT", "Finding", "kernel_backward", "proved_formula", "show_warnings", "verify_forward", "verify_spec", "verify_variant", "warnings_on"]
+__all__ = [
+    "TIME_LIMIT",
+    "Finding",
+    "kernel_backward",
+    "proved_formula",
+    "show_warnings",
+    "verify_forward",
+    "verify_spec",
+    "verify_variant",
+    "warnings_on",
+]
 
 TIME_LIMIT = 20.0
 
@@ -92,7 +102,7 @@ def _check_used_formula(variant: Variant) -> list[tuple[Location, str]]:
 
 @lru_cache(maxsize=64)
 def _require_proof(variant: Variant, formula: Documented, _texts: object) -> tuple[str, ...]:
-    """Its warnings. The texts belong to the cache's key, for formulas that SymPy folds alike compare equal."""
+    """Its warnings. The texts are in the cache's key, for formulas that SymPy folds alike compare equal."""
     findings = verify_variant(variant, [formula])[: len(formula.gradients)]
     for finding in findings:
         if finding.verdict != "proved":

@@ -9,8 +9,9 @@ import numpy as np
 from sympy import Symbol
 
 from opsmith.ir.expr import Uniform
+from opsmith.verify.floats.nearby import ways_in
 from opsmith.verify.floats.rules import LARGEST, is_lost, is_unexplained, limit
-from opsmith.verify.floats.screen import Suspect, directions
+from opsmith.verify.floats.screen import Suspect
 from opsmith.verify.floats.tape import draws
 from opsmith.verify.numeric.arithmetic import Arithmetic, OutOfRange, to_float
 from opsmith.verify.numeric.comparison import BASE_BITS, MAX_BITS
@@ -19,7 +20,7 @@ from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED
 
 _SHAKES = 4
-_NEAR, _NEARER = Fraction(1, 2**60), Fraction(1, 2**90)
+_STEPS = 2.0**-80, 2.0**-112
 
 
 class Trial:
@@ -28,15 +29,15 @@ class Trial:
         self._space, self._program = suspect.probe.space, suspect.probe.space.program
         self._prefix = "" if suspect.name in self._program.definitions else DERIVED
         self._bits = BASE_BITS
-        self.point = suspect.probe.point(0)
+        self.point = suspect.probe.point()
 
     def right_value(self) -> float | None:
         """None unless the suspect is confirmed."""
         try:
             right, has_value = self._value(self.point)
             if np.isnan(right):
-                sides = (np.array([self._value(p)[0] for p in self._nudged(h)]) for h in (_NEAR, _NEARER))
-                right = float(limit(*sides, may_jump=has_value and bool(self._prefix)))  # type: ignore[call-arg]
+                near, nearer = (np.array([self._value(p)[0] for p in self._nudged(h)]) for h in _STEPS)
+                right = float(limit(near, nearer, may_jump=has_value and bool(self._prefix)))
             found, exact = np.array(self._suspect.found, np.float64), np.array(right)
             if not is_lost(found, exact):
                 return None
@@ -56,7 +57,9 @@ class Trial:
                 if isinstance(node, Uniform)
             }
             at = Evaluation(self._program, point, math, given=given)
-            outputs = [to_float(x) for name in self._program.variant.upstream for x in at.value(Symbol(name)).items]
+            outputs = [
+                to_float(x) for name in self._program.variant.upstream for x in at.value(Symbol(name)).items
+            ]
             value = to_float(at.tensor(self._suspect.name, self._prefix)[self._suspect.element])
             # A gradient may lose the bits between two terms twice over.
             needed = BASE_BITS // 2 + 3 * math.reach
@@ -67,10 +70,16 @@ class Trial:
                 raise OutOfRange
             self._bits = needed + 64
 
-    def _nudged(self, step: Fraction) -> Iterator[Point]:
-        for name, pattern in directions(self._suspect.probe):
-            pairs = zip(self.point.values[name], cycle(pattern))
-            yield self.point.with_values(name, (x + step * Fraction(way) * (abs(x) or 1) for x, way in pairs))
+    def _nudged(self, step: float) -> Iterator[Point]:
+        for way in ways_in(self._suspect.probe):
+            shifts = {
+                name: [
+                    Fraction(share * step**power) * (abs(x) or 1)
+                    for x, share in zip(self.point.values[name], cycle(shares))
+                ]
+                for name, (shares, power) in way.items()
+            }
+            yield self.point.moved(shifts, Fraction(1))
 
     def _shaken(self) -> Iterator[Point]:
         """In opposite pairs, so that a step close by is crossed."""

@@ -42,22 +42,23 @@ class Failure:
 
 
 def kernel_failures(variant: Variant) -> list[Failure]:
-    """One for each line at which results lose their digits, and one for each at which they become no number."""
+    """At most two for a line: one that loses its digits, and one that is no number."""
     gradients = [gradient_name(name) for name in variant.wrt if variant.upstream]
     backward = derive(variant, variant.used_formula).backward if gradients else ()
     space = Space(Program.of(variant, derive(variant).backward))
     failures: dict[object, Failure] = {}
     if screen := screen_of(space, stabilised(variant).forward, backward):
         for failure in _failures(screen, gradients, with_results=True):
-            failures.setdefault((failure.cause, failure.is_number), failure)
+            failures.setdefault((failure.location, failure.is_number), failure)
     return list(failures.values())
 
 
 def formula_failures(space: Space, formula: Documented, gradients: Sequence[str]) -> list[Failure]:
     """The formula is computed as written, from the results that the kernel stores."""
     variant = space.program.variant
-    again = [line for line in variant.forward if line.name not in variant.tensors]
-    screen = screen_of(space, stabilised(variant).forward, [*again, *formula.statements], as_written=True)
+    forward = stabilised(variant).forward
+    again = [line for line in forward if line.name not in variant.tensors]
+    screen = screen_of(space, forward, [*again, *formula.statements], as_written=True)
     return _failures(screen, gradients, with_results=False) if screen else []
 
 
@@ -83,7 +84,8 @@ def _confirmed(screen: Screen, suspects: Iterator[Suspect]) -> Iterator[Failure]
         index = trial.point.index(space.scope[suspect.name], suspect.element)
         mismatch = Mismatch(kind, suspect.name, trial.point, index, to_real(right), to_real(suspect.found))
         title = f"{'loses its digits' if is_number else 'gives NaN or infinity'} in fp{info.bits}"
-        text = f"{title}: at {place(space, trial.point, info.precision + 1)}, {outcome(space, mismatch)}"
+        inputs = place(space, suspect.probe.point(is_short=True), info.precision + 3)
+        text = f"{title}: at {inputs}, {outcome(space, mismatch)}"
         yield Failure(suspect.name, is_number, text, *_cause(screen, suspect))
 
 
@@ -111,12 +113,14 @@ def _cause(screen: Screen, suspect: Suspect) -> tuple[str, Location]:
         own = next((written for written in variant.forward if written.location == location), line)
         return f"`{_shortened(own.text or _printed(line))}`", location
     origin = _origin(variant, [name for _, name in reversed(trail)])
-    cause_text = f"`{_shortened(_printed(line))}`, the gradient of `{_shortened(origin.text or _printed(origin))}`"
+    cause_text = (
+        f"`{_shortened(_printed(line))}`, the gradient of `{_shortened(origin.text or _printed(origin))}`"
+    )
     return cause_text, origin.location or variant.location
 
 
 def _origin(variant: Variant, trail: Sequence[str]) -> Statement:
-    """The line of the forward that a derived line comes from: the first to read what it is the gradient of."""
+    """The first line of the forward to read what a derived line is the gradient of."""
     readers = {gradient_name(n): line for line in reversed(variant.forward) for n in names_read(line.expr)}
     return next((readers[name] for name in trail if name in readers), variant.forward[-1])
 

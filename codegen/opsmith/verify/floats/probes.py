@@ -75,9 +75,10 @@ class Probes:
         array = array[(slice(None), *(slice(length) for length in shape[1:]))]
         return np.broadcast_to(array, shape).transpose(order).reshape(len(self), prod(shape[1:]))
 
-    def point(self, index: int) -> Point:
+    def point(self, *, is_short: bool = False) -> Point:
+        """The first probe, exactly or in the shortest decimals that round to it."""
         values = {
-            name: tuple(Fraction(*x.item().as_integer_ratio()) for x in self.flat(name, array)[index])
+            name: tuple(Fraction(str(x) if is_short else x.item()) for x in self.flat(name, array)[0])
             for name, array in self.values.items()
         }
         return replace(self.layout, values=values)
@@ -140,9 +141,7 @@ def _moves(start: Probes, dtype: Float, generator: random.Random) -> Iterator[Pr
     weights = {name for name in names if any(space.scope[name] < space.scope[other] for other in names)}
 
     def allowed(probe: Probe) -> bool:
-        """A weight of 0 would give a limit to another input's singularity, such as that of x / |x|."""
-        own = [abs(level) for name, level, _ in probe if name in weights]
-        return all(size <= _LARGEST_WEIGHT and (size or len(probe) == 1) for size in own)
+        return all(abs(level) <= _LARGEST_WEIGHT for name, level, _ in probe if name in weights)
 
     def alone() -> Iterator[Probe]:
         return (((name, level, pattern),) for level, pattern, name in product(levels, patterns, names))
@@ -177,7 +176,9 @@ def _constants(start: Probes) -> list[float]:
 
 
 def _thinned(items: list[_Item], most: int, generator: random.Random) -> list[_Item]:
-    return items if len(items) <= most else [items[i] for i in sorted(generator.sample(range(len(items)), most))]
+    return (
+        items if len(items) <= most else [items[i] for i in sorted(generator.sample(range(len(items)), most))]
+    )
 
 
 def _ordinary(space: Space, layout: Point, dtype: Float, generator: random.Random) -> Probes:

@@ -1,14 +1,14 @@
 """Computes every probe as a kernel would and again in a wider float, and picks those where the two differ."""
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from math import prod
 
 import numpy as np
 
 from opsmith.spec.model import Statement, Variant
+from opsmith.verify.floats.nearby import Shake, Way, nudged, ways_along, ways_in
 from opsmith.verify.floats.probes import HUGE, TINY, Probes, layout_of, probes_of
 from opsmith.verify.floats.rules import BEYOND_NOISE, LARGEST, LOST, is_lost, is_unexplained, limit
 from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, rounded
@@ -24,7 +24,7 @@ Values = dict[str, Array]
 
 @dataclass(frozen=True)
 class Suspect:
-    """An element of a result, at one probe. `forward` and `backward` say which lines went wrong there."""
+    """An element of a result, at one probe. `usual` is the result's size at the ordinary point."""
 
     name: str
     probe: Probes
@@ -60,16 +60,16 @@ class Screen:
     def suspects(self, gradients: Sequence[str]) -> Iterator[list[Suspect]]:
         """For each result and each gradient, those that are no number, and those that lost their digits."""
         probes = probes_of(self.space, self.layout, self.dtype, self._most, self._has_value)
-        if probes is None:
+        names = [*self._results, *gradients]
+        if probes is None or not names:
             return
         probes = probes[~self._is_excused(probes)]
-        names = [*self._results, *gradients]
         found, right = (self._flat(probes, names, dtype) for dtype in (self.dtype, self.wide))
         usual = {name: np.nan_to_num(np.abs(right[name][0]), posinf=0).max() for name in names}
         self._fill_limits(probes, found, right)
         in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
         failed = {name: is_lost(found[name], right[name]) & in_range for name in names}
-        chosen = self._some(reduce(np.logical_or, (wrong.any(1) for wrong in failed.values())), _SHAKES)
+        chosen = self._some(np.hstack([*failed.values()]).any(1), _SHAKES)
         if not chosen.size:
             return
         probes = probes[chosen]
@@ -89,11 +89,11 @@ class Screen:
                 rows = sorted(np.flatnonzero(wrong.any(1)), key=lambda row: is_mild[row][wrong[row]].all())
                 worst = np.where(wrong, 2 - is_mild, 0).argmax(1)
                 yield [
-                    Suspect(name, probes[[row]], worst[row], found[name][row, worst[row]], usual[name])
+                    Suspect(name, probes[[int(row)]], worst[row], found[name][row, worst[row]], usual[name])
                     for row in dict.fromkeys(rows[:2] + rows[2 :: len(rows) // 3 + 1])
                 ]
 
-    def passes(self, given: Mapping[str, Array], dtype: Float, shake: "_Shake | None" = None) -> list[Values]:
+    def passes(self, given: Mapping[str, Array], dtype: Float, shake: Shake | None = None) -> list[Values]:
         """The lines of the forward, and those of the backward."""
         on_sum: SumHook | None = shake.sum if shake else None
         forward, stored = self.forward.run(given, dtype, on_sum), {}
@@ -106,7 +106,7 @@ class Screen:
             stored[tensor.name] = value
         return [forward, self.backward.run({**given, **stored}, dtype, on_sum)]
 
-    def _flat(self, probes: Probes, names: Sequence[str], dtype: Float, shake: "_Shake | None" = None) -> Values:
+    def _flat(self, probes: Probes, names: Sequence[str], dtype: Float, shake: Shake | None = None) -> Values:
         forward, backward = self.passes(probes.values, dtype, shake)
         lines = {name: (forward if name in self._results else backward)[name] for name in names}
         return {name: probes.flat(name, value).astype(self.wide) for name, value in lines.items()}
@@ -140,7 +140,7 @@ class Screen:
 
         steps = self._written.trace(far.values, self.wide, note) + self.forward.trace(far.values, self.wide)
         sizes = (np.abs(step) for step in steps if step.dtype.kind == "f" and len(step) == len(rows))
-        overflows = reduce(np.logical_or, (anywhere(size > info.max) for size in sizes), np.False_)
+        overflows = reduce(np.logical_or, (anywhere(size > info.max) for size in sizes), np.zeros(1, bool))
         is_excused = np.zeros(len(probes), bool)
         is_excused[rows] = ((far.extreme == TINY) & underflows) | ((far.extreme == HUGE) & overflows)
         return is_excused
@@ -148,28 +148,38 @@ class Screen:
     def _fill_limits(self, probes: Probes, found: Values, right: Values) -> None:
         """Where the wider float has no number either, as for 0/0, takes the limit for the right value."""
         lacking = {name: ~np.isfinite(found[name]) & np.isnan(right[name]) for name in right}
-        is_lacking = reduce(np.logical_or, (where.any(1) for where in lacking.values()))
-        ways = directions(probes)
+        is_lacking = np.hstack([*lacking.values()]).any(1)
+        ways = ways_in(probes)
         rows = self._some(is_lacking & (probes.extreme == 0), len(ways))
         if not rows.size or not ways:
             return
-        sides = []
-        for step in (_NEAR, _NEARER):
-            moved = [nudged(probes[rows], way, step, self.wide) for way in ways]
-            values = {name: np.concatenate([one[name] for one in moved]) for name in probes.values}
-            side = self._flat(replace(probes[np.tile(rows, len(ways))], values=values), [*right], self.wide)
-            in_domain = self._all_outputs({name: ~np.isnan(side[name]) for name in self._results})
-            sides.append({n: np.where(in_domain, v, np.nan).reshape(len(ways), len(rows), -1) for n, v in side.items()})
+        # An input that was moved must have a part in the singularity. Otherwise it may lend a limit to one
+        # that has none, as w = 0 does in w * x / |x|.
+        for name in probes.inputs:
+            values = probes.flat(name, probes.values[name])
+            beside = self._beside(probes[rows], ways_along(name), _NEAR, [*right])
+            has_part = reduce(np.logical_or, (~np.isnan(v).all((0, 2)) for v in beside.values()))
+            rows = rows[has_part | (values[rows] == values[0]).all(1)]
+        near, nearer = (self._beside(probes[rows], ways, step, [*right]) for step in (_NEAR, _NEARER))
         has_value = self._all_outputs({name: np.isfinite(right[name][rows]) for name in self._results})
         for name in right:
-            end = limit(sides[0][name], sides[1][name], has_value & (name not in self._results))
+            end = limit(near[name], nearer[name], has_value & (name not in self._results))
             right[name][rows] = np.where(lacking[name][rows], end, right[name][rows])
 
+    def _beside(self, probes: Probes, ways: list[Way], step: float, names: Sequence[str]) -> Values:
+        """Results a step along each way, which is their first dimension. NaN outside the forward's domain."""
+        found = self._flat(nudged(probes, ways, step, self.wide), names, self.wide)
+        in_domain = self._all_outputs({name: ~np.isnan(found[name]) for name in self._results})
+        return {
+            name: np.where(in_domain, values, np.nan).reshape(len(ways), len(probes), values.shape[1])
+            for name, values in found.items()
+        }
+
     def _spread(self, probes: Probes, right: Values, is_inner: bool) -> Values:
-        """How far results move when the inputs move by a roundoff, or else the sums and the stored results."""
-        shake, copies = _Shake(self.roundoff), probes[np.tile(np.arange(len(probes)), _SHAKES)]
+        """How far results move with a roundoff in the inputs, or else in the sums and stored results."""
+        shake, copies = Shake(self.roundoff), probes[np.tile(np.arange(len(probes)), _SHAKES)]
         if not is_inner:
-            copies = shaken(copies, shake, self.wide)
+            copies = shake.inputs(copies, self.wide)
         moved = self._flat(copies, [*right], self.wide, shake if is_inner else None)
         return {
             name: np.fmax.reduce(np.abs(moved[name].reshape(_SHAKES, *value.shape) - value), initial=0)
@@ -190,24 +200,6 @@ class Screen:
         return rows[:: 1 + len(rows) * copies // (4 * self._most)]
 
 
-class _Shake:
-    """Moves numbers by about a roundoff, each in a direction of its own and alike on every run."""
-
-    def __init__(self, roundoff: float) -> None:
-        generator = random.Random(0)
-        self._roundoff, self._used = roundoff, 0
-        self._shares = np.array([generator.choice((1, -1)) * generator.uniform(0.5, 1.5) for _ in range(1009)])
-
-    def value(self, value: Array, roundoff: float | None = None, size: Array | None = None) -> Array:
-        places = np.arange(self._used, self._used + value.size).reshape(value.shape)
-        self._used += value.size
-        shares = self._shares[places * places // 7 % len(self._shares)]
-        return np.asarray(value + (value if size is None else size) * shares * (roundoff or self._roundoff))
-
-    def sum(self, total: Array, terms: Array) -> Array:
-        return self.value(total, size=np.abs(terms).sum(0))
-
-
 def working_type(variant: Variant) -> Float:
     return np.float64 if any(t.dtype == "float64" for t in variant.tensors.values()) else np.float32
 
@@ -217,26 +209,3 @@ def screen_of(
 ) -> Screen | None:
     layout = layout_of(space)
     return Screen(space, layout, forward, backward, as_written=as_written) if layout else None
-
-
-def shaken(probes: Probes, shake: _Shake, wide: Float) -> Probes:
-    moved = {name: shake.value(probes.values[name].astype(wide)) for name in probes.space.reals}
-    return replace(probes, values=probes.values | moved)
-
-
-def directions(probes: Probes) -> list[tuple[str, tuple[float, ...]]]:
-    """The ways to a singular point: along one input at a time, with a pattern that its elements repeat."""
-    patterns = (1, 0.4, 0.75, 0.55, 0.9), (0.3, 1, 0.45, 0.8, 0.6)
-    return [
-        (name, tuple(sign * share for share in pattern))
-        for name in probes.inputs
-        for pattern in patterns[: 1 + (prod(probes.shape(name)[1:]) > 1)]
-        for sign in (1, -1)
-    ]
-
-
-def nudged(probes: Probes, way: tuple[str, tuple[float, ...]], step: float, wide: Float) -> Values:
-    name, pattern = way
-    value = probes.values[name].astype(wide)
-    shift = step * np.resize(pattern, value.shape[1:]) * np.where(value == 0, 1, np.abs(value))
-    return probes.values | {name: value + shift}

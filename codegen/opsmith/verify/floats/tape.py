@@ -71,12 +71,14 @@ class Tape:
         self.lines = {line.name: line for line in lines}
         for name, line in self.lines.items():
             slot = self._node(line.written if as_written and line.written is not None else line.expr)
-            self._slots[name] = slot if line.is_float else self._step(partial(_stored, line.dtype), slot)
+            self._slots[name] = slot if line.is_float else self._step(partial(_stored, str(line.dtype)), slot)
 
     def __len__(self) -> int:
         return len(self._steps)
 
-    def run(self, given: Mapping[str, Array], dtype: Float, on_sum: SumHook | None = None) -> dict[str, Array]:
+    def run(
+        self, given: Mapping[str, Array], dtype: Float, on_sum: SumHook | None = None
+    ) -> dict[str, Array]:
         """The value of each line."""
         values = self.trace(given, dtype, on_sum)
         return {name: values[slot].astype(dtype, copy=False) for name, slot in self._slots.items()}
@@ -168,7 +170,7 @@ class Tape:
         def terms(body: Array) -> Array:
             whole = repeat(body, weights.astype(body.dtype)) + np.zeros(weights.shape, body.dtype)
             kept = [1 if dim in dims else length for dim, length in enumerate(whole.shape)]
-            return np.moveaxis(whole, dims, range(len(dims))).reshape(-1, *kept)
+            return np.moveaxis(whole, dims, range(len(dims))).reshape(weights.size, *kept)
 
         slot = self._step(lambda body: reduce(combine, terms(body)), self._node(expr.body))
         if expr.monoid is forms.SUM:
@@ -256,4 +258,6 @@ def _function(node: type) -> Callable[..., Array]:
             return math.nan
         return np.longdouble(to_str(value, 22)) if is_long else to_float(value)
 
-    return _widened(lambda *operands: np.frompyfunc(slow, len(operands), 1)(*operands).astype(operands[0].dtype))
+    return _widened(
+        lambda *operands: np.frompyfunc(slow, len(operands), 1)(*operands).astype(operands[0].dtype)
+    )

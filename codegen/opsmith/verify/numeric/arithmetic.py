@@ -1,4 +1,4 @@
-"""Real arithmetic at a chosen precision, and float32.
+"""Real arithmetic at a chosen precision.
 
 Numbers are mpmath's raw tuples: they need no global precision, so threads cannot disturb each other.
 """
@@ -388,27 +388,3 @@ class Arithmetic:
         self.reach = max(self.reach, wide.reach)
         self.has_cancelled |= wide.has_cancelled
         return self.rounded(mp.mpf_pos(x, self.bits, NEAREST))
-
-
-class Float32(Arithmetic):
-    """Each operation is correctly rounded, overflows to infinity and underflows to 0."""
-
-    def __init__(self) -> None:
-        super().__init__(24)
-
-    def rounded(self, x: Real) -> Real:
-        if not x[1] or -149 < magnitude(x) <= 128:
-            return mp.mpf_pos(x, self.bits, NEAREST)
-        return ZERO if magnitude(x) < 0 else mp.fninf if x[0] else INFINITY
-
-    def add(self, *terms: Real) -> Real:
-        total = terms[0]
-        for term in terms[1:]:
-            total = self.rounded(mp.mpf_add(total, term, self.bits, NEAREST))
-        return total
-
-    def divide(self, x: Real, y: Real) -> Real:
-        return self.multiply(x, INFINITY) if y == ZERO else super().divide(x, y)
-
-    def log(self, x: Real) -> Real:
-        return mp.fninf if x == ZERO else super().log(x)
