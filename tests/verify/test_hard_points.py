@@ -7,7 +7,7 @@ import pytest
 
 from opsmith.errors import SpecError, SpecWarning
 from opsmith.spec import parse_spec
-from opsmith.verify import kernel_backward, verify_variant
+from opsmith.verify import show_warnings, verify_variant
 from support.processes import OPSMITH, run
 from support.small_specs import documented_text, gap_in, spec_text, variant_of
 
@@ -136,13 +136,13 @@ def test_generating_shows_the_warning_on_a_formula_in_use(tmp_path):
 
 
 def test_formulas_that_fold_alike_are_each_checked_before_use():
-    def backward(formula):
-        return kernel_backward(parse_spec(documented_text("y = x**2", formula, "use: true")).variants[0])
+    def use(formula):
+        show_warnings([parse_spec(documented_text("y = x**2", formula, "use: true"))])
 
     with pytest.warns(SpecWarning, match="gives NaN"):
-        backward("dx = 2*dy*x*x/x")
+        use("dx = 2*dy*x*x/x")
     with pytest.raises(SpecError, match="`wrong`"):
-        backward("dx = 2*dy*sqrt(x)**2")
+        use("dx = 2*dy*sqrt(x)**2")
 
 
 def test_a_huge_term_does_not_hide_the_slope_of_a_small_one():

@@ -21,6 +21,7 @@ from opsmith.verify.program import DERIVED
 
 _SHAKES = 4
 _STEPS = 2.0**-80, 2.0**-112
+_CONVERGED = 2.0**-16
 
 
 class Trial:
@@ -37,7 +38,7 @@ class Trial:
             right, has_value = self._value(self.point)
             if np.isnan(right):
                 near, nearer = (np.array([self._value(p)[0] for p in self._nudged(h)]) for h in _STEPS)
-                right = float(limit(near, nearer, may_jump=has_value and bool(self._prefix)))
+                right = float(limit(near, nearer, has_value and bool(self._prefix), _CONVERGED))
             found, exact = np.array(self._suspect.found, np.float64), np.array(right)
             if not is_lost(found, exact):
                 return None

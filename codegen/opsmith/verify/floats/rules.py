@@ -7,7 +7,6 @@ from opsmith.verify.floats.tape import Array
 LOST = 2.0**-10  # An error above this share of the result leaves under three digits.
 LARGEST, LEAST = 2.0**120, 2.0**-100
 BEYOND_NOISE = 32
-_CONVERGED = 2.0**-6
 
 
 def is_lost(found: Array, right: Array) -> Array:
@@ -25,7 +24,7 @@ def is_unexplained(found: Array, right: Array, spread: Array, usual: Array) -> A
     return np.where(np.isfinite(found), has_lost, spread <= np.maximum(np.abs(right), usual) / BEYOND_NOISE)
 
 
-def limit(near: Array, nearer: Array, may_jump: Array | bool) -> Array:
+def limit(near: Array, nearer: Array, may_jump: Array | bool, tolerance: float) -> Array:
     """What values tend to as a point is approached, or NaN. The first dimension is that of the directions.
 
     One with NaN leaves the domain, and does not count. Where a value `may_jump`, as a gradient does at a
@@ -33,8 +32,8 @@ def limit(near: Array, nearer: Array, may_jump: Array | bool) -> Array:
     """
     counts = ~(np.isnan(near) | np.isnan(nearer))
     vanishes = np.abs(nearer) <= np.abs(near) / 8
-    settles = np.isfinite(near) & (vanishes | (np.abs(nearer - near) <= _CONVERGED * np.abs(near)))
+    settles = np.isfinite(near) & (vanishes | (np.abs(nearer - near) <= tolerance * np.abs(near)))
     ends = np.where(counts & ~vanishes, nearer, 0)
     mean = ends.sum(0) / counts.sum(0)
-    agrees = np.abs(ends - mean) <= _CONVERGED * np.abs(mean)
+    agrees = np.abs(ends - mean) <= tolerance * np.abs(mean)
     return np.where((~counts | (settles & (agrees | may_jump))).all(0), mean, np.nan)

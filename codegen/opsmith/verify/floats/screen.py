@@ -18,7 +18,7 @@ from opsmith.verify.numeric.points import Point, Space
 _MOST_WORK = 2_000_000
 _LEAST_PROBES = 48
 _SHAKES = 8
-_NEAR, _NEARER = 2.0**-20, 2.0**-32
+_NEAR, _NEARER, _CONVERGED = 2.0**-20, 2.0**-32, 2.0**-6
 Values = dict[str, Array]
 
 
@@ -163,7 +163,7 @@ class Screen:
         near, nearer = (self._beside(probes[rows], ways, step, [*right]) for step in (_NEAR, _NEARER))
         has_value = self._all_outputs({name: np.isfinite(right[name][rows]) for name in self._results})
         for name in right:
-            end = limit(near[name], nearer[name], has_value & (name not in self._results))
+            end = limit(near[name], nearer[name], has_value & (name not in self._results), _CONVERGED)
             right[name][rows] = np.where(lacking[name][rows], end, right[name][rows])
 
     def _beside(self, probes: Probes, ways: list[Way], step: float, names: Sequence[str]) -> Values:
