@@ -12,7 +12,7 @@ from corpus.exact import Exact, Place
 from corpus.formula import Arrays, Formula
 from opsmith.loader import load_specs
 from opsmith.spec.model import Spec
-from opsmith.verify import verify_spec
+from opsmith.verify import warnings_on
 
 ACCURATE_UNITS, WRONG_UNITS, PYTORCH_FACTOR = 8, 1024, 4
 ACCURATE, WARNED, SHORT, SILENT = (
@@ -136,7 +136,7 @@ def find_misses(formula: Formula, ours: Arrays, theirs: Arrays) -> tuple[int, li
 def _verdict(spec: Spec, misses: Sequence[Miss]) -> str:
     if not (misses and misses[0].is_worse):
         return ACCURATE
-    if any(finding.warnings for finding in verify_spec(spec)):
+    if warnings_on(spec):
         return WARNED
     return SILENT if misses[0].units > WRONG_UNITS else SHORT
 

@@ -72,8 +72,15 @@ def warnings_on(spec: Spec) -> list[tuple[Location, str]]:
 
     found = []
     for variant in spec.variants:
-        found += _check_used_formula(variant)
-        found += [(f.location, f"{variant.label} {f.describe()}") for f in kernel_failures(variant)]
+        warned = [finding for finding in _used_formula_findings(variant) if finding.warnings]
+        for finding in warned:
+            subject = f"{finding.label} {finding.gradient} has `use: true`"
+            found += [(finding.location or variant.location, f"{subject}; {w}") for w in finding.warnings]
+        found += [
+            (failure.location, f"{variant.label} {failure.describe()}")
+            for failure in kernel_failures(variant)
+            if all(failure.name != finding.gradient for finding in warned)
+        ]
     return found
 
 
@@ -85,7 +92,7 @@ def show_warnings(specs: Sequence[Spec]) -> None:
 
 def proved_formula(variant: Variant) -> Documented | None:
     """The formula marked `use: true`, if there is one. It is an error if that is not proved."""
-    _check_used_formula(variant)
+    _used_formula_findings(variant)
     return variant.used_formula
 
 
@@ -93,19 +100,19 @@ def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
     return vjp(variant, proved_formula(variant)).forward
 
 
-def _check_used_formula(variant: Variant) -> list[tuple[Location, str]]:
+def _used_formula_findings(variant: Variant) -> list[Finding]:
     if not (chosen := variant.used_formula):
         return []
     texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
-    return [(chosen.location, warning) for warning in _require_proof(variant, chosen, texts)]
+    return _require_proof(variant, chosen, texts)
 
 
 @lru_cache(maxsize=64)
-def _require_proof(variant: Variant, formula: Documented, _texts: object) -> tuple[str, ...]:
-    """Its warnings. The texts are in the cache's key, for formulas that SymPy folds alike compare equal."""
+def _require_proof(variant: Variant, formula: Documented, _texts: object) -> list[Finding]:
+    """The texts belong to the cache's key, for formulas that SymPy folds alike compare equal."""
     findings = verify_variant(variant, [formula])[: len(formula.gradients)]
     for finding in findings:
         if finding.verdict != "proved":
             cause = f"`use: true` needs a proved formula, but {finding.gradient} is `{finding.verdict}`"
             raise SpecError(cause, formula.location, "; ".join(finding.details()))
-    return tuple(f"{f.label} {f.gradient} has `use: true`; {text}" for f in findings for text in f.warnings)
+    return findings
