@@ -36,7 +36,7 @@ def test_verify_lists_a_finding_and_passes(spec, tmp_path):
     )
     assert (derivation["source"], forward["source"]) == ("the derivation", "the forward")
     assert set(forward) == set(derivation)
-    assert forward["warnings"][0] == f"{WARNING}, at {spec}:9:7"
+    assert forward["warnings"][0] == f"{WARNING}, at {spec}:9:3"
     suite = ElementTree.parse(junit).find("testsuite")
     assert (suite.get("tests"), suite.get("failures"), suite[1].get("line")) == ("2", "0", "9")
     summary = run(*OPSMITH, "verify", spec, PYTHONHASHSEED="7").stdout
@@ -56,15 +56,15 @@ def test_verify_formula_gives_only_the_formula(spec):
 )
 def test_generating_shows_it(command, spec, tmp_path):
     lines = run(*OPSMITH, command, spec, "--out", tmp_path / "out").stderr.splitlines()
-    assert lines.count(f"{spec}:9:7: warning: sample {WARNING}") == 1
+    assert lines.count(f"{spec}:9:3: warning: sample {WARNING}") == 1
 
 
 def test_load_shows_it_from_the_cache_too_and_names_the_file_that_it_was_given(spec, tmp_path):
     with pytest.warns(SpecWarning) as caught:
         opsmith.load(spec)
-    assert str(caught[0].message) == f"{spec}:9:7: warning: sample {WARNING}"
+    assert str(caught[0].message) == f"{spec}:9:3: warning: sample {WARNING}"
     (tmp_path / "elsewhere").mkdir()
     copy = shutil.copy(spec, tmp_path / "elsewhere")
     done = run(sys.executable, "-c", LOAD, copy)
     assert done.stdout == "False\n"
-    assert f"SpecWarning: {copy}:9:7: warning: sample {WARNING}" in done.stderr
+    assert f"SpecWarning: {copy}:9:3: warning: sample {WARNING}" in done.stderr

@@ -127,7 +127,7 @@ def test_what_is_probed_is_the_rewritten_formula():
     [
         ("u = 2*x; e = exp(u); y = log(e + 3)", "e = exp(u)"),
         ("e = exp(x - 700); u = cos(x) - 1; y = u/2", "u = cos(x) - 1"),
-        ("u = x*x; n = sqrt(u); y = n + 1", "n = sqrt(u)"),
+        ("u = 2*x; n = sin(u)/u if u != 0 else 1; y = n + 1", "n = sin(u)/u if u != 0 else 1"),
     ],
 )
 def test_the_line_is_that_at_which_the_value_goes_wrong(forward, line):
@@ -155,7 +155,7 @@ def test_the_backward_reads_a_saved_tensor_as_it_is_stored():
         return texts_on(as_written("e = exp(x); y = 2*e", more))
 
     assert not with_saved("float32")
-    assert any("x = 20, dy = 1, dx should be 9.7033e+8" in text for text in with_saved("float16"))
+    assert any("x = -20, dy = 1, dx should be 4.12231e-9" in text for text in with_saved("float16"))
 
 
 def test_a_long_chain_is_probed_to_its_end():
