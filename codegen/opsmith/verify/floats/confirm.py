@@ -4,21 +4,23 @@ import random
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import cycle
+from math import prod
 
 import numpy as np
-from sympy import Symbol
 
 from opsmith.ir.expr import Uniform
+from opsmith.verify.budget import spend
 from opsmith.verify.floats.nearby import ways_in
 from opsmith.verify.floats.rules import LARGEST, is_lost, is_unexplained, limit
 from opsmith.verify.floats.screen import Suspect
 from opsmith.verify.floats.tape import draws
 from opsmith.verify.numeric.arithmetic import Arithmetic, OutOfRange, to_float
-from opsmith.verify.numeric.comparison import BASE_BITS, MAX_BITS
-from opsmith.verify.numeric.evaluate import Array, Evaluation
+from opsmith.verify.numeric.comparison import BASE_BITS
+from opsmith.verify.numeric.evaluate import STEPS_PER_NODE, Array, Evaluation
 from opsmith.verify.numeric.points import Point
-from opsmith.verify.program import DERIVED
+from opsmith.verify.program import DERIVED, Program
 
+_MOST_BITS = 1024
 _SHAKES = 4
 _STEPS = 2.0**-80, 2.0**-112
 _CONVERGED = 2.0**-16
@@ -50,26 +52,23 @@ class Trial:
 
     def _value(self, point: Point) -> tuple[float, bool]:
         """The element, and whether the forward has a value. Without one, the element has none either."""
-        while True:
-            math = Arithmetic(self._bits)
-            given = {
-                node: Array(point.shape(node.axes), [math.number(Fraction(x)) for x in draws(node, point)])
-                for node in self._program.all_nodes
-                if isinstance(node, Uniform)
-            }
-            at = Evaluation(self._program, point, math, given=given)
-            outputs = [
-                to_float(x) for name in self._program.variant.upstream for x in at.value(Symbol(name)).items
-            ]
-            value = to_float(at.tensor(self._suspect.name, self._prefix)[self._suspect.element])
-            # A gradient may lose the bits between two terms twice over.
-            needed = BASE_BITS // 2 + 3 * math.reach
-            if needed <= self._bits or (needed > MAX_BITS and not math.has_cancelled):
-                has_value = all(abs(output) < LARGEST for output in outputs)
-                return value if has_value else np.nan, has_value
-            if needed > MAX_BITS:
-                raise OutOfRange
-            self._bits = needed + 64
+        # An evaluation counts its steps as if they had the least precision.
+        spend(cost(self._program, point) * ((self._bits // BASE_BITS) ** 2 - 1))
+        math = Arithmetic(self._bits)
+        given = {
+            node: Array(point.shape(node.axes), [math.number(Fraction(x)) for x in draws(node, point)])
+            for node in self._program.all_nodes
+            if isinstance(node, Uniform)
+        }
+        at = Evaluation(self._program, point, math, given=given)
+        outputs = [x for output in self._program.outputs for x in at.value(output).items]
+        value = at.tensor(self._suspect.name, self._prefix)[self._suspect.element]
+        # A gradient may lose the bits between two terms several times over.
+        if self._bits < min(BASE_BITS // 2 + 3 * math.reach, _MOST_BITS):
+            self._bits *= 2
+            return self._value(point)
+        has_value = all(abs(to_float(output)) < LARGEST for output in outputs)
+        return to_float(value) if has_value else np.nan, has_value
 
     def _nudged(self, step: float) -> Iterator[Point]:
         for way in ways_in(self._suspect.probe):
@@ -91,3 +90,8 @@ class Trial:
                 for name in self._space.reals
             }
             yield from (self.point.moved(ways, sign * self._roundoff) for sign in (1, -1))
+
+
+def cost(program: Program, point: Point) -> int:
+    """About the steps of one evaluation."""
+    return len(program.all_nodes) * (STEPS_PER_NODE + prod(point.lengths.values()))

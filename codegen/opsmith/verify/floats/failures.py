@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from opsmith.ir.printing import to_text
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.counterexample import outcome, place
-from opsmith.verify.floats.confirm import Trial
+from opsmith.verify.floats.confirm import Trial, cost
 from opsmith.verify.floats.rules import LOST
 from opsmith.verify.floats.screen import Screen, Suspect, screen_of
 from opsmith.verify.floats.tape import to_real
@@ -23,7 +22,7 @@ from opsmith.verify.numeric.points import Space
 from opsmith.verify.program import Program
 
 # The steps that confirming may take: these, and enough for so many evaluations of the whole program.
-_STEPS, _EVALUATIONS = 200_000, 12
+_STEPS, _EVALUATIONS = 300_000, 100
 _LONGEST_LINE = 120
 
 
@@ -63,7 +62,7 @@ def formula_failures(space: Space, formula: Documented, gradients: Sequence[str]
 
 
 def _failures(screen: Screen, gradients: Sequence[str], *, with_results: bool) -> list[Failure]:
-    size = len(screen.space.program.all_nodes) * (4 + prod(screen.layout.lengths.values()))
+    size = cost(screen.space.program, screen.layout)
     failures = []
     with np.errstate(all="ignore"), suppress(OutOfSteps), limited(steps=_STEPS + _EVALUATIONS * size):
         for suspects in screen.suspects(gradients):

@@ -215,7 +215,9 @@ def _elements(
     else:
         low, high = generator.choice([r for r in _ORDINARY_RANGES if space.admits(name, Fraction(r[0]))])
         low, high = (low, high) if attempt else _ORDINARY_RANGES[0]
-        return [round(low + (high - low) * generator.random(), 2) for _ in range(count)]
+        # The last tries are for formulas that multiply their inputs by thousands.
+        scale = 1e-4 if attempt >= _ORDINARY_TRIES - 8 else 1
+        return [scale * round(generator.uniform(low, high), 2) for _ in range(count)]
     return [generator.choice(choices) if attempt else choices[0] for _ in range(count)]
 
 

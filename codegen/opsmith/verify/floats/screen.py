@@ -65,6 +65,10 @@ class Screen:
             return
         probes = probes[~self._is_excused(probes)]
         found, right = (self._flat(probes, names, dtype) for dtype in (self.dtype, self.wide))
+        written = self._written.run(probes.values, self.wide)
+        for name in self._results:
+            # A rewritten form may lack a value where the written one has it.
+            right[name] = np.where(np.isnan(right[name]), probes.flat(name, written[name]), right[name])
         usual = {name: np.nan_to_num(np.abs(right[name][0]), posinf=0).max() for name in names}
         self._fill_limits(probes, found, right)
         in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
