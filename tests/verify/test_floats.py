@@ -74,7 +74,8 @@ def test_both_values_of_a_warning_are_true(target):
     with pytest.warns(SpecWarning):
         ops = load_specs(specs)
     for spec, function in zip(specs, POINTWISE.values(), strict=True):
-        assert (warnings := warnings_on(spec))
+        warnings = warnings_on(spec)
+        assert warnings
         for _, text in warnings:
             said = re.search(r"x = (\S+), dy = 1, (\w+) should be (\S+), but comes out as (\S+);", text)
             x, name, op = np.full((1, 1), said[1], np.float32), said[2], ops[spec.name]
