@@ -8,13 +8,11 @@ import numpy as np
 
 from opsmith.derive import derive, stabilised
 from opsmith.errors import Location
-from opsmith.ir.algebra import names_read
-from opsmith.ir.printing import to_text
-from opsmith.spec.model import Documented, Statement, Variant, gradient_name
+from opsmith.spec.model import Documented, Variant, gradient_name
 from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.counterexample import outcome, place
+from opsmith.verify.floats.blame import blame
 from opsmith.verify.floats.confirm import Trial, cost
-from opsmith.verify.floats.rules import LOST
 from opsmith.verify.floats.screen import Screen, Suspect, screen_of
 from opsmith.verify.floats.tape import to_real
 from opsmith.verify.numeric.comparison import Mismatch, MismatchKind
@@ -23,7 +21,6 @@ from opsmith.verify.program import Program
 
 # The steps that confirming may take: these, and enough for so many evaluations of the whole program.
 _STEPS, _EVALUATIONS = 300_000, 100
-_LONGEST_LINE = 120
 
 
 @dataclass(frozen=True)
@@ -85,49 +82,4 @@ def _confirmed(screen: Screen, suspects: Iterator[Suspect]) -> Iterator[Failure]
         title = f"{'loses its digits' if is_number else 'gives NaN or infinity'} in fp{info.bits}"
         inputs = place(space, suspect.probe.point(is_short=True), info.precision + 3)
         text = f"{title}: at {inputs}, {outcome(space, mismatch)}"
-        yield Failure(suspect.name, is_number, text, *_cause(screen, suspect))
-
-
-def _cause(screen: Screen, suspect: Suspect) -> tuple[str, Location]:
-    """Follows wrong values back from the result, to the line that has made one out of right ones."""
-    variant = screen.variant
-    is_gradient = suspect.name not in screen.forward.lines
-    found, right = (screen.passes(suspect.probe.values, dtype) for dtype in (screen.dtype, screen.wide))
-
-    def is_wrong(side: int, name: str) -> bool:
-        value, exact = found[side][name], right[side][name]
-        is_close = (np.abs(value - exact) <= LOST * np.abs(exact)) | (value == exact)
-        return not is_close.all()
-
-    tapes, trail = (screen.forward, screen.backward), [(int(is_gradient), suspect.name)]
-    while True:
-        side, name = trail[-1]
-        line = tapes[side].lines[name]
-        read = ((side if n in tapes[side].lines else 0, n) for n in names_read(line.expr))
-        if not (cause := next((r for r in read if r[1] in tapes[r[0]].lines and is_wrong(*r)), None)):
-            break
-        trail.append(cause)
-    if side == 0 or line.text:
-        location = line.location or variant.location
-        own = next((written for written in variant.forward if written.location == location), line)
-        return f"`{_shortened(own.text or _printed(line))}`", location
-    origin = _origin(variant, [name for _, name in reversed(trail)])
-    cause_text = (
-        f"`{_shortened(_printed(line))}`, the gradient of `{_shortened(origin.text or _printed(origin))}`"
-    )
-    return cause_text, origin.location or variant.location
-
-
-def _origin(variant: Variant, trail: Sequence[str]) -> Statement:
-    """The first line of the forward to read what a derived line is the gradient of."""
-    readers = {gradient_name(n): line for line in reversed(variant.forward) for n in names_read(line.expr)}
-    return next((readers[name] for name in trail if name in readers), variant.forward[-1])
-
-
-def _printed(line: Statement) -> str:
-    return f"{line.name} = {to_text(line.expr)}"
-
-
-def _shortened(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_LINE else f"{text[: _LONGEST_LINE - 3]}..."
+        yield Failure(suspect.name, is_number, text, *blame(screen, suspect))

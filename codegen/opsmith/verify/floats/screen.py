@@ -73,7 +73,7 @@ class Screen:
         self._fill_limits(probes, found, right)
         in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
         failed = {name: is_lost(found[name], right[name]) & in_range for name in names}
-        chosen = self._some(np.hstack([*failed.values()]).any(1), _SHAKES)
+        chosen = self._some(np.asarray(np.hstack([*failed.values()]).any(1)), _SHAKES)
         if not chosen.size:
             return
         probes = probes[chosen]
