@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from opsmith.errors import SpecWarning
+from opsmith.ir.functions import FUNCTIONS, KINKED
 from opsmith.loader import load_specs
 from opsmith.paths import SPECS
 from opsmith.spec import load_spec, parse_spec
 from opsmith.verify import warnings_on
+from opsmith.verify.floats.functions import by_elements, function_of
 from support.small_specs import spec_text
 
 NO_NUMBER, LOST = "gives NaN or infinity in fp32", "loses its digits in fp32"
@@ -36,6 +38,8 @@ def texts_on(text):
         ("y = (x - z)/(log(x) - log(z))", NO_NUMBER),
         ("y = (x - 2.5)/log(x/2.5)", "x = 2.5, dy = 1, y should be 2.5"),
         ("y = -(z*log(x) + (1 - z)*log1p(-x))", "x = 0, z = 0"),
+        ("u = MaxOver(Abs(x), col)/127; y = round(x/u)*u", "x = [0, 0, 0]"),
+        ("y = loggamma(x) + loggamma(z) - loggamma(x + z)", LOST),
         ("y = log((1 + x)/(1 - x))", LOST),
         ("y = sqrt(x**2 + z**2)", "y should be 1.41421e-30"),
         ("r = Mean(x**2, col) - Mean(x, col)**2", LOST),
@@ -102,6 +106,7 @@ ORDINARY = [
     "y = exp(x) - z*x",
     "y = sqrt(x) + 1/z",
     "y = sin(1000*x)",
+    "y = x % z + round(x/v)*v",
     "y = x*((target + 100000001) - 100000000)",
 ]
 
@@ -163,3 +168,13 @@ def test_a_long_chain_is_probed_to_its_end():
     lines = ["t0 = x", *(f"t{n + 1} = t{n} + tanh(t{n})/{n + 2}" for n in range(100)), "y = log(cosh(t100))"]
     warning = texts_on(as_written(";".join(lines), "backward: {wrt: []}\n"))[0]
     assert warning.endswith("`y = log(cosh(t100))`")
+
+
+@pytest.mark.parametrize("node", [node for node in FUNCTIONS if node not in KINKED], ids=str)
+def test_a_function_found_by_name_is_the_one_that_high_precision_computes(node):
+    function = FUNCTIONS[node]
+    x = np.array([-30.25, -2.5, -0.7, -1e-9, 1e-9, 0.3, 1.5, 7.25, 30.25])
+    arguments = [np.array([2.0]), x][-len(function.arguments) :]
+    with np.errstate(all="ignore"):
+        found = function_of(node)(*arguments)
+    np.testing.assert_allclose(found, by_elements(function.cpp, *arguments), rtol=1e-9)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from opsmith.check import special
 from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected
 from opsmith.check.formats import INTEGERS, Array
 from opsmith.ir import expr as nodes
 from opsmith.ir import functions as fn
+from opsmith.verify.floats import special
 
 Operands = Sequence[Bounded]
 

@@ -57,7 +57,7 @@ def _origin(forward: Sequence[Statement], derived: Statement, gradient: str) -> 
         shared = len(own & _parts(line.expr))
         return line.name in reached, is_its_gradient and derived.name != gradient, shared
 
-    return max(forward, key=likeness)
+    return max(reversed(forward), key=likeness)
 
 
 def _parts(expr: Expr) -> set[Expr]:

@@ -23,7 +23,7 @@ from opsmith.verify.program import DERIVED, Program
 _MOST_BITS = 1024
 _SHAKES = 4
 _STEPS = 2.0**-80, 2.0**-112
-_CONVERGED = 2.0**-16
+_CONVERGED = 2.0**-24
 
 
 class Trial:

@@ -13,8 +13,8 @@ from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.counterexample import outcome, place
 from opsmith.verify.floats.blame import blame
 from opsmith.verify.floats.confirm import Trial, cost
+from opsmith.verify.floats.functions import to_real
 from opsmith.verify.floats.screen import Screen, Suspect, screen_of
-from opsmith.verify.floats.tape import to_real
 from opsmith.verify.numeric.comparison import Mismatch, MismatchKind
 from opsmith.verify.numeric.points import Space
 from opsmith.verify.program import Program

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from opsmith.ir.functions import JUMPING, jump_position
 from opsmith.spec.model import Statement, Variant
 from opsmith.verify.floats.nearby import Shake, Way, nudged, ways_along, ways_in
 from opsmith.verify.floats.probes import HUGE, TINY, Probes, layout_of, probes_of
@@ -134,17 +135,14 @@ class Screen:
         far, info = probes[rows], np.finfo(self.dtype)
         underflows = np.zeros(len(rows), bool)
 
-        def anywhere(holds: Array) -> Array:
-            return np.asarray(holds.any(tuple(range(1, holds.ndim))))
-
         def note(total: Array, terms: Array) -> Array:
             size = np.abs(terms).max(0)
-            underflows[...] |= anywhere((size > 0) & (size < info.tiny))
+            underflows[...] |= _anywhere((size > 0) & (size < info.tiny))
             return total
 
         steps = self._written.trace(far.values, self.wide, note) + self.forward.trace(far.values, self.wide)
         sizes = (np.abs(step) for step in steps if step.dtype.kind == "f" and len(step) == len(rows))
-        overflows = reduce(np.logical_or, (anywhere(size > info.max) for size in sizes), np.zeros(1, bool))
+        overflows = reduce(np.logical_or, (_anywhere(size > info.max) for size in sizes), np.zeros(1, bool))
         is_excused = np.zeros(len(probes), bool)
         is_excused[rows] = ((far.extreme == TINY) & underflows) | ((far.extreme == HUGE) & overflows)
         return is_excused
@@ -154,7 +152,7 @@ class Screen:
         lacking = {name: ~np.isfinite(found[name]) & np.isnan(right[name]) for name in right}
         is_lacking = np.hstack([*lacking.values()]).any(1)
         ways = ways_in(probes)
-        rows = self._some(is_lacking & (probes.extreme == 0), len(ways))
+        rows = self._some(is_lacking & (probes.extreme == 0) & ~self._has_step_of_zero(probes), len(ways))
         if not rows.size or not ways:
             return
         # An input that was moved must have a part in the singularity. Otherwise it may lend a limit to one
@@ -169,6 +167,18 @@ class Screen:
         for name in right:
             end = limit(near[name], nearer[name], has_value & (name not in self._results), _CONVERGED)
             right[name][rows] = np.where(lacking[name][rows], end, right[name][rows])
+
+    def _has_step_of_zero(self, probes: Probes) -> Array:
+        """`x % s` and `round(x / s) * s` have a limit at s = 0, but nobody means them to have a value."""
+        jumping = (node for node in self.space.program.forward_nodes if isinstance(node, JUMPING))
+        jumps = [Statement(f"<{i}>", jump_position(node), frozenset()) for i, node in enumerate(jumping)]
+        found = np.zeros(len(probes), bool)
+        if jumps:
+            tape = Tape([*self.variant.forward, *jumps], self.variant.loops, self.layout)
+            positions = tape.run(probes.values, self.wide)
+            for jump in jumps:
+                found |= _anywhere(np.isinf(positions[jump.name]))
+        return found
 
     def _beside(self, probes: Probes, ways: list[Way], step: float, names: Sequence[str]) -> Values:
         """Results a step along each way, which is their first dimension. NaN outside the forward's domain."""
@@ -202,6 +212,11 @@ class Screen:
         """As many of the wanted probes as the work allows, if each is computed so many times."""
         rows = np.flatnonzero(is_wanted)
         return rows[:: 1 + len(rows) * copies // (4 * self._most)]
+
+
+def _anywhere(holds: Array) -> Array:
+    """A truth for each probe."""
+    return np.asarray(holds.any(tuple(range(1, holds.ndim))))
 
 
 def working_type(variant: Variant) -> Float:

@@ -5,22 +5,19 @@ An array has one dimension for the probes and then one for each loop.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
-from mpmath.libmp import fninf, to_str
 from numpy.typing import NDArray
 from sympy import Expr, Mul
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
-from opsmith.ir import functions as fn
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_reciprocal, terms_in_order
 from opsmith.spec.model import Statement
-from opsmith.verify.numeric.arithmetic import INFINITY, NAN, Arithmetic, OutOfRange, Real, to_float
+from opsmith.verify.floats.functions import function_of, widened
 from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import NOT_REAL
 
@@ -42,14 +39,6 @@ _MONOIDS: dict[forms.Monoid, tuple[np.ufunc, Callable[[Array, Array], Array]]] =
     forms.SUM: (np.add, np.multiply),
     forms.PRODUCT: (np.multiply, np.power),
     forms.MAXIMUM: (np.maximum, lambda element, _: element),
-}
-# Common functions that would otherwise take the slow way of `_function`.
-_QUICK: dict[type, Callable[..., Array]] = {
-    fn.Maximum: np.maximum,
-    fn.Minimum: np.minimum,
-    fn.Magnitude: np.abs,
-    fn.Sigmoid: lambda x: np.exp(-np.logaddexp(0, -x)),
-    fn.Softplus: lambda x: np.logaddexp(0, x),
 }
 
 
@@ -136,7 +125,7 @@ class Tape:
         if expr.is_Pow:
             return self._power(*expr.args)
         function = np.where if isinstance(expr, nodes.Select) else _LOGIC.get(expr.func)
-        return self._step(function or _function(expr.func), *map(self._node, expr.args))
+        return self._step(function or function_of(expr.func), *map(self._node, expr.args))
 
     def _product(self, factors: Sequence[Expr]) -> int:
         constants = [factor for factor in factors if _constant(factor) is not None]
@@ -149,7 +138,7 @@ class Tape:
 
     def _power(self, base: Expr, exponent: Expr) -> int:
         if not (exponent.is_Rational and exponent.q <= 2 and 0 < exponent <= LONGEST_PRODUCT):
-            return self._step(_widened(np.power), self._node(base), self._node(exponent))
+            return self._step(widened(np.power), self._node(base), self._node(exponent))
         factor = self._step(np.sqrt, self._node(base)) if exponent.q == 2 else self._node(base)
         return reduce(partial(self._step, np.multiply), [factor] * exponent.p)
 
@@ -211,12 +200,6 @@ def float_type(name: str) -> Float:
     return getattr(ml_dtypes, name)  # type: ignore[no-any-return]
 
 
-def to_real(value: Any) -> Real:
-    if not np.isfinite(value):
-        return NAN if np.isnan(value) else INFINITY if value > 0 else fninf
-    return Arithmetic(64).number(Fraction(*value.as_integer_ratio()))
-
-
 def _stored(dtype: str, values: Array) -> Array:
     if dtype == "bool":
         return np.asarray(values != 0)
@@ -233,31 +216,3 @@ def _constant(expr: Expr) -> Array | None:
     if expr.is_number and (value := expr.evalf(25)).is_Number:
         return np.array(np.longdouble(str(value).replace("oo", "inf")))
     return None
-
-
-def _widened(function: Callable[..., Array]) -> Callable[..., Array]:
-    """NumPy's float32 functions are not correctly rounded, and differ from one CPU to the next."""
-    return lambda *operands: function(*(x.astype(np.promote_types(x.dtype, np.float64)) for x in operands))
-
-
-@lru_cache
-def _function(node: type) -> Callable[..., Array]:
-    """NumPy's function of that name. Failing that, the `Arithmetic`'s, one distinct element at a time."""
-    name = fn.FUNCTIONS[node].spellings[0]
-    if quick := _QUICK.get(node) or getattr(np, name, None):
-        return _widened(quick)
-
-    @lru_cache(maxsize=1 << 14)
-    def slow(*arguments: Any) -> Any:
-        is_long = isinstance(arguments[0], np.longdouble)
-        if not is_long and name in ("erf", "erfc"):
-            return getattr(math, name)(*arguments)
-        try:
-            value = getattr(Arithmetic(110), name)(*map(to_real, arguments))
-        except OutOfRange:
-            return math.nan
-        return np.longdouble(to_str(value, 22)) if is_long else to_float(value)
-
-    return _widened(
-        lambda *operands: np.frompyfunc(slow, len(operands), 1)(*operands).astype(operands[0].dtype)
-    )

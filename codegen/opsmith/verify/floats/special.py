@@ -5,10 +5,12 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import wraps
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opsmith.check.formats import Array
+Array = NDArray[Any]
 
 _PI = np.arccos(np.longdouble(-1))
 # B(2), B(4) and so on. With them, the asymptotic series are good to a long double from `_SHIFT` on.
