@@ -33,6 +33,34 @@ FUNCTIONS = {
     "softplus({u})": "sigmoid({u})",
     "sin({u})": "cos({u})",
     "cos({u})": "-sin({u})",
+    "cosh({u})": "sinh({u})",
+    "tan({u})": "1/cos({u})**2",
+    "asin({u})": "1/sqrt(1 - {u}**2)",
+    "acos({u})": "-1/sqrt(1 - {u}**2)",
+    "atan({u})": "1/(1 + {u}**2)",
+    "atan2({u}, {c})": "{c}/({u}**2 + {c}**2)",
+    "atan2({c}, {u})": "-{c}/({u}**2 + {c}**2)",
+    "asinh({u})": "1/sqrt({u}**2 + 1)",
+    "acosh({u})": "1/sqrt({u}**2 - 1)",
+    "atanh({u})": "1/(1 - {u}**2)",
+    "hypot({u}, {c})": "{u}/sqrt({u}**2 + {c}**2)",
+    "exp2({u})": "2**{u}*log(2)",
+    "log2({u})": "1/({u}*log(2))",
+    "logaddexp({u}, {c})": "exp({u})/(exp({u}) + exp({c}))",
+    "erfc({u})": "-2*exp(-{u}**2)/sqrt(pi)",
+    "erfcx({u})": "2*{u}*erfcx({u}) - 2/sqrt(pi)",
+    "erfinv({u})": "sqrt(pi)/2*exp(erfinv({u})**2)",
+    "loggamma({u})": "digamma({u})",
+    "digamma({u})": "polygamma(1, {u})",
+    "{u}*floor({u})": "floor({u})",
+    "{u} + ceil({u})": "1",
+    "{u}*round({c}/2)": "round({c}/2)",
+    "{u}*trunc({u})": "trunc({u})",
+    "{u}*({u}//{c})": "floor({u}/{c})",
+    "{u} % {c}": "1",
+    "{c} % {u}": "-floor({c}/{u})",
+    "Piecewise((0, {u} == 0), ({u}*(3 + floor({u})), True))": "3 + floor({u})",
+    "Piecewise((0, {u} == 0), ({u}*(3 + trunc({u})), True))": "3 + trunc({u})",
     "Abs({u})": "sign({u})",
     "{u}*Abs({u})": "2*Abs({u})",
     "sign({u})*log1p(Abs({u}))": "1/(1 + Abs({u}))",
@@ -96,6 +124,29 @@ DISGUISES = (
     "Max({e}, {g}) + Min({e}, {g}) - {g}",
     "Max({e}, -128)",
     "Min({e}, 127)",
+    "sinh(asinh({e}))",
+    "-sinh(asinh(-{e}))",
+    "acosh(cosh({e}))",
+    "tanh(atanh({e}))",
+    "tan(atan({e}))",
+    "atan(tan({e}))",
+    "cos(acos({e}))",
+    "erf(erfinv({e}))",
+    "exp2(log2({e}))",
+    "hypot({e}, {g})*sin(atan2({e}, {g}))",
+    "{e}*(atan({g}) + atan(1/{g}))*2/pi",
+    "{e}*(erfc({g}) + erf({g}))",
+    "{e}*exp(loggamma({g} + 1) - loggamma({g}))/{g}",
+    "{e}*(digamma({g} + 1) - digamma({g}))*{g}",
+    "{e} + 0*loggamma({g})",
+    "{e} % {g} + {g}*({e}//{g})",
+    "{e}*(ceil({g}) - floor({g}))",
+    "{e} + floor({g}) + ceil(-{g})",
+    "{e} + round({g}) - floor({g} + 0.5)",
+    "{e} + trunc({g}) - floor({g})",
+    "{e}*(floor({g}) <= {g})",
+    "{e}*({g} % 2 < 2)",
+    "{e}*floor({g})/floor({g})",
 )
 
 
@@ -110,7 +161,9 @@ class RandomFormula:
         for name in ("u1", "u2", "u")[-draw.choice([1, 1, 2, 2, 3]) :]:
             function, slope = draw.choice(list(FUNCTIONS.items()))
             parts = {"u": self._values[-1], "c": f"({draw.choice(OTHERS)})", "test": self._test()}
-            parts["c"] = parts["c"].replace("(0)", "(3)") if "/{c}" in function + slope else parts["c"]
+            parts["c"] = (
+                parts["c"].replace("(0)", "(3)") if re.search(r"[/%] ?{c}", function + slope) else parts["c"]
+            )
             lines.append(f"{name} = {function.format(**parts)}")
             slopes.append(f"({slope.format(**parts)})")
             self._values.append(name)
@@ -139,6 +192,9 @@ class RandomFormula:
                 (value, draw.choice(OTHERS)),
                 (draw.choice(["log({})", "{}**2", "sqrt({})", "exp({})"]).format(value), draw.choice("014")),
                 (draw.choice(["col", "col", "Size(col)", "Size(row)"]), draw.choice(LANDMARKS)),
+                (draw.choice(["floor({})", "round({})"]).format(value), draw.choice("01")),
+                (f"{value} % 2", "0.75"),
+                (draw.choice(["k % 2", "byte//64", "k//77"]), draw.choice("01")),
                 ("byte", draw.choice([-129, -128, 0, 127, 128])),
                 ("k", draw.choice([0, 77, 2**31 - 1, -(2**31)])),
                 (draw.choice(["a", "p", "eps"]), draw.choice([0, 1])),

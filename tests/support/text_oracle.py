@@ -68,7 +68,79 @@ def extreme(pick):
     return lambda *values: mp.nan if any(map(mp.isnan, values)) else pick(values)
 
 
+def snapped(x):
+    """What is a multiple of 1/2 but for rounding."""
+    near = mp.nint(2 * x) / 2
+    return x if add(x, -near) else near
+
+
+def step(function):
+    return lambda x: function(snapped(x)) if mp.isfinite(x) else x
+
+
+def floor_divide(a, b):
+    return step(mp.floor)(divide(a, b))
+
+
+def within(low, high, function, *, closed=True):
+    def value(x):
+        x = snapped(x) if mp.isfinite(x) else x
+        return function(x) if low < x < high or (closed and x in (low, high)) else mp.nan
+
+    return value
+
+
+def off_poles(function):
+    def value(x):
+        return mp.nan if mp.isnan(x) or (x <= 0 and mp.isint(snapped(x))) else function(tame(x, 1000))
+
+    return value
+
+
+def wave(function):
+    return lambda x: add(add(1, function(tame(x))), -1) and function(x)
+
+
+def erfinv(x):
+    """Newton's method; mpmath's own is slow at this precision."""
+    if 1 - abs(x) < 1e-12:
+        raise TooLarge
+    y = mp.mpf(mpmath.erfinv(float(x)))
+    for _ in range(9):
+        y -= (mp.erf(y) - x) * mp.sqrt(mp.pi) / 2 * mp.exp(y * y)
+    return y
+
+
+def erfcx(x, order=0):
+    value, rate = mp.exp(tame(x, 12) ** 2) * (1 - mp.erf(x)), 2 / mp.sqrt(mp.pi)
+    return [value, 2 * x * value - rate][int(order)]
+
+
 FUNCTIONS = {
+    "exp2": lambda x: exp(x * mp.ln2),
+    "log2": lambda x: log(x) / mp.ln2,
+    "logaddexp": lambda a, b: log(exp(tame(a, 100)) + exp(tame(b, 100))),
+    "hypot": lambda a, b: mp.sqrt(a * a + b * b),
+    "tan": lambda x: divide(wave(mp.sin)(x), wave(mp.cos)(x)),
+    "asin": within(-1, 1, mp.asin),
+    "acos": within(-1, 1, mp.acos),
+    "atan": mp.atan,
+    "atan2": lambda y, x: mp.nan if mp.isnan(y + x) else mp.atan2(y, x),
+    "asinh": mp.asinh,
+    "acosh": within(1, mp.inf, mp.acosh),
+    "atanh": within(-1, 1, mp.atanh, closed=False),
+    "erfc": lambda x: 1 - mp.erf(tame(x, 12)),
+    "erfcx": erfcx,
+    "erfcx_derivative": lambda order, x: erfcx(x, order),
+    "erfinv": within(-1, 1, erfinv, closed=False),
+    "loggamma": off_poles(lambda x: log(abs(mp.gamma(x)))),
+    "digamma": off_poles(lambda x: mp.digamma(x + 1) - 1 / x),
+    "polygamma": lambda order, x: off_poles(lambda u: mp.psi(int(order), u))(x),
+    "floor": step(mp.floor),
+    **dict.fromkeys(("ceil", "ceiling"), step(mp.ceil)),
+    "round": step(mp.nint),
+    "trunc": step(lambda x: mp.mpf(int(x))),
+    "Mod": lambda a, b: add(a, -b * floor_divide(a, b)),
     "exp": exp,
     "expm1": lambda x: mp.expm1(tame(x)),
     "log": log,
@@ -92,6 +164,8 @@ OPERATORS = {
     ast.Sub: lambda a, b: add(a, -b),
     ast.Mult: operator.mul,
     ast.Div: divide,
+    ast.FloorDiv: floor_divide,
+    ast.Mod: FUNCTIONS["Mod"],
     ast.BitAnd: lambda a, b: mp.mpf(a != 0 and b != 0),
     ast.BitOr: lambda a, b: mp.mpf(a != 0 or b != 0),
 }
@@ -223,9 +297,12 @@ class Oracle:
         claimed = self._claimed(point, index)
         if mp.isnan(claimed):
             # A formula may lack a value on a set of measure zero.
-            nearby = point.moved({key: NUDGE * mp.sqrt(2 + i) for i, key in enumerate(point.reals())})
-            is_fault = mp.isnan(self._claimed(nearby, index)) and not mp.isnan(self._slope(nearby, index, 1))
-            return slope if is_fault else None
+            for way, turn in product((1, -1), repeat=2):
+                reals = enumerate(point.reals()[::turn])
+                nearby = point.moved({key: way * NUDGE * mp.sqrt(2 + 30 * i) for i, key in reals})
+                if mp.isnan(self._claimed(nearby, index)) and not mp.isnan(self._slope(nearby, index, 1)):
+                    return slope
+            return None
         noise = abs(slope - self._slope(point, index, 2)) * 2**20 + mp.ldexp(1 + abs(slope), -360)
         noise += mp.ldexp(self._outputs(point, index)[0], 120 - BITS) / STEP
         return slope if abs(claimed - slope) > noise and self.has_slope(point, index) else None

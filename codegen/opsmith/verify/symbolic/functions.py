@@ -87,9 +87,14 @@ def log(case: Case, argument: Poly) -> Poly:
     if not factors.number or not case.holds(argument, POSITIVE):
         raise Undefined
     terms = [_log_of_factor(case, Poly.number(p)).scaled(count) for p, count in _primes(factors.number)]
+    is_negative = factors.number < 0
     for factor, count in factors.powers:
         is_nonnegative = count.denominator != 1 or case.holds(factor, NONNEGATIVE)
+        is_negative ^= not is_nonnegative and count % 2 == 1
         terms.append(_log_of_factor(case, factor if is_nonnegative else -factor).scaled(count))
+    # The whole was known to be positive, from the forward's domain, and its factors say otherwise.
+    if is_negative:
+        raise Undefined
     return Poly.total(terms)
 
 

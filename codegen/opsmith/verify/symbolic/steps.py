@@ -10,7 +10,8 @@ from opsmith.verify.symbolic.zero import canonical
 
 def floor(case: Case, x: Poly) -> Poly:
     whole = _whole_terms(x)
-    if (rest := x - whole).is_number:
+    rest = x - whole
+    if case.signs(rest) <= NONNEGATIVE and case.signs(ONE - rest) == POSITIVE:
         return whole
     earlier = [atom.argument for atom in case.atoms.of_kind(Kind.FLOOR)]
     rest = canonical(case, rest, earlier)
@@ -32,6 +33,8 @@ def trunc(case: Case, x: Poly) -> Poly:
 
 
 def nearest(case: Case, x: Poly) -> Poly:
+    if x and x.primitive()[0] < 0:
+        return -nearest(case, -x)
     raised = x + Poly.number(HALF)
     up = floor(case, raised)
     return floor(case, up.scaled(HALF)).scaled(2) if is_whole(case, raised) else up
