@@ -14,6 +14,7 @@ LAYERS = [
     ["output_folder"],
     ["ir"],
     ["spec"],
+    ["stabilise"],
     ["derive"],
     ["verify"],
     ["plan"],
@@ -28,7 +29,7 @@ LAYERS = [
     ["cli"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-GENERATOR = ("ir", "spec", "derive", "verify", "plan", "render")
+GENERATOR = ("ir", "spec", "stabilise", "derive", "verify", "plan", "render")
 
 
 def imported_parts(path):

@@ -7,8 +7,9 @@ forward and the backward alike.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from opsmith.derive import stabilised, vjp
+from opsmith.derive import derive, stabilised, vjp
 from opsmith.plan.graph import lower
 from opsmith.plan.logsumexp import with_lost_digits
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
@@ -46,7 +47,7 @@ def check_limits(spec: Spec, variant: Variant) -> None:
 
 def _plan(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
     forward = stabilised(variant)
-    backward = with_lost_digits(forward, vjp(variant, formula))
+    backward = with_lost_digits(replace(variant, forward=derive(variant).forward), vjp(variant, formula))
     passes: dict[Direction, PassPlan] = {
         "forward": plan_pass(lower(spec, variant, forward)),
         # In a forward this could call for a workspace, and so change a C signature.

@@ -112,7 +112,7 @@ def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
         ("m = Mean(x, col);y = x / Sum((x - m)**2, col)", "squares"),
         ("d = x - MaxOver(x, col);e = exp(d);y = e / Sum(e, col)", "exponentials"),
         ("m = Mean(x, col);y = x / Sum((2 * x - m)**2, col)", None),
-        ("m = Mean(x, col);y = x / Sum(exp(x - m), col)", None),
+        ("m = Mean(x, col);y = x * Sum(exp(x - m), col)", None),
         ("m = Mean(x, col);y = x / Sum((x + m)**2, col)", None),
         ("m = Mean(x, col);y = x / MaxOver((x - m)**2, col)", None),
     ],

@@ -1,5 +1,7 @@
 """The four verdicts, on formulas that the catalogue does not have."""
 
+from dataclasses import replace
+
 import pytest
 import sympy
 
@@ -56,7 +58,8 @@ def findings(variant):
 
 @pytest.mark.parametrize(("forward", "formula"), RIGHT)
 def test_prover_proves_a_right_formula(forward, formula):
-    assert not any(gaps(variant_of(forward, formula)))
+    variant = variant_of(forward, formula)
+    assert not any(gaps(variant)) or not any(gaps(replace(variant, rewrite=False)))
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Differentiates a program.
 
-`stable` rewrites the forward, `reverse` gives each name its adjoint with the rules of `pullback` and
-`guards`, `rewrite` puts those in terms of what the backward may read, and `backward` makes the statements.
+`reverse` gives each name its adjoint with the rules of `pullback` and `guards`, `rewrite` puts those in terms
+of what the backward may read, and `backward` makes the statements.
 """
 
 from dataclasses import dataclass, replace
@@ -14,11 +14,12 @@ from opsmith.derive.backward import BackwardBuilder
 from opsmith.derive.graph import Graph
 from opsmith.derive.identities import Identity
 from opsmith.derive.reverse import ReverseMode
-from opsmith.derive.stable import in_stable_forms
 from opsmith.derive.steps import AdjointStep, steps_of
+from opsmith.errors import SpecError
 from opsmith.signature import unused_name
 from opsmith.spec.model import Documented, Statement, Variant, gradient_name
 from opsmith.spec.passes import pass_tensors
+from opsmith.stabilise import Purpose, in_stable_forms
 
 __all__ = ["Derivation", "derive", "stabilised", "vjp"]
 
@@ -45,7 +46,8 @@ class Derivation:
 
 
 def stabilised(variant: Variant) -> Variant:
-    return replace(variant, forward=derive(variant).forward)
+    """The forward as its kernels compute it, in which a form may also span a saved tensor."""
+    return replace(variant, forward=in_stable_forms(variant, variant.forward, Purpose.VALUES))
 
 
 def vjp(program: Variant, formula: Documented | None = None) -> Variant:
@@ -95,17 +97,26 @@ def derive(variant: Variant, formula: Documented | None = None) -> Derivation:
 
 @lru_cache(maxsize=256)
 def _derive(variant: Variant, given: tuple[Statement, ...], _wording: object) -> Derivation:
-    # The stored value counts for what the backward reads, and for what is cut to an integer.
-    opaque = {*variant.reads, *(line.name for line in variant.forward if not line.is_float)}
-    lines = in_stable_forms(variant.forward + given, opaque) if variant.rewrite else variant.forward + given
-    forward, given = lines[: len(variant.forward)], lines[len(variant.forward) :]
+    # The stored value counts for what the backward reads.
+    lines = in_stable_forms(variant, variant.forward + given, Purpose.SLOPES, variant.reads)
+    try:
+        return _derived(variant, lines)
+    except SpecError:
+        # A stable form may need an input that the written one does without.
+        return _derived(variant, variant.forward + given)
+
+
+def _derived(variant: Variant, lines: tuple[Statement, ...]) -> Derivation:
+    """`lines` are the forward's, and then a formula's."""
+    end = 1 + [line.name for line in lines].index(variant.forward[-1].name) if variant.forward else 0
+    forward, given = lines[:end], lines[end:]
     graph = Graph(variant, forward)
     graph.scope |= {line.name: line.axes for line in given}
     reverse, builder = ReverseMode(graph), BackwardBuilder(graph, forward)
     return Derivation(
         variant,
         forward,
-        builder.backward(reverse.adjoints, given),
+        in_stable_forms(variant, builder.backward(reverse.adjoints, given), Purpose.GRADIENTS),
         vanished=tuple(dict.fromkeys(map(graph.as_written, reverse.vanished))),
         shifts=tuple(graph.as_written(shift.expr) for shift in reverse.shifts),
         identities=tuple(identity.changed(graph.as_written) for identity in builder.identities),

@@ -113,7 +113,7 @@ class BackwardBuilder:
             else:
                 renamed = changes.get(Symbol(name), Symbol(name)).name
                 repeated.append(
-                    Statement(renamed, expr, graph.scope[name], dtype=graph.statements[name].dtype)
+                    replace(graph.statements[name], name=renamed, expr=expr, text="", rewrites=())
                 )
         return (*repeated, *(_renamed(line, changes) for line in lines))
 

@@ -1,7 +1,7 @@
 """The forward as the derivation sees it: every reduction has a statement of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -22,9 +22,10 @@ class Graph:
     upstream gradient. `definitions` lacks the names that are cut to an integer, and so equal no expression.
     """
 
-    def __init__(self, variant: Variant, forward: Iterable[Statement]) -> None:
+    def __init__(self, variant: Variant, forward: Sequence[Statement]) -> None:
         self.variant = variant
-        self.scope = dict(variant.scope)
+        self.scope = variant.scope | {line.name: line.axes for line in forward}
+        self._named = frozenset(self.scope)
         self.statements: dict[str, Statement] = {}
         self.definitions: dict[str, Expr] = {}
         self.reductions: dict[Expr, Expr] = {}
@@ -53,7 +54,7 @@ class Graph:
 
     def as_written(self, expr: Expr) -> Expr:
         """The expression with the reductions that the author gave no name back in their places."""
-        if expr.is_Symbol and expr.name in self.statements and expr.name not in self.variant.scope:
+        if expr.is_Symbol and expr.name in self.statements and expr.name not in self._named:
             expr = self.statements[expr.name].expr
         return map_operands(expr, self.as_written)
 
@@ -97,7 +98,8 @@ class Graph:
             self._add(Statement(symbol.name, reduction, self.axes(reduction), location=line.location))
             return symbol
 
-        expr = hoisted(line.expr, self.reductions, name)
+        # A shift takes no gradient, so it must not stand in for the same maximum elsewhere.
+        expr = hoisted(line.expr, {} if line.is_shift else self.reductions, name)
         if line.name not in self.statements:
             self._add(replace(line, expr=expr))
 
@@ -108,5 +110,5 @@ class Graph:
         self._statistic_axes[statement.name] = self.statistic_axes(statement.expr)
         for name in dict.fromkeys(names_read(statement.expr)):
             self.users[name].append(statement.name)
-        if self.is_active(statement.expr) and statement.is_float:
+        if self.is_active(statement.expr) and statement.is_float and not statement.is_shift:
             self.active.add(statement.name)

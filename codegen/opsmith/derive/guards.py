@@ -19,6 +19,7 @@ from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Group, Less, group
 from opsmith.ir.folding import margin_of
 from opsmith.ir.forms import MaxOver, SumOver
 from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED, Magnitude
+from opsmith.spec.model import Statement
 
 MOST_NODES = 120
 NAMES_LOOKED_THROUGH = 4
@@ -45,8 +46,9 @@ class Boundary:
 Corrections = Mapping[Expr, Sequence[tuple[Boundary, Expr]]]
 
 
-def corrections_of(lines: Iterable[Expr], graph: Graph) -> Corrections:
-    nodes = list(dict.fromkeys(node for line in lines for node in reversed(list(nodes_of(line)))))
+def corrections_of(lines: Iterable[Statement], graph: Graph) -> Corrections:
+    values = (line.expr for line in lines if not line.is_shift)
+    nodes = list(dict.fromkeys(node for value in values for node in reversed(list(nodes_of(value)))))
     tests: defaultdict[Boundary, list[Expr]] = defaultdict(list)
     for node in nodes:
         if type(node) in TESTS:

@@ -46,7 +46,7 @@ class ReverseMode:
         self.shifts: list[Statement] = []
         self._pending: defaultdict[str, dict[Axes, list[Term]]] = defaultdict(dict)
         self._named_at: defaultdict[str, list[Adjoint]] = defaultdict(list)
-        self._corrections = corrections_of((line.expr for line in graph.statements.values()), graph)
+        self._corrections = corrections_of(graph.statements.values(), graph)
         variant = graph.variant
         for name in variant.upstream:
             self._receive(Contribution(name, [Term(Symbol(gradient_name(name)))], frozenset()))

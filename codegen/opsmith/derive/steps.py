@@ -25,7 +25,7 @@ class AdjointStep:
 def steps_of(variant: Variant, forward: Sequence[Statement]) -> tuple[AdjointStep, ...]:
     graph = Graph(variant, forward)
     adjoints = {name: Symbol(gradient_name(name)) for name in (*variant.upstream, *variant.wrt)}
-    corrections = corrections_of((line.expr for line in forward), graph)
+    corrections = corrections_of(forward, graph)
     steps = []
     for line in reversed(forward):
         if line.name not in adjoints or line.name not in graph.active:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from sympy import S, Symbol
 
 from opsmith.compile import plan_variant
-from opsmith.derive import Derivation, derive
+from opsmith.derive import Derivation, derive, stabilised
 from opsmith.derive.terms import condition_of
 from opsmith.explain.document import Block, Document, Equation, Formula, Listing, Table
 from opsmith.explain.kinks import SIDES, kinks_of
@@ -50,12 +50,17 @@ def _forward(derivation: Derivation) -> list[Block]:
         role: ", ".join(f"{tensor.name}[{', '.join(tensor.axes)}]" for tensor in getattr(variant, role))
         for role in ("inputs", "outputs", "saved")
     } | {"params": ", ".join(map(_param, variant.params))}
-    stable = [new for old, new in zip(variant.forward, derivation.forward, strict=True) if new != old]
+    stable = [line for line in stabilised(variant).forward if line not in variant.forward]
     return [
         Listing(tuple(f"{role:<8} {names}" for role, names in declared.items() if names)),
         _equations(variant.forward),
-        *_introduced("The kernels use forms that keep their digits:", _equations(stable)),
+        *_introduced("The kernels compute these lines in forms that keep their digits:", _rewritten(stable)),
     ]
+
+
+def _rewritten(lines: Iterable[Statement]) -> Table:
+    rows = tuple((_equations([line]), "by " + ", ".join(line.rewrites)) for line in lines)
+    return Table(("line", "rewritten"), rows)
 
 
 def _param(param: Param) -> str:
@@ -99,10 +104,12 @@ def _backward(derivation: Derivation) -> list[Block]:
         )
         for formula in variant.documented
     )
+    stable = [line for line in derivation.backward if line.rewrites and line not in derivation.forward]
     reads = listed(variant.reads).replace("`", "") if variant.reads else "no tensor"
     return [
         f"Besides the outputs' gradients, the backward may read {reads}.",
         [Formula("Derived", _equations(derivation.backward), checks), *documented],
+        *_introduced("These lines were rewritten to keep their digits:", _rewritten(stable)),
     ]
 
 
@@ -124,7 +131,7 @@ def _kinks(derivation: Derivation) -> list[Block]:
     )
     text = "What a line adds where it changes branch, and on either side of that."
     blocks = _introduced(text, Table(("kink", "value", *SIDES.values()), rows))
-    maxima = {node for line in derivation.forward for node in line.expr.atoms(MaxOver)}
+    maxima = {node for line in derivation.forward if not line.is_shift for node in line.expr.atoms(MaxOver)}
     if len(maxima) > len(derivation.shifts):
         blocks.append("Elements that tie for a maximum share its gradient evenly.")
     return blocks

@@ -15,7 +15,7 @@ from opsmith.plan.exactness import Relaxer, is_flag
 from opsmith.plan.model import Number, Scalar, Source
 from opsmith.plan.numbers import FLOAT_INTEGERS, Saturate, is_whole, number_of, stored_as
 from opsmith.plan.pairs import components, unrolled
-from opsmith.spec.model import Spec, Tensor, Variant
+from opsmith.spec.model import Spec, Statement, Tensor, Variant
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
         | {name: Number.REAL if s.kind == "real_param" else Number.INTEGER for name, s in scalars.items()}
         | {name: Number.REAL if s.tensor.is_float else Number.INTEGER for name, s in inputs.items()},
     )
-    formulas = {s.name: s.text or f"{s.name} = {to_text(s.expr)}" for s in program.forward}
+    formulas = {line.name: _formula(line) for line in program.forward}
     statements = unrolled(variant, [replace(line, expr=lowered(line.expr)) for line in program.forward])
     # Names are reserved first, so that no hoisted reduction takes that of a later statement.
     graph.scope.update({statement.name: statement.axes for statement in statements})
@@ -147,6 +147,15 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
     _relax(graph)
     graph.repeatable = _seeks_maximum(graph) or _counts_equals(graph)
     return graph
+
+
+def _formula(line: Statement) -> str:
+    computed, rules = f"{line.name} = {to_text(line.expr)}", ", ".join(line.rewrites)
+    if not rules or line.is_shift:
+        return line.text or computed
+    return (
+        f"{line.text}, rewritten ({rules}) as {computed}" if line.text else f"{computed}, rewritten ({rules})"
+    )
 
 
 def _with_sizes_named(expr: Expr) -> Expr:

@@ -129,7 +129,8 @@ class Statement:
 
     `text` is the line as its author wrote it, and is empty for a derived statement. `dtype` is that of
     the tensor that it assigns or computes again. `written` is the text's tree before SymPy cancelled anything
-    in it; a copy made by `replace` has none.
+    in it; a copy made by `replace` has none. `rewrites` names the rules that led from the text to `expr`.
+    `is_shift` says that no result changes with it, so that it takes no gradient.
     """
 
     name: str
@@ -138,6 +139,8 @@ class Statement:
     text: str = field(default="", compare=False)
     location: Location | None = field(default=None, compare=False)
     dtype: str | None = None
+    rewrites: tuple[str, ...] = field(default=(), compare=False)
+    is_shift: bool = False
     written: Expr | None = field(default=None, init=False, repr=False, compare=False)
 
     @property

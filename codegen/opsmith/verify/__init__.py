@@ -5,10 +5,11 @@ what is right in real numbers.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from opsmith.derive import vjp
+from opsmith.derive import derive, vjp
 from opsmith.errors import Location, SpecError, warn
 from opsmith.spec.model import Documented, Spec, Statement, Variant
 from opsmith.verify.findings import FORWARD, Finding
@@ -38,13 +39,37 @@ def verify_variant(
     variant: Variant, formulas: Sequence[Documented] | None = None, *, time_limit: float = TIME_LIMIT
 ) -> list[Finding]:
     """The findings on the formulas, by default the documented ones, and then those on the derivation."""
+    formulas = variant.documented if formulas is None else formulas
+    findings = _against_derivation(variant, formulas, time_limit)
+    is_open = [not own.is_derivation and own.verdict in ("agrees", "undecided") for own in findings]
+    if not any(is_open) or not (written := _as_written(variant)):
+        return findings
+    # A stable form may be harder on the prover than the author's, whose derivation is as much the gradient.
+    second = _against_derivation(written, formulas, time_limit)
+    unconfirmed = {own.gradient for own in findings if own.is_derivation and not own.passes()}
+    return [
+        other if was_open and other.verdict == "proved" and own.gradient not in unconfirmed else own
+        for own, other, was_open in zip(findings, second, is_open, strict=True)
+    ]
+
+
+def _as_written(variant: Variant) -> Variant | None:
+    """The variant without rewriting, if that has another backward."""
+    written = replace(variant, rewrite=False)
+    with suppress(SpecError):
+        if derive(written).backward != derive(variant).backward:
+            return written
+    return None
+
+
+def _against_derivation(variant: Variant, formulas: Sequence[Documented], time_limit: float) -> list[Finding]:
     # The planner imports this package, and seldom needs the checker.
     from opsmith.verify.checker import check_derivation, check_formula
 
     derivation = check_derivation(variant, time_limit)
     unconfirmed = {finding.gradient for finding in derivation if not finding.passes()}
     findings = []
-    for formula in variant.documented if formulas is None else formulas:
+    for formula in formulas:
         for finding in check_formula(variant, formula, time_limit):
             if finding.gradient in unconfirmed and finding.verdict in ("proved", "agrees"):
                 reason = "it equals the derived gradient, which was not confirmed"

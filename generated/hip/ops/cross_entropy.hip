@@ -58,8 +58,9 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
         // spread = log(Sum(exp(logits - top), cls))
         spread_sum = totals[0];
         spread = Fn::log(spread_sum);
-        // lse = top + spread
-        lse = spread + top;
+        // lse = top + spread, rewritten (infinite maximum) as lse = Piecewise((top, Abs(top) == oo), (top +
+        // log(Sum(exp(logits - top), cls)), True))
+        lse = Fn::select(Fn::abs(top) == Fn::infinity(), top, top + Fn::log(spread_sum));
         // surprise = top - At(logits, cls, target) + spread
         surprise = top - surprise_sum + spread;
         // loss = Piecewise((0, target == ignore_index), (surprise * one_or_nan, True))

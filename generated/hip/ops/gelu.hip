@@ -19,8 +19,8 @@ template <class Fn> struct GeluNoneForwardMaths : Maths {
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
-        // cdf = (1 + erf(x / sqrt(2))) / 2
-        const Real cdf = Real(0.5) * (1 + Fn::erf(Real(0.7071067811865476) * x));
+        // cdf = (1 + erf(x / sqrt(2))) / 2, rewritten (erfc) as cdf = erfc(-x * sqrt(2) / 2) / 2
+        const Real cdf = Real(0.5) * Fn::erfc(-Real(0.7071067811865476) * x);
         // y = x * cdf
         const Real y = cdf * x;
         out[0] = y;
@@ -45,8 +45,8 @@ template <class Fn> struct GeluNoneBackwardMaths : Maths {
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
-        // cdf = (1 + erf(x / sqrt(2))) / 2
-        const Real cdf = Real(0.5) * (1 + Fn::erf(Real(0.7071067811865476) * x));
+        // cdf = (1 + erf(x / sqrt(2))) / 2, rewritten (erfc) as cdf = erfc(-x * sqrt(2) / 2) / 2
+        const Real cdf = Real(0.5) * Fn::erfc(-Real(0.7071067811865476) * x);
         // dx = dy * (cdf + x * sqrt(2) * exp(-x**2 / 2) / (2 * sqrt(pi)))
         const Real dx = dy * (cdf + Real(0.3989422804014327) * x * Fn::exp(-Real(0.5) * Fn::power(x, 2)));
         out[0] = dx;
@@ -73,7 +73,7 @@ template <class Fn> struct GeluTanhForwardMaths : Maths {
         const Real x = in[0];
         // inner = sqrt(2 / pi) * (x + 0.044715 * x**3)
         const Real inner = Real(0.7978845608028654) * (x + Real(0.044715) * Fn::power(x, 3));
-        // y = x * (1 + tanh(inner)) / 2
+        // y = x * (1 + tanh(inner)) / 2, rewritten (sigmoid) as y = x * sigmoid(2 * inner)
         const Real y = x * Fn::sigmoid(2 * inner);
         out[0] = y;
     }

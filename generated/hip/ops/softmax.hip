@@ -18,30 +18,51 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     static constexpr int kFull = 1; // x
     static constexpr int kResults = 1; // y
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr Shortcut kShortcut = Shortcut::exponentials;
+    static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
     static constexpr bool kBlends = true;
-    using Stage1 = Stage<0, 0b1, Sum>;
-    using Stages = StageList<Stage1>;
+    using Stage1 = Stage<0, 0b1, Maximum>;
+    using Stage2 = Stage<1, 0b1, Sum>;
+    using Stages = StageList<Stage1, Stage2>;
 
-    Real y_scale, y_sum;
+    Real y_shift, y_scale, y_max, y_sum;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
-        // y = exp(x) / Sum(exp(x), channel)
-        terms[0] = Fn::exp(x);
+        // y_max = MaxOver(x, channel)
+        terms[0] = x;
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
-        // y = exp(x) / Sum(exp(x), channel)
+        // y_max = MaxOver(x, channel)
+        y_max = totals[0];
+        // y_shift = Piecewise((y_max, Abs(y_max) < oo), (0, True))
+        y_shift = Fn::select(Fn::abs(y_max) < Fn::infinity(), y_max, 0);
+    }
+
+    OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
+        const Real x = in[0];
+        // y = exp(x) / Sum(exp(x), channel), rewritten (max shift) as y = exp(x - y_shift) / Sum(exp(x -
+        // y_shift), channel)
+        terms[0] = Fn::exp(x - y_shift);
+    }
+
+    OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
+        // y = exp(x) / Sum(exp(x), channel), rewritten (max shift) as y = exp(x - y_shift) / Sum(exp(x -
+        // y_shift), channel)
         y_sum = totals[0];
         y_scale = 1 / y_sum;
     }
 
+    OPSMITH_DEVICE Real shortcut_centre() const { return y_shift; }
+
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
-        // y = exp(x) / Sum(exp(x), channel)
-        const Real y = y_scale * Fn::exp(x);
+        // y = exp(x) / Sum(exp(x), channel), rewritten (max shift) as y = exp(x - y_shift) / Sum(exp(x -
+        // y_shift), channel)
+        const Real y = y_scale * Fn::exp(x - y_shift);
         out[0] = y;
     }
 };
