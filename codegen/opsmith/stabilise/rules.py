@@ -14,9 +14,7 @@ from opsmith.ir.algebra import nodes_of
 from opsmith.ir.expr import Both, Equal, Group, Less, Select, Size
 from opsmith.ir.forms import SumOver
 from opsmith.ir.functions import (
-    Acos,
     Acosh,
-    Asin,
     Asinh,
     Atanh,
     Cosh,
@@ -178,8 +176,7 @@ _LOGARITHMS = (
     Rule("asinh", log(u + sqrt(Group(u**2 + 1))), Asinh(u)),
     Rule("acosh", log(u + sqrt(Group(u**2 - 1))), Acosh(u)),
     Rule("atanh", log(Group(1 + u) / Group(1 - u)), 2 * Atanh(u)),
-    Rule("asinh", Acosh(1 + u), 2 * Asinh(sqrt(u / 2))),
-    Rule("half angle", Acos(1 - u), 2 * Asin(sqrt(u / 2))),
+    Rule("log1p", Acosh(1 + u), Log1p(u + sqrt(u) * sqrt(Group(u + 2)))),
     Rule("log2", Log2(u), log(u) / log(2), it.has_a_natural_logarithm),
     Rule("log1p", log(1 + u), Log1p(u)),
     Rule("softplus", Log1p(exp(u)), Softplus(u), it.may_overflow),
