@@ -71,7 +71,7 @@ SHIFTED = [
     "log(exp(u) + exp(v) + exp(w))",
     "exp(u) / (exp(u) + exp(v) + 2)",
     "log(Sum(sigmoid(w) * exp(u), i))",
-    "w * exp(u) / Sum(w * exp(u), i)",
+    "(w > 0) * exp(u) / Sum((w > 0) * exp(u), i)",
     "exp(u) / exp(v)",
 ]
 

@@ -41,16 +41,25 @@ def verify_variant(
     """The findings on the formulas, by default the documented ones, and then those on the derivation."""
     formulas = variant.documented if formulas is None else formulas
     findings = _against_derivation(variant, formulas, time_limit)
-    is_open = [not own.is_derivation and own.verdict in ("agrees", "undecided") for own in findings]
-    if not any(is_open) or not (written := _as_written(variant)):
+    if not any(map(_may_be_proved, findings)) or not (written := _as_written(variant)):
         return findings
     # A stable form may be harder on the prover than the author's, whose derivation is as much the gradient.
     second = _against_derivation(written, formulas, time_limit)
     unconfirmed = {own.gradient for own in findings if own.is_derivation and not own.passes()}
-    return [
-        other if was_open and other.verdict == "proved" and own.gradient not in unconfirmed else own
-        for own, other, was_open in zip(findings, second, is_open, strict=True)
-    ]
+    for index, (own, other) in enumerate(zip(findings, second, strict=True)):
+        if _may_be_proved(own) and other.verdict == "proved" and own.gradient not in unconfirmed:
+            example = [", ".join(own.counterexample.describe())] if own.counterexample else []
+            warnings = [f"right as algebra, but gives NaN: {text}" for text in example] or own.warnings
+            findings[index] = replace(other, warnings=tuple(dict.fromkeys((*warnings, *other.warnings))))
+    return findings
+
+
+def _may_be_proved(finding: Finding) -> bool:
+    """A NaN counts against no formula where the chain rule gives one too, as it does for a norm of 0."""
+    if finding.verdict == "wrong":
+        example = finding.counterexample
+        return not finding.is_derivation and example is not None and example.found is None
+    return not finding.is_derivation and finding.verdict != "proved"
 
 
 def _as_written(variant: Variant) -> Variant | None:
