@@ -187,7 +187,11 @@ class Shifter:
         found = self._product(self._context.factors(body), depth)
         factors = Mul.make_args(found.mantissa)
         outside = [factor for factor in factors if self._context.axes(factor).isdisjoint(axes)]
-        return Mul(*outside), replace(found, mantissa=Mul(*(own for own in factors if own not in outside)))
+        inside = Mul(*(own for own in factors if own not in outside))
+        # A reduction that lost an axis could need a workspace, and so change the op's C signature.
+        if self._context.axes(inside) | self._context.axes(found.exponent) != self._context.axes(body):
+            return S.One, found
+        return Mul(*outside), replace(found, mantissa=inside)
 
     def _guarded(self, term: _Scaled, is_noted: bool = True) -> _Scaled:
         """A term of weight 0 must not set the shift, or those that count could all underflow."""
