@@ -15,6 +15,7 @@ import numpy as np
 
 import opsmith
 from opsmith.spec import parse_spec
+from opsmith.spec.model import Spec
 
 mp = mpmath.MPContext()
 mp.prec = 160
@@ -26,7 +27,7 @@ INF = math.inf
 class Function:
     """`slope` is the derivative in x. The points lie between `low` and `high`, and crowd round `marks`.
 
-    Where the value is a sum that can cancel, errors are in ulps of `scale`, if that is larger.
+    Where the value is a sum that can cancel, errors are in ulps of `scale`, if that is the larger.
     """
 
     call: str
@@ -185,7 +186,7 @@ def errors(function: Function, dtype: str, point: list[Any], y: float, dx: float
     return ulps(y, function.value(*point), function.scale(*point), dtype), slope_error
 
 
-def load(target: str | None = None) -> Any:
+def every_function() -> Spec:
     """One op, with a row for each function."""
     branches = "".join(f"({function.call}, row == {row}), " for row, function in enumerate(FUNCTIONS))
     text = (
@@ -193,7 +194,7 @@ def load(target: str | None = None) -> Any:
         "inputs: {x: [row, col], z: [row, col]}\noutputs: {y: [row, col]}\n"
         f"forward: y = Piecewise({branches}(0, True))"
     )
-    return opsmith.load(parse_spec(text), target=target)
+    return parse_spec(text)
 
 
 def largest_errors(op: Any, dtype: str, points: int, seed: int) -> Iterator[tuple[str, float, float]]:
@@ -215,7 +216,7 @@ def main() -> None:
     parser.add_argument("--points", type=int, default=20_000, help="for each function and type")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    op = load(options.target)
+    op = opsmith.load(every_function(), target=options.target)
     print("| Function | float32 | float64 | Slope, float32 | Slope, float64 |\n" + "| --- " * 5 + "|")
     columns = (largest_errors(op, dtype, options.points, options.seed) for dtype in DTYPES)
     for (call, *single), (_, *double) in zip(*columns, strict=True):

@@ -153,7 +153,7 @@ def _vjp_hypot(gradient: Bounded, position: int, operands: Operands, result: Bou
 
 
 def _root_reciprocal(*factors: Bounded) -> Bounded:
-    return _product(*(_power(factor, factor.like(-0.5)) for factor in factors))
+    return _product(*(_reciprocal(factor.through(np.sqrt)) for factor in factors))
 
 
 def _periodic(
