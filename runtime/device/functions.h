@@ -17,13 +17,13 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real abs(Real x) { return OPSMITH_LIBM(fabs, x); }
     static OPSMITH_DEVICE Real sqrt(Real x) { return OPSMITH_LIBM(sqrt, x); }
     static OPSMITH_DEVICE Real exp(Real x) { return OPSMITH_LIBM(exp, x); }
-    static OPSMITH_DEVICE Real expm1(Real x) { return OPSMITH_LIBM(expm1, x); }
     static OPSMITH_DEVICE Real log(Real x) { return OPSMITH_LIBM(log, x); }
-    static OPSMITH_DEVICE Real log1p(Real x) { return OPSMITH_LIBM(log1p, x); }
-    static OPSMITH_DEVICE Real tanh(Real x) { return OPSMITH_LIBM(tanh, x); }
-    static OPSMITH_DEVICE Real sin(Real x) { return OPSMITH_LIBM(sin, x); }
-    static OPSMITH_DEVICE Real cos(Real x) { return OPSMITH_LIBM(cos, x); }
 
+    static OPSMITH_DEVICE Real expm1(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(expm1), x); }
+    static OPSMITH_DEVICE Real log1p(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(log1p), x); }
+    static OPSMITH_DEVICE Real tanh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(tanh), x); }
+    static OPSMITH_DEVICE Real sin(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(sin), x); }
+    static OPSMITH_DEVICE Real cos(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(cos), x); }
     static OPSMITH_DEVICE Real exp2(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(exp2), x); }
     static OPSMITH_DEVICE Real log2(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(log2), x); }
     static OPSMITH_DEVICE Real asin(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(asin), x); }
@@ -161,6 +161,9 @@ struct Quick : Precise<float> {
     }
 
     static OPSMITH_DEVICE float softplus(float x) { return ::fmaxf(x, 0) + log1p(exp(-abs(x))); }
+    static OPSMITH_DEVICE float logaddexp(float a, float b) {
+        return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+    }
 
     static OPSMITH_DEVICE float erfc(float x) {
         const float right = exp(-x * x) * 0.5f * reciprocal(Special<float>::half_divisor(abs(x)));

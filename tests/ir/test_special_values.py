@@ -104,7 +104,7 @@ def test_the_stated_errors_hold(op, dtype, points):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("distribution", ["uniform", "wide", "special", "round"])
+@pytest.mark.parametrize("distribution", ["plain", "wide", "special", "round"])
 def test_opsmith_test_passes_them(op, dtype, distribution):
     spec = BENCHMARK["every_function"]()
     case = Case((len(CALLS), 40), dtype, distribution=distribution)

@@ -72,11 +72,8 @@ class Arithmetic:
         self.reach = 0
         self.has_cancelled = False
 
-    def rounded(self, x: Real) -> Real:
-        return x
-
     def number(self, value: Fraction | int) -> Real:
-        return self.rounded(_quotient(value.numerator, value.denominator, self.bits))
+        return _quotient(value.numerator, value.denominator, self.bits)
 
     def pi(self) -> Real:
         return mp.mpf_pi(self.bits, NEAREST)
@@ -104,11 +101,11 @@ class Arithmetic:
     def multiply(self, *factors: Real) -> Real:
         product = factors[0]
         for factor in factors[1:]:
-            product = self.rounded(mp.mpf_mul(product, factor, self.bits, NEAREST))
+            product = mp.mpf_mul(product, factor, self.bits, NEAREST)
         return product
 
     def divide(self, x: Real, y: Real) -> Real:
-        return NAN if y == ZERO else self.rounded(mp.mpf_div(x, y, self.bits, NEAREST))
+        return NAN if y == ZERO else mp.mpf_div(x, y, self.bits, NEAREST)
 
     def mean(self, terms: Sequence[Real]) -> Real:
         return self.divide(self.add(*terms), self.number(len(terms)))
@@ -123,16 +120,16 @@ class Arithmetic:
         if max(magnitude(y), abs(magnitude(x)).bit_length() if x[1] else 0) > self.argument_bits:
             raise OutOfRange
         if y[2] >= 0:
-            return self.rounded(mp.mpf_pow_int(x, mp.to_int(y), self.bits, NEAREST))
+            return mp.mpf_pow_int(x, mp.to_int(y), self.bits, NEAREST)
         if sign(x) == -1:
             return NAN
         if x == INFINITY:
             return ZERO if sign(y) == -1 else x
-        return self.rounded(mp.mpf_pow(x, y, self.bits, NEAREST))
+        return mp.mpf_pow(x, y, self.bits, NEAREST)
 
     def exp(self, x: Real) -> Real:
         self._note_argument(x)
-        return self.rounded(mp.mpf_exp(x, self.bits, NEAREST))
+        return mp.mpf_exp(x, self.bits, NEAREST)
 
     def log(self, x: Real) -> Real:
         if sign(x) != 1:
@@ -173,7 +170,7 @@ class Arithmetic:
         self._note_argument(x)
         if sign(x) == -1:
             self._note_saturation(mp.mpf_mul(x, x, self.bits))
-        return self.rounded(mp.mpf_erfc(x, self.bits, NEAREST))
+        return mp.mpf_erfc(x, self.bits, NEAREST)
 
     def erfcx(self, x: Real) -> Real:
         if x == INFINITY:
@@ -250,12 +247,12 @@ class Arithmetic:
 
     def sinh(self, x: Real) -> Real:
         self._note_saturation(x)
-        return self.rounded(mp.mpf_sinh(x, self.bits, NEAREST))
+        return mp.mpf_sinh(x, self.bits, NEAREST)
 
     def cosh(self, x: Real) -> Real:
         self._note_saturation(x)
         self._note_argument(mp.mpf_mul(x, x, self.bits) if x[1] and magnitude(x) < 0 else ZERO)
-        return self.rounded(mp.mpf_cosh(x, self.bits, NEAREST))
+        return mp.mpf_cosh(x, self.bits, NEAREST)
 
     def asinh(self, x: Real) -> Real:
         if not x[1]:
@@ -311,7 +308,7 @@ class Arithmetic:
             return NAN
         if y[1] and x[1]:
             self.reach = max(self.reach, abs(magnitude(y) - magnitude(x)))
-        return self.rounded(mp.mpf_atan2(y, x, self.bits, NEAREST))
+        return mp.mpf_atan2(y, x, self.bits, NEAREST)
 
     def truncate(self, x: Real) -> Real:
         self._note_argument(x)
@@ -359,7 +356,7 @@ class Arithmetic:
         self.reach = max(self.reach, abs(magnitude(x)))
         if abs(magnitude(x)) > 4 * self.bits:
             raise OutOfRange
-        return self.rounded(mp.mpf_pos(function(x, self.bits + GUARD_BITS), self.bits, NEAREST))
+        return mp.mpf_pos(function(x, self.bits + GUARD_BITS), self.bits, NEAREST)
 
     def _cathetus(self, x: Real) -> Real:
         return self.power(self.multiply(self.subtract(ONE, x), self.add(ONE, x)), mp.fhalf)
@@ -387,4 +384,4 @@ class Arithmetic:
     def _from(self, wide: "Arithmetic", x: Real) -> Real:
         self.reach = max(self.reach, wide.reach)
         self.has_cancelled |= wide.has_cancelled
-        return self.rounded(mp.mpf_pos(x, self.bits, NEAREST))
+        return mp.mpf_pos(x, self.bits, NEAREST)
