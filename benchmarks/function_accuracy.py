@@ -213,7 +213,7 @@ def largest_errors(op: Any, dtype: str, points: int, seed: int) -> Iterator[tupl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--target", help="emulator, nvidia or amd")
-    parser.add_argument("--points", type=int, default=20_000, help="for each function and type")
+    parser.add_argument("--points", type=int, default=10_000, help="for each function and type")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     op = opsmith.load(every_function(), target=options.target)

@@ -35,15 +35,25 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real acosh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(acosh), x); }
     static OPSMITH_DEVICE Real atanh(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(atanh), x); }
     static OPSMITH_DEVICE Real erf(Real x) { return without_spills(OPSMITH_LIBM_OBJECT(erf), x); }
-    static OPSMITH_DEVICE Real atan2(Real y, Real x) { return without_spills(OPSMITH_LIBM_OBJECT(atan2), y, x); }
-    static OPSMITH_DEVICE Real hypot(Real a, Real b) { return without_spills(OPSMITH_LIBM_OBJECT(hypot), a, b); }
+    static OPSMITH_DEVICE Real atan2(Real y, Real x) {
+        return without_spills(OPSMITH_LIBM_OBJECT(atan2), y, x);
+    }
+    static OPSMITH_DEVICE Real hypot(Real a, Real b) {
+        return without_spills(OPSMITH_LIBM_OBJECT(hypot), a, b);
+    }
     static OPSMITH_DEVICE Real pow(Real a, Real b) { return without_spills(OPSMITH_LIBM_OBJECT(pow), a, b); }
     static OPSMITH_DEVICE Real tan(Real x) { return out_of_line(OPSMITH_LIBM_OBJECT(tan), x); }
     static OPSMITH_DEVICE Real lgamma(Real x) { return out_of_line(OPSMITH_LIBM_OBJECT(lgamma), x); }
 
-    static OPSMITH_DEVICE Real erfcx(Real x) { return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx(u); }, x); }
-    static OPSMITH_DEVICE Real erfinv(Real x) { return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfinv(u); }, x); }
-    static OPSMITH_DEVICE Real digamma(Real x) { return out_of_line([](Real u) OPSMITH_INLINE { return Special<Real>::digamma(u); }, x); }
+    static OPSMITH_DEVICE Real erfcx(Real x) {
+        return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx(u); }, x);
+    }
+    static OPSMITH_DEVICE Real erfinv(Real x) {
+        return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfinv(u); }, x);
+    }
+    static OPSMITH_DEVICE Real digamma(Real x) {
+        return out_of_line([](Real u) OPSMITH_INLINE { return Special<Real>::digamma(u); }, x);
+    }
 
     // For floats ours is the shorter, and GELU has it in its loop.
     static OPSMITH_DEVICE Real erfc(Real x) {
@@ -54,11 +64,14 @@ template <class Number> struct Precise {
     }
 
     static OPSMITH_DEVICE Real erfcx_derivative(int order, Real x) {
-        if (order == 1) return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx_slope(u); }, x);
-        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::erfcx_derivative(u, n); }, x, order);
+        if (order == 1)
+            return without_spills([](Real u) OPSMITH_INLINE { return Special<Real>::erfcx_slope(u); }, x);
+        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::erfcx_derivative(u, n); },
+                           x, order);
     }
     static OPSMITH_DEVICE Real polygamma(int order, Real x) {
-        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::polygamma(u, n); }, x, order);
+        return out_of_line([](Real u, int n) OPSMITH_INLINE { return Special<Real>::polygamma(u, n); }, x,
+                           order);
     }
 
     static OPSMITH_DEVICE Real floor(Real x) { return OPSMITH_LIBM(floor, x); }
@@ -127,7 +140,9 @@ template <class Number> struct Precise {
     }
 
   private:
-    static OPSMITH_DEVICE bool have_opposite_signs(Real a, Real b) { return (a < 0 && b > 0) || (a > 0 && b < 0); }
+    static OPSMITH_DEVICE bool have_opposite_signs(Real a, Real b) {
+        return (a < 0 && b > 0) || (a > 0 && b < 0);
+    }
 };
 
 // For results of 16 bits: the hardware's exponential and reciprocal, which are good to about 20.

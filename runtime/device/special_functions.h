@@ -71,7 +71,8 @@ template <class Real> struct Special {
         OPSMITH_ROLLED for (int n = 1; n <= order; ++n) scale *= -n;
         if (!(x < 0)) return scale * zeta(x, order + 1);
         // The sum over all integers k has the period 1. Those below 0 are taken from it again.
-        const Real part = x - OPSMITH_LIBM(rint, x), mirrored = zeta(1 - part, order + 1) - zeta(1 - x, order + 1);
+        const Real part = x - OPSMITH_LIBM(rint, x),
+                   mirrored = zeta(1 - part, order + 1) - zeta(1 - x, order + 1);
         const Real near = power(1 / part, order + 1) + zeta(1 + part, order + 1);
         return scale * (order % 2 ? near + mirrored : near - mirrored);
     }
@@ -108,9 +109,9 @@ template <class Real> struct Special {
     static OPSMITH_DEVICE Real zeta(Real x, int s) {
         constexpr int kTerms = sizeof(Real) == 4 ? 6 : 14, kCorrections = sizeof(Real) == 4 ? 4 : 8;
         // Bernoulli's B(2k) / (2k)!
-        constexpr double kWeights[] = {1 / 12.,        -1 / 720.,
-                                       1 / 30240.,     -1 / 1209600.,
-                                       1 / 47900160.,  -691 / 1307674368000.,
+        constexpr double kWeights[] = {1 / 12.,          -1 / 720.,
+                                       1 / 30240.,       -1 / 1209600.,
+                                       1 / 47900160.,    -691 / 1307674368000.,
                                        1 / 74724249600., -3617 / 10670622842880000.};
         const Real step = 1 / (x + kTerms);
         Real series = 0;
