@@ -22,6 +22,8 @@ SLOPES = [
     ("acosh(x)", "1/sinh(y)", "1/cosh(y)"),
     ("atanh(x)", "1/(1 - x**2)", "1/(x**2 - 1)"),
     ("hypot(x, z)", "x/y", "Abs(x)/y"),
+    ("hypot(hypot(x, z), w)", "x/sqrt(x**2 + z**2 + w**2)", "x/hypot(x, z)"),
+    ("asin(x/sqrt(z))", "1/sqrt(z - x**2)", "1/sqrt(1 - x**2/z)"),
     ("exp2(x)", "2**x*log(2)", "x*2**(x - 1)"),
     ("log2(x)", "1/(x*log(2))", "log(2)/x"),
     ("logaddexp(x, z)", "exp(x - y)", "exp(z - y)"),

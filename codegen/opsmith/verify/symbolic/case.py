@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeVar
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.signs import NONZERO, Signs, of_number
+from opsmith.ir.signs import NONNEGATIVE, NONZERO, Signs, of_number
 from opsmith.verify.budget import OutOfSteps, spend
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.bounds import Bounds, Impossible
@@ -134,7 +134,15 @@ class Case:
             return poly
 
     def _solve(self, poly: Poly) -> None:
-        """Turn `poly = 0` into a value for one atom, where it is linear in one."""
+        """Turn `poly = 0` into a value for one atom, where it is linear in one. A sum of squares gives 0 to each."""
+        if len(poly.terms) > 1 and all(
+            self.signs(Poly({m: c})) <= NONNEGATIVE for m, c in poly.terms.items()
+        ):
+            for monomial in poly.terms:
+                if len(monomial) == 1 and monomial[0][1] > 1:
+                    self._solve(Poly.atom(monomial[0][0]))
+            if not self.solved.keys().isdisjoint(poly.atoms):
+                return
         for atom in sorted(poly.atoms, key=lambda a: (a.is_integer, -len(a.axes), -a.serial)):
             coefficients = poly.by_power(atom)
             slope, rest = coefficients.get(1, NOTHING), coefficients.get(0, NOTHING)

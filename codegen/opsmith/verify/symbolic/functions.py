@@ -4,6 +4,7 @@ No rule here is used before the case has settled the signs that it rests on.
 """
 
 from fractions import Fraction
+from itertools import combinations
 
 import sympy
 
@@ -37,7 +38,7 @@ def power(case: Case, base: Poly, exponent: Rational) -> Poly:
     if not case.holds(base, NONNEGATIVE):
         raise Undefined
     results = [_raised(case, Poly.number(p), count * exponent) for p, count in _primes(factors.number)]
-    for factor, count in factors.powers:
+    for factor, count in ((part, n) for whole, n in factors.powers for part in _known_parts(case, whole)):
         total = count * exponent
         is_even = total.denominator == 1 and total % 2 == 0
         if is_even or count.denominator != 1 or case.holds(factor, NONNEGATIVE):
@@ -152,6 +153,18 @@ def _unit_angle(case: Case, monomial: Monomial, factor: Rational) -> tuple[Rotat
     angle = Poly({monomial: unit})
     cos, sin = (Poly.atom(case.atoms.make(kind, angle)) for kind in (Kind.COS, Kind.SIN))
     return (cos, sin), int(factor / unit)
+
+
+def _known_parts(case: Case, factor: Poly) -> list[Poly]:
+    """Factoring misses (sqrt(a) - b) * (sqrt(a) + b). A fact about such a part shows that it has a value."""
+    bases = [atom.argument for atom in case.atoms.of_kind(Kind.BASE)] if len(factor.terms) > 1 else []
+    for first, second in combinations(bases, 2):
+        is_pair = first.terms.keys() == second.terms.keys() and not first.is_number
+        if is_pair and any(part in case.bounds.facts for part in (first, -first, second, -second)):
+            for sign in (1, -1):
+                if (first * second).scaled(sign) == factor:
+                    return [first.scaled(sign), second]
+    return [factor]
 
 
 def _require_nonzero(case: Case, factor: Poly) -> None:

@@ -40,7 +40,10 @@ def _asinh(case: Case, x: Poly) -> Poly:
 
 def _acosh(case: Case, x: Poly) -> Poly:
     _require(case, x - ONE, NONNEGATIVE)
-    return log(case, x + power(case, x * x - ONE, HALF))
+    case.bounds.learn(x + ONE, POSITIVE)
+    root = power(case, x - ONE, HALF) * power(case, x + ONE, HALF)
+    case.bounds.learn(x + root, POSITIVE)
+    return log(case, x + root)
 
 
 def _atanh(case: Case, x: Poly) -> Poly:
@@ -105,7 +108,7 @@ def _atan2(case: Case, y: Poly, x: Poly) -> Poly:
 def _asin(case: Case, x: Poly) -> Poly:
     for side in (x, -x):
         _require(case, ONE + side, NONNEGATIVE)
-    return _atan2(case, x, power(case, ONE - x * x, HALF))
+    return _atan2(case, x, power(case, ONE - x, HALF) * power(case, ONE + x, HALF))
 
 
 def _gamma_kin(case: Case, order: int, x: Poly) -> Poly:
