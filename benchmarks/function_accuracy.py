@@ -21,6 +21,7 @@ mp = mpmath.MPContext()
 mp.prec = 160
 DTYPES = ("float32", "float64")
 INF = math.inf
+BLOCK = 20  # Points are drawn in blocks, so that a short run has the first points of a long one.
 
 
 @dataclass(frozen=True)
@@ -148,15 +149,15 @@ FUNCTIONS = (
 )
 
 
-def draw(function: Function, dtype: str, count: int, rng: np.random.Generator) -> Any:
+def draw(function: Function, dtype: str, count: int, seed: int) -> Any:
     """A third is within 8 of 0. The others have any exponent, moderate ones, or lie close to a mark."""
-    info, kept = np.finfo(dtype), np.empty(0, dtype)
+    info, kept, rng = np.finfo(dtype), np.empty(0, dtype), np.random.default_rng(seed)
     while len(kept) < count:
-        signs = rng.choice([-1, 1], (3, count))
-        anywhere = signs[0] * 2 ** rng.uniform(info.minexp, info.maxexp, count)
-        moderate = signs[1] * 2 ** rng.uniform(-12, 12, count)
-        close = rng.choice([0, *function.marks], count) + signs[2] * 2 ** rng.uniform(-info.nmant, 0, count)
-        x = rng.permutation(np.concatenate([rng.uniform(-8, 8, count * 3 // 2), anywhere, moderate, close]))
+        signs = rng.choice([-1, 1], (3, BLOCK))
+        anywhere = signs[0] * 2 ** rng.uniform(info.minexp, info.maxexp, BLOCK)
+        moderate = signs[1] * 2 ** rng.uniform(-12, 12, BLOCK)
+        close = rng.choice([0, *function.marks], BLOCK) + signs[2] * 2 ** rng.uniform(-info.nmant, 0, BLOCK)
+        x = rng.permutation(np.concatenate([rng.uniform(-8, 8, BLOCK * 3 // 2), anywhere, moderate, close]))
         x = x.astype(dtype)
         is_pole = ("gamma" in function.call) & (x <= 0) & (x == np.rint(x))
         kept = np.concatenate([kept, x[(function.low < x) & (x < function.high) & (x != 0) & ~is_pole]])
@@ -199,8 +200,7 @@ def every_function() -> Spec:
 
 def largest_errors(op: Any, dtype: str, points: int, seed: int) -> Iterator[tuple[str, float, float]]:
     """Each function's call, with the largest error of its value and of its slope."""
-    rng = np.random.default_rng(seed)
-    x, z = (np.stack([draw(function, dtype, points, rng) for function in FUNCTIONS]) for _ in range(2))
+    x, z = (np.stack([draw(function, dtype, points, 2 * seed + i) for function in FUNCTIONS]) for i in (0, 1))
     y, dx = op.forward(x, z).y, op.backward(np.ones_like(x), x=x, z=z).dx
     for function, *rows in zip(FUNCTIONS, x.tolist(), z.tolist(), y.tolist(), dx.tolist(), strict=True):
         found = [

@@ -10,6 +10,7 @@ from typing import Any
 
 from mpmath import libmp as mp
 
+from opsmith.verify.budget import spend
 from opsmith.verify.numeric import special
 
 Real = Any
@@ -17,6 +18,7 @@ ZERO, ONE, NAN, INFINITY = mp.fzero, mp.fone, mp.fnan, mp.finf
 NEAREST = mp.round_nearest
 GUARD_BITS = 40
 MIN_ARGUMENT_BITS = 40
+MAX_SPECIAL_BITS = 4096
 
 
 class OutOfRange(Exception):
@@ -308,6 +310,7 @@ class Arithmetic:
             return NAN
         if y[1] and x[1]:
             self.reach = max(self.reach, abs(magnitude(y) - magnitude(x)))
+        spend(self.bits**2 // 65536)
         return mp.mpf_atan2(y, x, self.bits, NEAREST)
 
     def truncate(self, x: Real) -> Real:
@@ -354,8 +357,9 @@ class Arithmetic:
 
     def _special(self, function: Callable[[Real, int], Real], x: Real) -> Real:
         self.reach = max(self.reach, abs(magnitude(x)))
-        if abs(magnitude(x)) > 4 * self.bits:
+        if abs(magnitude(x)) > 4 * self.bits or self.bits > MAX_SPECIAL_BITS:
             raise OutOfRange
+        spend(self.bits**3 >> 21)
         return mp.mpf_pos(function(x, self.bits + GUARD_BITS), self.bits, NEAREST)
 
     def _cathetus(self, x: Real) -> Real:

@@ -134,10 +134,10 @@ class Case:
             return poly
 
     def _solve(self, poly: Poly) -> None:
-        """Turn `poly = 0` into a value for one atom, where it is linear in one. A sum of squares gives 0 to each."""
-        if len(poly.terms) > 1 and all(
-            self.signs(Poly({m: c})) <= NONNEGATIVE for m, c in poly.terms.items()
-        ):
+        """Turn `poly = 0` into a value for one atom, where it is linear in one."""
+        terms = (Poly({monomial: factor}) for monomial, factor in poly.terms.items())
+        if len(poly.terms) > 1 and all(self.signs(term) <= NONNEGATIVE for term in terms):
+            # A sum of squares is 0 only where each is.
             for monomial in poly.terms:
                 if len(monomial) == 1 and monomial[0][1] > 1:
                     self._solve(Poly.atom(monomial[0][0]))
