@@ -15,21 +15,20 @@ from support.small_specs import spec_text
 from support.statements import run_derivation, run_statements
 
 COUNT = int(os.environ.get("OPSMITH_RANDOM_FORMULAS", "60"))
-SHAPES = (
-    """
-exp(A); exp(-A); 2**A; 1 + exp(A); exp(A) - 1; K - K*exp(A); exp(A) + exp(B); exp(A) - exp(-A); exp(A) + exp(-A);
-exp(A) / (exp(A) + exp(B)); 1 / (1 + exp(A)); (1 + exp(A))**K; B*exp(A); exp(A) / exp(B); sigmoid(A); 1 - A; 1 + A;
-A - K; K*A; A*B; A / B; A + B; A - B; A**2; 1 / A; log(A); log(A); log(1 + A); log1p(A); log2(A); B*log(A); A*log(A);
-tanh(A); erf(A); erfc(A); cosh(A); sinh(A); cos(A); softplus(A); softplus(A) - B*A; sqrt(A**2 + B**2);
-sqrt(A**2 + 1) + A; sqrt(A**2 + K) - K; A / (1 + abs(A)); A / (A + B); A**K - 1; sigmoid(A) - sigmoid(B);
-Sum(A, col); Sum(exp(A), col); Mean(B*exp(A), col); A / Sum(A, col); exp(A) / Sum(exp(A), col);
-log(Sum(exp(A), col)); A - log(Sum(exp(A), col)); Mean(A**2, col) - Mean(A, col)**2; sqrt(Sum(A**2, col));
-Piecewise((exp(A), B > 0), (0, True)); (B > 0)*exp(A); exp(A - MaxOver(A, col)); Max(A, 0) - A*B + log1p(exp(-abs(A)))
-""".replace("\n", " ")
-    .replace("; ", ";")
-    .strip()
-    .split(";")
-)
+_SHAPES = """
+exp(A); exp(-A); 2**A; 1 + exp(A); exp(A) - 1; K - K*exp(A); exp(A) + exp(B); exp(A) - exp(-A);
+exp(A) + exp(-A); exp(A) / (exp(A) + exp(B)); 1 / (1 + exp(A)); (1 + exp(A))**K; B*exp(A);
+exp(A) / exp(B); sigmoid(A); 1 - A; 1 + A; A - K; K*A; A*B; A / B; A + B; A - B; A**2; 1 / A; log(A);
+log(A); log(1 + A); log1p(A); log2(A); B*log(A); A*log(A); tanh(A); erf(A); erfc(A); cosh(A); sinh(A);
+cos(A); softplus(A); softplus(A) - B*A; sqrt(A**2 + B**2); sqrt(A**2 + 1) + A; sqrt(A**2 + K) - K;
+A / (1 + abs(A)); A / (A + B); A**K - 1; sigmoid(A) - sigmoid(B); Sum(A, col); Sum(exp(A), col);
+Mean(B*exp(A), col); A / Sum(A, col); exp(A) / Sum(exp(A), col); log(Sum(exp(A), col));
+A - log(Sum(exp(A), col)); Mean(A**2, col) - Mean(A, col)**2; sqrt(Sum(A**2, col));
+Piecewise((exp(A), B > 0), (0, True)); (B > 0)*exp(A); exp(A - MaxOver(A, col));
+Max(A, 0) - A*B + log1p(exp(-abs(A))); exp(A) - A - 1; log(B * A**B);
+log(Sum(B*exp(A), col) / Sum(exp(A), col))
+"""
+SHAPES = [shape.strip() for shape in _SHAPES.split(";")]
 SIZES = {"row": 3, "col": 4}
 
 
@@ -54,10 +53,7 @@ def in_pytorch(lines, given):
     def full(value):
         return torch.as_tensor(value, dtype=torch.float64).expand(3, 4)
 
-    names = {
-        name: getattr(torch, name)
-        for name in ["exp", "log", "log1p", "log2", "sqrt", "tanh", "erf", "erfc", "cosh", "sinh", "cos"]
-    }
+    names = dict(vars(torch))
     names |= {"sigmoid": torch.sigmoid, "softplus": lambda a: torch.logaddexp(a, 0 * a), "col": -1}
     names |= {"Piecewise": lambda a, b: torch.where(a[1], a[0], b[0]), "Max": lambda a, _: a.relu(), **given}
     for name, reduce in (("Sum", torch.sum), ("Mean", torch.mean), ("MaxOver", torch.amax)):

@@ -39,7 +39,7 @@ backward: {{wrt: [x], documented: [{{source: the table, formula: "dx = dy * ({})
 
 
 def gap_of(variant):
-    """The slope of `x * before` is `before`, so this is None if the two are equal wherever `before` has a value."""
+    """The slope of `x * before` is `before`, so None says that both are equal wherever that has a value."""
     return find_gap(Program.of(variant, derive(variant).backward, variant.documented[0].statements), "dx")
 
 

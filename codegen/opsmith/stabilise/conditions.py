@@ -1,11 +1,11 @@
 """When a rule whose pattern matches is worth applying. Each takes the values of the pattern's variables."""
 
-from sympy import Expr, S, exp, log
+from sympy import Add, Expr, S, exp, log
 
 from opsmith.ir.algebra import is_negative
-from opsmith.ir.expr import Select, Size
+from opsmith.ir.expr import Select, Size, group
 from opsmith.ir.forms import SumOver
-from opsmith.ir.functions import Cosh, Erfc, Sigmoid
+from opsmith.ir.functions import Cosh, Erfc, Log1p, Sigmoid
 from opsmith.stabilise.context import Context
 
 _HIGHEST_DIVIDED_POWER = 4
@@ -41,6 +41,15 @@ def is_of_a_small_sum(context: Context, u: Expr, n: Expr, **_: Expr) -> bool:
     return not n.is_number and context.is_nonnegative(u)
 
 
+def stands_beside_its_exponent(context: Context, u: Expr, rest: Expr, **_: Expr) -> bool:
+    """As in `exp(u) - u - 1`, where the 1 would round u away."""
+    return any(context.same(term, side) for term in Add.make_args(rest) for side in (u, -group(u)))
+
+
+def n_varies(context: Context, n: Expr, **_: Expr) -> bool:
+    return not n.is_number
+
+
 def v_varies(context: Context, v: Expr, **_: Expr) -> bool:
     return bool(context.axes(v))
 
@@ -63,9 +72,9 @@ def both_may_vanish(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
 def is_a_norm(context: Context, u: Expr, n: Expr, **_: Expr) -> bool:
     """A root of a sum of magnitudes that can be 0."""
     is_root = bool(0 < n < 1) if n.is_Rational else bool(n.is_Pow and n.exp == -1)
-    bases = [context.opened(factor.base) for factor in context.factors(u)]
-    is_sum = any(base.is_Add or isinstance(base, SumOver) for base in bases)
-    return is_root and is_sum and context.signs(u) == {0, 1} and context.is_positive(n)
+    bases = [context.opened(own.base) for own in context.factors(u) if not is_negative(own.exponent)]
+    sums = [base for base in bases if base.is_Add or isinstance(base, SumOver)]
+    return is_root and context.is_positive(n) and any(context.signs(base) == {0, 1} for base in sums)
 
 
 def multiplies_its_logarithm(context: Context, u: Expr, w: Expr, n: Expr, **_: Expr) -> bool:
@@ -73,14 +82,13 @@ def multiplies_its_logarithm(context: Context, u: Expr, w: Expr, n: Expr, **_: E
         term for factor in context.factors(w) if factor.exponent == 1 for term in context.terms(factor.base)
     ]
     bases = [context.opened(factor.base) for term in terms for factor in context.factors(term)]
-    arguments = [
-        factor for base in bases if isinstance(base, log) for factor in context.factors(base.args[0])
-    ]
-    is_its_own = any(context.same(factor.base, u) for factor in arguments)
+    logarithms = [base for base in bases if isinstance(base, log | Log1p)]
+    arguments = [own.args[0] + int(isinstance(own, Log1p)) for own in logarithms]
+    is_its_own = any(context.same(factor.base, u) for own in arguments for factor in context.factors(own))
     return is_its_own and context.is_positive(n) and 0 in context.signs(u)
 
 
-def is_zero_times_a_pole(context: Context, v: Expr, w: Expr) -> bool:
+def is_zero_times_a_pole(context: Context, v: Expr, w: Expr, **_: Expr) -> bool:
     return 0 in context.signs(v) and 0 in context.signs(w) and v.free_symbols.isdisjoint(w.free_symbols)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sympy import Add, Expr, S, log
 
-from opsmith.ir.algebra import names_read, product, reachable, ungroup, with_operands
+from opsmith.ir.algebra import names_read, node_count, product, reachable, ungroup, with_operands
 from opsmith.ir.expr import Group, Select, group, names_in, operands_of
 from opsmith.ir.folding import decided
 from opsmith.ir.functions import Log1p
@@ -18,16 +18,20 @@ from opsmith.stabilise.rules import RULES, Purpose, Rule
 from opsmith.stabilise.shift import MAX_SHIFT, Shifter
 
 _LONGEST_CHAIN = 10
+# Branches repeat their operands, which must not multiply without end where they nest.
+_MOST_NODES_TO_SPLIT = 300
 
 
 @dataclass(frozen=True)
 class _Place:
     """`tested` has the names that the enclosing branches test, and so have a form chosen for them already.
 
-    `steps` is how many more rewrites may follow from one another.
+    `split` has the keys of what the enclosing rules have put into branches, and `steps` is how many more
+    rewrites may follow from one another.
     """
 
     tested: frozenset[str] = frozenset()
+    split: frozenset[Expr] = frozenset()
     steps: int = _LONGEST_CHAIN
     may_shift: bool = True
 
@@ -45,6 +49,7 @@ class Rewriter:
         self._rules = [rule for rule in RULES if purpose in rule.purposes]
         self._matcher, self._shifter = Matcher(self._context), Shifter(self._context)
         self._applied: list[str] = []
+        self._stable: set[object] = set()
 
     def rewritten(self, lines: Sequence[Statement]) -> tuple[Statement, ...]:
         self._context.scope |= {line.name: line.axes for line in lines}
@@ -68,18 +73,27 @@ class Rewriter:
         return line
 
     def _of(self, expr: Expr, place: _Place, is_factor: bool = False) -> Expr:
-        if expr.is_Atom or not expr.free_symbols or self._context.is_split(expr):
+        if expr.is_Atom or not (names := names_in(expr)) or self._context.is_split(expr):
             return expr
+        question = (expr, place.tested & names, place.split, place.may_shift, is_factor)
+        if question in self._stable:
+            return expr
+        result = self._with_stable_operands(expr, place)
+        if place.steps and not (result.is_Atom or isinstance(result, Group)):
+            with suppress(Unfit):
+                result = self._node(result, place, is_factor)
+        if result == expr:
+            self._stable.add(question)
+        return result
+
+    def _with_stable_operands(self, expr: Expr, place: _Place) -> Expr:
         inner = place.within(expr.args[0]) if isinstance(expr, Select) else place
         old = operands_of(expr)
         new = tuple(self._of(operand, inner, expr.is_Mul) for operand in old)
-        if new != old:
-            is_ordering = isinstance(expr, Group) and expr.args[0].is_Mul and new[0].is_Mul
-            expr = Group(new[0]) if is_ordering else with_operands(expr, new)
-        if place.steps and not (expr.is_Atom or isinstance(expr, Group)):
-            with suppress(Unfit):
-                return self._node(expr, place, is_factor)
-        return expr
+        if new == old:
+            return expr
+        is_ordering = isinstance(expr, Group) and expr.args[0].is_Mul and new[0].is_Mul
+        return Group(new[0]) if is_ordering else with_operands(expr, new)
 
     def _node(self, expr: Expr, place: _Place, is_factor: bool) -> Expr:
         if self._purpose is Purpose.GRADIENTS and expr.is_Add:
@@ -94,22 +108,31 @@ class Rewriter:
 
     def _match(self, rule: Rule, expr: Expr, place: _Place) -> Match | None:
         context = self._context
-        if not rule.kinds <= context.kinds(expr) or (rule.branches and place.tested & names_in(expr)):
+        if not rule.kinds <= context.kinds(expr) or (rule.branches and not self._may_split(expr, place)):
             return None
         tests = [rule.when, *[rule.when_differentiated] * (self._purpose is Purpose.SLOPES)]
         for match in self._matcher.matches(rule.before, expr, rule.regroups):
             found = {variable.name: value for variable, value in match.bindings.items()}
-            if all(test(context, **found) for test in tests):
+            if all(test(context, rest=match.rest, **found) for test in tests):
                 return match
         return None
+
+    def _may_split(self, expr: Expr, place: _Place) -> bool:
+        is_settled = place.tested & names_in(expr) or (place.split and self._context.key(expr) in place.split)
+        return not is_settled and node_count(expr) <= _MOST_NODES_TO_SPLIT
 
     def _by_rule(self, rule: Rule, match: Match, place: _Place) -> Expr:
         self._applied.append(rule.name)
         result, place = instance(rule.after, match.bindings), place.next()
         if rule.branches:
-            result = self._of(self._decided(result), replace(place.within(result), may_shift=False))
+            whole, result = instance(rule.before, match.bindings), self._decided(result)
+            if rule.is_final or not isinstance(result, Select):
+                result = self._of(result, replace(place.within(result), may_shift=False))
+            else:
+                inner = replace(place, split=place.split | {self._context.key(whole)})
+                result = Select(*(self._of(operand, inner) for operand in result.args))
             if isinstance(result, Select):
-                self._context.note_split(result, instance(rule.before, match.bindings))
+                self._context.note_split(result, whole)
             else:
                 place = place.within(result)
         return self._of(ungroup(group(product(match.scale, result)) + match.rest), place)

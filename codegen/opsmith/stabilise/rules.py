@@ -52,7 +52,8 @@ KERNELS = Purpose.VALUES | Purpose.GRADIENTS
 class Rule:
     """`name` is what `explain` and the generated comments call it.
 
-    With `regroups` its terms may stand in different parentheses of a sum.
+    With `regroups` its terms may stand in different parentheses of a sum. Unless it `is_final`, its branches
+    may be split again.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Rule:
     purposes: Purpose = FORWARDS | KERNELS
     when_differentiated: Callable[..., bool] = it.always
     regroups: bool = False
+    is_final: bool = True
 
     @cached_property
     def kinds(self) -> frozenset[type]:
@@ -95,6 +97,7 @@ _log1mexp = _above(u, -S.Half, log(-Expm1(u)), Log1p(-exp(u)))
 # Differences of nearly equal values.
 _SUMS = (
     Rule("expm1", exp(u) - 1, Expm1(u)),
+    Rule("expm1", exp(u) - 1, Expm1(u), it.stands_beside_its_exponent, regroups=True),
     Rule("expm1", Expm1(u) + 1, exp(u)),
     Rule("sinh", exp(u) - exp(-u), 2 * Sinh(u), it.has_no_minus),
     Rule("cosh", exp(u) + exp(-u), 2 * Cosh(u), it.has_no_minus),
@@ -113,6 +116,8 @@ _SUMS = (
     Rule("sin", cos(u) ** 2 - 1, -sin(u) ** 2),
     Rule("softplus", Softplus(u) - u, Softplus(-u)),
     Rule("softplus", Softplus(u) - Softplus(-u), u),
+    Rule("log1p", Softplus(u) - log(2), _above(u, 1, Softplus(u) - log(2), Log1p(Expm1(u) / 2)),
+         purposes=KERNELS),
     Rule("softplus", LogAddExp(u, v) - u, Softplus(v - u)),
     Rule("softplus", Log1p(exp(-Magnitude(u))) + Maximum(u, 0), Softplus(u), purposes=Purpose.SLOPES,
          regroups=True),
@@ -163,7 +168,7 @@ _PRODUCTS = (
     Rule("xlogy", w * log(v), Select(Both(Equal(w, 0), Equal(v, 0)), 0, w * log(v)), it.is_zero_times_a_pole,
          FORWARDS),
     Rule("xlogy", w * Log1p(v), Select(Both(Equal(w, 0), Equal(v, -1)), 0, w * Log1p(v)),
-         lambda context, v, w: it.is_zero_times_a_pole(context, 1 + v, w), FORWARDS),
+         lambda context, v, w, **_: it.is_zero_times_a_pole(context, 1 + v, w), FORWARDS),
     Rule("either sign", u / Group(Magnitude(u) + v), _above(u, 0, u / Group(u + v), u / Group(v - u)),
          purposes=Purpose.SLOPES),
     Rule("quotient first", u**n * v**-n, Group(u / v) ** n, it.is_a_power_of_a_ratio, FORWARDS),
@@ -180,6 +185,7 @@ _LOGARITHMS = (
     Rule("log2", Log2(u), log(u) / log(2), it.has_a_natural_logarithm),
     Rule("log1p", log(1 + u), Log1p(u)),
     Rule("softplus", Log1p(exp(u)), Softplus(u), it.may_overflow),
+    Rule("softplus", log(exp(u) / 2 + S.Half), Softplus(u) - log(2)),
     Rule("softplus", log(Sigmoid(u)), -Softplus(-u)),
     Rule("softplus", Log1p(-Sigmoid(u)), -Softplus(u)),
     Rule("softplus", log(Sigmoid(u) - Sigmoid(v)), log(-Expm1(v - u)) - Group(Softplus(-u) + Softplus(v))),
@@ -203,6 +209,8 @@ _LOGARITHMS = (
     Rule("log of exp", log(w * exp(u)), u + log(w)),
     Rule("log of a product", log(w * v**n), log(w) + n * log(v), it.has_a_stable_logarithm),
     Rule("log of a power", log(w * v**n), log(w) + n * log(Magnitude(v)), it.is_an_even_power),
+    Rule("log of a power", log(w * v**n), _above(v, 0, log(w) + n * log(v), log(w * v**n)), it.n_varies,
+         is_final=False),
 )  # fmt: skip
 
 RULES = (*_SUMS, *_PRODUCTS, *_LOGARITHMS)

@@ -7,18 +7,28 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 from sympy import Add, Expr, Mul, S, Symbol, exp
 
 from opsmith.ir.algebra import is_negative, product, ungroup
-from opsmith.ir.expr import Axes, Both, Condition, Equal, Less, Negation, Select, group
+from opsmith.ir.expr import Axes, Both, Condition, Equal, Less, Negation, Select, group, names_in
 from opsmith.ir.forms import At, MaxOver, SumOver
 from opsmith.ir.functions import Magnitude, Maximum
 from opsmith.spec.model import Statement
 from opsmith.stabilise.context import Context, Factor, exponent_of, product_of
 
 MAX_SHIFT = "max shift"
-_SUMS_DEEP = 3
+
+
+class _Search(NamedTuple):
+    """Under a logarithm a sum may not even underflow, which is harmless in a quotient."""
+
+    is_for_logarithm: bool = False
+    depth: int = 3
+
+    def deeper(self) -> "_Search":
+        return self._replace(depth=self.depth - 1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Shifter:
 
     def under_logarithm(self, argument: Expr) -> Expr | None:
         """The argument as one exponential times the rest, if that takes a shift."""
-        found = self._product(self._context.factors(argument), _SUMS_DEEP)
+        found = self._product(self._context.factors(argument), _Search(is_for_logarithm=True))
         if not found.is_shifted:
             return None
         return product(_masked(found.masks, found.mantissa), exp(found.exponent))
@@ -62,11 +72,10 @@ class Shifter:
         """The product with one exponential, if it divides by a sum of them."""
         factors = self._context.factors(expr, is_unsplit=False)
         exponentials = self._loose_exponentials(factors)
-        divisors = self._product([factor for factor in factors if is_negative(factor.exponent)], _SUMS_DEEP)
-        has_shift = any(symbol.name in self.lines for symbol in exponent_of(exponentials).free_symbols)
-        if not (divisors.is_shifted or has_shift):
+        divisors = self._product([factor for factor in factors if is_negative(factor.exponent)], _Search())
+        if not (divisors.is_shifted or self._reads_a_shift(exponent_of(exponentials))):
             return None
-        found = self._product(factors, _SUMS_DEEP)
+        found = self._product(factors, _Search())
         weights = [mask for mask in self._tests_of(found.mantissa) if mask in self._weights]
         is_changed = found.is_shifted or len(exponentials) > 1
         return replace(found, masks=(*found.masks, *weights)).less(S.Zero) if is_changed else None
@@ -95,14 +104,14 @@ class Shifter:
                 return group(other + scale * shifts[0]) + scale * group(inner - shifts[0])
         return None
 
-    def _product(self, factors: Sequence[Factor], depth: int) -> _Scaled:
+    def _product(self, factors: Sequence[Factor], search: _Search) -> _Scaled:
         kept: list[Factor] = []
         parts: list[_Scaled] = []
         # Divisors come first, so that a sum above the line can share their shift.
         for factor in sorted(factors, key=lambda own: not is_negative(own.exponent)):
             if (logarithm := factor.logarithm) is not None:
                 parts.append(_Scaled(S.One, logarithm, is_bounded=self._context.is_bounded(logarithm)))
-            elif depth and (inner := self._base(factor, depth - 1)):
+            elif search.depth and (inner := self._base(factor, search.deeper())):
                 mantissa = group(inner.mantissa) ** group(factor.exponent)
                 exponent = product(factor.exponent, inner.exponent)
                 parts.append(replace(inner, mantissa=mantissa, exponent=exponent))
@@ -116,27 +125,27 @@ class Shifter:
             all(own.is_bounded for own in parts),
         )
 
-    def _base(self, factor: Factor, depth: int) -> _Scaled | None:
+    def _base(self, factor: Factor, search: _Search) -> _Scaled | None:
         context = self._context
         base = context.opened(factor.base, is_unsplit=False)
         if exp not in context.kinds(base) or base in self._mantissas:
             return None
         if base.is_Add:
-            return self._of_terms(base, depth)
+            return self._of_terms(base, search)
         if isinstance(base, SumOver):
-            return self._of_sum(base, depth)
+            return self._of_sum(base, search)
         if isinstance(base, At) and factor.exponent == 1:
-            return self._of_element(base, depth)
+            return self._of_element(base, search)
         if isinstance(base, Select) and S.Zero in base.args[1:] and factor.exponent == 1:
             test, chosen, otherwise = base.args
-            inner = self._product(context.factors(chosen + otherwise), depth + 1)
+            inner = self._product(context.factors(chosen + otherwise), search)
             mask = test if otherwise == 0 else Negation(test)
             return replace(inner, masks=(mask, *inner.masks)) if inner.exponent != 0 else None
         return None
 
-    def _of_terms(self, total: Expr, depth: int) -> _Scaled | None:
+    def _of_terms(self, total: Expr, search: _Search) -> _Scaled | None:
         context = self._context
-        terms = [self._product(context.factors(term), depth) for term in context.terms(total)]
+        terms = [self._product(context.factors(term), search) for term in context.terms(total)]
         plain = [term.mantissa for term in terms if term.exponent == 0]
         is_settled = any(context.is_shifted(term.exponent) for term in terms) or (
             bool(plain) and all(term.is_bounded for term in terms)
@@ -151,29 +160,35 @@ class Shifter:
         self._mantissas.add(mantissa)
         return _Scaled(mantissa, shift, is_shifted=True, is_bounded=all(term.is_bounded for term in terms))
 
-    def _of_sum(self, total: SumOver, depth: int) -> _Scaled | None:
+    def _of_sum(self, total: SumOver, search: _Search) -> _Scaled | None:
         context, axes = self._context, frozenset(total.axes)
-        outside, body = self._apart(total.body, axes, depth)
-        is_one_hot = any(isinstance(context.opened(mask), Equal) for mask in self._guarded(body).masks)
+        outside, body = self._apart(total.body, axes, search)
+        guarded = self._guarded(body, is_noted=False)
+        # The largest element may have no weight, as in the softmax at a label.
+        is_one_hot = any(isinstance(context.opened(mask), Equal) for mask in guarded.masks)
+        may_underflow = (
+            search.is_for_logarithm and guarded.masks and (is_one_hot or self._reads_a_shift(body.exponent))
+        )
         if context.axes(body.exponent).isdisjoint(axes) or (
-            context.is_shifted(body.exponent) and not is_one_hot
+            context.is_shifted(body.exponent) and not may_underflow
         ):
             return None
         # A shift that masks no more than this sum does will serve it too.
         known = self._masks.setdefault((body.exponent, axes), [])
-        guarded = self._guarded(body, is_noted=False)
-        masks = next((own for own in known if set(own) <= set(guarded.masks)), None)
+        shared = [] if search.is_for_logarithm else known
+        masks = next((own for own in shared if set(own) <= set(guarded.masks)), None)
         if masks is None:
             known.append(masks := self._guarded(body).masks)
         shift = self._shift(MaxOver.of(_masked(masks, body.exponent, -S.Infinity), axes))
         body = replace(body, masks=tuple(dict.fromkeys((*body.masks, *masks))))
-        self._mantissas.add(mantissa := SumOver.of(ungroup(body.less(shift)), axes))
+        mantissa = SumOver.of(ungroup(body.less(shift)), axes)
+        self._mantissas.update([mantissa] if masks == guarded.masks else [])
         return _Scaled(product(outside, mantissa), shift, is_shifted=True, is_bounded=body.is_bounded)
 
-    def _of_element(self, read: At, depth: int) -> _Scaled | None:
+    def _of_element(self, read: At, search: _Search) -> _Scaled | None:
         """One element of a product with an exponential, such as a softmax at a label."""
         axes = frozenset(read.axes)
-        outside, body = self._apart(read.body, axes, depth)
+        outside, body = self._apart(read.body, axes, search)
         if body.exponent == 0:
             return None
         terms = Add.make_args(body.exponent)
@@ -182,9 +197,9 @@ class Shifter:
         mantissa = At(_masked(body.masks, body.mantissa), *read.args[1:])
         return _Scaled(product(outside, mantissa), exponent, is_shifted=True, is_bounded=body.is_bounded)
 
-    def _apart(self, body: Expr, axes: Axes, depth: int) -> tuple[Expr, _Scaled]:
+    def _apart(self, body: Expr, axes: Axes, search: _Search) -> tuple[Expr, _Scaled]:
         """The factors that do not vary along the axes, and the rest."""
-        found = self._product(self._context.factors(body), depth)
+        found = self._product(self._context.factors(body), search)
         factors = Mul.make_args(found.mantissa)
         outside = [factor for factor in factors if self._context.axes(factor).isdisjoint(axes)]
         inside = Mul(*(own for own in factors if own not in outside))
@@ -209,6 +224,9 @@ class Shifter:
                 and 0 in self._context.signs(base)
             ):
                 yield base if isinstance(self._context.opened(base), Condition) else Negation(Equal(base, 0))
+
+    def _reads_a_shift(self, exponent: Expr) -> bool:
+        return not self.lines.keys().isdisjoint(names_in(exponent))
 
     def _shift(self, maximum: Expr) -> Symbol:
         """Subtracting an infinite maximum would give NaN, where the sum is 0 or infinite."""
