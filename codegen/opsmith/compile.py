@@ -1,6 +1,6 @@
 """The compiler, from parsed specs to the text of the generated tree.
 
-    spec -> derive -> verify -> plan -> render
+    spec -> stabilise -> derive -> verify -> plan -> render
 
 A pass is a program: a `Variant` whose statements lead from its inputs to its results. Planning treats the
 forward and the backward alike.

@@ -29,6 +29,7 @@ CASES = [
     # What is masked must not set the shift.
     ("e = t * exp(x); y = e / Sum(e, c)", "y", [80, -50, -50], [0, 1, 3], [0, 0.25, 0.75]),
     ("y = log(Sum(t * exp(x), c))", "dt", [201, 200], [0, 1], [2 * math.e, 2]),
+    ("y = sqrt(1 + x**2) - 1", "y", [1e-10, 1e30, -INF], 0, [5e-21, 1e30, INF]),
     ("y = Mean(x**2, c) - Mean(x, c)**2", "y", [40000, 40002], 0, [1, 1]),
     ("y = -t * log(x) - (1 - t) * log(1 - x)", "y", [0, 1, 0], [0, 1, 1], [0, 0, INF]),
 ]

@@ -54,6 +54,10 @@ def v_varies(context: Context, v: Expr, **_: Expr) -> bool:
     return bool(context.axes(v))
 
 
+def v_is_constant(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
+    return not context.axes(v) and not context.is_bounded(u)
+
+
 def w_varies(context: Context, w: Expr, **_: Expr) -> bool:
     return bool(context.axes(w))
 

@@ -13,7 +13,7 @@ from sympy import Add, Expr, Mul, S, Symbol, Tuple, exp
 
 from opsmith.ir.algebra import node_count, size_of, ungroup, with_operands
 from opsmith.ir.expr import AxisNode, Group, Size, group, operands_of
-from opsmith.ir.functions import LogAddExp, Maximum
+from opsmith.ir.functions import LogAddExp, Magnitude, Maximum
 from opsmith.spec import scalars
 from opsmith.stabilise.context import Context, Factor, exponent_of, product_of
 
@@ -41,6 +41,8 @@ def instance(pattern: Expr, bindings: Bindings) -> Expr:
         return pattern.func(*map(ungroup, operands), *bindings[AXES])
     if isinstance(pattern, Group) and operands[0].is_Mul:
         return Group(operands[0])
+    if isinstance(pattern, Magnitude) and operands[0].is_Number:
+        return abs(operands[0])
     if pattern.is_Pow:
         return scalars.power(*operands)
     if isinstance(pattern, exp):
@@ -165,7 +167,8 @@ class Matcher:
             if product_of(factor for factor in factors if factor.is_number).is_positive:
                 yield from (({**bound, part.base: own}, []) for own in (root, -group(root)))
         else:
-            yield from self._power_taken(*(part.args if part.is_Pow else (part, S.One)), factors, bound)
+            base, exponent = part.args if part.is_Pow else (part, S.One)
+            yield from self._power_taken(base, exponent, factors, bound)
 
     def _power_taken(
         self, base: Expr, exponent: Expr, factors: list[Factor], bound: Bindings

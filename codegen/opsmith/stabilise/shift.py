@@ -72,7 +72,11 @@ class Shifter:
         """The product with one exponential, if it divides by a sum of them."""
         factors = self._context.factors(expr, is_unsplit=False)
         exponentials = self._loose_exponentials(factors)
-        divisors = self._product([factor for factor in factors if is_negative(factor.exponent)], _Search())
+        below = [factor for factor in factors if is_negative(factor.exponent)]
+        logistic = [factor for factor in below if self._is_logistic(factor.base)]
+        if logistic and self._product([own for own in factors if own not in below], _Search()).exponent == 0:
+            below = [factor for factor in below if factor not in logistic]
+        divisors = self._product(below, _Search())
         if not (divisors.is_shifted or self._reads_a_shift(exponent_of(exponentials))):
             return None
         found = self._product(factors, _Search())
@@ -88,6 +92,12 @@ class Shifter:
             return None
         rest = product_of((factor for factor in factors if factor not in exponentials), factors)
         return product(rest, exp(exponent_of(exponentials)))
+
+    def _is_logistic(self, divisor: Expr) -> bool:
+        """Where a constant plus one exponential overflows, 0 is the right quotient."""
+        terms = self._context.terms(divisor)
+        is_scalar = exp in (kinds := self._context.kinds(divisor)) and SumOver not in kinds
+        return is_scalar and len(terms) == 2 and not all(map(self._context.axes, terms))
 
     def _loose_exponentials(self, factors: Sequence[Factor]) -> list[Factor]:
         """All the exponentials, unless none can overflow."""
