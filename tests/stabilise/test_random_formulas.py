@@ -26,7 +26,8 @@ Mean(B*exp(A), col); A / Sum(A, col); exp(A) / Sum(exp(A), col); log(Sum(exp(A),
 A - log(Sum(exp(A), col)); Mean(A**2, col) - Mean(A, col)**2; sqrt(Sum(A**2, col));
 Piecewise((exp(A), B > 0), (0, True)); (B > 0)*exp(A); exp(A - MaxOver(A, col));
 Max(A, 0) - A*B + log1p(exp(-abs(A))); exp(A) - A - 1; log(B * A**B);
-log(Sum(B*exp(A), col) / Sum(exp(A), col))
+log(Sum(B*exp(A), col) / Sum(exp(A), col));
+log(B*B*sigmoid(A) + sigmoid(-A)); (A*exp(A) + B*exp(B)) / (exp(A) + exp(B)); log(softplus(A))
 """
 SHAPES = [shape.strip() for shape in _SHAPES.split(";")]
 SIZES = {"row": 3, "col": 4}

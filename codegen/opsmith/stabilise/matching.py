@@ -106,10 +106,11 @@ class Matcher:
             if bound.get(AXES, axes) != axes:
                 return
             bound = {**bound, AXES: axes}
-        first, *others = operands_of(pattern)
         for own in permutations(operands_of(expr)) if isinstance(expr, _SYMMETRIC) else [operands_of(expr)]:
-            for bindings in self._whole(first, own[0], bound):
-                yield from self._whole(others[0], own[1], bindings) if others else [bindings]
+            found = [bound]
+            for part, operand in zip(operands_of(pattern), own, strict=True):
+                found = [more for bindings in found for more in self._whole(part, operand, bindings)]
+            yield from found
 
     def _whole_sum(self, pattern: Expr, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
         context = self._context

@@ -149,8 +149,7 @@ class Rewriter:
     def _shifted(self, expr: Expr, place: _Place) -> Expr | None:
         shifter, result, name = self._shifter, None, MAX_SHIFT
         if place.may_shift and isinstance(expr, log | Log1p):
-            argument = shifter.under_logarithm(expr.args[0])
-            result = None if argument is None else expr.func(argument)
+            result = shifter.in_logarithm(expr)
         elif place.may_shift and expr.is_Add:
             result = shifter.in_sum(expr)
         elif expr.is_Mul or expr.is_Pow:

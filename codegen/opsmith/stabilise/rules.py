@@ -149,6 +149,7 @@ _PRODUCTS = (
     Rule("softplus", Sigmoid(u) ** n, exp(-n * Softplus(-u)), it.is_fractional, FORWARDS),
     Rule("sigmoid", exp(u) / Group(exp(u) + exp(v)), Sigmoid(u - v), it.neither_is_shifted),
     Rule("one exponential", exp(u) / Group(w * exp(u) + v), 1 / Group(w + v * exp(-u)), it.v_is_constant),
+    Rule("sigmoid", Select(w, Sigmoid(u), Sigmoid(v)), Sigmoid(Select(w, u, v)), purposes=FORWARDS),
     Rule("sigmoid", exp(u) * Sigmoid(-u), Sigmoid(u)),
     Rule("sigmoid", exp(u) / Cosh(u), 2 * Sigmoid(2 * u)),
     Rule("sigmoid", exp(-u) / Cosh(u), 2 * Sigmoid(-2 * u)),
@@ -190,6 +191,8 @@ _LOGARITHMS = (
     Rule("softplus", log(Sigmoid(u)), -Softplus(-u)),
     Rule("softplus", Log1p(-Sigmoid(u)), -Softplus(u)),
     Rule("softplus", log(Sigmoid(u) - Sigmoid(v)), log(-Expm1(v - u)) - Group(Softplus(-u) + Softplus(v))),
+    # No real u meets this test. A float does where the two branches differ by less than a rounding error.
+    Rule("log softplus", log(Softplus(u)), Select(Equal(1 + exp(u), 1), u, log(Softplus(u)))),
     Rule("logaddexp", log(exp(u) + exp(v)), LogAddExp(u, v), it.neither_is_shifted),
     Rule("log1mexp", log(exp(u) - exp(v)), u + log(-Expm1(v - u))),
     Rule("log1mexp", log(-Expm1(u)), _log1mexp, purposes=KERNELS),

@@ -14,7 +14,7 @@ from sympy import Add, Expr, Mul, S, Symbol, exp
 from opsmith.ir.algebra import is_negative, product, ungroup
 from opsmith.ir.expr import Axes, Both, Condition, Equal, Less, Negation, Select, group, names_in
 from opsmith.ir.forms import At, MaxOver, SumOver
-from opsmith.ir.functions import Magnitude, Maximum
+from opsmith.ir.functions import Log1p, Magnitude, Maximum, Sigmoid, Softplus
 from opsmith.spec.model import Statement
 from opsmith.stabilise.context import Context, Factor, exponent_of, product_of
 
@@ -58,15 +58,16 @@ class Shifter:
         self._context = context
         self._shifts: dict[Expr, Symbol] = {}
         self._masks: dict[tuple[Expr, Axes], list[tuple[Expr, ...]]] = {}
+        self._tops: dict[frozenset[Expr], Symbol] = {}
         self._weights: set[Expr] = set()
         self._mantissas: set[Expr] = set()
 
-    def under_logarithm(self, argument: Expr) -> Expr | None:
-        """The argument as one exponential times the rest, if that takes a shift."""
-        found = self._product(self._context.factors(argument), _Search(is_for_logarithm=True))
-        if not found.is_shifted:
+    def in_logarithm(self, expr: Expr) -> Expr | None:
+        """The logarithm of one exponential times the rest, if that takes a shift."""
+        found = self._product(self._context.factors(expr.args[0]), _Search(is_for_logarithm=True))
+        if not found.is_shifted or (isinstance(expr, Log1p) and found.is_bounded):
             return None
-        return product(_masked(found.masks, found.mantissa), exp(found.exponent))
+        return expr.func(product(_masked(found.masks, found.mantissa), exp(found.exponent)))
 
     def in_product(self, expr: Expr) -> Expr | None:
         """The product with one exponential, if it divides by a sum of them."""
@@ -138,8 +139,10 @@ class Shifter:
     def _base(self, factor: Factor, search: _Search) -> _Scaled | None:
         context = self._context
         base = context.opened(factor.base, is_unsplit=False)
-        if exp not in context.kinds(base) or base in self._mantissas:
+        if context.kinds(base).isdisjoint([exp, Sigmoid]) or base in self._mantissas:
             return None
+        if isinstance(base, Sigmoid) and search.is_for_logarithm:
+            return _Scaled(S.One, -Softplus(ungroup(-group(base.args[0]))))
         if base.is_Add:
             return self._of_terms(base, search)
         if isinstance(base, SumOver):
@@ -163,9 +166,14 @@ class Shifter:
         # A sum such as `exp(x) - mean` is no sum of exponentials.
         if is_settled or len(plain) == len(terms) or any(context.axes(t) and is_negative(t) for t in plain):
             return None
-        terms = [self._guarded(term) if term.exponent != 0 else term for term in terms]
-        tops = dict.fromkeys(_masked(term.masks, term.exponent, -S.Infinity) for term in terms)
-        shift = self._shift(reduce(Maximum, tops))
+        # A sum above the line shares the shift of a divisor that has the same exponents and no weights.
+        exponents = frozenset(term.exponent for term in terms)
+        if search.is_for_logarithm or exponents not in self._tops:
+            terms = [self._guarded(term) if term.exponent != 0 else term for term in terms]
+            tops = dict.fromkeys(_masked(term.masks, term.exponent, -S.Infinity) for term in terms)
+            shift = self._tops.setdefault(frozenset(tops), self._shift(reduce(Maximum, tops)))
+        else:
+            shift = self._tops[exponents]
         mantissa = reduce(lambda left, right: group(left) + right, (term.less(shift) for term in terms))
         self._mantissas.add(mantissa)
         return _Scaled(mantissa, shift, is_shifted=True, is_bounded=all(term.is_bounded for term in terms))
