@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opsmith.derive import derive, stabilised, vjp
+from opsmith.errors import SpecError, warn
 from opsmith.plan.graph import lower
 from opsmith.plan.logsumexp import with_lost_digits
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
@@ -46,6 +47,18 @@ def check_limits(spec: Spec, variant: Variant) -> None:
 
 
 def _plan(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
+    try:
+        return _plan_passes(spec, variant, formula)
+    except SpecError as error:
+        # A shift is one more reduction, which must not push an op over a limit.
+        written = _plan_passes(spec, replace(variant, rewrite=False), formula)
+        warn(
+            variant.location, f"{variant.label} is computed as it is written. In stable forms, {error.cause}"
+        )
+        return written
+
+
+def _plan_passes(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
     forward = stabilised(variant)
     backward = with_lost_digits(replace(variant, forward=derive(variant).forward), vjp(variant, formula))
     passes: dict[Direction, PassPlan] = {

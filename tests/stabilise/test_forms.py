@@ -6,6 +6,7 @@ import pytest
 
 from opsmith.compile import compile_specs, plan_op
 from opsmith.derive import stabilised
+from opsmith.errors import SpecWarning
 from opsmith.explain import as_text, explain
 from opsmith.ir.printing import to_text
 from opsmith.spec import parse_spec
@@ -96,3 +97,11 @@ def test_explain_and_the_generated_code_show_what_was_rewritten():
     assert "by quotient first" in text
     code = compile_specs([spec])["hip/ops/sample.hip"]
     assert "// y = log(exp(x) + exp(z)) / w, rewritten (logaddexp) as y = logaddexp(x, z) / w" in code
+
+
+def test_an_op_that_fits_only_as_it_is_written_is_still_generated():
+    lines = [f"g{k + 1} = exp(g{k}) / Sum(exp(g{k}), col)" for k in range(33)]
+    spec = parse_spec(spec_text("; ".join(["g0 = x", *lines, "y = g33"])) + "backward: {wrt: []}")
+    with pytest.warns(SpecWarning, match="computed as it is written"):
+        (variant,) = plan_op(spec).variants
+    assert len(variant.passes["forward"].steps[0].stages) == 33
