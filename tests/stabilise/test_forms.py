@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from opsmith.compile import compile_specs, plan_op
-from opsmith.derive import stabilised
+from opsmith.derive import derive, stabilised
 from opsmith.errors import SpecWarning
 from opsmith.explain import as_text, explain
 from opsmith.ir.printing import to_text
@@ -105,3 +105,9 @@ def test_an_op_that_fits_only_as_it_is_written_is_still_generated():
     with pytest.warns(SpecWarning, match="computed as it is written"):
         (variant,) = plan_op(spec).variants
     assert len(variant.passes["forward"].steps[0].stages) == 33
+
+
+def test_a_saved_norm_still_spares_the_backward_its_sum():
+    text = spec_text("n = sqrt(Sum(x**2, col)); y = x / n") + "saved: {n: [row]}\nbackward: {reads: [y, n]}"
+    backward = derive(parse_spec(text).variants[0]).backward
+    assert sum(to_text(line.expr).count("Sum(") for line in backward) == 1

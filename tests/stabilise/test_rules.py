@@ -18,7 +18,6 @@ NARROWED = {
     "is_reciprocal": [{"n": n} for n in WHOLE],
     "is_fractional": [{"n": n} for n in FRACTIONAL],
     "is_of_a_small_sum": [{"u": "Abs(u)"}],
-    "is_a_norm": [{"u": "Sum(u**2, i)", "n": n} for n in ("1/2", "1/3")],
     "multiplies_its_logarithm": [{"n": n, "w": w} for n in "12" for w in ("log(u / v)", "log(u) - v")],
     "is_a_power_of_a_ratio": [{"n": "2"}, {"n": "3"}],
     "divides_each_element": [{"n": "-2"}, {"n": "-3"}, {"n": "-4"}],

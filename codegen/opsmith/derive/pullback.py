@@ -8,13 +8,14 @@ from sympy import Expr, Mul, S, Symbol, log
 from opsmith.derive.axis_rules import pair_guard, partnered, summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
-from opsmith.derive.guards import Corrections
-from opsmith.derive.signs import is_nonzero
+from opsmith.derive.guards import NAMES_LOOKED_THROUGH, Corrections
+from opsmith.derive.signs import is_nonzero, signs_of
 from opsmith.derive.terms import Term, restricted, scaled
 from opsmith.ir.algebra import product, quotient, ungroup
 from opsmith.ir.expr import Axes, Both, Condition, Equal, Group, Less, LessEqual, Select, group, operands_of
-from opsmith.ir.forms import UPSTREAM, Form, Partner, reduces
+from opsmith.ir.forms import UPSTREAM, Form, Partner, SumOver, reduces
 from opsmith.ir.functions import FUNCTIONS, Magnitude
+from opsmith.ir.signs import NONNEGATIVE, POSITIVE
 from opsmith.spec.model import Statement
 
 
@@ -82,7 +83,7 @@ def _shares(expr: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tu
             if graph.is_active(factor)
         ]
     if expr.is_Pow:
-        return _power_shares(expr, terms, graph)
+        return _power_shares(expr, value, terms, graph)
     if isinstance(expr, Select):
         slopes = [S.Zero, Select(operands[0], 1, 0), Select(operands[0], 0, 1)]
     else:
@@ -118,9 +119,11 @@ def _through(adjoint: Expr, terms: list[Term], graph: Graph) -> list[Term]:
     return _times(terms, slope, graph)
 
 
-def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:
-    """As in PyTorch, the slope of `x**0` is 0 at x = 0 too, and so is that of `0**a` in a."""
+def _power_shares(power: Expr, value: Expr, terms: list[Term], graph: Graph) -> list[tuple[Expr, list[Term]]]:
+    """As in PyTorch, the slope of `x**0` is 0 at x = 0 too, and so are those of `0**a` in a and of a norm."""
     base, exponent = power.args
+    if graph.variant.rewrite and _is_root(exponent, graph) and _has_sum_of_magnitudes(base, graph):
+        terms = restricted(terms, (Equal(value, 0), False))
     in_base = product(exponent, base ** group(exponent - 1))
     if not is_nonzero(exponent, graph):
         in_base = Select(Equal(ungroup(exponent), 0), 0, in_base)
@@ -131,3 +134,19 @@ def _power_shares(power: Expr, terms: list[Term], graph: Graph) -> list[tuple[Ex
         is_flat = Both(Equal(ungroup(base), 0), LessEqual(0, ungroup(exponent)))
         in_exponent = Select(is_flat, 0, in_exponent)
     return [(base, scaled(terms, in_base)), (exponent, scaled(terms, in_exponent))]
+
+
+def _is_root(exponent: Expr, graph: Graph) -> bool:
+    if exponent.is_Rational:
+        return bool(0 < exponent < 1)
+    return bool(exponent.is_Pow and exponent.exp == -1) and signs_of(exponent, graph) == POSITIVE
+
+
+def _has_sum_of_magnitudes(expr: Expr, graph: Graph, depth: int = NAMES_LOOKED_THROUGH) -> bool:
+    """Whether a factor of it is a sum that can be 0, but not negative."""
+    expr = ungroup(expr)
+    if expr.is_Add or isinstance(expr, SumOver):
+        return signs_of(expr, graph) == NONNEGATIVE
+    definition = graph.definition(expr)
+    parts = expr.args if expr.is_Mul else [] if definition is None else [definition]
+    return bool(depth) and any(_has_sum_of_magnitudes(part, graph, depth - 1) for part in parts)

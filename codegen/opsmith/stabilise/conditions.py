@@ -73,14 +73,6 @@ def both_may_vanish(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
     return 0 in context.signs(u) and 0 in context.signs(v)
 
 
-def is_a_norm(context: Context, u: Expr, n: Expr, **_: Expr) -> bool:
-    """A root of a sum of magnitudes that can be 0."""
-    is_root = bool(0 < n < 1) if n.is_Rational else bool(n.is_Pow and n.exp == -1)
-    bases = [context.opened(own.base) for own in context.factors(u) if not is_negative(own.exponent)]
-    sums = [base for base in bases if base.is_Add or isinstance(base, SumOver)]
-    return is_root and context.is_positive(n) and any(context.signs(base) == {0, 1} for base in sums)
-
-
 def multiplies_its_logarithm(context: Context, u: Expr, w: Expr, n: Expr, **_: Expr) -> bool:
     terms = [
         term for factor in context.factors(w) if factor.exponent == 1 for term in context.terms(factor.base)

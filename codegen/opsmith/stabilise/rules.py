@@ -165,7 +165,6 @@ _PRODUCTS = (
     Rule("log1p", Group(1 + u) ** n, exp(n * Log1p(u)), it.is_of_a_small_sum, FORWARDS),
     Rule("hypot", Group(u**2 + v**2) ** n, Hypot(u, v) ** (2 * n), it.are_squares,
          when_differentiated=it.both_may_vanish),
-    Rule("norm at 0", u**n, Select(Equal(u, 0), 0, u**n), it.is_a_norm, Purpose.SLOPES),
     Rule("xlogy", u**n * w, Select(Equal(u, 0), 0, u**n * w), it.multiplies_its_logarithm, FORWARDS),
     Rule("xlogy", w * log(v), Select(Both(Equal(w, 0), Equal(v, 0)), 0, w * log(v)), it.is_zero_times_a_pole,
          FORWARDS),
