@@ -63,6 +63,11 @@ class Probes:
         """Those that are moved."""
         return [tensor.name for tensor in self.space.program.variant.inputs if tensor.is_float]
 
+    def moved(self, name: str) -> Array:
+        """Whether an input differs from the first probe's."""
+        values = self.flat(name, self.values[name])
+        return np.asarray((values != values[0]).any(1))
+
     def shape(self, name: str) -> tuple[int, ...]:
         return (len(self), *_shape(self.space, self.layout, name))
 

@@ -5,14 +5,16 @@ import numpy as np
 from opsmith.verify.floats.tape import Array
 
 LOST = 2.0**-10  # An error above this share of the result leaves under three digits.
+# Several inputs at an edge may lie outside an op's use, as a target of 1e4 does, and are given more room.
+LOST_JOINTLY = 2.0**-8
 LARGEST, LEAST = 2.0**120, 2.0**-100
 BEYOND_NOISE = 32
 
 
-def is_lost(found: Array, right: Array) -> Array:
+def is_lost(found: Array, right: Array, share: Array | float = LOST) -> Array:
     """Whether a result is in range, and came out as no number or with its digits lost."""
     error = np.abs(found - right)
-    return np.asarray((np.abs(right) < LARGEST) & ~(error <= np.maximum(LOST * np.abs(right), LEAST)))
+    return np.asarray((np.abs(right) < LARGEST) & ~(error <= np.maximum(share * np.abs(right), LEAST)))
 
 
 def is_unexplained(found: Array, right: Array, spread: Array, usual: Array) -> Array:

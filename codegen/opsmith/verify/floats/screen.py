@@ -7,11 +7,19 @@ from math import prod
 
 import numpy as np
 
-from opsmith.ir.functions import JUMPING, jump_position
 from opsmith.spec.model import Statement, Variant
+from opsmith.verify.floats.exempt import is_too_far, is_unmeant
 from opsmith.verify.floats.nearby import Shake, Way, nudged, ways_along, ways_in
-from opsmith.verify.floats.probes import HUGE, TINY, Probes, layout_of, probes_of
-from opsmith.verify.floats.rules import BEYOND_NOISE, LARGEST, LOST, is_lost, is_unexplained, limit
+from opsmith.verify.floats.probes import Probes, layout_of, probes_of
+from opsmith.verify.floats.rules import (
+    BEYOND_NOISE,
+    LARGEST,
+    LOST,
+    LOST_JOINTLY,
+    is_lost,
+    is_unexplained,
+    limit,
+)
 from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, rounded
 from opsmith.verify.numeric.points import Point, Space
 
@@ -19,6 +27,7 @@ from opsmith.verify.numeric.points import Point, Space
 _MOST_WORK = 2_000_000
 _LEAST_PROBES = 48
 _SHAKES = 8
+_GROSS = 2.0**-4
 _NEAR, _NEARER, _CONVERGED = 2.0**-20, 2.0**-32, 2.0**-6
 Values = dict[str, Array]
 
@@ -64,7 +73,8 @@ class Screen:
         names = [*self._results, *gradients]
         if probes is None or not names:
             return
-        probes = probes[~self._is_excused(probes)]
+        too_far = is_too_far(probes, self._written, self.forward, self.dtype, self.wide)
+        probes = probes[~(too_far | is_unmeant(probes, self.wide))]
         found, right = (self._flat(probes, names, dtype) for dtype in (self.dtype, self.wide))
         written = self._written.run(probes.values, self.wide)
         for name in self._results:
@@ -72,8 +82,7 @@ class Screen:
             right[name] = np.where(np.isnan(right[name]), probes.flat(name, written[name]), right[name])
         usual = {name: np.nan_to_num(np.abs(right[name][0]), posinf=0).max() for name in names}
         self._fill_limits(probes, found, right)
-        in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
-        failed = {name: is_lost(found[name], right[name]) & in_range for name in names}
+        failed = self._failed(probes, found, right)
         chosen = self._some(np.asarray(np.hstack([*failed.values()]).any(1)), _SHAKES)
         if not chosen.size:
             return
@@ -81,21 +90,18 @@ class Screen:
         found, right, failed = ({n: v[chosen] for n, v in table.items()} for table in (found, right, failed))
         by_inputs, by_rounding = (self._spread(probes, right, inner) for inner in (False, True))
         for name in names:
-            error = np.abs(found[name] - right[name])
-            scale = np.maximum(usual[name], np.fmax.reduce(np.abs(right[name]), 1, keepdims=True))
-            is_usual = error <= np.minimum(BEYOND_NOISE * by_rounding[name], self._slack() * scale)
-            failed[name] &= is_unexplained(found[name], right[name], by_inputs[name], usual[name]) & ~is_usual
+            slack = np.minimum(
+                BEYOND_NOISE * by_rounding[name], self._slack(probes, right[name], usual[name])
+            )
+            failed[name] &= is_unexplained(found[name], right[name], by_inputs[name], usual[name])
+            failed[name] &= ~(np.abs(found[name] - right[name]) <= slack)
             if name in gradients:
                 # A gradient that is made of a wrong result needs no warning of its own.
                 failed[name] &= self._all_outputs({n: ~failed[n] for n in self._results})
-            is_mild = error < np.abs(right[name]) / 16
             for kind in (~np.isfinite(found[name]), np.isfinite(found[name])):
-                wrong = failed[name] & kind
-                rows = sorted(np.flatnonzero(wrong.any(1)), key=lambda row: is_mild[row][wrong[row]].all())
-                worst = np.where(wrong, 2 - is_mild, 0).argmax(1)
                 yield [
-                    Suspect(name, probes[[int(row)]], worst[row], found[name][row, worst[row]], usual[name])
-                    for row in dict.fromkeys(rows[:2] + rows[2 :: len(rows) // 3 + 1])
+                    Suspect(name, probes[[row]], element, found[name][row, element], usual[name])
+                    for row, element in _picked(failed[name] & kind, found[name], right[name])
                 ]
 
     def passes(self, given: Mapping[str, Array], dtype: Float, shake: Shake | None = None) -> list[Values]:
@@ -119,66 +125,38 @@ class Screen:
     def _has_value(self, probes: Probes) -> Array:
         lines = self._written.run(probes.values, self.wide)
         is_finite = {name: np.isfinite(probes.flat(name, lines[name])) for name in self._results}
-        return np.broadcast_to(self._all_outputs(is_finite), (len(probes), 1))[:, 0]
+        return np.asarray(self._all_outputs(is_finite)[:, 0] & ~is_unmeant(probes, self.wide))
+
+    def _failed(self, probes: Probes, found: Values, right: Values) -> Values:
+        in_range = self._all_outputs({name: np.abs(right[name]) < LARGEST for name in self._results})
+        moved = sum((probes.moved(name)[:, None] for name in probes.inputs), np.zeros((1, 1)))
+        share = np.where(moved > 1, LOST_JOINTLY, LOST)
+        return {name: is_lost(found[name], right[name], share) & in_range for name in found}
 
     def _all_outputs(self, holds: Values) -> Array:
         """A column with a truth for each probe."""
         columns = (holds[name].all(1, keepdims=True) for name in self.variant.upstream)
         return reduce(np.logical_and, columns, np.ones((1, 1), bool))
 
-    def _is_excused(self, probes: Probes) -> Array:
-        """A huge probe at which any value of the formula overflows, or a tiny one at which a sum underflows.
-
-        That is the fate of the squares in every norm.
-        """
-        rows = np.flatnonzero(probes.extreme)
-        far, info = probes[rows], np.finfo(self.dtype)
-        underflows = np.zeros(len(rows), bool)
-
-        def note(total: Array, terms: Array) -> Array:
-            size = np.abs(terms).max(0)
-            underflows[...] |= _anywhere((size > 0) & (size < info.tiny))
-            return total
-
-        steps = self._written.trace(far.values, self.wide, note) + self.forward.trace(far.values, self.wide)
-        sizes = (np.abs(step) for step in steps if step.dtype.kind == "f" and len(step) == len(rows))
-        overflows = reduce(np.logical_or, (_anywhere(size > info.max) for size in sizes), np.zeros(1, bool))
-        is_excused = np.zeros(len(probes), bool)
-        is_excused[rows] = ((far.extreme == TINY) & underflows) | ((far.extreme == HUGE) & overflows)
-        return is_excused
-
     def _fill_limits(self, probes: Probes, found: Values, right: Values) -> None:
         """Where the wider float has no number either, as for 0/0, takes the limit for the right value."""
         lacking = {name: ~np.isfinite(found[name]) & np.isnan(right[name]) for name in right}
         is_lacking = np.hstack([*lacking.values()]).any(1)
         ways = ways_in(probes)
-        rows = self._some(is_lacking & (probes.extreme == 0) & ~self._has_step_of_zero(probes), len(ways))
+        rows = self._some(is_lacking & (probes.extreme == 0), len(ways))
         if not rows.size or not ways:
             return
         # An input that was moved must have a part in the singularity. Otherwise it may lend a limit to one
         # that has none, as w = 0 does in w * x / |x|.
         for name in probes.inputs:
-            values = probes.flat(name, probes.values[name])
             beside = self._beside(probes[rows], ways_along(name), _NEAR, [*right])
             has_part = reduce(np.logical_or, (~np.isnan(v).all((0, 2)) for v in beside.values()))
-            rows = rows[has_part | (values[rows] == values[0]).all(1)]
+            rows = rows[has_part | ~probes.moved(name)[rows]]
         near, nearer = (self._beside(probes[rows], ways, step, [*right]) for step in (_NEAR, _NEARER))
         has_value = self._all_outputs({name: np.isfinite(right[name][rows]) for name in self._results})
         for name in right:
             end = limit(near[name], nearer[name], has_value & (name not in self._results), _CONVERGED)
             right[name][rows] = np.where(lacking[name][rows], end, right[name][rows])
-
-    def _has_step_of_zero(self, probes: Probes) -> Array:
-        """`x % s` and `round(x / s) * s` have a limit at s = 0, but nobody means them to have a value."""
-        jumping = (node for node in self.space.program.forward_nodes if isinstance(node, JUMPING))
-        jumps = [Statement(f"<{i}>", jump_position(node), frozenset()) for i, node in enumerate(jumping)]
-        found = np.zeros(len(probes), bool)
-        if jumps:
-            tape = Tape([*self.variant.forward, *jumps], self.variant.loops, self.layout)
-            positions = tape.run(probes.values, self.wide)
-            for jump in jumps:
-                found |= _anywhere(np.isinf(positions[jump.name]))
-        return found
 
     def _beside(self, probes: Probes, ways: list[Way], step: float, names: Sequence[str]) -> Values:
         """Results a step along each way, which is their first dimension. NaN outside the forward's domain."""
@@ -200,10 +178,14 @@ class Screen:
             for name, value in right.items()
         }
 
-    def _slack(self) -> float:
-        """The share of its usual size that a result may lose to the rounding of sums and stored results."""
+    def _slack(self, probes: Probes, right: Array, usual: float) -> Array:
+        """The most that a result may lose to the rounding of sums and of stored results."""
         read = (tensor for tensor in self.variant.results if tensor.name in self.variant.reads)
-        return max([LOST, *(BEYOND_NOISE * self._roundoff_of(t.dtype) for t in read if t.is_float)])
+        share = max([LOST, *(BEYOND_NOISE * self._roundoff_of(t.dtype) for t in read if t.is_float)])
+        # The inputs themselves resolve no less, as in the difference of two long distances.
+        ulps = (BEYOND_NOISE * self.roundoff * probes.flat(n, probes.values[n]) for n in probes.inputs)
+        sizes = np.abs(np.hstack([share * right, *ulps]))
+        return np.asarray(np.fmax.reduce(sizes, 1, keepdims=True, initial=share * usual))
 
     def _roundoff_of(self, dtype: str | None) -> float:
         return float(np.spacing(float_type(dtype)(1))) / 2 if dtype else self.roundoff
@@ -214,9 +196,11 @@ class Screen:
         return rows[:: 1 + len(rows) * copies // (4 * self._most)]
 
 
-def _anywhere(holds: Array) -> Array:
-    """A truth for each probe."""
-    return np.asarray(holds.any(tuple(range(1, holds.ndim))))
+def _picked(failed: Array, found: Array, right: Array) -> list[tuple[int, int]]:
+    """A few probes, each with its worst element. Gross errors come first, since they convince."""
+    gravity = np.where(failed, 1 + is_lost(found, right, _GROSS), 0)
+    rows = [int(row) for grade in (2, 1) for row in np.flatnonzero(gravity.max(1) == grade)]
+    return [(row, int(gravity[row].argmax())) for row in rows[:2] + rows[2 :: len(rows) // 3 + 1]]
 
 
 def working_type(variant: Variant) -> Float:
