@@ -40,6 +40,7 @@ def texts_on(text):
         ("y = -(z*log(x) + (1 - z)*log1p(-x))", "x = 0, z = 0"),
         ("u = MaxOver(Abs(x), col)/127; y = round(x/u)*u", "x = [0, 0, 0]"),
         ("y = loggamma(x) + loggamma(z) - loggamma(x + z)", LOST),
+        ("y = x*tanh(exp(x))", "x = 100, dy = 1, dx should be 1, but comes out as NaN"),
         ("y = log((1 + x)/(1 - x))", LOST),
         ("y = sqrt(x**2 + z**2)", "y should be 1.41421e-30"),
         ("r = Mean(x**2, col) - Mean(x, col)**2", LOST),

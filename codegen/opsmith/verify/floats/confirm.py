@@ -21,6 +21,7 @@ from opsmith.verify.numeric.points import Point
 from opsmith.verify.program import DERIVED, Program
 
 _MOST_BITS = 1024
+_ARGUMENT_BITS = 320  # Enough for erf(exp(100)).
 _SHAKES = 4
 _STEPS = 2.0**-80, 2.0**-112
 _CONVERGED = 2.0**-24
@@ -55,6 +56,7 @@ class Trial:
         # An evaluation counts its steps as if they had the least precision.
         spend(cost(self._program, point) * ((self._bits // BASE_BITS) ** 2 - 1))
         math = Arithmetic(self._bits)
+        math.argument_bits = _ARGUMENT_BITS
         given = {
             node: Array(point.shape(node.axes), [math.number(Fraction(x)) for x in draws(node, point)])
             for node in self._program.all_nodes

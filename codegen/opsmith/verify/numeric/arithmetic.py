@@ -383,7 +383,9 @@ class Arithmetic:
     def _wider(self, x: Real) -> "Arithmetic":
         """Enough bits to add 1 to x and take it away again."""
         small = min(max(-magnitude(x), 0), 4 * self.bits) if x[1] else 0
-        return Arithmetic(self.bits + 2 * GUARD_BITS + small)
+        wide = Arithmetic(self.bits + 2 * GUARD_BITS + small)
+        wide.argument_bits = max(wide.argument_bits, self.argument_bits)
+        return wide
 
     def _from(self, wide: "Arithmetic", x: Real) -> Real:
         self.reach = max(self.reach, wide.reach)
