@@ -47,7 +47,13 @@ class Derivation:
 
 def stabilised(variant: Variant) -> Variant:
     """The forward as its kernels compute it, in which a form may also span a saved tensor."""
-    return replace(variant, forward=in_stable_forms(variant, variant.forward, Purpose.VALUES))
+    wording = tuple((line.text, line.location) for line in variant.forward)
+    return replace(variant, forward=_stable_forward(variant, wording))
+
+
+@lru_cache(maxsize=256)
+def _stable_forward(variant: Variant, _wording: object) -> tuple[Statement, ...]:
+    return in_stable_forms(variant, variant.forward, Purpose.VALUES)
 
 
 def vjp(program: Variant, formula: Documented | None = None) -> Variant:
