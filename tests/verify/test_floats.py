@@ -180,5 +180,5 @@ def test_a_function_found_by_name_is_the_one_that_high_precision_computes(node):
     x = np.array([-30.25, -2.5, -0.7, -1e-9, 1e-9, 0.3, 1.5, 7.25, 30.25])
     arguments = [np.array([2.0]), x][-len(function.arguments) :]
     with np.errstate(all="ignore"):
-        found = function_of(node)(*arguments)
-    np.testing.assert_allclose(found, by_elements(function.cpp, *arguments), rtol=1e-9)
+        found, right = function_of(node)(*arguments), by_elements(function.cpp, *arguments)
+    np.testing.assert_allclose(found, right, rtol=1e-9)

@@ -12,22 +12,20 @@ from opsmith.verify.floats.tape import Array, Float
 # For each input that moves: its elements' shares of the step, and the power to which the step is raised.
 Way = dict[str, tuple[tuple[float, ...], float]]
 _PATTERNS = (1, 0.4, 0.75, 0.55, 0.9), (0.3, 1, 0.45, 0.8, 0.6), (0.6, 0.35, 1, 0.5, 0.7)
+_generator = random.Random(0)
+_SHARES = np.array([_generator.choice((1, -1)) * _generator.uniform(0.5, 1.5) for _ in range(1009)])
 
 
 class Shake:
     """Moves numbers by about a roundoff, each in a direction of its own and alike on every run."""
 
     def __init__(self, roundoff: float) -> None:
-        generator = random.Random(0)
         self._roundoff, self._used = roundoff, 0
-        self._shares = np.array(
-            [generator.choice((1, -1)) * generator.uniform(0.5, 1.5) for _ in range(1009)]
-        )
 
     def value(self, value: Array, roundoff: float | None = None, size: Array | None = None) -> Array:
         places = np.arange(self._used, self._used + value.size).reshape(value.shape)
         self._used += value.size
-        shares = self._shares[places * places // 7 % len(self._shares)]
+        shares = _SHARES[places * places // 7 % len(_SHARES)]
         return np.asarray(value + (value if size is None else size) * shares * (roundoff or self._roundoff))
 
     def sum(self, total: Array, terms: Array) -> Array:
