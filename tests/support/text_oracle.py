@@ -46,6 +46,7 @@ def power(base, exponent):
         return mp.nan
     if base == 0:
         return mp.nan if exponent < 0 else mp.mpf(exponent == 0)
+    exponent = snapped(exponent)
     tame(exponent * mp.mag(base))
     return base**exponent if base > 0 or mp.isint(exponent) else mp.nan
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -12,7 +13,7 @@ from opsmith.ir import functions as fn
 from opsmith.spec.model import Variant
 
 # Of integers, these make an integer.
-_CLOSED_ON_INTEGERS: tuple[type, ...] = (
+_CLOSED_ON_INTEGERS: Any = (
     *(sympy.Symbol, sympy.Add, sympy.Mul, nodes.Group, nodes.Select, nodes.Size, forms.Form),
     *(fn.Magnitude, fn.Maximum, fn.Minimum, *fn.JUMPING),
 )

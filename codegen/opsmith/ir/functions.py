@@ -433,7 +433,7 @@ _TABLE = (
 )  # fmt: skip
 FUNCTIONS = {function.node: function for function in _TABLE}
 KINKED = tuple(function.node for function in _TABLE if function.pieces)
-JUMPING = tuple(function.node for function in _TABLE if function.jumps)
+JUMPING: tuple[type[Function], ...] = tuple(function.node for function in _TABLE if function.jumps)
 
 
 def jump_position(expr: Expr) -> Expr:
