@@ -76,7 +76,7 @@ def snapped(x):
 
 
 def step(function):
-    return lambda x: function(snapped(x)) if mp.isfinite(x) else x
+    return lambda x: function(snapped(tame(x, 2**200))) if mp.isfinite(x) else x
 
 
 def floor_divide(a, b):
@@ -253,6 +253,9 @@ class Evaluation:
                 return mp.mpf(RELATIONS[type(relation)](add(value(left), -value(right)), 0))
             case ast.Call(ast.Name("sqrt" | "rsqrt" as name), [operand]):
                 return self._power(value(operand), mp.mpf(0.5 if name == "sqrt" else -0.5))
+            case ast.Call(ast.Name("asin" | "acos" | "acosh" as name), [operand]):
+                self.has_root_of_zero |= add(abs(value(operand)), -1) == 0
+                return FUNCTIONS[name](value(operand))
             case ast.Call(ast.Name("Piecewise"), branches):
                 return next(value(branch.elts[0]) for branch in branches if value(branch.elts[1]) != 0)
             case ast.Call(ast.Name("Size"), [axis]):
@@ -300,7 +303,9 @@ class Oracle:
             # A formula may lack a value on a set of measure zero.
             for way, turn in product((1, -1), repeat=2):
                 reals = enumerate(point.reals()[::turn])
-                nearby = point.moved({key: way * NUDGE * mp.sqrt(2 + 30 * i) for i, key in reals})
+                nearby = point.moved(
+                    {key: (1 if key[0] == "eps" else way) * NUDGE * mp.sqrt(2 + 30 * i) for i, key in reals}
+                )
                 if mp.isnan(self._claimed(nearby, index)) and not mp.isnan(self._slope(nearby, index, 1)):
                     return slope
             return None

@@ -4,6 +4,7 @@ import pytest
 
 import opsmith
 from opsmith.spec import parse_spec
+from opsmith.verify import verify_variant
 from support.small_specs import gap_in, spec_text, variant_of
 
 # A forward, a slope in x that is right, and one that is nearly so.
@@ -122,3 +123,10 @@ def test_an_identity_is_proved(first, second):
 @pytest.mark.parametrize(("first", "second"), NEAR_IDENTITIES)
 def test_what_is_nearly_one_is_not(first, second):
     assert gap_between(first, second) is not None
+
+
+def test_a_slope_that_is_lost_at_the_edge_of_a_domain_is_a_warning():
+    """Where x > 1 the argument is 1, and the chain rule multiplies infinity by 0."""
+    (finding,) = verify_variant(parse_spec(spec_text("y = acos(1 % x)")).variants[0])
+    assert finding.verdict == "agrees"
+    assert any("gives NaN" in warning for warning in finding.warnings)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from fractions import Fraction
 
+from opsmith.ir.functions import FUNCTIONS
 from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import (
     NAN,
@@ -20,7 +21,7 @@ from opsmith.verify.numeric.evaluate import Evaluation
 from opsmith.verify.numeric.long_axes import LongAxes
 from opsmith.verify.numeric.points import Point, Space
 from opsmith.verify.numeric.slopes import Kinks, Slope, directions, nudged
-from opsmith.verify.program import DERIVED, FORMULA
+from opsmith.verify.program import DERIVED, FORMULA, domain_of
 
 BASE_BITS = 256
 MAX_BITS = 6000
@@ -64,6 +65,11 @@ class Comparison:
         self._inputs = {gradient_name(name): name for name in self.program.variant.wrt}
         forward = self.program.forward_nodes
         self._under_roots = [node.base for node in forward if node.is_Pow and not node.exp.is_Integer]
+        # Such as acos, whose slope at the edge of its domain is that of a root at 0.
+        edged = (
+            node for node in forward if node.func in FUNCTIONS and FUNCTIONS[node.func].has_value_at_edge
+        )
+        self._under_roots += [margin for margin, _ in filter(None, map(domain_of, edged))]
         numbers = (node for node in self.program.all_nodes if node.is_Rational)
         longest = max((max(abs(n.p), n.q).bit_length() for n in numbers), default=0)
         self.bits = min(BASE_BITS + 64 * (longest // 48), MAX_BITS // 4)
