@@ -1,15 +1,18 @@
 """Turns a case into its two calls, each with its arguments and the results that it must give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from opsmith.check.bounded import Bounded
 from opsmith.check.cases import Case
+from opsmith.check.conditioning import ConditionedReference
 from opsmith.check.formats import Array
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing
-from opsmith.check.values import find_domain
+from opsmith.check.values import EDGES, find_domain
 from opsmith.run.operand import numpy_type
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant, gradient_name
@@ -30,12 +33,13 @@ class Result:
 
 @dataclass(frozen=True)
 class ExpectedCall:
-    """A result that is None is not asked for."""
+    """A result that is None is not asked for. `as_written` gives the bounds of the formula's own spelling."""
 
     direction: Direction
     tensors: dict[str, Array]
     scalars: dict[str, float | str]
     results: dict[str, Result | None]
+    as_written: Callable[[], dict[str, Bounded]]
 
 
 def expected_calls(spec: Spec, variant: Variant, case: Case, sizing: Sizing) -> list[ExpectedCall]:
@@ -55,9 +59,13 @@ class _CallBuilder:
         drawn = domain.inputs(sizing, params, case.distribution, case.dtype, self._rng)
         absent = self._some_of([tensor.name for tensor in variant.inputs if tensor.default is not None])
         inputs = {name: self._argument(name, values) for name, values in drawn.items() if name not in absent}
-        reference = Reference(variant, inputs, params, case.dtype)
+        reference = written = Reference(variant, inputs, params, case.dtype)
+        if case.distribution in EDGES:
+            reference = ConditionedReference(
+                variant, inputs, params, case.dtype, case.distribution == "extreme"
+            )
         results = reference.forward()
-        calls = [ExpectedCall("forward", inputs, scalars, self._results(results, inputs))]
+        calls = [ExpectedCall("forward", inputs, scalars, self._results(results, inputs), written.forward)]
         if not (variant.wrt and variant.upstream):
             return calls
         # The backward reads the reference's results, so that its verdict does not hang on the forward's.
@@ -72,7 +80,8 @@ class _CallBuilder:
         }
         gradients = self._results(reference.backward(upstream, stored), upstream)
         gradients |= dict.fromkeys(map(gradient_name, absent.intersection(variant.wrt)))
-        return [*calls, ExpectedCall("backward", inputs | stored | upstream, scalars, gradients)]
+        as_written = partial(written.backward, upstream, stored)
+        return [*calls, ExpectedCall("backward", inputs | stored | upstream, scalars, gradients, as_written)]
 
     def _dtype(self, name: str) -> np.dtype[np.generic]:
         tensor = self._variant.tensors[name]

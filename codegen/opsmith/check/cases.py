@@ -1,4 +1,4 @@
-"""The calls that a variant is put through, chosen from its axes alone."""
+"""The calls that a variant is put through, chosen from its axes and its forward."""
 
 import itertools
 import math
@@ -7,7 +7,10 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from opsmith.check.edges import data_inputs
+from opsmith.check.graph import row_loops
 from opsmith.check.memory import LAYOUTS
+from opsmith.check.roots import searches_for
 from opsmith.check.values import DISTRIBUTIONS, Distribution
 from opsmith.dtypes import CALL_TYPES
 from opsmith.spec.model import Spec, Variant
@@ -37,6 +40,7 @@ _MATRICES = ((4099, 3), (133, 65), (67, 72), (2, 1032), (259, 16))
 _DEVICE_SCHEDULES: tuple[Profile, ...] = ((40, 9001, 1), (520, 601, 1), (65544, 3, 1), (270001, 1, 1))
 _FAST_LAYOUTS = ("dense", "dense", "offset", "channels_last", "padded")
 _FAST_DTYPES = ("float32", "bfloat16", "float16")
+_EDGE_ROWS, _EDGE_ROW = 240, (4, 2)
 _MOST_AXIS_PAIRS = 3
 _MOST_OTHER_ELEMENTS = 9
 
@@ -65,7 +69,11 @@ class Case:
 
 def cases_for(spec: Spec, variant: Variant, seed: int, on_device: bool) -> list[Case]:
     rng = np.random.default_rng([seed, spec.variants.index(variant), *spec.name.encode()])
-    cases = [*_shape_cases(variant, rng, on_device), *_feature_cases(spec, variant, rng)]
+    cases = [
+        *_shape_cases(variant, rng, on_device),
+        *_feature_cases(spec, variant, rng),
+        *_edge_cases(variant, seed),
+    ]
     return [
         replace(case, sizes=within_budget(variant, case.sizes), seed=int(rng.integers(2**32)))
         for case in cases
@@ -110,6 +118,35 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
     }
     for switch, profile in itertools.product(filter(wanted.get, wanted), _BASIC):
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
+
+
+def _edge_cases(variant: Variant, seed: int) -> Iterator[Case]:
+    """Many short rows, each at an edge of its own."""
+    apart, inputs = row_loops(variant), len(data_inputs(variant))
+    is_reduced = [
+        not {a.name, *([a.split.outer, a.split.inner] if a.split else [])} & set(apart) for a in variant.axes
+    ]
+    longest = is_reduced.index(False) if apart else 0
+
+    def case(distribution: Distribution, rows: int, dtype: str = "float32") -> Case:
+        short = iter(_EDGE_ROW)
+        sizes = (
+            rows if at == longest else next(short, 1) if reduced else 1
+            for at, reduced in enumerate(is_reduced)
+        )
+        return Case(tuple(sizes), dtype, distribution=distribution)
+
+    if searches_for(variant):
+        yield case("root", _EDGE_ROWS)
+    if not inputs:
+        return
+    others = [dtype for dtype in CALL_TYPES if dtype != "float32"]
+    yield case("edge", _EDGE_ROWS * min(inputs, 4))
+    yield case("edge", _EDGE_ROWS // 2, others[(seed + len(variant.label)) % len(others)])
+    if not apart:
+        yield from (case("zero", 4), case("large", 16))
+    if len(apart) == len(variant.loops):
+        yield case("extreme", _EDGE_ROWS)
 
 
 def within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith.check.calls import ExpectedCall, expected_calls
 from opsmith.check.cases import Case, cases_for
 from opsmith.check.compare import compare
+from opsmith.check.diagnosis import blame_spelling
 from opsmith.check.formats import Shape
 from opsmith.check.guarded_call import Run, Workspace, run_call
 from opsmith.check.memory import GUARD_BYTES, Allocator, address_sanitizer_is_loaded
@@ -52,7 +53,7 @@ class Checker:
             sizing = find_sizing(variant, sizes, np.random.default_rng(case.seed))
         outcome = Outcome(cases=1)
         for call in expected_calls(self._spec, variant, case, sizing):
-            if failures := self._check_call(call, case, choice, outcome):
+            if failures := self._check_call(variant, call, case, choice, outcome):
                 shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in call.tensors.items())
                 params = "".join(f", {p.name}={call.scalars[p.name]}" for p in variant.params)
                 heading = f"{variant.label} {call.direction} ({case}; {shapes}{params})"
@@ -60,7 +61,7 @@ class Checker:
         return outcome
 
     def _check_call(
-        self, call: ExpectedCall, case: Case, choice: LaunchChoice | None, outcome: Outcome
+        self, variant: Variant, call: ExpectedCall, case: Case, choice: LaunchChoice | None, outcome: Outcome
     ) -> list[str]:
         def attempt(wave_size: int | None, order: str, workspace: Workspace, like: Run | None = None) -> Run:
             allocator = Allocator(case.layout, np.random.default_rng(case.seed), self._guard_bytes)
@@ -78,7 +79,7 @@ class Checker:
         size, *other_sizes = self._wave_sizes if case.seed % 2 else reversed(self._wave_sizes)
         first = attempt(size, "forward", Workspace())
         if failures or not first.results:
-            return failures
+            return failures + blame_spelling(variant, call, first.results)
         attempt(size, "reverse", Workspace(first.workspace_bytes, _OTHER_POISON, misalignment=0), like=first)
         for other in other_sizes:
             attempt(other, "shuffled", Workspace())

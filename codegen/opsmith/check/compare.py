@@ -15,6 +15,7 @@ class Comparison:
     checked: int
     worst: float
     failure: str
+    at: tuple[int, ...] | None = None
 
 
 @np.errstate(all="ignore")
@@ -43,7 +44,7 @@ def compare(got: Array, want: Bounded) -> Comparison:
         f"{[int(index) for index in at]} is {_shown(seen[at], got)}, not {_shown(exact[at], got)} "
         f"within {float(tolerance[at]):.2g} ({int((share > 1).sum())} of {share.size} elements are wrong)"
     )
-    return Comparison(checked, worst, failure)
+    return Comparison(checked, worst, failure, tuple(map(int, at)))
 
 
 def _shown(value: float, got: Array) -> str:

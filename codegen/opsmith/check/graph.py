@@ -43,6 +43,12 @@ class Node:
         return frozenset([self.name]).union(*(operand.names for operand in self.operands))
 
     @cached_property
+    def reduced(self) -> frozenset[str]:
+        """The axes of every reduction that its value comes from."""
+        own = self.expr.axes if isinstance(self.expr, forms.Reduce) else ()
+        return frozenset(own).union(*(operand.reduced for operand in self.operands))
+
+    @cached_property
     def is_from_integers(self) -> bool:
         """Whether only integers and constants go into it, as into sqrt(-1 - target)."""
         has_none = not self.operands and not self.name
@@ -59,13 +65,28 @@ class Node:
     @property
     def is_log_sum_exp(self) -> bool:
         """Whether it is a maximum plus the logarithm of a sum, of values that the backward reads."""
+        return self.opened.known and self._maximum_and_terms is not None
+
+    @property
+    def shift_of_exponentials(self) -> "Node | None":
+        """The m of `m + log(Sum(exp(...)))`."""
+        found = self._maximum_and_terms
+        return found[0] if found and isinstance(found[1].expr, sympy.exp) else None
+
+    @cached_property
+    def _maximum_and_terms(self) -> "tuple[Node, Node] | None":
         total = self.opened
         terms = {type(term.opened.expr): term.opened for term in total.operands}
         if not (
             total.expr.is_Add and len(total.operands) == 2 and terms.keys() == {forms.MaxOver, sympy.log}
         ):
-            return False
-        return total.known and isinstance(terms[sympy.log].operands[0].opened.expr, forms.SumOver)
+            return None
+        inner = terms[sympy.log].operands[0].opened
+        return (
+            (terms[forms.MaxOver], inner.operands[0].opened)
+            if isinstance(inner.expr, forms.SumOver)
+            else None
+        )
 
     @property
     def active_operands(self) -> list[tuple[int, "Node"]]:
@@ -115,6 +136,13 @@ def graph_of(variant: Variant) -> dict[Expr, Node]:
     for name in (*(tensor.name for tensor in variant.inputs), *definitions):
         visit(sympy.Symbol(name))
     return graph
+
+
+def row_loops(variant: Variant) -> list[str]:
+    """The loops that the first reductions leave, along which rows are apart."""
+    first = (n.reduced for n in graph_of(variant).values() if not any(part.reduced for part in n.operands))
+    reduced = frozenset[str]().union(*first)
+    return [loop for loop in variant.loops if loop not in reduced]
 
 
 def _masked_sum(body: Expr, index: Expr, axis: Expr) -> Expr:

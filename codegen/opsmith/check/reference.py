@@ -28,19 +28,16 @@ class Reference:
             # The largest int64, as a default, is kept as the float above it.
             default = tensor.default if tensor.is_float else min(int(tensor.default or 0), 2**63 - 1)
             given[tensor.name] = geometry.to_loops(tensor, inputs.get(tensor.name, np.asarray(default)))
-        self._tape = Tape(variant, geometry.sizes, given, precision)
+        self.tape = Tape(variant, geometry.sizes, given, precision)
 
+    @np.errstate(all="ignore")
     def forward(self) -> dict[str, Bounded]:
-        tape, results = self._tape, {}
-        for tensor in (*self._variant.outputs, *self._variant.saved):
-            value = tape.values[tape.node(tensor.name)].converted(
-                tape.precision if tensor.is_float else INTEGERS
-            )
-            results[tensor.name] = self._as_tensor(tensor, value)
-        return results
+        return {
+            tensor.name: self._as_tensor(tensor, self._result(tensor)) for tensor in self._variant.results
+        }
 
     def overflows_integers(self) -> bool:
-        values = self._tape.values
+        values = self.tape.values
         return any(
             (np.abs(values[node].value) >= 2**63).any()
             for node in values
@@ -58,8 +55,14 @@ class Reference:
         }
         return {
             gradient_name(name): self._as_gradient(tensors[name], gradient)
-            for name, gradient in gradients(self._tape, seeds, read).items()
+            for name, gradient in self._gradients(seeds, read).items()
         }
+
+    def _result(self, tensor: Tensor) -> Bounded:
+        return self.tape.value_of(tensor.name).converted(self.tape.precision if tensor.is_float else INTEGERS)
+
+    def _gradients(self, seeds: Mapping[str, Array], stored: Mapping[str, Array]) -> dict[str, Bounded]:
+        return gradients(self.tape, seeds, stored)
 
     def _as_tensor(self, tensor: Tensor, result: Bounded) -> Bounded:
         return result.moved(lambda array: self._geometry.from_loops(tensor, array))

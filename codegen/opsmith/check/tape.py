@@ -1,5 +1,6 @@
 """Evaluates a forward on arrays, and keeps every node's value. Arrays have a dimension for each loop."""
 
+import copy
 import math
 from collections.abc import Collection, Mapping
 
@@ -21,10 +22,10 @@ Values = dict[Node, Bounded]
 
 class Tape:
     def __init__(
-        self, variant: Variant, sizes: Mapping[str, int], given: Mapping[str, Array], precision: Precision
+        self, variant: Variant, sizes: Mapping[str, int], leaves: Mapping[str, Array], precision: Precision
     ) -> None:
-        """`given` holds every input and param."""
-        self.variant, self._sizes, self._given, self.precision = variant, sizes, given, precision
+        """`leaves` holds every input and param."""
+        self.variant, self.sizes, self.leaves, self.precision = variant, sizes, leaves, precision
         self.values: Values = {}
         for node in graph_of(variant).values():
             self.values[node] = self.evaluate(node, self.values)
@@ -32,10 +33,21 @@ class Tape:
     def node(self, name: str) -> Node:
         return graph_of(self.variant)[sympy.Symbol(name)]
 
+    def value_of(self, name: str) -> Bounded:
+        return self.values[self.node(name)]
+
+    def given(self, changes: Mapping[str, Array], up_to: Node | None = None) -> "Tape":
+        """The forward again, with other values of some inputs."""
+        tape = copy.copy(self)
+        tape.leaves, tape.values = {**self.leaves, **changes}, {}
+        for node, value in self.values.items():
+            tape.values[node] = value if node.names.isdisjoint(changes) else tape.evaluate(node, tape.values)
+            if node is up_to:
+                break
+        return tape
+
     def shifted(self, steps: Mapping[str, float]) -> "Tape":
-        """The forward again, with a step added to some inputs."""
-        moved = {name: self.values[self.node(name)].value + step for name, step in steps.items()}
-        return Tape(self.variant, self._sizes, {**self._given, **moved}, self.precision)
+        return self.given({name: self.value_of(name).value + step for name, step in steps.items()})
 
     def evaluate(self, node: Node, values: Values) -> Bounded:
         expr = node.expr
@@ -88,12 +100,12 @@ class Tape:
 
     def _leaf(self, node: Node) -> Bounded:
         expr, name = node.expr, node.name
-        if name in self._sizes:
+        if name in self.sizes:
             number = self._positions([name])
         elif name:
-            number = self._given[name]
+            number = self.leaves[name]
         elif isinstance(expr, nodes.Size):
-            number = np.asarray(math.prod(self._sizes[axis] for axis in expr.axes))
+            number = np.asarray(math.prod(self.sizes[axis] for axis in expr.axes))
         else:
             number = np.asarray(np.longdouble(str(sympy.N(expr, 25)).replace("oo", "inf")))
         number = number if number.ndim else number.reshape(self._shape(()))
@@ -108,7 +120,7 @@ class Tape:
         """Each element's row-major index over the axes, in the order given."""
         positions = np.zeros(self._shape(()), np.int64)
         for axis in axes:
-            positions = positions * self._sizes[axis] + np.arange(self._sizes[axis]).reshape(
+            positions = positions * self.sizes[axis] + np.arange(self.sizes[axis]).reshape(
                 self._shape([axis])
             )
         return positions
@@ -119,4 +131,4 @@ class Tape:
         return body.broadcast_to(np.broadcast_shapes(body.shape, self._shape(axes))), self.dims(node)
 
     def _shape(self, axes: Collection[str]) -> Shape:
-        return tuple(self._sizes[loop] if loop in axes else 1 for loop in self.variant.loops)
+        return tuple(self.sizes[loop] if loop in axes else 1 for loop in self.variant.loops)

@@ -7,19 +7,22 @@ from typing import Literal, assert_never, get_args
 
 import numpy as np
 
+from opsmith.check.edges import Edge, at_edges
 from opsmith.check.formats import Array, Shape
 from opsmith.check.geometry import Geometry
 from opsmith.check.graph import graph_of
 from opsmith.check.reference import Reference
+from opsmith.check.roots import at_roots
 from opsmith.check.shapes import Sizing, admits, find_sizing
 from opsmith.ir import expr as nodes
 from opsmith.spec.model import Param, Tensor, Variant
 
 # `round` values meet kinks and ties exactly; `special` ones hold infinities and NaN.
-Distribution = Literal[
-    "plain", "round", "large_mean", "huge_mean", "wide", "tiny", "special", "large_integers"
-]
-DISTRIBUTIONS: tuple[Distribution, ...] = get_args(Distribution)
+Ordinary = Literal["plain", "round", "large_mean", "huge_mean", "wide", "tiny", "special", "large_integers"]
+# `root` values lie where a condition turns.
+Distribution = Ordinary | Edge | Literal["root"]
+DISTRIBUTIONS: tuple[Ordinary, ...] = get_args(Ordinary)
+EDGES: tuple[Edge, ...] = get_args(Edge)
 
 # From the widest to the narrowest. The first stands for a normal distribution.
 Interval = tuple[float, float]
@@ -46,7 +49,7 @@ class Domain:
         self, sizing: Sizing, distribution: Distribution, rng: np.random.Generator
     ) -> dict[str, float]:
         """Distributions that probe rounding keep the defaults, such as a small epsilon."""
-        keeps_defaults = distribution in ("large_mean", "huge_mean", "wide", "tiny")
+        keeps_defaults = distribution in ("large_mean", "huge_mean", "wide", "tiny", *EDGES)
         drawn = {
             param.name: param.default
             if keeps_defaults and param.default is not None
@@ -75,6 +78,11 @@ class Domain:
                 values[tensor.name] = _distributed(drawn, distribution, dtype, rng) if is_data else drawn
             else:
                 values[tensor.name] = self._integers(tensor, shape, params, geometry, rng)
+        if distribution in EDGES:
+            return at_edges(self.variant, geometry, values, distribution, rng)
+        if distribution == "root":
+            single = values | {n: x.astype(np.float32) for n, x in values.items() if x.dtype.kind == "f"}
+            return at_roots(Reference(self.variant, single, params, dtype).tape, geometry, single, rng)
         if distribution != "large_integers":
             return values
         for bits in _INTEGER_BITS:
@@ -127,7 +135,7 @@ def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> A
 
 def _distributed(values: Array, distribution: Distribution, dtype: str, rng: np.random.Generator) -> Array:
     match distribution:
-        case "plain" | "large_integers":
+        case "plain" | "large_integers" | "root" | "edge" | "extreme" | "zero" | "large":
             pass
         case "round":
             values = np.round(2 * values) / 2
