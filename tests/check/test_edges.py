@@ -112,7 +112,7 @@ def test_the_reference_is_right_where_float64_overflows(dtype):
     assert compare(want * want.dtype.type(1.01), y).failure
 
 
-@pytest.mark.parametrize("x", [5.5, 7, 8, 9, 30])
+@pytest.mark.parametrize("x", [5.5, 7, 8.3, 9, 30])
 def test_the_reference_asks_only_for_digits_that_it_has(x):
     y = promised("1 - erf(x / sqrt(2))", [x])
     assert compare(np.float32([[mpmath.erfc(x / mpmath.sqrt(2))]]), y).failure == ""

@@ -61,7 +61,7 @@ class ConditionedReference(Reference):
         for name, gradient in true.items():
             # A sum's gradient cancels in any spelling, as a softmax's does beside its largest element.
             is_summed = has_reductions or self._variant.tensors[name] not in data_inputs(self._variant)
-            slack = np.inf if is_summed else _LOST * upstream
+            slack = np.inf if is_summed else self._noise_of_slopes(gradient, upstream)
             found[name] = self._promised(gradient, rounding[name], [n[name].value for n in nearby], slack)
             if not has_reductions:
                 found[name] = found[name].unchecked(~self._has_outputs(gradient.shape))
@@ -112,6 +112,12 @@ class ConditionedReference(Reference):
         return np.asarray(
             _INPUT_ROUNDOFFS * self._kernel.roundoff * whole.max(dims, keepdims=True, initial=1)
         )
+
+    def _noise_of_slopes(self, gradient: Bounded, upstream: Array) -> Array:
+        """Where a function levels off, as x / (1 + |x|) does, its slope is judged by the steepest."""
+        steepest = np.max(np.abs(gradient.value), where=np.isfinite(gradient.value), initial=0)
+        noise = _INPUT_ROUNDOFFS * self._kernel.roundoff * np.maximum(upstream, steepest)
+        return np.asarray(np.minimum(noise, _LOST * upstream))
 
     def _with_kinks(self, found: dict[str, Bounded], seeds: Mapping[str, Array]) -> dict[str, Bounded]:
         """At a kink whose slopes are bounded, as a norm's are at 0, a gradient must be of their size."""

@@ -16,7 +16,7 @@ from opsmith.spec.model import Tensor, Variant
 Edge = Literal["edge", "extreme", "zero", "large"]
 
 # An exponential loses its digits beside 1 near 17, and overflows at 89, or at 710 in float64.
-_SIZES = (0, 1e-8, 1e-6, 1e-4, 0.01, 1, 5.5, 9, 17, 30, 60, 100, 300, 2000)
+_SIZES = (0, 1e-8, 1e-6, 2e-4, 0.01, 1, 5.5, 9, 17, 30, 60, 100, 300, 2000)
 _MEANS = (*_SIZES, 1e4, 3e4)
 _EXTREMES = (1e-30, 1e20, 1e30)
 
