@@ -21,22 +21,24 @@ def main() -> None:
     if unknown := [name for name in options.names if name not in corpus]:
         parser.error(f"the corpus has no formula named {', '.join(unknown)}")
     formulas = [corpus[name] for name in options.names or corpus]
-    verdicts, compared, shared = Counter[str](), 0, 0
+    measured = []
     for formula, found in zip(
         formulas, measure(formulas, not options.as_written, options.target), strict=True
     ):
-        verdicts[found.verdict] += 1
-        compared += found.compared
-        shared += found.verdict == ACCURATE and found.fails_with_pytorch
-        note = ", but both are wrong somewhere" * (found.verdict == ACCURATE and found.fails_with_pytorch)
-        print(f"{formula.name:24}{found.verdict}{note}", flush=True)
+        measured.append(found)
+        shared = f", but both are wrong somewhere, {'with' if found.is_warned else 'without'} a warning"
+        print(f"{formula.name:24}{found.verdict}{shared * found.is_wrong_with_pytorch}", flush=True)
         for miss in found.misses[: options.misses]:
-            if miss.is_worse or note:
+            if miss.is_worse or miss.is_wrong:
                 print(f"    {miss.units:.2g} units: {miss.text}")
-    print(f"\n{len(formulas)} formulas, {compared:,} values and gradients")
+    print(f"\n{len(formulas)} formulas at {sum(len(formula.upstream) for formula in formulas):,} points")
+    verdicts = Counter(found.verdict for found in measured)
     for verdict in (ACCURATE, WARNED, SHORT, SILENT):
         print(f"{verdict:24}{verdicts[verdict]:4}{verdicts[verdict] / len(formulas):8.1%}")
-    print(f"Of those that are as accurate, {shared} are wrong at some input where PyTorch is too.")
+    warned = [found.is_warned for found in measured if found.is_wrong_with_pytorch]
+    print(
+        f"{len(warned)} of the accurate are wrong where PyTorch is too; {sum(warned)} of those get a warning."
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Holds our results and PyTorch's against the true ones. docs/accuracy.md defines the verdicts."""
 
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +11,8 @@ import numpy as np
 from corpus.edge_inputs import DOMAINS
 from corpus.exact import Exact, Place
 from corpus.formula import Arrays, Formula
+from opsmith.errors import SpecWarning
 from opsmith.loader import load_specs
-from opsmith.spec.model import Spec
 from opsmith.verify import warnings_on
 
 ACCURATE_UNITS, WRONG_UNITS, PYTORCH_FACTOR = 8, 1024, 4
@@ -34,18 +35,26 @@ class Miss:
     is_worse: bool
     text: str
 
+    @property
+    def is_wrong(self) -> bool:
+        return self.units > WRONG_UNITS
+
 
 @dataclass(frozen=True)
 class Measurement:
-    """`misses` begins with the worst."""
-
-    verdict: str
-    compared: int
     misses: list[Miss]
+    is_warned: bool
 
     @property
-    def fails_with_pytorch(self) -> bool:
-        return any(miss.units > WRONG_UNITS and not miss.is_worse for miss in self.misses)
+    def verdict(self) -> str:
+        worse = [miss for miss in self.misses if miss.is_worse]
+        if not worse:
+            return ACCURATE
+        return WARNED if self.is_warned else SILENT if any(miss.is_wrong for miss in worse) else SHORT
+
+    @property
+    def is_wrong_with_pytorch(self) -> bool:
+        return self.verdict == ACCURATE and any(miss.is_wrong for miss in self.misses)
 
 
 class Truth:
@@ -94,51 +103,52 @@ class Truth:
         ]
 
 
-def measure(formulas: Sequence[Formula], rewrite: bool, target: str | None) -> Iterator[Measurement]:
+def measure(
+    formulas: Sequence[Formula], rewrite: bool, target: str | None = None, only_worse: bool = False
+) -> Iterator[Measurement]:
+    """`only_worse` gives the same verdicts sooner: it skips the points where we agree with PyTorch."""
     specs = [formula.spec(rewrite) for formula in formulas]
-    ops = load_specs(specs, target)
+    with warnings.catch_warnings(action="ignore", category=SpecWarning):
+        ops = load_specs(specs, target)
     for formula, spec in zip(formulas, specs, strict=True):
-        compared, misses = find_misses(formula, formula.by_opsmith(ops[spec.name]), formula.by_pytorch())
-        yield Measurement(_verdict(spec, misses), compared, misses)
+        ours, theirs = formula.by_opsmith(ops[spec.name]), formula.by_pytorch()
+        rows = [r for r in range(len(formula.upstream)) if not (only_worse and _agree(ours, theirs, r))]
+        yield Measurement(find_misses(formula, ours, theirs, rows), bool(warnings_on(spec)))
 
 
-def find_misses(formula: Formula, ours: Arrays, theirs: Arrays) -> tuple[int, list[Miss]]:
-    compared, misses = 0, []
-    for row in range(len(formula.upstream)):
+def _agree(ours: Arrays, theirs: Arrays, row: int) -> bool:
+    return all(np.allclose(ours[n][row], theirs[n][row], 4 * _EPSILON, _TINY, equal_nan=True) for n in ours)
+
+
+def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[int]) -> list[Miss]:
+    """The worst comes first."""
+    misses: list[Miss] = []
+    for row in rows:
         truth = Truth(formula, row)
-        for place, (want, other_side, _) in truth.results.items():
+        for place, (least, largest, _) in truth.results.items():
             name, at = place
-            got, rival = (float(np.atleast_1d(results[name][row])[at]) for results in (ours, theirs))
-            error, rival_error = truth.error(place, got), truth.error(place, rival)
+            got, rivals = float(np.ravel(ours[name][row])[at]), np.ravel(theirs[name][row]).tolist()
+            error, rival_error = truth.error(place, got), truth.error(place, rivals[at])
             # A value past the range counts where PyTorch gives its infinity; a gradient never does.
-            if not (max(abs(want), abs(other_side)) <= _LARGEST or (name == "y" and rival_error == 0)):
-                continue
-            compared += 1
-            if error <= ACCURATE_UNITS * truth.ulp(place) or math.isnan(want):
+            counts = max(abs(least), abs(largest)) <= _LARGEST or (
+                name == "y" and not math.isnan(least) and rival_error == 0
+            )
+            if not counts or error <= ACCURATE_UNITS * truth.ulp(place):
                 continue
             if name != "y":
                 # A row's gradient cancels within itself, so which element is hit is a matter of luck.
-                own = enumerate(theirs[name][row].tolist())
-                rival_error = max(
-                    [rival_error, *filter(math.isfinite, (truth.error((name, i), g) for i, g in own))]
-                )
-            is_worse = error > PYTORCH_FACTOR * rival_error and math.isfinite(rival)
-            if not is_worse and any(not miss.is_worse and miss.units > WRONG_UNITS for miss in misses):
+                others = (truth.error((name, column), rival) for column, rival in enumerate(rivals))
+                rival_error = max([rival_error, *filter(math.isfinite, others)])
+            is_worse = error > PYTORCH_FACTOR * rival_error and (math.isfinite(rivals[at]) or not rival_error)
+            if not is_worse and any(miss.is_wrong and not miss.is_worse for miss in misses):
                 continue
             if (units := error / truth.unit(place)) > ACCURATE_UNITS and truth.is_settled(place):
                 given = ", ".join(f"{n} = {_shown(x)}" for n, x in truth.inputs.items())
-                element = f"{name}[{at}]" if np.size(ours[name][row]) > 1 else name
-                text = f"{element} is {got:.8g}, not {want:.8g} (PyTorch {rival:.8g}), at {given}"
+                element = f"{name}[{at}]" if len(rivals) > 1 else name
+                right = f"{least:.8g}" + f" to {largest:.8g}" * (largest - least > truth.ulp(place))
+                text = f"{element} is {got:.8g}, not {right} (PyTorch {rivals[at]:.8g}), at {given}"
                 misses.append(Miss(units, is_worse, text))
-    return compared, sorted(misses, key=lambda miss: (not miss.is_worse, -miss.units))
-
-
-def _verdict(spec: Spec, misses: Sequence[Miss]) -> str:
-    if not (misses and misses[0].is_worse):
-        return ACCURATE
-    if warnings_on(spec):
-        return WARNED
-    return SILENT if misses[0].units > WRONG_UNITS else SHORT
+    return sorted(misses, key=lambda miss: (not miss.is_worse, -miss.units))
 
 
 def _shown(row: Sequence[float]) -> str:
