@@ -51,7 +51,7 @@ class Bounded:
     def with_error(self, error: Array) -> "Bounded":
         return Bounded(self.value, np.broadcast_to(error, self.shape), self.precision)
 
-    def widened(self, extra: Array | float) -> "Bounded":
+    def widened(self, extra: ArrayLike) -> "Bounded":
         return self.with_error(self.error + extra)
 
     def unchecked(self, where: Array) -> "Bounded":

@@ -96,7 +96,8 @@ class ConditionedReference(Reference):
     def _perturb(self, seed: int, way: int) -> Tape:
         rng, step = np.random.default_rng(seed), np.longdouble(way * _INPUT_ROUNDOFFS * self._kernel.roundoff)
         moved = {name: x * (1 + step * _direction(x.shape, rng)) for name, x in self._floats.items()}
-        return IdealTape(self.tape, moved, True, defaultdict(lambda: 1 + step * _direction((), rng)))
+        noise = defaultdict[Node, Array](lambda: 1 + step * _direction((), rng))
+        return IdealTape(self.tape, moved, is_fine=True, noise=noise)
 
     def _noise_of_reductions(self, result: Node) -> Array | float:
         """A small result is judged by its row's scale, as log(1 + 1e-9) must be in a log-softmax."""

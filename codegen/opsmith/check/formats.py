@@ -39,8 +39,8 @@ class Precision:
     working: type[np.floating[Any]]
     exact: type[np.floating[Any]]
     roundoff: float
-    underflow: float
-    overflow: float
+    underflow: float | np.floating[Any]
+    overflow: float | np.floating[Any]
     function_roundoffs: int
 
     @classmethod

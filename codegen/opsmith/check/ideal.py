@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from opsmith.check.bounded import Bounded
 from opsmith.check.formats import Array, Precision
@@ -25,9 +26,10 @@ class IdealTape(Tape):
         written: Tape,
         changes: Mapping[str, Array],
         is_fine: bool,
-        noise: Mapping[Node, float] | None = None,
+        noise: Mapping[Node, ArrayLike] | None = None,
     ) -> None:
-        self._kernel, self._noise = written.precision, noise or defaultdict(lambda: 1)
+        self._kernel = written.precision
+        self._noise = defaultdict(lambda: 1) if noise is None else noise
         limits = np.finfo(np.longdouble)
         digits = Precision.of_call("float64") if is_fine else self._kernel
         precision = replace(
