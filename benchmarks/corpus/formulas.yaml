@@ -8,6 +8,11 @@ sigmoid:
   inputs: {x: real}
   forward: y = 1 / (1 + exp(-x))
   torch: torch.sigmoid(x)
+logistic:
+  source: the logistic function
+  inputs: {x: real}
+  forward: y = exp(x) / (1 + exp(x))
+  torch: torch.sigmoid(x)
 logistic_survival:
   source: the logistic distribution
   inputs: {x: real}
@@ -38,6 +43,11 @@ softplus:
   inputs: {x: real}
   forward: y = log(1 + exp(x))
   torch: F.softplus(x)
+softplus_beta:
+  source: torch.nn.Softplus
+  inputs: {x: real, beta: 2.5}
+  forward: y = 1 / beta * log(1 + exp(beta * x))
+  torch: F.softplus(x, beta)
 shifted_softplus:
   source: SchNet
   inputs: {x: real}
@@ -68,6 +78,11 @@ mish:
   inputs: {x: real}
   forward: sp = log(1 + exp(x)); y = x * tanh(sp)
   torch: F.mish(x)
+gelu:
+  source: Hendrycks and Gimpel, GELU
+  inputs: {x: real}
+  forward: y = x * 0.5 * (1 + erf(x / sqrt(2)))
+  torch: F.gelu(x)
 gelu_tanh:
   source: torch.nn.GELU
   inputs: {x: real}
@@ -78,6 +93,11 @@ quick_gelu:
   inputs: {x: real}
   forward: y = x * sigmoid(1.702 * x)
   torch: x * torch.sigmoid(1.702 * x)
+elu:
+  source: torch.nn.ELU
+  inputs: {x: real, alpha: 1.5}
+  forward: y = Piecewise((x, x > 0), (alpha * (exp(x) - 1), True))
+  torch: F.elu(x, alpha)
 celu:
   source: torch.nn.CELU
   inputs: {x: real, alpha: 2.0}
@@ -88,6 +108,11 @@ selu:
   inputs: {x: real}
   forward: y = 1.0507009873554805 * (Max(0, x) + Min(0, 1.6732632423543772 * (exp(x) - 1)))
   torch: F.selu(x)
+softsign:
+  source: torch.nn.Softsign
+  inputs: {x: real}
+  forward: y = x / (1 + Abs(x))
+  torch: F.softsign(x)
 hardswish:
   source: Howard et al., MobileNetV3
   inputs: {x: real}
@@ -113,6 +138,11 @@ isru:
   inputs: {x: real}
   forward: y = x / sqrt(1 + x**2)
   torch: x * torch.rsqrt(1 + x * x)
+glu:
+  source: Dauphin et al., GLU
+  inputs: {a: real, b: real}
+  forward: y = a * 1 / (1 + exp(-b))
+  torch: F.glu(torch.cat([a, b], -1))
 swiglu:
   source: Shazeer, GLU variants
   inputs: {a: real, b: real}
@@ -123,6 +153,11 @@ geglu:
   inputs: {a: real, b: real}
   forward: cdf = (1 + erf(a / sqrt(2))) / 2; y = a * cdf * b
   torch: F.gelu(a) * b
+soft_cap:
+  source: Gemma 2
+  inputs: {x: real, cap: 30.0}
+  forward: y = cap * tanh(x / cap)
+  torch: cap * torch.tanh(x / cap)
 snake:
   source: Ziyin et al., Snake
   inputs: {x: real, a: 0.5}
@@ -158,6 +193,11 @@ log_softmax:
   inputs: {x: logits}
   forward: y = log(exp(x) / Sum(exp(x), c))
   torch: F.log_softmax(x, -1)
+log_softmax_difference:
+  source: Goodfellow et al., Deep Learning
+  inputs: {x: logits}
+  forward: y = x - log(Sum(exp(x), c))
+  torch: F.log_softmax(x, -1)
 softmax_one:
   source: Miller, Attention Is Off By One
   inputs: {x: logits}
@@ -168,10 +208,20 @@ biased_softmax:
   inputs: {s: real, b: real}
   forward: e = exp(s / sqrt(64) + b); y = e / Sum(e, c)
   torch: F.softmax(s / 8 + b, -1)
+gumbel_softmax:
+  source: Jang et al., Gumbel-Softmax
+  inputs: {p: simplex, g: real, tau: 0.5}
+  forward: e = exp((log(p) + g) / tau); y = e / Sum(e, c)
+  torch: F.softmax((p.log() + g) / tau, -1)
 logsumexp:
   source: torch.logsumexp
   inputs: {x: logits}
   forward: y = log(Sum(exp(x), c))
+  torch: torch.logsumexp(x, -1)
+logsumexp_shifted:
+  source: the log-sum-exp trick
+  inputs: {x: logits}
+  forward: m = MaxOver(x, c); y = m + log(Sum(exp(x - m), c))
   torch: torch.logsumexp(x, -1)
 mellowmax:
   source: Asadi and Littman, mellowmax
@@ -242,6 +292,11 @@ log1p:
   inputs: {x: nonnegative}
   forward: y = log(x + 1)
   torch: torch.log1p(x)
+expm1:
+  source: torch.special.expm1
+  inputs: {x: real}
+  forward: y = E**x - 1
+  torch: torch.expm1(x)
 logit:
   source: torch.special.logit
   inputs: {p: probability}
@@ -267,16 +322,46 @@ erfc:
   inputs: {x: real}
   forward: y = 1 - erf(x)
   torch: S.erfc(x)
+erfcx:
+  source: torch.special.erfcx
+  inputs: {x: real}
+  forward: y = exp(x**2) * erfc(x)
+  torch: S.erfcx(x)
 sinc:
   source: torch.special.sinc
   inputs: {x: real}
   forward: y = Piecewise((1, x == 0), (sin(pi * x) / (pi * x), True))
   torch: S.sinc(x)
+entr:
+  source: torch.special.entr
+  inputs: {x: nonnegative}
+  forward: y = -x * log(x)
+  torch: S.entr(x)
+xlogy:
+  source: torch.special.xlogy
+  inputs: {x: nonnegative, t: nonnegative}
+  forward: y = Piecewise((0, x == 0), (x * log(t), True))
+  torch: S.xlogy(x, t)
+xlog1py:
+  source: torch.special.xlog1py
+  inputs: {x: real, t: nonnegative}
+  forward: y = x * log(1 + t)
+  torch: S.xlog1py(x, t)
 asinh:
   source: the inverse hyperbolic sine
   inputs: {x: real}
   forward: y = log(x + sqrt(x**2 + 1))
   torch: torch.asinh(x)
+acosh:
+  source: the inverse hyperbolic cosine
+  inputs: {x: above_one}
+  forward: y = log(x + sqrt(x**2 - 1))
+  torch: torch.acosh(x)
+atanh:
+  source: Fisher's z transformation
+  inputs: {rho: correlation}
+  forward: y = 0.5 * log((1 + rho) / (1 - rho))
+  torch: torch.atanh(rho)
 sinh:
   source: the hyperbolic sine
   inputs: {x: real}
@@ -292,13 +377,28 @@ divide:
   inputs: {x: real, t: positive}
   forward: y = x / t
   torch: x / t
+box_cox:
+  source: Box and Cox
+  inputs: {x: positive, lam: 0.25}
+  forward: y = (x**lam - 1) / lam
+  torch: torch.expm1(lam * x.log()) / lam
 mu_law:
   source: ITU-T G.711
   inputs: {x: correlation, mu: 255.0}
   forward: y = sign(x) * log(1 + mu * Abs(x)) / log(1 + mu)
   torch: torch.copysign(torch.log1p(mu * x.abs()), x) / math.log1p(mu)
+opacity:
+  source: Mildenhall et al., NeRF
+  inputs: {sigma: nonnegative, delta: positive}
+  forward: y = 1 - exp(-sigma * delta)
+  torch: -torch.expm1(-sigma * delta)
 
 # Losses
+mse:
+  source: torch.nn.MSELoss
+  inputs: {x: real, t: real}
+  forward: y = Mean((x - t)**2, c)
+  torch: F.mse_loss(x, t, reduction="none").mean(-1)
 rmse:
   source: the root mean square error
   inputs: {x: real, t: real}
@@ -309,6 +409,11 @@ msle:
   inputs: {x: nonnegative, t: nonnegative}
   forward: y = (log(1 + x) - log(1 + t))**2
   torch: F.mse_loss(x.log1p(), t.log1p(), reduction="none")
+huber:
+  source: torch.nn.HuberLoss
+  inputs: {x: real, t: real, delta: 1.0}
+  forward: d = Abs(x - t); y = Piecewise((0.5 * d**2, d < delta), (delta * (d - 0.5 * delta), True))
+  torch: F.huber_loss(x, t, reduction="none", delta=delta)
 smooth_l1:
   source: torch.nn.SmoothL1Loss
   inputs: {x: real, t: real, beta: 0.5}
@@ -319,6 +424,11 @@ pseudo_huber:
   inputs: {x: real, delta: 2.0}
   forward: y = delta**2 * (sqrt(1 + (x / delta)**2) - 1)
   torch: delta**2 * (torch.sqrt(1 + (x / delta)**2) - 1)
+log_cosh:
+  source: the log-cosh loss
+  inputs: {x: real, t: real}
+  forward: y = log(cosh(x - t))
+  torch: (x - t) + F.softplus(-2 * (x - t)) - math.log(2)
 cauchy_loss:
   source: Barron, a general robust loss
   inputs: {x: real, s: 2.0}
@@ -354,6 +464,16 @@ soft_margin:
   inputs: {x: real, t: sign}
   forward: y = log(1 + exp(-t * x))
   torch: F.soft_margin_loss(x, t, reduction="none")
+multilabel_soft_margin:
+  source: torch.nn.MultiLabelSoftMarginLoss
+  inputs: {x: real, t: bit}
+  forward: y = -Mean(t * log((1 + exp(-x))**-1) + (1 - t) * log(exp(-x) / (1 + exp(-x))), c)
+  torch: F.multilabel_soft_margin_loss(x, t, reduction="none")
+focal:
+  source: Lin et al., focal loss
+  inputs: {x: real, t: bit}
+  forward: p = sigmoid(x); pt = t * p + (1 - t) * (1 - p); y = -0.25 * (1 - pt)**2 * log(pt)
+  torch: 0.25 * torch.sigmoid((1 - 2 * t) * x)**2 * F.binary_cross_entropy_with_logits(x, t, reduction="none")
 cross_entropy:
   source: torch.nn.CrossEntropyLoss
   inputs: {x: real, k: label}
@@ -389,6 +509,16 @@ distillation:
   inputs: {s: real, t: real, T: 2.0}
   forward: p = exp(t / T) / Sum(exp(t / T), c); q = exp(s / T) / Sum(exp(s / T), c); y = T**2 * Sum(p * log(p / q), c)
   torch: T**2 * F.kl_div(F.log_softmax(s / T, -1), F.log_softmax(t / T, -1), reduction="none", log_target=True).sum(-1)
+poisson_nll:
+  source: torch.nn.PoissonNLLLoss
+  inputs: {x: real, t: count}
+  forward: y = exp(x) - t * x
+  torch: F.poisson_nll_loss(x, t, reduction="none")
+gaussian_nll:
+  source: torch.nn.GaussianNLLLoss
+  inputs: {x: real, t: real, var: positive, eps: 1.0e-6}
+  forward: v = Max(var, eps); y = (log(v) + (x - t)**2 / v) / 2
+  torch: F.gaussian_nll_loss(x, t, var.clamp(min=eps), eps=eps, reduction="none")
 margin_ranking:
   source: torch.nn.MarginRankingLoss
   inputs: {a: real, b: real, t: sign}
@@ -456,6 +586,11 @@ log_normal:
   inputs: {x: positive, mu: real}
   forward: y = -log(x * sqrt(2 * pi)) - (log(x) - mu)**2 / 2
   torch: D.LogNormal(mu, 1).log_prob(x)
+laplace:
+  source: the Laplace density
+  inputs: {x: real, b: positive}
+  forward: y = log(1 / (2 * b) * exp(-Abs(x) / b))
+  torch: D.Laplace(0, b).log_prob(x)
 cauchy:
   source: the Cauchy density
   inputs: {x: real, gamma: positive}
@@ -471,6 +606,11 @@ logistic_density:
   inputs: {x: real}
   forward: y = log(exp(-x) / (1 + exp(-x))**2)
   torch: F.logsigmoid(x) + F.logsigmoid(-x)
+gumbel:
+  source: the Gumbel density
+  inputs: {x: real, beta: 2.0}
+  forward: z = x / beta; y = -(z + exp(-z)) - log(beta)
+  torch: D.Gumbel(0, beta).log_prob(x)
 exponential:
   source: the exponential density
   inputs: {x: nonnegative, rate: positive}
@@ -541,6 +681,11 @@ softmax_entropy:
   inputs: {x: real}
   forward: p = exp(x) / Sum(exp(x), c); y = -Sum(p * log(p), c)
   torch: D.Categorical(logits=x).entropy()
+kl:
+  source: Kullback and Leibler
+  inputs: {p: simplex, q: simplex}
+  forward: y = Sum(p * log(p / q), c)
+  torch: F.kl_div(q.log(), p, reduction="none").sum(-1)
 jensen_shannon:
   source: Lin, Jensen-Shannon divergence
   inputs: {p: simplex, q: simplex}
