@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -70,11 +71,12 @@ class Formula:
         gradients = op.backward(dy=self.upstream, **self.inputs)
         return {"y": op.forward(**self.inputs).y} | {f"d{n}": getattr(gradients, f"d{n}") for n in self.wrt}
 
-    def by_pytorch(self, dtype: torch.dtype = torch.float32) -> Arrays:
+    def by_pytorch(self, dtype: torch.dtype = torch.float32, scale: float = 1) -> Arrays:
+        """`scale` multiplies the inputs that take gradients, in float32."""
         tensors = {
-            name: torch.tensor(
-                x, dtype=None if x.dtype == np.int64 else dtype, requires_grad=name in self.wrt
-            )
+            name: torch.tensor(x * np.float32(scale), dtype=dtype, requires_grad=True)
+            if name in self.wrt
+            else torch.tensor(x, dtype=None if x.dtype == np.int64 else dtype)
             for name, x in self.inputs.items()
         }
         y = self._call(tensors)
@@ -84,7 +86,9 @@ class Formula:
         }
 
     def _call(self, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        result: torch.Tensor = eval(self.pytorch, {**_MODULES, **self.params, **tensors})
+        # Some points, and their neighbours, lie on or past the ends of a distribution's support.
+        with patch.object(torch.distributions.Distribution, "_validate_args", False):
+            result: torch.Tensor = eval(self.pytorch, {**_MODULES, **self.params, **tensors})
         return result
 
 

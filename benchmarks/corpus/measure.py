@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from corpus.edge_inputs import DOMAINS
 from corpus.exact import Exact, Place
@@ -24,6 +25,7 @@ ACCURATE, WARNED, SHORT, SILENT = (
 )
 
 _BITS = 1200
+_NEARBY_SCALES = (0.997, 0.994, 0.991)
 _EPSILON, _TINY, _LARGEST = 2.0**-23, 2.0**-126, float(np.finfo(np.float32).max)
 
 
@@ -123,6 +125,7 @@ def _agree(ours: Arrays, theirs: Arrays, row: int) -> bool:
 def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[int]) -> list[Miss]:
     """The worst comes first."""
     misses: list[Miss] = []
+    scatter = _errors_nearby(formula)
     for row in rows:
         truth = Truth(formula, row)
         for place, (least, largest, _) in truth.results.items():
@@ -139,6 +142,7 @@ def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[i
                 # A row's gradient cancels within itself, so which element is hit is a matter of luck.
                 others = (truth.error((name, column), rival) for column, rival in enumerate(rivals))
                 rival_error = max([rival_error, *filter(math.isfinite, others)])
+            rival_error = max(rival_error, float(np.ravel(scatter[name][row])[at]))
             is_worse = error > PYTORCH_FACTOR * rival_error and (math.isfinite(rivals[at]) or not rival_error)
             if not is_worse and any(miss.is_wrong and not miss.is_worse for miss in misses):
                 continue
@@ -149,6 +153,18 @@ def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[i
                 text = f"{element} is {got:.8g}, not {right} (PyTorch {rivals[at]:.8g}), at {given}"
                 misses.append(Miss(units, is_worse, text))
     return sorted(misses, key=lambda miss: (not miss.is_worse, -miss.units))
+
+
+@np.errstate(all="ignore")
+def _errors_nearby(formula: Formula) -> Arrays:
+    """PyTorch's largest errors a little nearer to 0: at one point its roundings may happen to cancel."""
+    pairs = [(formula.by_pytorch(scale=s), formula.by_pytorch(torch.float64, s)) for s in _NEARBY_SCALES]
+    return {
+        name: np.max(
+            [np.nan_to_num(abs(single[name] - double[name]), posinf=0) for single, double in pairs], 0
+        )
+        for name in pairs[0][0]
+    }
 
 
 def _shown(row: Sequence[float]) -> str:
