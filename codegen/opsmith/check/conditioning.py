@@ -13,7 +13,7 @@ from opsmith.check.formats import Array, Shape
 from opsmith.check.geometry import Params
 from opsmith.check.graph import Node
 from opsmith.check.ideal import IdealTape
-from opsmith.check.reference import Reference
+from opsmith.check.reference import HEADROOM, Reference
 from opsmith.check.tape import Tape
 from opsmith.ir import forms
 from opsmith.spec.model import Tensor, Variant
@@ -23,8 +23,6 @@ _INPUT_ROUNDOFFS = 256
 # and has lost its digits if it is off by this share of itself besides.
 _LOST = 1 / 32
 _DIRECTIONS = 3
-# Nothing is promised this close to the top of the range, where a last factor decides.
-_HEADROOM = 2.0**-21
 _NUDGES = (2.0**-24, 2.0**-32)
 
 
@@ -64,22 +62,22 @@ class ConditionedReference(Reference):
             slack = np.inf if is_summed else self._noise_of_slopes(gradient, upstream)
             found[name] = self._promised(gradient, rounding[name], [n[name].value for n in nearby], slack)
             if not has_reductions:
-                found[name] = found[name].unchecked(~self._has_outputs(gradient.shape))
+                found[name] = found[name].unchecked(~self._has_outputs(gradient.shape, promised=True))
         return found if self._only_finite else self._with_kinks(found, seeds)
 
-    def _has_outputs(self, shape: Shape) -> Array:
+    def _has_outputs(self, shape: Shape, promised: bool = False) -> Array:
         """Whether all the outputs that an input's element goes into are numbers."""
         found = np.ones(shape, bool)
         for output in map(self._true.value_of, self._variant.upstream):
             dims = broadcast_dims(tuple(map(min, shape, output.shape)), output.shape)
-            found &= np.isfinite(output.value + output.error).all(dims, keepdims=True)
+            found &= np.isfinite(output.value + (output.error if promised else 0)).all(dims, keepdims=True)
         return found
 
     def _promised(
         self, true: Bounded, rounding: Bounded, nearby: Sequence[Array], slack: Array | float
     ) -> Bounded:
         """The tighter of the bound of the formula's roundings, and that of the op's conditioning."""
-        size, top = np.abs(true.value), self._kernel.overflow * _HEADROOM
+        size, top = np.abs(true.value), self._kernel.overflow * HEADROOM
         moved = _largest([np.abs(other - true.value) for other in nearby], np.zeros(true.shape))
         moved = np.where(np.isinf(rounding.error) & (moved > size / 2 + slack), np.inf, moved)
         error = (

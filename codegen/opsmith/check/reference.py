@@ -11,6 +11,11 @@ from opsmith.check.geometry import Geometry, Params
 from opsmith.check.tape import Tape
 from opsmith.spec.model import Tensor, Variant, gradient_name
 
+# This close to the top of the range, the order of the last factors decides whether a result overflows.
+HEADROOM = 2.0**-21
+# A stable form takes other steps than the formula, and sometimes more.
+_REWRITING_ROUNDOFFS = 32
+
 
 class Reference:
     @np.errstate(all="ignore")
@@ -65,6 +70,9 @@ class Reference:
         return gradients(self.tape, seeds, stored)
 
     def _as_tensor(self, tensor: Tensor, result: Bounded) -> Bounded:
+        if self._variant.rewrite and tensor.is_float:
+            extra = _REWRITING_ROUNDOFFS * self.tape.precision.roundoff * np.abs(result.value)
+            result = result.widened(np.where((result.error > 0) & np.isfinite(extra), extra, 0))
         return result.moved(lambda array: self._geometry.from_loops(tensor, array))
 
     def _as_gradient(self, tensor: Tensor, gradient: Bounded) -> Bounded:
@@ -72,4 +80,5 @@ class Reference:
         shape: Shape = self._shapes.get(tensor.name, whole.shape)
         folded = whole.summed_to((1,) * (len(whole.shape) - len(shape)) + shape)
         # Which of NaN and an infinity a gradient becomes depends on the order of its terms.
-        return folded.unchecked(np.isinf(folded.value)).moved(lambda array: array.reshape(shape))
+        is_vast = np.abs(folded.value) > self.tape.precision.overflow * HEADROOM
+        return folded.unchecked(is_vast).moved(lambda array: array.reshape(shape))
