@@ -4,10 +4,10 @@ Run `python benchmarks/accuracy.py` in a checkout with the dev extra. docs/accur
 """
 
 import argparse
-from collections import Counter
+import math
 
 from corpus.formula import load_corpus
-from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, measure
+from corpus.measure import ACCURATE, SHORT, SILENT, VAST, WARNED, measure
 
 
 def main() -> None:
@@ -32,9 +32,10 @@ def main() -> None:
             if miss.is_worse or miss.is_wrong:
                 print(f"    {miss.units:.2g} units: {miss.text}")
     print(f"\n{len(formulas)} formulas at {sum(len(formula.upstream) for formula in formulas):,} points")
-    verdicts = Counter(found.verdict for found in measured)
+    print(f"{'':24}{'all inputs':>12}{f'below {VAST:.2g}':>16}")
     for verdict in (ACCURATE, WARNED, SHORT, SILENT):
-        print(f"{verdict:24}{verdicts[verdict]:4}{verdicts[verdict] / len(formulas):8.1%}")
+        counts = [sum(m.below(limit).verdict == verdict for m in measured) for limit in (math.inf, VAST)]
+        print(f"{verdict:20}" + "".join(f"{count:8}{count / len(formulas):8.1%}" for count in counts))
     warned = [found.is_warned for found in measured if found.is_wrong_with_pytorch]
     print(
         f"{len(warned)} of the accurate are wrong where PyTorch is too; {sum(warned)} of those get a warning."

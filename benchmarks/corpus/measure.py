@@ -17,6 +17,8 @@ from opsmith.loader import load_specs
 from opsmith.verify import warnings_on
 
 ACCURATE_UNITS, WRONG_UNITS, PYTORCH_FACTOR = 8, 1024, 4
+# From here on, the product of two inputs overflows.
+VAST = 2.0**64
 ACCURATE, WARNED, SHORT, SILENT = (
     "as accurate",
     "worse, with a warning",
@@ -35,6 +37,7 @@ class Miss:
 
     units: float
     is_worse: bool
+    largest_input: float
     text: str
 
     @property
@@ -46,6 +49,9 @@ class Miss:
 class Measurement:
     misses: list[Miss]
     is_warned: bool
+
+    def below(self, limit: float) -> "Measurement":
+        return Measurement([miss for miss in self.misses if miss.largest_input < limit], self.is_warned)
 
     @property
     def verdict(self) -> str:
@@ -65,6 +71,7 @@ class Truth:
     def __init__(self, formula: Formula, row: int) -> None:
         self._formula = formula
         self.inputs = {name: np.atleast_1d(x[row]).tolist() for name, x in formula.inputs.items()}
+        self.largest_input = max(abs(x) for row in self.inputs.values() for x in (0, *row) if x != -math.inf)
         self.results = self._at(self.inputs, _BITS)
 
     def _at(self, inputs: dict[str, list[float]], bits: int) -> dict[Place, tuple[float, float, float]]:
@@ -151,7 +158,7 @@ def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[i
                 element = f"{name}[{at}]" if len(rivals) > 1 else name
                 right = f"{least:.8g}" + f" to {largest:.8g}" * (largest - least > truth.ulp(place))
                 text = f"{element} is {got:.8g}, not {right} (PyTorch {rivals[at]:.8g}), at {given}"
-                misses.append(Miss(units, is_worse, text))
+                misses.append(Miss(units, is_worse, truth.largest_input, text))
     return sorted(misses, key=lambda miss: (not miss.is_worse, -miss.units))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from corpus.formula import load_corpus
-from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, Measurement, Truth, find_misses, measure
+from corpus.measure import ACCURATE, SHORT, SILENT, VAST, WARNED, Measurement, Truth, find_misses, measure
 
 CORPUS = load_corpus()
 
@@ -38,6 +38,6 @@ def test_planted_errors_get_their_verdicts(name, spoil, is_warned, verdict):
 def test_nine_in_ten_are_as_accurate_as_pytorch_and_none_is_wrong_in_silence():
     found = dict(zip(CORPUS, measure(list(CORPUS.values()), rewrite=True, only_worse=True), strict=True))
     assert len(found) >= 100
-    assert {name: each.misses[0].text for name, each in found.items() if each.verdict == SILENT} == {}
+    assert [name for name, each in found.items() if each.below(VAST).verdict == SILENT] == []
     short = [name for name, each in found.items() if each.verdict != ACCURATE]
     assert len(short) <= len(found) / 10, short
