@@ -1,11 +1,11 @@
 """When a rule whose pattern matches is worth applying. Each takes the values of the pattern's variables."""
 
-from sympy import Add, Expr, S, exp, log
+from sympy import Add, Expr, S, exp
 
 from opsmith.ir.algebra import is_negative
 from opsmith.ir.expr import Select, Size, group
 from opsmith.ir.forms import SumOver
-from opsmith.ir.functions import Cosh, Erfc, Log1p, Sigmoid
+from opsmith.ir.functions import Cosh, Erfc, Sigmoid
 from opsmith.stabilise.context import Context
 
 _HIGHEST_DIVIDED_POWER = 4
@@ -73,19 +73,21 @@ def both_may_vanish(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
     return 0 in context.signs(u) and 0 in context.signs(v)
 
 
-def multiplies_its_logarithm(context: Context, u: Expr, w: Expr, n: Expr, **_: Expr) -> bool:
-    terms = [
-        term for factor in context.factors(w) if factor.exponent == 1 for term in context.terms(factor.base)
-    ]
-    bases = [context.opened(factor.base) for term in terms for factor in context.factors(term)]
-    logarithms = [base for base in bases if isinstance(base, log | Log1p)]
-    arguments = [own.args[0] + int(isinstance(own, Log1p)) for own in logarithms]
-    is_its_own = any(context.same(factor.base, u) for own in arguments for factor in context.factors(own))
+def multiplies_its_logarithm(context: Context, u: Expr, v: Expr, n: Expr, **_: Expr) -> bool:
+    is_its_own = any(context.same(factor.base, u) for factor in context.factors(v))
     return is_its_own and context.is_positive(n) and 0 in context.signs(u)
+
+
+def multiplies_its_log1p(context: Context, u: Expr, v: Expr, n: Expr, **_: Expr) -> bool:
+    return multiplies_its_logarithm(context, u, 1 + v, n)
 
 
 def is_zero_times_a_pole(context: Context, v: Expr, w: Expr, **_: Expr) -> bool:
     return 0 in context.signs(v) and 0 in context.signs(w) and v.free_symbols.isdisjoint(w.free_symbols)
+
+
+def is_zero_times_a_pole_of_log1p(context: Context, v: Expr, w: Expr, **_: Expr) -> bool:
+    return is_zero_times_a_pole(context, 1 + v, w)
 
 
 def has_a_natural_logarithm(context: Context, u: Expr, **_: Expr) -> bool:
@@ -126,4 +128,4 @@ def is_a_power_of_a_ratio(context: Context, v: Expr, n: Expr, **_: Expr) -> bool
 def divides_each_element(context: Context, v: Expr, w: Expr, n: Expr, **_: Expr) -> bool:
     """A row's divisor is left to be raised once for the row."""
     is_as_wide = context.axes(w) <= context.axes(v) and bool(w.free_symbols)
-    return bool(n.is_Integer and 2 <= -n <= _HIGHEST_DIVIDED_POWER) and is_as_wide and not isinstance(v, Size)
+    return bool(n.is_Integer and 2 <= n <= _HIGHEST_DIVIDED_POWER) and is_as_wide and not isinstance(v, Size)

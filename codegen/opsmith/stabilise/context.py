@@ -1,6 +1,7 @@
 """What the earlier lines of a program say about an expression, whatever its spelling."""
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from sympy import Add, Expr, Mul, Pow, S, Symbol, exp, log, sqrt
@@ -19,6 +20,11 @@ _MOST_FACTORS = 16
 _HIGHEST_POWER = 8
 
 
+@lru_cache(maxsize=1 << 14)
+def _is_constant(expr: Expr) -> bool:
+    return not expr.free_symbols
+
+
 class Factor(NamedTuple):
     """`base**exponent`, out of the factor `origin` as it was written. An exponential's base is e."""
 
@@ -34,12 +40,12 @@ class Factor(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        return not (self.base.free_symbols or self.exponent.free_symbols)
+        return _is_constant(self.base) and _is_constant(self.exponent)
 
     @property
     def logarithm(self) -> Expr | None:
         """That of an exponential, to any constant base."""
-        if self.is_number or self.base.free_symbols or not self.base.is_positive:
+        if not _is_constant(self.base) or _is_constant(self.exponent) or not self.base.is_positive:
             return None
         return ungroup(product(self.exponent, log(self.base)))
 
@@ -55,6 +61,7 @@ class Context:
         self._definitions: dict[Expr, Expr] = {}
         self._split: dict[Expr, Expr] = {}
         self._keys: dict[Expr, Expr] = {}
+        self._factors: dict[tuple[Expr, bool], list[Factor]] = {}
         self._depths: dict[Expr, int] = {}
         self._kinds: dict[Expr, frozenset[type]] = {}
         self._signs = {Symbol(param.name): signs.ASSUMED[param.assume] for param in variant.params}
@@ -111,11 +118,13 @@ class Context:
                 return expr
 
     def factors(self, expr: Expr, is_unsplit: bool = True) -> list[Factor]:
-        return [
-            Factor(base, exponent, origin)
-            for origin in Mul.make_args(ungroup(expr))
-            for base, exponent in self._powers(origin, is_unsplit, _NAMES_DEEP)
-        ]
+        if (expr, is_unsplit) not in self._factors:
+            self._factors[expr, is_unsplit] = [
+                Factor(base, exponent, origin)
+                for origin in Mul.make_args(ungroup(expr))
+                for base, exponent in self._powers(origin, is_unsplit, _NAMES_DEEP)
+            ]
+        return self._factors[expr, is_unsplit]
 
     def _powers(self, expr: Expr, is_unsplit: bool, depth: int) -> list[tuple[Expr, Expr]]:
         opened = self.opened(expr, is_unsplit)

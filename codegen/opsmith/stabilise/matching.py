@@ -6,12 +6,13 @@ for the axes of a reduction.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import permutations
 from typing import NamedTuple
 
 from sympy import Add, Expr, Mul, S, Symbol, Tuple, exp
 
-from opsmith.ir.algebra import node_count, size_of, ungroup, with_operands
+from opsmith.ir.algebra import is_negative, node_count, size_of, ungroup, with_operands
 from opsmith.ir.expr import AxisNode, Group, Size, group, operands_of
 from opsmith.ir.functions import LogAddExp, Magnitude, Maximum
 from opsmith.spec import scalars
@@ -19,6 +20,9 @@ from opsmith.stabilise.context import Context, Factor, exponent_of, product_of
 
 AXES = Symbol("i")
 Bindings = Mapping[Expr, Expr]
+Outline = frozenset[object]
+# Every pair of terms is tried. Only a derived sum can be longer, since an author's has two terms at a time.
+_MOST_TERMS = 8
 _SYMMETRIC = (LogAddExp, Maximum)
 
 
@@ -50,14 +54,48 @@ def instance(pattern: Expr, bindings: Bindings) -> Expr:
     return with_operands(pattern, operands)
 
 
+@cache
+def outline_of(pattern: Expr) -> Outline:
+    """Its top node, and the kinds of its factors or its terms' factors. These rule most patterns out."""
+    if not (pattern.is_Add or pattern.is_Mul or pattern.is_Pow):
+        return frozenset([type(pattern)])
+    found: set[object] = {Add if pattern.is_Add else Mul}
+    for part in (
+        part for term in Add.make_args(pattern) for part in Mul.make_args(term) if part.free_symbols
+    ):
+        base, exponent = part.args if part.is_Pow else (part, S.One)
+        found |= _marks(None if base.is_Symbol else type(ungroup(base)), exponent)
+    return frozenset(found)
+
+
+def _marks(base: type | None, exponent: Expr) -> set[object]:
+    if base is exp:
+        return {exp}
+    marks: set[object] = {"divisor"} if is_negative(exponent) else set()
+    return (
+        marks if base is None else marks | {(base, "factor"), (base, "factor" if exponent == 1 else "power")}
+    )
+
+
 class Matcher:
     def __init__(self, context: Context) -> None:
         self._context = context
 
+    def outline(self, expr: Expr) -> Outline:
+        """It includes that of every pattern that can match without regrouping."""
+        if not (expr.is_Add or expr.is_Mul or expr.is_Pow):
+            return frozenset([type(expr)])
+        found: set[object] = {Add if expr.is_Add else Mul}
+        for term in Add.make_args(expr):
+            for factor in self._context.factors(term, is_unsplit=expr.is_Add):
+                base = exp if factor.logarithm is not None else type(self._context.opened(factor.base))
+                found |= _marks(base, factor.exponent) if not factor.is_number else set()
+        return frozenset(found)
+
     def matches(self, pattern: Expr, expr: Expr, regroups: bool = False) -> Iterator[Match]:
         if pattern.is_Add:
             terms = [*map(group, self._context.terms(expr))] if regroups else expr.args
-            yield from self._in_sum(pattern, terms) if expr.is_Add else ()
+            yield from self._in_sum(pattern, terms) if expr.is_Add and len(terms) <= _MOST_TERMS else ()
         elif pattern.is_Mul or pattern.is_Pow:
             yield from self._in_product(pattern, expr) if expr.is_Mul or expr.is_Pow else ()
         elif type(expr) is type(pattern):
@@ -80,6 +118,8 @@ class Matcher:
 
     def _scaled(self, pattern: Expr, expr: Expr, scale: list[Factor], bound: Bindings) -> Iterator[Bindings]:
         factors = self._context.factors(expr)
+        if sum(not own.is_number for own in scale) > len(factors):
+            return
         if (left := self._without(factors, scale)) is not None:
             yield from self._whole(pattern, product_of(left, factors), bound)
 
@@ -204,13 +244,14 @@ class Matcher:
 
     def _divided(self, factors: list[Factor], divisor: Factor) -> Iterator[list[Factor]]:
         same = self._context.same
+        is_sum = divisor.exponent == 1 and self._context.opened(divisor.base).is_Add
         for index, factor in enumerate(factors):
             if same(factor.base, divisor.base):
                 if same(factor.exponent, divisor.exponent):
                     yield _lowered(factors, index, factor.exponent)
                 elif _holds(factor.exponent, divisor.exponent):
                     yield _lowered(factors, index, divisor.exponent)
-            elif factor.exponent == divisor.exponent == 1 and same(factor.base, -group(divisor.base)):
+            elif is_sum and factor.exponent == 1 and same(factor.base, -group(divisor.base)):
                 yield [*_lowered(factors, index, S.One), Factor(S.NegativeOne, S.One, S.One)]
 
 

@@ -13,7 +13,7 @@ from opsmith.ir.functions import Log1p
 from opsmith.spec.model import Statement, Variant
 from opsmith.spec.scalars import Unfit
 from opsmith.stabilise.context import Context
-from opsmith.stabilise.matching import Match, Matcher, instance
+from opsmith.stabilise.matching import Match, Matcher, instance, outline_of
 from opsmith.stabilise.rules import RULES, Purpose, Rule
 from opsmith.stabilise.shift import MAX_SHIFT, Shifter
 
@@ -98,8 +98,10 @@ class Rewriter:
     def _node(self, expr: Expr, place: _Place, is_factor: bool) -> Expr:
         if self._purpose is Purpose.GRADIENTS and expr.is_Add:
             expr = self._with_plain_terms_first(expr)
+        outline = self._matcher.outline(expr)
         for rule in self._rules:
-            if match := self._match(rule, expr, place):
+            is_possible = expr.is_Add if rule.regroups else outline_of(rule.before) <= outline
+            if is_possible and (match := self._match(rule, expr, place)):
                 return self._by_rule(rule, match, place)
         # A divisor waits for its product, which says what stands above the line.
         if not (is_factor and expr.is_Pow) and (shifted := self._shifted(expr, place)) is not None:

@@ -165,15 +165,18 @@ _PRODUCTS = (
     Rule("log1p", Group(1 + u) ** n, exp(n * Log1p(u)), it.is_of_a_small_sum, FORWARDS),
     Rule("hypot", Group(u**2 + v**2) ** n, Hypot(u, v) ** (2 * n), it.are_squares,
          when_differentiated=it.both_may_vanish),
-    Rule("xlogy", u**n * w, Select(Equal(u, 0), 0, u**n * w), it.multiplies_its_logarithm, FORWARDS),
+    *(Rule("xlogy", u**n * own, Select(Equal(u, 0), 0, u**n * own), it.multiplies_its_logarithm, FORWARDS)
+      for own in (log(v), Group(w + log(v)), Group(w - log(v)))),
+    Rule("xlogy", u**n * Log1p(v), Select(Equal(u, 0), 0, u**n * Log1p(v)),
+         it.multiplies_its_log1p, FORWARDS),
     Rule("xlogy", w * log(v), Select(Both(Equal(w, 0), Equal(v, 0)), 0, w * log(v)), it.is_zero_times_a_pole,
          FORWARDS),
     Rule("xlogy", w * Log1p(v), Select(Both(Equal(w, 0), Equal(v, -1)), 0, w * Log1p(v)),
-         lambda context, v, w, **_: it.is_zero_times_a_pole(context, 1 + v, w), FORWARDS),
+         it.is_zero_times_a_pole_of_log1p, FORWARDS),
     Rule("either sign", u / Group(Magnitude(u) + v), _above(u, 0, u / Group(u + v), u / Group(v - u)),
          purposes=Purpose.SLOPES),
     Rule("quotient first", u**n * v**-n, Group(u / v) ** n, it.is_a_power_of_a_ratio, FORWARDS),
-    Rule("quotient first", w * v**n, Group(w / v) * v ** Group(n + 1), it.divides_each_element,
+    Rule("quotient first", w * v**-n, Group(w / v) * v ** Group(1 - n), it.divides_each_element,
          Purpose.GRADIENTS),
 )  # fmt: skip
 
