@@ -211,3 +211,18 @@ def test_kinks_and_jumps_are_exact_on_integers():
     for function, found in zip(map(FUNCTIONS.get, nodes), op.forward(x, z), strict=True):
         points = zip(*(x.tolist(), z.tolist())[: len(function.arguments)], strict=True)
         assert found.tolist() == [function.in_sympy(*map(sympy.Integer, point)) for point in points]
+
+
+@pytest.mark.parametrize(
+    ("zero", "x", "slope"),
+    [
+        ("log2(x)", 1, 1 / np.log(2)),
+        ("exp2(x) - 2", 1, np.log(4)),
+        ("atan(x) - pi / 4", 1, 0.5),
+        ("asinh(x)", 0, 1),
+    ],
+)
+def test_a_guard_at_a_root_keeps_the_slope_of_both_sides(zero, x, slope):
+    spec = parse_spec(spec_text(f"u = {zero}; y = Piecewise((1, u == 0), (expm1(u) / u, True))"))
+    given = {name: torch.tensor([[value]], dtype=torch.float64) for name, value in (("x", x), ("dy", 2))}
+    assert_allclose(run_derivation(derive(spec.variants[0]), given, {"row": 1, "col": 1})["dx"], [[slope]])

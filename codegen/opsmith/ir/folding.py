@@ -42,4 +42,7 @@ def folded(expr: Expr) -> Expr:
         value = FUNCTIONS[expr.func].in_sympy(*expr.args)
         is_ours = all(part.func in FUNCTIONS for part in value.atoms(Function))
         return value if is_ours and value.is_real else expr
+    if expr.func in FUNCTIONS and expr.args == (1,):
+        value = FUNCTIONS[expr.func].in_sympy(S.One)
+        return value if (value.is_Rational or (value / S.Pi).is_Rational) else expr
     return expr
