@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "buffers.h"
+#include "host/launch/fold.h"
 
 namespace opsmith {
 namespace {
