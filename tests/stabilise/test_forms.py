@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from opsmith.compile import compile_specs, plan_op
 from opsmith.derive import derive, stabilised
@@ -11,6 +12,7 @@ from opsmith.explain import as_text, explain
 from opsmith.ir.printing import to_text
 from opsmith.spec import parse_spec
 from support.small_specs import spec_text
+from support.statements import run_derivation
 
 
 def last_line(forward):
@@ -105,6 +107,16 @@ def test_an_op_that_fits_only_as_it_is_written_is_still_generated():
     with pytest.warns(SpecWarning, match="computed as it is written"):
         (variant,) = plan_op(spec).variants
     assert len(variant.passes["forward"].steps[0].stages) == 33
+
+
+@pytest.mark.parametrize(
+    "forward", ["y = x * tanh(exp(x))", "y = exp(-(x + exp(-x)))", "y = 3 / (2 + exp(x))"]
+)
+def test_a_slope_is_not_infinity_times_zero(forward):
+    derivation = derive(parse_spec(spec_text(forward)).variants[0])
+    x = torch.tensor([[-100.0, 100.0]])
+    found = run_derivation(derivation, {"x": x, "dy": 1}, {"row": 1, "col": 2}, torch.float32)["dx"]
+    assert found.flatten().tolist() == pytest.approx([0, 1 if "tanh" in forward else 0], abs=1e-30)
 
 
 def test_a_saved_norm_still_spares_the_backward_its_sum():

@@ -58,6 +58,11 @@ def v_is_constant(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
     return not context.axes(v) and not context.is_bounded(u)
 
 
+def v_falls_exponentially(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
+    is_exponential = any(factor.logarithm is not None for factor in context.factors(v))
+    return is_exponential and 1 not in context.signs(v) and may_overflow(context, u)
+
+
 def w_varies(context: Context, w: Expr, **_: Expr) -> bool:
     return bool(context.axes(w))
 

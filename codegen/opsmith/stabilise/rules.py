@@ -151,6 +151,7 @@ _PRODUCTS = (
     Rule("one exponential", exp(u) / Group(w * exp(u) + v), 1 / Group(w + v * exp(-u)), it.v_is_constant),
     Rule("sigmoid", Select(w, Sigmoid(u), Sigmoid(v)), Sigmoid(Select(w, u, v)), purposes=FORWARDS),
     Rule("sigmoid", exp(u) * Sigmoid(-u), Sigmoid(u)),
+    Rule("one exponential", exp(u) * Sigmoid(v), exp(u - Softplus(-v)), it.v_falls_exponentially, KERNELS),
     Rule("sigmoid", exp(u) / Cosh(u), 2 * Sigmoid(2 * u)),
     Rule("sigmoid", exp(-u) / Cosh(u), 2 * Sigmoid(-2 * u)),
     Rule("tanh", Expm1(u) * Sigmoid(-u), tanh(u / 2)),
