@@ -92,6 +92,8 @@ def test_both_values_of_a_warning_are_true(target):
 
 
 ORDINARY = [
+    "r = -log(exp(v/p)/(exp(v/p) + Sum(exp(x/p), col)))",
+    "y = log(exp(x) + exp(z) + exp(w))",
     "y = x/sqrt(Mean(x**2, col))*w",
     "y = x/Max(sqrt(Sum(x**2, col)), 1e-12)",
     "m = Mean(x, col); y = (x - m)/sqrt(Mean((x - m)**2, col) + eps)*w + v",

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sympy import Expr, Mul
+from sympy import Expr, Mul, exp
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
@@ -119,13 +119,22 @@ class Tape:
         if isinstance(expr, nodes.Group):
             return self._node(expr.args[0])
         if expr.is_Add:
-            return reduce(partial(self._step, np.add), map(self._node, terms_in_order(expr)))
+            return self._sum(expr)
         if expr.is_Mul or is_reciprocal(expr):
             return self._product(Mul.make_args(expr))
         if expr.is_Pow:
             return self._power(*expr.args)
         function = np.where if isinstance(expr, nodes.Select) else _LOGIC.get(expr.func)
         return self._step(function or function_of(expr.func), *map(self._node, expr.args))
+
+    def _sum(self, expr: Expr) -> int:
+        slot = reduce(partial(self._step, np.add), map(self._node, terms_in_order(expr)))
+        powers = (factor for term in expr.args for factor in Mul.make_args(term) if isinstance(factor, exp))
+        read = (self.lines.get(name) for power in powers for name in nodes.names_in(power))
+        # Shifted exponentials round alike, whether they are written out or summed along an axis.
+        if any(line and line.is_shift for line in read):
+            self._sums[slot] = lambda *terms: np.stack(np.broadcast_arrays(*terms))
+        return slot
 
     def _product(self, factors: Sequence[Expr]) -> int:
         constants = [factor for factor in factors if _constant(factor) is not None]
