@@ -4,10 +4,9 @@ Run `python benchmarks/accuracy.py` in a checkout with the dev extra. docs/accur
 """
 
 import argparse
-import math
 
 from corpus.formula import load_corpus
-from corpus.measure import ACCURATE, SHORT, SILENT, VAST, WARNED, measure
+from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, measure
 
 
 def main() -> None:
@@ -32,9 +31,10 @@ def main() -> None:
             if miss.is_worse or miss.is_wrong:
                 print(f"    {miss.units:.2g} units: {miss.text}")
     print(f"\n{len(formulas)} formulas at {sum(len(formula.upstream) for formula in formulas):,} points")
-    print(f"{'':24}{'all inputs':>12}{f'below {VAST:.2g}':>16}")
+    print(f"{'':24}{'all inputs':>12}{'squares fit':>16}")
+    columns = measured, [found.where_squares_fit() for found in measured]
     for verdict in (ACCURATE, WARNED, SHORT, SILENT):
-        counts = [sum(m.below(limit).verdict == verdict for m in measured) for limit in (math.inf, VAST)]
+        counts = [sum(m.verdict == verdict for m in column) for column in columns]
         print(f"{verdict:20}" + "".join(f"{count:8}{count / len(formulas):8.1%}" for count in counts))
     warned = [found.is_warned for found in measured if found.is_wrong_with_pytorch]
     print(

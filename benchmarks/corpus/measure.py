@@ -17,8 +17,6 @@ from opsmith.loader import load_specs
 from opsmith.verify import warnings_on
 
 ACCURATE_UNITS, WRONG_UNITS, PYTORCH_FACTOR = 8, 1024, 4
-# From here on, the product of two inputs overflows.
-VAST = 2.0**64
 ACCURATE, WARNED, SHORT, SILENT = (
     "as accurate",
     "worse, with a warning",
@@ -33,11 +31,11 @@ _EPSILON, _TINY, _LARGEST = 2.0**-23, 2.0**-126, float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Miss:
-    """A result that is off by more than `ACCURATE_UNITS`."""
+    """A result that is off by more than `ACCURATE_UNITS`. `has_squares` if no input's leaves the range."""
 
     units: float
     is_worse: bool
-    largest_input: float
+    has_squares: bool
     text: str
 
     @property
@@ -50,8 +48,8 @@ class Measurement:
     misses: list[Miss]
     is_warned: bool
 
-    def below(self, limit: float) -> "Measurement":
-        return Measurement([miss for miss in self.misses if miss.largest_input < limit], self.is_warned)
+    def where_squares_fit(self) -> "Measurement":
+        return Measurement([miss for miss in self.misses if miss.has_squares], self.is_warned)
 
     @property
     def verdict(self) -> str:
@@ -71,7 +69,8 @@ class Truth:
     def __init__(self, formula: Formula, row: int) -> None:
         self._formula = formula
         self.inputs = {name: np.atleast_1d(x[row]).tolist() for name, x in formula.inputs.items()}
-        self.largest_input = max(abs(x) for row in self.inputs.values() for x in (0, *row) if x != -math.inf)
+        finite = (x for row in self.inputs.values() for x in row if x and math.isfinite(x))
+        self.has_squares = all(_TINY <= x * x <= _LARGEST for x in finite)
         self.results = self._at(self.inputs, _BITS)
 
     def _at(self, inputs: dict[str, list[float]], bits: int) -> dict[Place, tuple[float, float, float]]:
@@ -158,7 +157,7 @@ def find_misses(formula: Formula, ours: Arrays, theirs: Arrays, rows: Iterable[i
                 element = f"{name}[{at}]" if len(rivals) > 1 else name
                 right = f"{least:.8g}" + f" to {largest:.8g}" * (largest - least > truth.ulp(place))
                 text = f"{element} is {got:.8g}, not {right} (PyTorch {rivals[at]:.8g}), at {given}"
-                misses.append(Miss(units, is_worse, truth.largest_input, text))
+                misses.append(Miss(units, is_worse, truth.has_squares, text))
     return sorted(misses, key=lambda miss: (not miss.is_worse, -miss.units))
 
 

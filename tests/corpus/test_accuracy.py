@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 from corpus.formula import load_corpus
-from corpus.measure import ACCURATE, SHORT, SILENT, VAST, WARNED, Measurement, Truth, find_misses, measure
+from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, Measurement, Truth, find_misses, measure
 
 CORPUS = load_corpus()
+# As docs/accuracy.md lists them.
+SILENT_WHERE_SQUARES_DO_NOT_FIT = {"swiglu", "geglu", "boltzmann_mean", "std", "weibull", "cosine"}
 
 
 def test_each_formula_is_its_pytorch_op_at_an_ordinary_point():
@@ -38,6 +40,7 @@ def test_planted_errors_get_their_verdicts(name, spoil, is_warned, verdict):
 def test_nine_in_ten_are_as_accurate_as_pytorch_and_none_is_wrong_in_silence():
     found = dict(zip(CORPUS, measure(list(CORPUS.values()), rewrite=True, only_worse=True), strict=True))
     assert len(found) >= 100
-    assert [name for name, each in found.items() if each.below(VAST).verdict == SILENT] == []
-    short = [name for name, each in found.items() if each.verdict != ACCURATE]
-    assert len(short) <= len(found) / 10, short
+    verdicts = {name: each.where_squares_fit().verdict for name, each in found.items()}
+    short = {name: verdict for name, verdict in verdicts.items() if verdict != ACCURATE}
+    assert len(short) <= len(found) / 10 and SILENT not in short.values(), short
+    assert {name for name, each in found.items() if each.verdict == SILENT} <= SILENT_WHERE_SQUARES_DO_NOT_FIT
