@@ -8,7 +8,7 @@ from corpus.measure import ACCURATE, SHORT, SILENT, WARNED, Measurement, Truth, 
 
 CORPUS = load_corpus()
 # As docs/accuracy.md lists them.
-SILENT_WHERE_SQUARES_DO_NOT_FIT = {"swiglu", "geglu", "boltzmann_mean", "std", "weibull", "cosine"}
+SILENT_WHERE_SQUARES_DO_NOT_FIT = {"boltzmann_mean", "std", "weibull", "cosine"}
 
 
 def test_each_formula_is_its_pytorch_op_at_an_ordinary_point():

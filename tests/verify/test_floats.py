@@ -92,8 +92,6 @@ def test_both_values_of_a_warning_are_true(target):
 
 
 ORDINARY = [
-    "r = -log(exp(v/p)/(exp(v/p) + Sum(exp(x/p), col)))",
-    "y = log(exp(x) + exp(z) + exp(w))",
     "y = x/sqrt(Mean(x**2, col))*w",
     "y = x/Max(sqrt(Sum(x**2, col)), 1e-12)",
     "m = Mean(x, col); y = (x - m)/sqrt(Mean((x - m)**2, col) + eps)*w + v",
@@ -127,6 +125,13 @@ def test_sound_or_ill_conditioned_formula_gets_none(forward):
 )
 def test_catalogue_gets_none(path):
     assert warnings_on(load_spec(path)) == []
+
+
+@pytest.mark.parametrize(
+    "forward", ["r = -log(exp(v/p)/(exp(v/p) + Sum(exp(x/p), col)))", "y = log(exp(x) + exp(z) + exp(w))"]
+)
+def test_a_shifted_sum_that_is_written_out_gets_none(forward):
+    assert texts_on(spec_text(forward)) == []
 
 
 def test_what_is_probed_is_the_rewritten_formula():

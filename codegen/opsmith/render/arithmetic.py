@@ -11,6 +11,7 @@ from sympy import Expr, S
 from opsmith.ir import expr as nodes
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_negative, is_reciprocal, terms_in_order
 from opsmith.ir.functions import FUNCTIONS, JUMPING, Sigmoid
+from opsmith.ir.ordering import factors_in_order
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
 
@@ -45,6 +46,7 @@ class Printer:
 
     identifiers: Mapping[str, str]
     numbers: Mapping[str, Number]
+    definitions: Mapping[str, Expr]
     repeatable: bool = False
     divides: bool = False
 
@@ -93,7 +95,7 @@ class Printer:
         ):
             dividend = self._value(expr * coefficient.q).at(_Binding.PRODUCT)
             return _Text(f"{sign}{dividend} / {coefficient.q}", _Binding.PRODUCT)
-        factors = sympy.Mul.make_args(expr)
+        factors = factors_in_order(expr, self.definitions)
         constants = [factor for factor in factors if factor.is_number and _constant(factor, number)]
         above = [self._value(sympy.Mul(*constants), number)] if constants else []
         below = []

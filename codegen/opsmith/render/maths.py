@@ -69,7 +69,8 @@ class MathsWriter:
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
         ]
         self._identifiers = distinct_identifiers(numbers, taken)
-        self._printer = Printer(self._identifiers, numbers, kernel.repeatable)
+        definitions = {line.name: line.expr for line in element_lines}
+        self._printer = Printer(self._identifiers, numbers, definitions, kernel.repeatable)
 
     def text(self) -> MathsText:
         kernel = self._kernel

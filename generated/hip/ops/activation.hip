@@ -152,7 +152,7 @@ template <class Fn> struct ActivationTanhBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // dx = 4 * alpha * beta * dy * sigmoid(-2 * alpha * x) * sigmoid(2 * alpha * x)
-        const Real dx = dx_scale2 * dy * Fn::sigmoid(dx_scale * x) * Fn::sigmoid(-(dx_scale * x));
+        const Real dx = Fn::sigmoid(dx_scale * x) * Fn::sigmoid(-(dx_scale * x)) * dx_scale2 * dy;
         out[0] = dx;
     }
 };
@@ -248,7 +248,7 @@ template <class Fn> struct ActivationSoftreluBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // dx = dy * sigmoid(x)
-        const Real dx = dy * Fn::sigmoid(x);
+        const Real dx = Fn::sigmoid(x) * dy;
         out[0] = dx;
     }
 };

@@ -74,7 +74,7 @@ template <class Fn> struct GeluTanhForwardMaths : Maths {
         // inner = sqrt(2 / pi) * (x + 0.044715 * x**3)
         const Real inner = Real(0.7978845608028654) * (x + Real(0.044715) * Fn::power(x, 3));
         // y = x * (1 + tanh(inner)) / 2, rewritten (sigmoid) as y = x * sigmoid(2 * inner)
-        const Real y = x * Fn::sigmoid(2 * inner);
+        const Real y = Fn::sigmoid(2 * inner) * x;
         out[0] = y;
     }
 };
@@ -101,8 +101,8 @@ template <class Fn> struct GeluTanhBackwardMaths : Maths {
         const Real inner = Real(0.7978845608028654) * (x + Real(0.044715) * Fn::power(x, 3));
         // dx = dy * (x * sqrt(2) * (0.26829 * x**2 + 2) * sigmoid(-2 * inner) / sqrt(pi) + 1) * sigmoid(2 *
         // inner)
-        const Real dx = dy * (1 + Real(0.7978845608028654) * x * (2 + Real(0.26829) * Fn::power(x, 2)) *
-            Fn::sigmoid(-(2 * inner))) * Fn::sigmoid(2 * inner);
+        const Real dx = Fn::sigmoid(2 * inner) * dy * (1 + Real(0.7978845608028654) * Fn::sigmoid(-(2 *
+            inner)) * x * (2 + Real(0.26829) * Fn::power(x, 2)));
         out[0] = dx;
     }
 };

@@ -54,8 +54,8 @@ template <class Fn> struct GluBackwardMaths : Maths {
         // gate = sigmoid(at_x)
         const Real gate = Fn::sigmoid(at_x);
         // dx = (dy * gate) * Piecewise((1, half == 0), (value * sigmoid(-at_x), True))
-        const Real dx_0 = dy * gate;
-        const Real dx_1 = dy * gate * value * Fn::sigmoid(-at_x);
+        const Real dx_0 = gate * dy;
+        const Real dx_1 = gate * Fn::sigmoid(-at_x) * dy * value;
         out[0] = dx_0;
         out[1] = dx_1;
     }

@@ -20,7 +20,7 @@ template <class Fn> struct SiluForwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // y = x * sigmoid(x)
-        const Real y = x * Fn::sigmoid(x);
+        const Real y = Fn::sigmoid(x) * x;
         out[0] = y;
     }
 };
@@ -44,7 +44,7 @@ template <class Fn> struct SiluBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // dx = dy * (x * sigmoid(-x) + 1) * sigmoid(x)
-        const Real dx = dy * (1 + x * Fn::sigmoid(-x)) * Fn::sigmoid(x);
+        const Real dx = Fn::sigmoid(x) * dy * (1 + Fn::sigmoid(-x) * x);
         out[0] = dx;
     }
 };

@@ -47,7 +47,7 @@ template <class Fn> struct SoftMarginLossNoneBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], target = in[1], dloss = in[2];
         // dx = -dloss * target * sigmoid(-target * x)
-        const Real dx = -dloss * target * Fn::sigmoid(-(target * x));
+        const Real dx = -Fn::sigmoid(-(target * x)) * dloss * target;
         out[0] = dx;
     }
 };
@@ -114,7 +114,7 @@ template <class Fn> struct SoftMarginLossSumBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], target = in[1];
         // dx = -dloss * target * sigmoid(-target * x)
-        const Real dx = -dloss * target * Fn::sigmoid(-(target * x));
+        const Real dx = -Fn::sigmoid(-(target * x)) * dloss * target;
         out[0] = dx;
     }
 };
@@ -188,7 +188,7 @@ template <class Fn> struct SoftMarginLossMeanBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], target = in[1];
         // dx = -dloss * target * sigmoid(-target * x) / Size(element)
-        const Real dx = dx_scale * target * Fn::sigmoid(-(target * x));
+        const Real dx = Fn::sigmoid(-(target * x)) * dx_scale * target;
         out[0] = dx;
     }
 };

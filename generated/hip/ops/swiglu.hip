@@ -20,7 +20,7 @@ template <class Fn> struct SwigluForwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real gate = in[0], up = in[1];
         // y = gate * sigmoid(gate) * up
-        const Real y = gate * up * Fn::sigmoid(gate);
+        const Real y = Fn::sigmoid(gate) * gate * up;
         out[0] = y;
     }
 };
@@ -44,9 +44,9 @@ template <class Fn> struct SwigluBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real gate = in[0], up = in[1], dy = in[2];
         // dgate = dy * up * (gate * sigmoid(-gate) + 1) * sigmoid(gate)
-        const Real dgate = dy * up * (1 + gate * Fn::sigmoid(-gate)) * Fn::sigmoid(gate);
+        const Real dgate = Fn::sigmoid(gate) * dy * up * (1 + Fn::sigmoid(-gate) * gate);
         // dup = dy * gate * sigmoid(gate)
-        const Real dup = dy * gate * Fn::sigmoid(gate);
+        const Real dup = Fn::sigmoid(gate) * dy * gate;
         out[0] = dgate;
         out[1] = dup;
     }

@@ -16,6 +16,7 @@ from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_reciprocal, terms_in_order
+from opsmith.ir.ordering import factors_in_order
 from opsmith.spec.model import Statement
 from opsmith.verify.floats.functions import function_of, widened
 from opsmith.verify.numeric.points import Point
@@ -58,6 +59,7 @@ class Tape:
         self._sums: dict[int, Callable[[Array], Array]] = {}
         self._slots: dict[str, int] = {}
         self.lines = {line.name: line for line in lines}
+        self._definitions = {name: line.expr for name, line in self.lines.items()}
         for name, line in self.lines.items():
             slot = self._node(line.written if as_written and line.written is not None else line.expr)
             self._slots[name] = slot if line.is_float else self._step(partial(_stored, str(line.dtype)), slot)
@@ -121,7 +123,7 @@ class Tape:
         if expr.is_Add:
             return self._sum(expr)
         if expr.is_Mul or is_reciprocal(expr):
-            return self._product(Mul.make_args(expr))
+            return self._product(factors_in_order(expr, self._definitions))
         if expr.is_Pow:
             return self._power(*expr.args)
         function = np.where if isinstance(expr, nodes.Select) else _LOGIC.get(expr.func)
