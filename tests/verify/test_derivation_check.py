@@ -38,7 +38,9 @@ def test_spec_without_a_formula_is_checked(forward):
     assert all(f.is_derivation and f.verdict == "agrees" and f.passes(strict=True) for f in findings)
 
 
-def test_root_of_zero_is_a_warning():
-    (finding,) = verify_spec(parse_spec(spec_text("r = sqrt(Mean((x - Mean(x, col))**2, col))")))
+def test_root_of_zero_is_a_warning_unless_it_is_rewritten():
+    text = spec_text("r = sqrt(Mean((x - Mean(x, col))**2, col))")
+    assert [(own.verdict, own.warnings) for own in verify_spec(parse_spec(text))] == [("agrees", ())]
+    (finding,) = verify_spec(parse_spec(text + "rewrite: false"))
     assert finding.verdict == "agrees"
     assert "NaN" in finding.warnings[0]

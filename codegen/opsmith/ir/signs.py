@@ -8,7 +8,7 @@ from sympy import Dummy, Expr, S
 
 from opsmith.ir import expr as node
 from opsmith.ir.folding import sign_of
-from opsmith.ir.forms import Monoid, Read, Reduce
+from opsmith.ir.forms import Form, Monoid, Read, Reduce
 from opsmith.ir.functions import FUNCTIONS
 
 Signs = frozenset[int]
@@ -65,6 +65,8 @@ def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
         return of_operand(expr.body) | ZERO
     if isinstance(expr, Reduce):
         return of_reduction(expr.monoid, of_operand(expr.body))
+    if isinstance(expr, Form):
+        return ANY
     operands = map(of_operand, expr.args)
     if expr.is_Add or isinstance(expr, node.Group):
         return of_sum(operands)
