@@ -55,6 +55,7 @@ def test_a_form_is_found_in_any_spelling(forward, stable):
         "y = Piecewise((log(-expm1(x)), x > -0.69), (log1p(-exp(x)), True))",
         "y = Piecewise((0, x == 0), (x * log(x), True))",
         "y = x * rsqrt(Mean(x**2, col) + eps) * w",
+        "g = (x - z) / p; y = exp(-g**2 / 2)",
         # The order of these sums keeps their digits.
         "y = log(1 - x + 1e-7)",
         "y = (1 - z) - sigmoid(x)",
@@ -117,6 +118,14 @@ def test_a_slope_is_not_infinity_times_zero(forward):
     x = torch.tensor([[-100.0, 100.0]])
     found = run_derivation(derivation, {"x": x, "dy": 1}, {"row": 1, "col": 2}, torch.float32)["dx"]
     assert found.flatten().tolist() == pytest.approx([0, 1 if "tanh" in forward else 0], abs=1e-30)
+
+
+def test_the_softmax_at_a_label_that_is_not_there_is_0_and_has_no_slope():
+    (variant,) = parse_spec(spec_text("g = exp(x) / Sum(exp(x), col); r = -log(At(g, col, target))")).variants
+    given = {"x": torch.tensor([[0.0, 200]] * 2), "target": torch.tensor([[0], [2]]), "dr": 1}
+    found = run_derivation(derive(variant), given, {"row": 2, "col": 2}, torch.float32)
+    assert found["r"].flatten().tolist() == [200, torch.inf]
+    assert found["dx"].tolist() == [[-1, 1], [0, 0]]
 
 
 def test_a_saved_norm_still_spares_the_backward_its_sum():

@@ -22,7 +22,8 @@ NARROWED = {
     "multiplies_its_log1p": [{"n": n, "u": "1 + v"} for n in "12"],
     "is_a_power_of_a_ratio": [{"n": "2"}, {"n": "3"}],
     "divides_each_element": [{"n": n} for n in "234"],
-    "has_a_stable_logarithm": [{"v": "exp(v) + 1", "n": n} for n in ("1", "-2", "n")] + [{"n": "-1/2"}],
+    "has_a_stable_logarithm": [{"v": "exp(v) + 1", "n": n} for n in ("1", "-2", "n")]
+    + [{"n": "-1/2"}, {"v": "Abs(v)", "n": "-1"}],
     "is_an_even_power": [{"n": "2"}, {"n": "-2"}],
     "are_squares": [{"n": "1/2"}, {"n": "-1/2"}],
 }

@@ -28,6 +28,8 @@ CASES = [
     ("y = exp(x) / (1 + Sum(exp(x), c))", "y", [200, 200], 0, [0.5, 0.5]),
     # What is masked must not set the shift.
     ("e = t * exp(x); y = e / Sum(e, c)", "y", [80, -50, -50], [0, 1, 3], [0, 0.25, 0.75]),
+    ("e = t * exp(x); y = e / Sum(e, c)", "y", [1, math.nan], [0, 1], [math.nan] * 2),
+    ("e = (t > 0) * exp(x); y = log(e / Sum(e, c))", "y", [500, 200, 0], [0, 1, 1], [-INF, 0, -200]),
     ("y = log(Sum(t * exp(x), c))", "dt", [201, 200], [0, 1], [2 * math.e, 2]),
     ("y = sqrt(1 + x**2) - 1", "y", [1e-10, 1e30, -INF], 0, [5e-21, 1e30, INF]),
     ("p = 1 / (1 + exp(-x)); y = log(t * p + (1 - t) * (1 - p))", "y", [300, -300], [0, 1], [-300, -300]),
@@ -64,7 +66,7 @@ def results(op, index, x, t, dtype=np.float32):
 @pytest.mark.parametrize(("forward", "name", "x", "t", "right"), CASES)
 def test_the_kernel_gives_the_right_value(op, forward, name, x, t, right, dtype):
     found = results(op, FORWARDS.index(forward), x, t, dtype)[name]
-    assert found.tolist() == pytest.approx(right, rel=1e-5, abs=0)
+    assert found.tolist() == pytest.approx(right, rel=1e-5, abs=0, nan_ok=True)
 
 
 def test_rewriting_can_be_turned_off():

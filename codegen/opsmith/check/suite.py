@@ -46,7 +46,7 @@ def print_summary(
             name,
             *(cells[name] for cells in notes.values()),
             outcome.cases,
-            *(f"{outcome.worst[dtype]:.2f}" if dtype in outcome.worst else "-" for dtype in CALL_TYPES),
+            *(_share(outcome.worst[dtype]) if dtype in outcome.worst else "-" for dtype in CALL_TYPES),
             f"{len(outcome.failures)} FAILED" if outcome.failures else "ok",
         ]
         for name, outcome in outcomes.items()
@@ -64,3 +64,7 @@ def describe_target(target: str, wave_sizes: tuple[int, ...] = WAVE_SIZES) -> st
     if target != "emulator":
         return f"the {target} card"
     return f"the emulator at wave size {' and '.join(map(str, wave_sizes))}"
+
+
+def _share(of_tolerance: float) -> str:
+    return f"{of_tolerance:.2f}" if of_tolerance < 1000 else f"{of_tolerance:.0e}"

@@ -106,7 +106,8 @@ def has_a_stable_logarithm(context: Context, v: Expr, w: Expr, n: Expr, **_: Exp
     base = context.opened(v)
     # A mean of exponentials is better shifted whole.
     is_total = isinstance(base, SumOver) and not is_negative(n)
-    is_known = has_a_natural_logarithm(context, v) and context.is_positive(v) and not is_total
+    is_positive = context.is_nonnegative(v) if n.is_negative else context.is_positive(v)
+    is_known = has_a_natural_logarithm(context, v) and is_positive and not is_total
     is_root = n.is_Rational and not n.is_Integer and not context.axes(w) and (base.is_Mul or base.is_Pow)
     return (w != 1 or n != 1) and bool(is_known or is_root)
 

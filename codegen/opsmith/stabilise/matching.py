@@ -104,7 +104,9 @@ class Matcher:
     def _in_product(self, pattern: Expr, expr: Expr) -> Iterator[Match]:
         factors = self._context.factors(expr, is_unsplit=False)
         for bindings, left in self._taken(pattern, factors, {}):
-            yield Match(bindings, product_of(left, factors))
+            # What lies within one named factor was seen at that name's own line.
+            if pattern.is_Pow or len({factor.origin for factor in factors if factor not in left}) > 1:
+                yield Match(bindings, product_of(left, factors))
 
     def _in_sum(self, pattern: Expr, terms: Sequence[Expr]) -> Iterator[Match]:
         anchor, other = sorted(pattern.args, key=_turn)

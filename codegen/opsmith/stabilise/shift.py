@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sympy import Add, Expr, Mul, S, Symbol, exp
 
-from opsmith.ir.algebra import is_negative, product, ungroup
+from opsmith.ir.algebra import is_negative, is_reciprocal, product, ungroup
 from opsmith.ir.expr import Axes, Both, Condition, Equal, Less, Negation, Select, group, names_in
 from opsmith.ir.forms import At, MaxOver, SumOver
 from opsmith.ir.functions import Log1p, Magnitude, Maximum, Sigmoid, Softplus
@@ -63,11 +63,12 @@ class Shifter:
         self._mantissas: set[Expr] = set()
 
     def in_logarithm(self, expr: Expr) -> Expr | None:
-        """The logarithm of one exponential times the rest, if that takes a shift."""
+        """The logarithm of one exponential times the rest, if that takes a shift or has a mask."""
         found = self._product(self._context.factors(expr.args[0]), _Search(is_for_logarithm=True))
-        if not found.is_shifted or (isinstance(expr, Log1p) and found.is_bounded):
+        if not (found.is_shifted or found.masks) or (isinstance(expr, Log1p) and found.is_bounded):
             return None
-        return expr.func(product(_masked(found.masks, found.mantissa), exp(found.exponent)))
+        at_zero = S.Zero if isinstance(expr, Log1p) else -S.Infinity
+        return _masked(found.masks, expr.func(product(found.mantissa, exp(found.exponent))), at_zero)
 
     def in_product(self, expr: Expr) -> Expr | None:
         """The product with one exponential, if it divides by a sum of them."""
@@ -82,8 +83,12 @@ class Shifter:
             return None
         found = self._product(factors, _Search())
         weights = [mask for mask in self._tests_of(found.mantissa) if mask in self._weights]
-        is_changed = found.is_shifted or len(exponentials) > 1
-        return replace(found, masks=(*found.masks, *weights)).less(S.Zero) if is_changed else None
+        if not found.is_shifted and len(exponentials) < 2:
+            return None
+        # The divisor stays outside the masks, so that its NaN still reaches every element.
+        divisor = Mul(*filter(is_reciprocal, Mul.make_args(found.mantissa)))
+        above = replace(found, mantissa=found.mantissa / divisor, masks=(*found.masks, *weights))
+        return product(above.less(S.Zero), divisor)
 
     def with_one_exponential(self, expr: Expr) -> Expr | None:
         """Of two exponentials in a product, one may overflow where the other makes up for it."""
@@ -212,8 +217,9 @@ class Shifter:
         terms = Add.make_args(body.exponent)
         varying = [term for term in terms if not self._context.axes(term).isdisjoint(axes)]
         exponent = At(ungroup(Add(*varying)), *read.args[1:]) + Add(*(t for t in terms if t not in varying))
-        mantissa = At(_masked(body.masks, body.mantissa), *read.args[1:])
-        return _Scaled(product(outside, mantissa), exponent, is_shifted=True, is_bounded=body.is_bounded)
+        is_there = Negation(Equal(At(_masked(body.masks, S.One), *read.args[1:]), 0))
+        mantissa = outside if body.mantissa == 1 else product(outside, At(body.mantissa, *read.args[1:]))
+        return _Scaled(mantissa, exponent, (is_there,), is_shifted=True, is_bounded=body.is_bounded)
 
     def _apart(self, body: Expr, axes: Axes, search: _Search) -> tuple[Expr, _Scaled]:
         """The factors that do not vary along the axes, and the rest."""
