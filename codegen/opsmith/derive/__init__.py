@@ -17,7 +17,7 @@ from opsmith.derive.reverse import ReverseMode
 from opsmith.derive.steps import AdjointStep, steps_of
 from opsmith.errors import SpecError
 from opsmith.signature import unused_name
-from opsmith.spec.model import Documented, Statement, Variant, gradient_name
+from opsmith.spec.model import Documented, Statement, Variant, gradient_name, wording_of
 from opsmith.spec.passes import pass_tensors
 from opsmith.stabilise import Purpose, in_stable_forms
 
@@ -47,8 +47,7 @@ class Derivation:
 
 def stabilised(variant: Variant) -> Variant:
     """The forward as its kernels compute it, in which a form may also span a saved tensor."""
-    wording = tuple((line.text, line.location) for line in variant.forward)
-    return replace(variant, forward=_stable_forward(variant, wording))
+    return replace(variant, forward=_stable_forward(variant, wording_of(variant.forward)))
 
 
 @lru_cache(maxsize=256)
@@ -97,8 +96,7 @@ def derive(variant: Variant, formula: Documented | None = None) -> Derivation:
     Raises `SpecError` if the backward needs a tensor that it may not read.
     """
     given = formula.statements if formula else ()
-    # Statements compare equal whatever their wording and place, but a derivation carries both.
-    return _derive(variant, given, tuple((line.text, line.location) for line in variant.forward + given))
+    return _derive(variant, given, wording_of(variant.forward + given))
 
 
 @lru_cache(maxsize=256)

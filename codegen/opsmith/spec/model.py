@@ -153,6 +153,11 @@ class Statement:
         return statement
 
 
+def wording_of(lines: tuple[Statement, ...]) -> object:
+    """For a cache's key: statements compare equal whatever their text and place, but results carry both."""
+    return tuple((line.text, line.location) for line in lines)
+
+
 @dataclass(frozen=True)
 class Documented:
     """Gradients as someone wrote them down. `gradients` names the statements that are not helper lines.

@@ -55,7 +55,7 @@ def v_varies(context: Context, v: Expr, **_: Expr) -> bool:
 
 
 def v_is_constant(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:
-    return not context.axes(v) and not context.is_bounded(u)
+    return not context.axes(v) and may_overflow(context, u)
 
 
 def v_falls_exponentially(context: Context, u: Expr, v: Expr, **_: Expr) -> bool:

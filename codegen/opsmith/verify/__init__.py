@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from opsmith.derive import derive, vjp
 from opsmith.errors import Location, SpecError, warn
-from opsmith.spec.model import Documented, Spec, Statement, Variant
+from opsmith.spec.model import Documented, Spec, Statement, Variant, wording_of
 from opsmith.verify.findings import FORWARD, Finding
 
 __all__ = [
@@ -137,8 +137,7 @@ def kernel_backward(variant: Variant) -> tuple[Statement, ...]:
 def _used_formula_findings(variant: Variant) -> list[Finding]:
     if not (chosen := variant.used_formula):
         return []
-    texts = tuple((line.text, line.location) for line in (*variant.forward, *chosen.statements))
-    return _require_proof(variant, chosen, texts)
+    return _require_proof(variant, chosen, wording_of(variant.forward + chosen.statements))
 
 
 @lru_cache(maxsize=64)
