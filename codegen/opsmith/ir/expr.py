@@ -6,7 +6,7 @@ An expression is a SymPy tree of plain symbols (no assumptions), exact rationals
 An axis's symbol, used as a value, is its index.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from sympy import Expr, Function, S, Symbol
@@ -84,8 +84,9 @@ class AxisNode(Function):
         """The arguments in the order in which a spec gives them."""
         return tuple(self.args)
 
-    def result_axes(self, given: Axes) -> Axes:
-        """The axes along which it varies, from those of its operands."""
+    def result_axes(self, *operands: Axes) -> Axes:
+        """The axes along which it varies, from those of each operand."""
+        given: Axes = frozenset().union(*operands)
         return given.difference(self.axes) if self.removes_axes else given.union(self.axes)
 
     def lowered(self) -> Expr:
@@ -109,10 +110,7 @@ class Uniform(AxisNode):
     spelling, first_axis, removes_axes = "Uniform", 2, False
 
     def lowered(self) -> Expr:
-        index = S.Zero
-        for axis in map(Symbol, self.axes):
-            index = group(index * Size(axis) + axis)
-        return Draw(*self.operands, index)
+        return Draw(*self.operands, flat_index(self.axes))
 
     def _sympystr(self, printer: StrPrinter) -> str:
         # SymPy's printer would take this, by its name, for its own uniform distribution.
@@ -121,6 +119,14 @@ class Uniform(AxisNode):
 
 class Draw(Function):
     """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out, made by lowering."""
+
+
+def flat_index(axes: Sequence[str]) -> Expr:
+    """The row-major index over the axes."""
+    index = S.Zero
+    for axis in map(Symbol, axes):
+        index = group(index * Size(axis) + axis)
+    return index
 
 
 def operands_of(expr: Expr) -> tuple[Expr, ...]:
@@ -146,5 +152,5 @@ def axes_of(expr: Expr, scope: Mapping[str, Axes]) -> Axes:
     """The axes along which an expression varies. `scope` holds those of every name."""
     if expr.is_Symbol:
         return scope[expr.name]
-    axes: Axes = frozenset().union(*(axes_of(operand, scope) for operand in operands_of(expr)))
-    return expr.result_axes(axes) if isinstance(expr, AxisNode) else axes
+    axes = [axes_of(operand, scope) for operand in operands_of(expr)]
+    return expr.result_axes(*axes) if isinstance(expr, AxisNode) else frozenset().union(*axes)

@@ -3,14 +3,14 @@
 The checkers take no value from here. tests/ir/test_forms.py walks `FORMS` through all of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sympy import Expr, Symbol
+from sympy import Expr, S, Symbol, Tuple
 
-from opsmith.ir.algebra import rebuilt
-from opsmith.ir.expr import Axes, AxisNode, Equal, Select, group
+from opsmith.ir.algebra import rebuilt, size_of
+from opsmith.ir.expr import Axes, AxisNode, Equal, Select, flat_index, group
 from opsmith.ir.functions import Maximum
 
 # In an adjoint, the gradient of the form's result.
@@ -91,9 +91,9 @@ class ProdOver(Reduce):
 
 
 class Read(Form):
-    """The body at `index` along one axis, its last argument, or 0 where there is no such index.
+    """The body at `index` along its axes, or 0 where there is no such index.
 
-    Along an axis of size 2 a kernel holds both elements, and a read of a known one costs nothing.
+    Here and below, several axes are the parts of a split one, and count as one in row-major order.
     """
 
     @property
@@ -102,7 +102,7 @@ class Read(Form):
 
 
 class At(Read):
-    """`At(body, index, axis)`, where the index does not vary along the axis."""
+    """`At(body, index, *axes)`. The index may vary along any axis, these too."""
 
     spelling, stem, typeset = "At", "at", "at"
     first_axis, removes_axes = 2, True
@@ -113,17 +113,25 @@ class At(Read):
 
     @property
     def as_written(self) -> tuple[Expr, ...]:
-        return self.body, self.args[2], self.index
+        return self.body, _as_one(self.args[2:]), self.index
+
+    def result_axes(self, *operands: Axes) -> Axes:
+        body, index = operands
+        return body.difference(self.axes) | index
 
     def adjoint(self) -> Expr:
-        return UPSTREAM * Select(Equal(self.args[2], self.index), 1, 0)
+        return UPSTREAM * Select(Equal(flat_index(self.axes), self.index), 1, 0)
 
     def lowered(self) -> Expr:
-        return SumOver(Select(Equal(self.args[2], self.index), self.body, 0), self.args[2])
+        chosen = Select(Equal(flat_index(self.axes), self.index), self.body, 0)
+        return SumOver.of(chosen, frozenset(self.axes))
 
 
 class Partner(Read):
-    """`Partner(body, axis)`: the body at the other index of an axis of size 2."""
+    """`Partner(body, axis)`: the body at the other index of an axis of size 2.
+
+    A kernel holds both elements, so the read costs nothing.
+    """
 
     spelling, stem, typeset = "Partner", "partner", "partner"
     removes_axes = False
@@ -132,19 +140,130 @@ class Partner(Read):
     def index(self) -> Expr:
         return 1 - self.args[1]
 
-    def result_axes(self, given: Axes) -> Axes:
-        return given
+    def result_axes(self, *operands: Axes) -> Axes:
+        return operands[0]
 
     def adjoint(self) -> Expr:
         return Partner(UPSTREAM, self.args[1])
 
 
-FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, ProdOver, At, Partner)
+class Scatter(Form):
+    """`Scatter(body, index, n, *axes)`, whose first n axes are its targets and the others its sources.
+
+    At each index of the targets it is the sum, over the sources, of the body where `index` is that index.
+    An axis may be both. The body and the index do not vary along a target that is no source.
+    """
+
+    spelling, stem, typeset = "Scatter", "scatter", "scatter"
+    first_axis, removes_axes = 3, True
+
+    @classmethod
+    def of(cls, body: Expr, index: Expr, sources: Iterable[str], targets: Sequence[str]) -> Expr:
+        return cls(body, index, len(targets), *map(Symbol, (*targets, *sorted(sources))))
+
+    @property
+    def index(self) -> Expr:
+        return self.args[1]
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.axes[: int(self.args[2])]
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.axes[int(self.args[2]) :]
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        sources, targets = (_as_one([*map(Symbol, axes)]) for axes in (self.sources, self.targets))
+        return self.body, sources, targets, self.index
+
+    def result_axes(self, *operands: Axes) -> Axes:
+        return super().result_axes(*operands).union(self.targets)
+
+    def adjoint(self) -> Expr:
+        return At(UPSTREAM, self.index, *map(Symbol, self.targets))
+
+
+class Scan(Form):
+    """h[i] = factor[i] * h[i - 1] + body[i] along its axes, from h[0] = body[0]."""
+
+    removes_axes = False
+
+    @property
+    def factor(self) -> Expr:
+        raise NotImplementedError
+
+
+class CumSum(Scan):
+    """`CumSum(body, *axes)`."""
+
+    spelling, stem, typeset = "CumSum", "cumsum", "cumsum"
+
+    @property
+    def factor(self) -> Expr:
+        return S.One
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        return self.body, _as_one(self.args[1:])
+
+
+class Recurrence(Scan):
+    """`Recurrence(body, factor, *axes)`."""
+
+    spelling, stem, typeset = "Recurrence", "recurrence", "recurrence"
+    first_axis = 2
+
+    @property
+    def factor(self) -> Expr:
+        return self.args[1]
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        return self.factor, self.body, _as_one(self.args[2:])
+
+
+class ArgTop(Form):
+    """`ArgTop(body, rank, *axes)`: the index of the (rank + 1)-th largest element, or -1 if there is none.
+
+    Ties go to the lower index, and NaN is largest. The rank may vary along any axis, these too.
+    """
+
+    spelling, stem, typeset = "ArgTop", "argtop", "argtop"
+    first_axis, removes_axes = 2, True
+
+    @property
+    def rank(self) -> Expr:
+        return self.args[1]
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        return self.body, _as_one(self.args[2:]), self.rank
+
+    def result_axes(self, *operands: Axes) -> Axes:
+        body, rank = operands
+        return body.difference(self.axes) | rank
+
+    def adjoint(self) -> Expr:
+        return S.Zero
+
+
+FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, ProdOver, At, Partner, Scatter, CumSum, Recurrence, ArgTop)
+
+
+def _as_one(axes: Sequence[Expr]) -> Expr:
+    return axes[0] if len(axes) == 1 else Tuple(*axes)
+
+
+def flipped(expr: Expr, axes: Sequence[str]) -> Expr:
+    """The expression read from the last index to the first."""
+    return At(expr, size_of(axes) - 1 - flat_index(axes), *map(Symbol, axes))
 
 
 def reduces(expr: Expr) -> bool:
-    """Whether it is a form whose result lacks its axes, and which a kernel therefore has to wait for."""
-    return isinstance(expr, Form) and expr.removes_axes
+    """Whether it is a form that needs other elements than those which a thread holds."""
+    return isinstance(expr, Form) and not isinstance(expr, Partner)
 
 
 def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Form, bool], Expr]) -> Expr:

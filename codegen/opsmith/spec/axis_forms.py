@@ -1,15 +1,16 @@
-"""The functions whose arguments name axes: reductions, sizes, picks, partner reads and random draws."""
+"""The functions whose arguments name axes: reductions, sizes, reads, scans, ranks and random draws."""
 
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-import sympy
 from sympy import Expr, S, Symbol
 
-from opsmith.ir.expr import Equal, Select, Size, Uniform, axes_of
-from opsmith.ir.forms import FORMS, At, MaxOver, Partner, Reduce, SumOver
+from opsmith.ir.algebra import size_of
+from opsmith.ir.expr import Both, Equal, Less, LessEqual, Select, Uniform, axes_of
+from opsmith.ir.forms import FORMS, ArgTop, At, CumSum, MaxOver, Partner, Recurrence, Reduce, Scatter, SumOver
+from opsmith.ir.functions import Floor
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
 from opsmith.spec.scalars import Builtin, negate
@@ -34,19 +35,51 @@ class AxisForms:
         return -MaxOver.of(negate(self.value(body)), frozenset(self._loops(axes)))
 
     def size(self, *axes: ast.expr) -> Expr:
-        return sympy.Mul(*(Size(Symbol(loop)) for loop in self._loops(axes)))
+        return size_of(self._loops(axes))
 
-    def at(self, body: ast.expr, axis: ast.expr, index: ast.expr) -> Expr:
-        loops, position = frozenset(self._loops([axis])), self.value(index)
-        if loops & axes_of(position, self.names.scope):
-            cause = "this index varies along the axis that it picks from"
-            raise self.line.error(index, cause, "a spec cannot shift or permute an axis")
+    def at(self, body: ast.expr, axis: ast.expr, index: ast.expr, outside: ast.expr | None = None) -> Expr:
+        loops, position = self._loops([axis]), self.value(index)
         size = self._literal_size(self.line.text_of(axis))
-        if position.is_Number and not (position.is_Integer and 0 <= position < size):
-            raise self.line.error(index, f"{quoted(self.line.text_of(index))} is not an index of this axis")
-        if len(loops) > 1:  # No one loop holds the index of a split axis.
-            return SumOver.of(Select(Equal(self.value(axis), position), self.value(body), S.Zero), loops)
-        return At(self.value(body), position, *map(Symbol, loops))
+        may_miss = outside is not None and position.is_Integer
+        if position.is_Number and not may_miss and not (position.is_Integer and 0 <= position < size):
+            hint = "indices count from 0; the last is `Size(axis) - 1`"
+            cause = f"{quoted(self.line.text_of(index))} is not an index of this axis"
+            raise self.line.error(index, cause, hint)
+        read = At(self.value(body), position, *map(Symbol, loops))
+        if outside is None or (otherwise := self.value(outside)) == 0:
+            return read
+        is_there = Both(LessEqual(S.Zero, position), Less(position, size_of(loops)))
+        if not self.names.is_integer(position):
+            is_there = Both(is_there, Equal(Floor(position), position))
+        return Select(is_there, read, otherwise)
+
+    def scatter(self, body: ast.expr, axis: ast.expr, target: ast.expr, index: ast.expr) -> Expr:
+        sources, targets = self._loops([axis]), self._loops([target])
+        value, position = self.value(body), self.value(index)
+        for node, expr in ((body, value), (index, position)):
+            if shared := axes_of(expr, self.names.scope).intersection(targets).difference(sources):
+                cause = f"this varies along {quoted(min(shared))}, which is the axis that is scattered to"
+                raise self.line.error(node, cause, "write `Scatter(value, axis, target, index)`")
+        return Scatter.of(value, position, sources, targets)
+
+    def cumsum(self, body: ast.expr, axis: ast.expr) -> Expr:
+        return CumSum(self.value(body), *map(Symbol, self._loops([axis])))
+
+    def recurrence(self, factor: ast.expr, body: ast.expr, axis: ast.expr) -> Expr:
+        return Recurrence(self.value(body), self.value(factor), *map(Symbol, self._loops([axis])))
+
+    def argtop(self, body: ast.expr, axis: ast.expr, rank: ast.expr) -> Expr:
+        place = self.value(rank)
+        if not self.names.is_integer(place) or place.is_negative:
+            cause = f"{quoted(self.line.text_of(rank))} is not a rank"
+            raise self.line.error(rank, cause, "a rank is an integer expression, and the largest has rank 0")
+        return ArgTop(self.value(body), place, *map(Symbol, self._loops([axis])))
+
+    def argmax(self, body: ast.expr, *axes: ast.expr) -> Expr:
+        return ArgTop(self.value(body), S.Zero, *map(Symbol, self._loops(axes)))
+
+    def argmin(self, body: ast.expr, *axes: ast.expr) -> Expr:
+        return ArgTop(negate(self.value(body)), S.Zero, *map(Symbol, self._loops(axes)))
 
     def partner(self, body: ast.expr, axis: ast.expr) -> Expr:
         loop, *others = self._loops([axis])
@@ -66,9 +99,12 @@ class AxisForms:
 
     def _integer(self, node: ast.expr) -> Expr:
         expr = self.value(node)
-        params = [Symbol(param.name) for param in self.names.variant.params if param.type.startswith("int")]
-        if not (expr in params or (expr.is_Integer and 0 <= expr < 2**63)):
-            raise self.line.error(node, "a seed or an offset is an integer param or a whole number")
+        is_one_value = self.names.is_integer(expr) and not axes_of(expr, self.names.scope)
+        if not is_one_value or self.names.is_condition(expr) or (expr.is_Integer and not 0 <= expr < 2**63):
+            cause = (
+                "a seed or an offset is an integer param, an integer tensor with no axes or a whole number"
+            )
+            raise self.line.error(node, cause)
         return expr
 
     def _loops(self, arguments: Iterable[ast.expr]) -> list[str]:
@@ -94,7 +130,13 @@ AXIS_FORMS = {
     "Mean": Builtin(AxisForms.mean, 2, None, "value, axis, ..."),
     "MinOver": Builtin(AxisForms.least, 2, None, "value, axis, ..."),
     "Size": Builtin(AxisForms.size, 1, None, "axis, ..."),
-    "At": Builtin(AxisForms.at, 3, 3, "value, axis, index"),
+    "At": Builtin(AxisForms.at, 3, 4, "value, axis, index, outside"),
+    "Scatter": Builtin(AxisForms.scatter, 4, 4, "value, axis, target, index"),
+    "CumSum": Builtin(AxisForms.cumsum, 2, 2, "value, axis"),
+    "Recurrence": Builtin(AxisForms.recurrence, 3, 3, "factor, value, axis"),
+    "ArgTop": Builtin(AxisForms.argtop, 3, 3, "value, axis, rank"),
+    "ArgMax": Builtin(AxisForms.argmax, 2, None, "value, axis, ..."),
+    "ArgMin": Builtin(AxisForms.argmin, 2, None, "value, axis, ..."),
     "Partner": Builtin(AxisForms.partner, 2, 2, "value, axis"),
     "Uniform": Builtin(AxisForms.uniform, 2, None, "seed, offset, axis, ..."),
 }
