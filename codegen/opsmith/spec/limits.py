@@ -16,6 +16,7 @@ CONSTANT_BITS = 4_096
 EXPONENT = 1_024
 ORDER = 8  # Of the derivative that `polygamma(n, x)` stands for.
 SUM_BLOCK = 32
+AXIS_SIZE = 1 << 40  # Of a computed axis; kLargestSize in runtime/host/validate/sizes.h.
 
 # A kernel's arguments have room for this much.
 LOOPS = 16

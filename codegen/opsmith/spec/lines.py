@@ -78,6 +78,14 @@ def read_lines(node: Node) -> tuple[Line, ...]:
     return tuple(_parse(block, tokens) for block, tokens in found)
 
 
+def read_expression(node: Node) -> Line:
+    """Text that is one expression, as a line without a target."""
+    tokens, *others = list(_cut(node)) or [[]]
+    if others or not tokens:
+        raise node.error("expected one expression")
+    return _line(node, _Token("name", "", tokens[0].start), tokens, len(tokens))
+
+
 def _error(block: Node, token: _Token, cause: str, hint: str = "") -> SpecError:
     return SpecError(cause, block.locate(token.start), hint)
 
@@ -122,12 +130,16 @@ def _parse(block: Node, tokens: list[_Token]) -> Line:
     equals, *body = rest
     if not body:
         raise _error(block, equals, "expected an expression after `=`")
+    return _line(block, target, body, len(tokens))
+
+
+def _line(block: Node, target: _Token, body: list[_Token], tokens: int) -> Line:
     _check_tokens(block, body)
     start = body[0].start
     code = _spelled_out(body, [token.text for token in body])
     tree = _syntax_tree(block, body, _spelled_out(body, _without_keywords(body)))
-    names = tuple(token.text for token, after in pairwise([*body, equals]) if after.text != "(")
-    return Line(target.text, tree, code, names, len(tokens), block, start, block.locate(target.start))
+    names = tuple(token.text for token, after in pairwise([*body, target]) if after.text != "(")
+    return Line(target.text, tree, code, names, tokens, block, start, block.locate(target.start))
 
 
 def _check_sign(block: Node, token: _Token) -> None:

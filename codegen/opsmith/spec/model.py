@@ -9,7 +9,8 @@ from sympy import Expr
 
 from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import Location
-from opsmith.ir.expr import Axes
+from opsmith.ir.expr import Axes, axes_of
+from opsmith.ir.forms import At, Form, Partner, Reduce
 from opsmith.spec.entries import Entry
 
 
@@ -65,11 +66,17 @@ class Clip:
 
 @dataclass(frozen=True)
 class Axis:
+    """It has a `run`, or else it is one dimension of the computed `size`.
+
+    That is an integer expression of params and of the `Size` of earlier axes' loops.
+    """
+
     name: str
-    run: Run
+    run: Run | None
     split: Split | None
     clip: Clip | None
     location: Location = field(compare=False)
+    size: Expr | None = None
 
     @property
     def loops(self) -> tuple[str, ...]:
@@ -83,6 +90,7 @@ class Tensor:
 
     `dtype` is None for the floating-point type of the call. A `broadcast` input may lack leading dimensions
     or have length 1 in any. An input with a `default` may be left out, and then holds that value everywhere.
+    A result is written over the input that it `updates`, and has its axes and type.
     """
 
     name: str
@@ -93,6 +101,7 @@ class Tensor:
     default: float | None
     doc: str
     location: Location = field(compare=False)
+    updates: str | None = None
 
     @property
     def is_float(self) -> bool:
@@ -206,7 +215,31 @@ class Variant:
 
     def is_partial(self, tensor: Tensor) -> bool:
         """Whether it is a weight, a statistic or a table, which may be float32 in a call of any type."""
-        return tensor.broadcast or len(tensor.loops) < len(self.loops)
+        return tensor.broadcast or frozenset(tensor.loops) not in self._full_shapes
+
+    @cached_property
+    def _full_shapes(self) -> set[Axes]:
+        """Where values move between axes no tensor need have them all, so the largest input and output count."""
+        if not self._moves_values:
+            return {frozenset(self.loops)}
+        inputs, outputs = (
+            [frozenset(t.loops) for t in tensors if t.dtype is None and not t.broadcast]
+            for tensors in (self.inputs, self.outputs)
+        )
+        output = max(outputs, key=len, default=frozenset())
+        largest = {output, max(inputs, key=lambda shape: (len(shape), shape == output), default=output)}
+        return {own for own in largest if not any(own < set(t.loops) for t in self.tensors.values())}
+
+    @property
+    def _moves_values(self) -> bool:
+        """Whether it does more across axes than to reduce them, pick from them and swap pairs."""
+        forms = (form for statement in self.forward for form in statement.expr.atoms(Form))
+        return any(axis.run is None for axis in self.axes) or any(
+            not axes_of(form.index, self.scope).isdisjoint(form.axes)
+            if isinstance(form, At)
+            else not isinstance(form, Reduce | Partner)
+            for form in forms
+        )
 
     @property
     def results(self) -> tuple[Tensor, ...]:
@@ -223,8 +256,13 @@ class Variant:
 
     @cached_property
     def upstream(self) -> tuple[str, ...]:
-        """The outputs whose gradients the backward is given."""
-        return tuple(tensor.name for tensor in self.outputs if tensor.is_float)
+        """The outputs whose gradients the backward is given. New state has none."""
+        return tuple(tensor.name for tensor in self.outputs if tensor.is_float and not tensor.updates)
+
+    @cached_property
+    def overwritten(self) -> dict[str, str]:
+        """For each input that is updated, the result that is written over it."""
+        return {tensor.updates: tensor.name for tensor in self.results if tensor.updates}
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Literal
+
+from sympy import Expr
 
 from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import SpecError
@@ -19,9 +21,9 @@ _INTEGER_PARAMS = [name for name, row in PARAM_TYPES.items() if row.python_type 
 _LARGEST_FLOAT = 3.4028235e38
 
 PARAM_KEYS = ("type", "default", "assume", "doc")
-AXIS_KEYS = ("run", "split", "clip")
-RESULT_KEYS = ("axes", "dtype", "doc")
-INPUT_KEYS = (*RESULT_KEYS, "broadcast", "default")
+AXIS_KEYS = ("run", "size", "split", "clip")
+RESULT_KEYS = ("axes", "dtype", "doc", "updates")
+INPUT_KEYS = ("axes", "dtype", "doc", "broadcast", "default")
 ASSUMPTIONS: tuple[Literal["positive", "nonnegative"], ...] = ("positive", "nonnegative")
 DTYPES = {name: name for name in ELEMENT_TYPES} | {"half": "float16", "float": "float32", "double": "float64"}
 
@@ -57,19 +59,28 @@ def _doc(fields: Mapping[str, Node]) -> str:
     return fields["doc"].line() if "doc" in fields else ""
 
 
-def read_axis(name: str, node: Node, params: Mapping[str, Param]) -> Axis:
-    fields = node.fields(["run"], AXIS_KEYS) if node.is_mapping else {"run": node}
+def read_axis(name: str, node: Node, params: Mapping[str, Param], read_size: Callable[[Node], Expr]) -> Axis:
+    fields = node.fields(optional=AXIS_KEYS) if node.is_mapping else {"run": node}
+    if "run" in fields and "size" in fields:
+        raise fields["size"].key_error("an axis has a `run` or a `size`, but not both")
+    if "run" not in fields and "size" not in fields:
+        raise node.key_error("the key `run` is missing", "or give the axis a `size`")
     if "split" in fields and "clip" in fields:
         raise fields["clip"].key_error("an axis cannot be both split and clipped")
     split = _split(fields["split"], params) if "split" in fields else None
     clip = _clip(fields["clip"], params) if "clip" in fields else None
+    if "size" in fields:
+        size = read_size(fields["size"])
+        if split and size.is_Integer and split.size.param is None and size % split.size.offset:
+            raise fields["split"].error(f"{split.size.offset} does not divide the size {size}")
+        return Axis(name, None, split, clip, node.key_location, size)
     return Axis(name, _run(fields["run"], params), split, clip, node.key_location)
 
 
 def _run(node: Node, params: Mapping[str, Param]) -> Run:
     match = _RUN.fullmatch("".join(node.text().split()))
     if not match or match[2] == match[3] == "":
-        hint = "write a run of an input's dimensions, such as `x.shape[:-1]` or `x.shape[1:2]`"
+        hint = "write a run of an input's dimensions, such as `x.shape[:-1]` or `{size: 4}`"
         raise node.error(f"{quoted(node.text())} is not an axis", hint)
     start, stop = (_bound(text, node, params) if text else None for text in (match[2], match[4]))
     if start and not match[3] and start != Bound(None, -1):
@@ -114,10 +125,12 @@ def loops_by_axis(axes: tuple[Axis, ...]) -> dict[str, tuple[str, ...]]:
     return {axis.name: axis.loops for axis in axes} | {loop: (loop,) for axis in axes for loop in axis.loops}
 
 
-def read_tensor(name: str, node: Node, known: Mapping[str, tuple[str, ...]], is_input: bool) -> Tensor:
-    fields = (
-        node.fields(["axes"], INPUT_KEYS if is_input else RESULT_KEYS) if node.is_mapping else {"axes": node}
-    )
+def read_tensor(
+    name: str, node: Node, known: Mapping[str, tuple[str, ...]], inputs: Mapping[str, Tensor] | None = None
+) -> Tensor:
+    """A result is read with the `inputs` that it may update."""
+    keys = INPUT_KEYS if inputs is None else RESULT_KEYS
+    fields = node.fields(["axes"], keys) if node.is_mapping else {"axes": node}
     if fields["axes"].is_null:
         raise node.key_error(f"{quoted(name)} has no list of axes", "`[]` is one element")
     axes: list[str] = []
@@ -128,10 +141,15 @@ def read_tensor(name: str, node: Node, known: Mapping[str, tuple[str, ...]], is_
             hint = "two dimensions of equal length are still two axes"
             raise item.error(f"{quoted(name)} lists {listed(repeated)} twice", hint)
         loops += known[axes[-1]]
-    dtype = DTYPES[fields["dtype"].choice(DTYPES, "dtype")] if "dtype" in fields else None
+    updates = fields["updates"].choice(inputs or (), "input") if "updates" in fields else None
+    dtype = inputs[updates].dtype if inputs and updates else None
+    if "dtype" in fields:
+        dtype = DTYPES[fields["dtype"].choice(DTYPES, "dtype")]
     broadcast = "broadcast" in fields and fields["broadcast"].boolean()
     default = _fill(fields["default"], dtype) if "default" in fields else None
-    return Tensor(name, tuple(axes), tuple(loops), dtype, broadcast, default, _doc(fields), node.key_location)
+    return Tensor(
+        name, tuple(axes), tuple(loops), dtype, broadcast, default, _doc(fields), node.key_location, updates
+    )
 
 
 def _fill(node: Node, dtype: str | None) -> float:
@@ -149,6 +167,8 @@ def check_runs(axes: tuple[Axis, ...], inputs: tuple[Tensor, ...]) -> None:
     """Each run is of an input whose shape is always known, and an input lists its own runs in order."""
     sources = {tensor.name: tensor for tensor in inputs}
     for axis in axes:
+        if axis.run is None:
+            continue
         source = sources.get(axis.run.tensor)
         if source is None:
             cause = (
@@ -159,7 +179,7 @@ def check_runs(axes: tuple[Axis, ...], inputs: tuple[Tensor, ...]) -> None:
             cause = f"{quoted(source.name)} may be broadcast or left out, so it cannot give an axis its size"
             raise SpecError(cause, axis.location)
     for tensor in inputs:
-        own = {axis.name: axis.run for axis in axes if axis.run.tensor == tensor.name}
+        own = {axis.name: axis.run for axis in axes if axis.run and axis.run.tensor == tensor.name}
         for before, after in pairwise(tensor.axes):
             if before in own and after in own and not _may_adjoin(own[before], own[after]):
                 cause = f"the run of {quoted(after)} does not start where that of {quoted(before)} ends"
