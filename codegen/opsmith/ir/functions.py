@@ -11,9 +11,11 @@ from fractions import Fraction
 
 import mpmath
 import sympy
-from sympy import Expr, Function, Mul, S, cos, erf, exp, log, sin
+from sympy import AtomicExpr, Expr, Function, Mul, S, cos, erf, exp, log, sin
 from sympy.codegen.cfunctions import expm1, log1p
+from sympy.printing.str import StrPrinter
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir.algebra import product, ungroup
 from opsmith.ir.expr import Both, Either, Equal, Less, Select, group
 
@@ -52,6 +54,11 @@ class _Node(Function):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return FUNCTIONS[type(self)].slopes(*self.args, self)[argindex - 1]
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        """The arguments as a spec gives them."""
+        return tuple(self.args)
 
 
 class Expm1(_Node): ...
@@ -167,6 +174,57 @@ class FloorDivide(_Jumping): ...
 
 
 class Remainder(_Jumping): ...
+
+
+class TypeName(AtomicExpr):
+    """The second argument of a `Cast`. It is no value, reads no name and varies along no axis."""
+
+    is_commutative = True
+    name: str
+
+    def __new__(cls, name: str) -> "TypeName":
+        leaf: TypeName = super().__new__(cls)
+        leaf.name = name
+        return leaf
+
+    def __getnewargs__(self) -> tuple[str]:
+        return (self.name,)
+
+    def _hashable_content(self) -> tuple[str]:
+        return (self.name,)
+
+    def _sympystr(self, _: StrPrinter) -> str:
+        return self.name
+
+
+class TypeOf(TypeName):
+    """The type that the tensor `name`, which declares none, has in a call: the call's, or perhaps float32."""
+
+
+class Cast(_Node):
+    """`Cast(e, type)`: `e` rounded to a float type, and widened again. The gradient passes through."""
+
+
+class Saturate(_Jumping):
+    """`Saturate(e, least, largest)`, a cast to the integer type of that range: truncated, and 0 for NaN."""
+
+    @classmethod
+    def eval(cls, *arguments: Expr) -> Expr | None:
+        value, least, largest = arguments
+        return S(int(max(least, min(value, largest)))) if value.is_Number and value is not S.NaN else None
+
+    @property
+    def as_written(self) -> tuple[Expr, ...]:
+        integers = (row for row in ELEMENT_TYPES.values() if not row.is_float)
+        return self.args[0], TypeName(next(row.name for row in integers if row.limits == self.args[1:]))
+
+
+class StopGradient(_Node):
+    """`e`, taken as a constant when differentiating."""
+
+    @classmethod
+    def eval(cls, value: Expr) -> Expr | None:
+        return value if value.is_number or isinstance(value, cls) else None
 
 
 class tanh(_Node):
