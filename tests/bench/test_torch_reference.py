@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from opsmith import OpsmithError
-from opsmith.bench import torch_reference
+from opsmith.bench import torch_forms, torch_reference
 from opsmith.check.geometry import Geometry
 from opsmith.ir import expr, forms, functions
 from opsmith.spec import parse_spec
@@ -31,9 +31,10 @@ def traced(text, **inputs):
 
 def test_every_node_has_a_rule_and_no_other_is_guessed():
     known = {*torch_reference.ELEMENTWISE, *torch_reference.REDUCTIONS, *torch_reference.NO_EQUIVALENT}
+    known |= set(torch_reference.MOVES)
     classes = [c for module in (expr, functions, forms) for c in vars(module).values() if isinstance(c, type)]
     ours = {c for c in classes if issubclass(c, sympy.Expr) and c.__module__.startswith("opsmith")}
-    assert {c for c in ours if not c.__subclasses__()} - known == {expr.Size, *forms.Read.__subclasses__()}
+    assert {c for c in ours if not c.__subclasses__()} - known == {expr.Size}
     with pytest.raises(OpsmithError, match="no rule for gamma"):
         torch_reference.Evaluator({}).getter(sympy.gamma(sympy.Symbol("x")))
 
@@ -43,7 +44,7 @@ def test_at_is_a_gather_that_gives_zero_outside_the_axis():
     text = "inputs: {x: [row, col], k: {axes: [row], dtype: int64}}\noutputs: {y: [row]}\n"
     y, seen = traced(f"{ROWS}{text}forward: y = At(x, col, k)", x=x, k=k)
     assert y.tolist() == [[1, 8, 0], [0, 18, 23]]
-    assert "take_along_dim" in seen and "sum" not in seen
+    assert "sum" not in seen
 
 
 def test_differences_and_quotients_are_single_operations_and_conditions_count():
@@ -59,3 +60,33 @@ def test_a_window_of_a_transposed_result():
     axes = 'axes: {row: "x.shape[:-1]", col: {run: "x.shape[-1:]", clip: [1, 2]}}\n'
     y, _ = traced(axes + "inputs: {x: [row, col]}\noutputs: {y: [col, row]}\nforward: y = x + col", x=x)
     assert_close(y, functional.pad(x[..., 1:3] + torch.arange(2), (1, 1)).permute(2, 0, 1))
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 13])
+def test_a_recurrence_is_its_loop_and_ignores_the_first_factor(size):
+    a, x = torch.randn(2, 3, size, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    a[:, 0] = torch.nan
+    a.requires_grad_()
+    states = [x[:, 0]]
+    for step in range(1, size):
+        states.append(a[:, step] * states[-1] + x[:, step])
+    y = torch_forms.recurrence(x, a, [1])
+    assert_close(y, torch.stack(states, 1))
+    if size > 1:
+        assert_close(torch.autograd.grad(y.sum(), a), torch.autograd.grad(sum(states).sum(), a))
+
+
+def test_the_forms_compile_as_one_graph_along_an_axis_of_two_dimensions():
+    x = torch.tensor([[[1.0, 5], [5, -2]], [[0, torch.nan], [3, 4]]])
+    k = torch.tensor([[3, 3], [-1, 0]])
+    axes = 'axes: {row: "x.shape[:1]", col: "x.shape[1:]", rank: {size: "Size(col) + 1"}}\n'
+    text = "inputs: {x: [row, col], k: {axes: [col], dtype: int64}}\noutputs: {y: [row, rank]}\nforward: y = "
+    for formula, right in {
+        "ArgTop(x, col, rank)": [[1, 2, 0, 3, -1], [1, 3, 2, 0, -1]],
+        "ArgMax(x, col)": [[1] * 5] * 2,
+        "At(CumSum(x, col), col, rank - 1)": [[0, 1, 6, 11, 9], [0, 0, *[torch.nan] * 3]],
+        "Scatter(x, col, rank, k)": [[-2, 0, 0, 6, 0], [4, 0, 0, torch.nan, 0]],
+        "At(Recurrence(2, x, col), col, rank)": [[1, 7, 19, 36, 0], [0, *[torch.nan] * 3, 0]],
+    }.items():
+        y, _ = traced(axes + text + formula, x=x, k=k)
+        assert_close(y.float(), torch.tensor(right).float(), equal_nan=True, msg=formula)

@@ -14,6 +14,7 @@ import sympy
 import torch
 from sympy import Expr
 
+from opsmith.bench import torch_forms
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry
 from opsmith.dtypes import ELEMENT_TYPES
@@ -168,10 +169,10 @@ class Evaluator:
             return self._chain(factors, operator.mul, operator.truediv, 1)
         if expr.func in REDUCTIONS:
             reduce, body = REDUCTIONS[expr.func], self.spread(expr.body, expr.axes)
-            dims = self.dims(expr.axes)
+            dims = sorted(self.dims(expr.axes))
             return lambda values: reduce(body(values), dims, keepdim=True)
-        if isinstance(expr, forms.Read):
-            return self._read(expr)
+        if expr.func in MOVES:
+            return MOVES[expr.func](self, expr)
         if expr.func not in ELEMENTWISE:
             raise OpsmithError(f"the PyTorch reference has no rule for {expr.func.__name__}")
         function, operands = ELEMENTWISE[expr.func], [self.getter(operand) for operand in expr.args]
@@ -200,37 +201,67 @@ class Evaluator:
         return get
 
     def dims(self, axes: Collection[str]) -> list[int]:
+        """In the order of the axes."""
         owners = [loop for loop, dims in self.loops.items() for _ in dims]
-        return [dim for dim, loop in enumerate(owners) if loop in axes]
+        return [dim for axis in axes for dim, loop in enumerate(owners) if loop == axis]
 
     def spread(self, expr: Expr, axes: Collection[str]) -> Getter:
         """Like `getter`, with the value repeated along the axes that it lacks."""
         get, ones, shape, device = self.getter(expr), self.shape(()), self.shape(axes, -1), self.device
 
         def spread(values: Mapping[str, Any]) -> torch.Tensor:
-            value = _tensor(get(values))
+            value = get(values)
+            value = torch.tensor(value) if isinstance(value, int) else _tensor(value)
             return (value if value.dim() else value.to(device).reshape(ones)).expand(shape)
 
         return spread
 
-    def _read(self, expr: forms.Read) -> Getter:
-        body, dims = self.spread(expr.body, expr.axes), self.dims(expr.axes)
-        if isinstance(expr, forms.Partner):
-            return lambda values: body(values).flip(dims)
-        where, size = self.spread(expr.index, ()), math.prod(self.shape(expr.axes))
-        first, last = dims[0], dims[-1]
 
-        def gather(values: Mapping[str, Any]) -> Any:
-            whole, position = body(values), where(values).flatten(first, last)
-            if not size:
-                return whole.sum(dims, keepdim=True)
-            index = position.long().clamp(0, size - 1)
-            picked = torch.where(
-                index == position, whole.flatten(first, last).take_along_dim(index, first), 0
-            )
-            return torch.unflatten(picked, first, [-1] + [1] * (last - first))
+def _partner(evaluator: Evaluator, expr: forms.Partner) -> Getter:
+    body, dims = evaluator.spread(expr.body, expr.axes), evaluator.dims(expr.axes)
+    return lambda values: body(values).flip(dims)
 
-        return gather
+
+def _at(evaluator: Evaluator, expr: forms.At) -> Getter:
+    body, index = evaluator.spread(expr.body, expr.axes), evaluator.spread(expr.index, ())
+    dims = evaluator.dims(expr.axes)
+    return lambda values: torch_forms.read(_number(body(values)), index(values), dims)
+
+
+def _scatter(evaluator: Evaluator, expr: forms.Scatter) -> Getter:
+    body, index = evaluator.spread(expr.body, expr.sources), evaluator.spread(expr.index, ())
+    sources, shape = evaluator.dims(expr.sources), evaluator.shape(expr.targets)
+    targets = {dim: shape[dim] for dim in evaluator.dims(expr.targets)}
+    return lambda values: torch_forms.scatter(_number(body(values)), index(values), sources, targets)
+
+
+def _cumsum(evaluator: Evaluator, expr: forms.CumSum) -> Getter:
+    body, dims = evaluator.spread(expr.body, expr.axes), evaluator.dims(expr.axes)
+    return lambda values: torch_forms.running_sum(body(values), dims)
+
+
+def _recurrence(evaluator: Evaluator, expr: forms.Recurrence) -> Getter:
+    body, factor = evaluator.spread(expr.body, expr.axes), evaluator.spread(expr.factor, ())
+    dims = evaluator.dims(expr.axes)
+    return lambda values: torch_forms.recurrence(_number(body(values)), _number(factor(values)), dims)
+
+
+def _argtop(evaluator: Evaluator, expr: forms.ArgTop) -> Getter:
+    body, rank = evaluator.spread(expr.body, expr.axes), evaluator.spread(expr.rank, ())
+    dims = evaluator.dims(expr.axes)
+    if expr.rank == 0 and all(evaluator.shape(expr.axes)):
+        return lambda values: torch_forms.first_largest(_number(body(values)), dims)
+    return lambda values: torch_forms.ranked(_number(body(values)), rank(values), dims)
+
+
+MOVES: dict[type, Callable[[Evaluator, Any], Getter]] = {
+    forms.Partner: _partner,
+    forms.At: _at,
+    forms.Scatter: _scatter,
+    forms.CumSum: _cumsum,
+    forms.Recurrence: _recurrence,
+    forms.ArgTop: _argtop,
+}
 
 
 def _is_divisor(expr: Expr) -> bool:

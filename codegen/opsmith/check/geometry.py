@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from types import EllipsisType
 
 import numpy as np
+from sympy import Expr
 
-from opsmith.check.formats import Array, Shape
+from opsmith.check.bounded import Bounded
+from opsmith.check.formats import INTEGERS, Array, Shape
+from opsmith.check.scalar_rules import RULES
 from opsmith.errors import CallError
+from opsmith.ir.expr import Size
+from opsmith.ir.functions import FloorDivide, Remainder
 from opsmith.spec.model import Axis, Bound, Tensor, Variant
 
 Params = Mapping[str, float]
@@ -28,7 +33,26 @@ def run_dims(axis: Axis, shape: Shape, params: Params) -> Shape:
             raise CallError(f"{bound.param} = {given} lies outside a shape of rank {len(shape)}")
         return place
 
+    assert axis.run
     return shape[position(axis.run.start) : position(axis.run.stop)]
+
+
+def _computed_size(axis: Axis, sizes: Mapping[str, int], params: Params) -> int:
+    def value_of(expr: Expr) -> Bounded:
+        if isinstance(expr, Size):
+            return Bounded.exact(math.prod(sizes[loop] for loop in expr.axes), INTEGERS)
+        if not expr.args:
+            return Bounded.exact(int(params[expr.name] if expr.is_Symbol else expr), INTEGERS)
+        operands = [value_of(operand) for operand in expr.args]
+        if isinstance(expr, FloorDivide | Remainder) and operands[1].value == 0:
+            raise CallError(f"the size of axis {axis.name} divides by 0")
+        return RULES[type(expr)].value(*operands)
+
+    with np.errstate(all="ignore"):
+        size = int(value_of(axis.size).value)
+    if size < 0:
+        raise CallError(f"axis {axis.name} would have the size {size}")
+    return size
 
 
 def axis_dims(axis: Axis, dims: Shape, params: Params) -> dict[str, Shape]:
@@ -54,16 +78,23 @@ class Geometry:
 
     @classmethod
     def of(cls, variant: Variant, shapes: Mapping[str, Shape], params: Params) -> "Geometry":
-        dims: dict[str, Shape] = {}
+        runs = {a.name: run_dims(a, shapes[a.run.tensor], params) for a in variant.axes if a.run}
+        return cls.of_runs(variant, runs, params)
+
+    @classmethod
+    def of_runs(cls, variant: Variant, runs: Mapping[str, Shape], params: Params) -> "Geometry":
+        """`runs` holds the dimensions of each axis that is not computed."""
+        geometry = cls(variant.loops, {}, {})
+        dims, windows = geometry.dims, geometry.windows
         for axis in variant.axes:
-            dims |= axis_dims(axis, run_dims(axis, shapes[axis.run.tensor], params), params)
-        windows = {loop: range(math.prod(dims[loop])) for loop in variant.loops}
-        for axis in variant.axes:
+            own = runs[axis.name] if axis.run else (_computed_size(axis, geometry.sizes, params),)
+            dims |= axis_dims(axis, own, params)
+            windows |= {loop: range(math.prod(dims[loop])) for loop in axis.loops}
             if axis.clip:
                 start = bound_value(axis.clip.start, params)
                 stop = start + bound_value(axis.clip.length, params)
                 windows[axis.name] = windows[axis.name][max(start, 0) : max(stop, start, 0)]
-        return cls(variant.loops, dims, windows)
+        return geometry
 
     @property
     def sizes(self) -> dict[str, int]:
