@@ -1,5 +1,6 @@
 """The PyTorch reference covers the language, and hands torch.compile the code that a user would write."""
 
+import ml_dtypes
 import pytest
 import sympy
 import torch
@@ -34,7 +35,7 @@ def test_every_node_has_a_rule_and_no_other_is_guessed():
     known |= set(torch_reference.MOVES)
     classes = [c for module in (expr, functions, forms) for c in vars(module).values() if isinstance(c, type)]
     ours = {c for c in classes if issubclass(c, sympy.Expr) and c.__module__.startswith("opsmith")}
-    assert {c for c in ours if not c.__subclasses__()} - known == {expr.Size}
+    assert {c for c in ours if not c.__subclasses__()} - known == {expr.Size, functions.TypeOf}
     with pytest.raises(OpsmithError, match="no rule for gamma"):
         torch_reference.Evaluator({}).getter(sympy.gamma(sympy.Symbol("x")))
 
@@ -90,3 +91,13 @@ def test_the_forms_compile_as_one_graph_along_an_axis_of_two_dimensions():
     }.items():
         y, _ = traced(axes + text + formula, x=x, k=k)
         assert_close(y.float(), torch.tensor(right).float(), equal_nan=True, msg=formula)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "float4_e2m1fn"])
+def test_a_cast_rounds_as_ml_dtypes_does_saturates_and_passes_the_gradient(dtype):
+    x = (torch.arange(-600.0, 600) / 64).square().requires_grad_()
+    cast = functions.Cast(sympy.Symbol("x"), functions.TypeName(dtype))
+    y = torch_reference.Evaluator({}).getter(cast)({"x": x})
+    top = float(ml_dtypes.finfo(dtype).max)
+    assert y.tolist() == x.detach().numpy().clip(-top, top).astype(dtype).astype(float).tolist()
+    assert torch.equal(torch.autograd.grad(y, x, x)[0], x)

@@ -6,7 +6,7 @@ SymPy is walked once, into closures, so that torch.compile traces nothing but te
 import math
 import operator
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -43,6 +43,29 @@ def _number(value: Any) -> Any:
 
 def _truncated(value: torch.Tensor, least: int, largest: int) -> torch.Tensor:
     return (value.nan_to_num().trunc() if value.is_floating_point() else value.long()).clamp(least, largest)
+
+
+def stored(value: torch.Tensor, dtype: str) -> torch.Tensor:
+    """In a tensor's type. PyTorch's own conversions to 8-bit floats do not saturate."""
+    target = getattr(torch, dtype)
+    if target.is_floating_point and target.itemsize == 1:
+        limits = torch.finfo(target)
+        value = (value if limits.min < 0 else value.abs()).clamp(limits.min, limits.max)
+    return value.to(target)
+
+
+def _to_float4(value: torch.Tensor) -> torch.Tensor:
+    """PyTorch has no conversion to it. Its numbers are 0.5 apart up to 2, then 3, 4 and 6."""
+    step = torch.where(value.abs() < 2, 0.5, torch.where(value.abs() < 4, 1, 2))
+    return ((value / step).round() * step).clamp(-6, 6)
+
+
+def _cast(value: torch.Tensor, dtype: str) -> torch.Tensor:
+    """The gradient passes through, and is not rounded as that of `to` is."""
+    value = value if value.is_floating_point() else value.double()
+    plain = value.detach()
+    rounded = (_to_float4(plain) if dtype == "float4_e2m1fn" else stored(plain, dtype)).to(value.dtype)
+    return rounded + torch.where(plain.isfinite(), value - plain, 0) if value.requires_grad else rounded
 
 
 def _on_tensors(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
@@ -99,6 +122,9 @@ ELEMENTWISE: dict[type, Callable[..., Any]] = {
     fn.Remainder: partial(_divided, torch.remainder),
     fn.LogAddExp: _of_floats(torch.logaddexp),
     fn.Hypot: _of_floats(torch.hypot),
+    fn.Cast: lambda value, dtype: _cast(_tensor(value), dtype) if dtype else value,
+    fn.Saturate: lambda value, *limits: _truncated(_tensor(_number(value)), *limits),
+    fn.StopGradient: lambda value: _tensor(value).detach(),
     nodes.Group: lambda value: value,
     nodes.Less: operator.lt,
     nodes.LessEqual: operator.le,
@@ -129,18 +155,23 @@ NO_EQUIVALENT = (nodes.Uniform, nodes.Draw)
 class Evaluator:
     """A value is a number, or a tensor with the dimensions of every loop, of length 1 where it is constant.
 
-    `cast` is applied to the value of every node.
+    `cast` is applied to the value of every node. `types` holds those of the tensors that declare none;
+    one that it lacks has the type of the arithmetic, so a `Cast` to it rounds nothing.
     """
 
     loops: Mapping[str, Shape]
     device: str = "cpu"
     cast: Callable[[Any], Any] = lambda value: value
+    types: Mapping[str, str] = field(default_factory=dict)
 
     def shape(self, along: Collection[str], elsewhere: int = 1) -> list[int]:
         return [size if loop in along else elsewhere for loop, dims in self.loops.items() for size in dims]
 
     def getter(self, expr: Expr) -> Getter:
         """A function from the values of names to that of the expression."""
+        if isinstance(expr, fn.TypeName):
+            dtype = self.types.get(expr.name) if isinstance(expr, fn.TypeOf) else expr.name
+            return lambda values: dtype
         get, cast = self._node(expr), self.cast
         return lambda values: cast(get(values))
 
@@ -171,6 +202,9 @@ class Evaluator:
             reduce, body = REDUCTIONS[expr.func], self.spread(expr.body, expr.axes)
             dims = sorted(self.dims(expr.axes))
             return lambda values: reduce(body(values), dims, keepdim=True)
+        if isinstance(expr, fn.Saturate):
+            get, limits = self.getter(expr.args[0]), [int(limit) for limit in expr.args[1:]]
+            return lambda values: _truncated(_tensor(_number(get(values))), *limits)
         if expr.func in MOVES:
             return MOVES[expr.func](self, expr)
         if expr.func not in ELEMENTWISE:
@@ -273,13 +307,17 @@ def has_reference(variant: Variant) -> bool:
 
 
 def reference_forward(
-    variant: Variant, geometry: Geometry, params: Mapping[str, float], device: str = "cuda"
+    variant: Variant,
+    geometry: Geometry,
+    params: Mapping[str, float],
+    device: str = "cuda",
+    types: Mapping[str, str] | None = None,
 ) -> Forward:
     """The forward from an op's inputs to its outputs, at the shapes of `geometry`."""
     sizes, dims = geometry.sizes, geometry.dims
     # Loops keep their dimensions, since merging them would copy a strided or broadcast input.
     loops = {n: dims[n] if dims[n] and math.prod(dims[n]) == sizes[n] else (sizes[n],) for n in variant.loops}
-    evaluator, given = Evaluator(loops, device), dict(params)
+    evaluator, given = Evaluator(loops, device, types=types or {}), dict(params)
     readers = [(tensor.name, _reader(tensor, geometry, evaluator)) for tensor in variant.inputs]
     statements = [(statement.name, evaluator.assigned(statement)) for statement in variant.forward]
     writers = [(tensor.name, _writer(tensor, geometry, evaluator)) for tensor in variant.outputs]
