@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 
@@ -12,6 +12,8 @@ Direction = Literal["forward", "backward"]
 # A pass's position is its code in the C ABI.
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 Number = float | int | bool
+# An integer; ("param", name); ("length", axis), unsplit and unclipped; or an operator and its operands.
+Formula = int | tuple[Any, ...]
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -27,11 +29,12 @@ def python_name(name: str, names: Collection[str]) -> str:
 
 
 class Axis(NamedTuple):
-    """`tensor` defines it. No value passes along an `independent` axis, so it can be sharded."""
+    """`tensor` or `size` defines it. No value passes along an `independent` axis, so it can be sharded."""
 
     name: str
-    tensor: str
+    tensor: str | None
     independent: bool = False
+    size: Formula | None = None
 
 
 class Tensor(NamedTuple):
@@ -43,6 +46,7 @@ class Tensor(NamedTuple):
     partial: bool = False
     broadcast: bool = False
     optional: bool = False
+    updates: str | None = None
 
     @property
     def is_float(self) -> bool:
@@ -80,7 +84,12 @@ class Variant:
 
     @cached_property
     def upstream(self) -> tuple[str, ...]:
-        return tuple(f"d{tensor.name}" for tensor in self.outputs if tensor.is_float)
+        return tuple(f"d{tensor.name}" for tensor in self.outputs if tensor.is_float and not tensor.updates)
+
+    @cached_property
+    def overwritten(self) -> dict[str, str]:
+        """For each input that is updated, the result that is written over it."""
+        return {tensor.updates: tensor.name for tensor in (*self.outputs, *self.saved) if tensor.updates}
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -103,7 +112,7 @@ class Variant:
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The inputs whose shapes define the axes."""
-        return tuple(dict.fromkeys(axis.tensor for axis in self.axes))
+        return tuple(dict.fromkeys(axis.tensor for axis in self.axes if axis.tensor))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,8 @@ class StandIns(NamedTuple):
 
 
 def stand_ins(variant: Variant, axis: Axis) -> StandIns:
+    if axis.run is None:
+        return StandIns((), ())
     owner = variant.tensors[axis.run.tensor]
     others = {name: t.axes for name, t in variant.tensors.items() if name != owner.name and not t.broadcast}
     same_shape = tuple(name for name, axes in others.items() if axes == owner.axes)
@@ -29,16 +31,17 @@ def lacking_shapes(variant: Variant, given: set[str]) -> list[str]:
     lacking: list[str] = []
     for axis in variant.axes:
         same_shape, sole_axis = stand_ins(variant, axis)
-        if given.union(lacking).isdisjoint([axis.run.tensor, *same_shape, *sole_axis]):
+        if axis.run and given.union(lacking).isdisjoint([axis.run.tensor, *same_shape, *sole_axis]):
             lacking.append(axis.run.tensor)
     return lacking
 
 
 def shape_params(variant: Variant) -> set[str]:
-    bounds = [bound for axis in variant.axes for bound in (axis.run.start, axis.run.stop)]
+    bounds = [bound for axis in variant.axes if axis.run for bound in (axis.run.start, axis.run.stop)]
     bounds += [axis.split.size for axis in variant.axes if axis.split]
     bounds += [bound for axis in variant.axes if axis.clip for bound in (axis.clip.start, axis.clip.length)]
-    return {bound.param for bound in bounds if bound and bound.param}
+    in_sizes = (names_in(axis.size) for axis in variant.axes if axis.size is not None)
+    return {bound.param for bound in bounds if bound and bound.param}.union(*in_sizes)
 
 
 def params_used(variant: Variant, direction: Direction) -> list[str]:

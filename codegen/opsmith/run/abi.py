@@ -17,6 +17,7 @@ from ctypes import (
 )
 
 UNDESCRIBED = -1
+COMPUTED = -2
 
 
 class TensorArgument(Structure):
@@ -58,7 +59,12 @@ class Description(Structure):
 
 
 class ShapeQuery(Structure):
-    _fields_ = (("unwanted", c_uint64), ("wide_outputs", c_int32), ("tensors", POINTER(Description)))
+    _fields_ = (
+        ("unwanted", c_uint64),
+        ("wide_outputs", c_int32),
+        ("tensors", POINTER(Description)),
+        ("axes", POINTER(Description)),
+    )
 
 
 class Device(Structure):

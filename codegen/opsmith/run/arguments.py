@@ -113,16 +113,18 @@ def sort_arguments(signature: Signature, direction: Direction, given: Mapping[st
 
 def given_tensors(variant: Variant, direction: Direction, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that the variant has, the ones that the pass reads coming first. It must have all it needs."""
+    if direction == "backward" and not variant.wrt:
+        why = "; state has none, and slopes that need the old state need a saved copy" * bool(
+            variant.overwritten
+        )
+        raise CallError(f"no input of this op has a gradient{why}")
     operands = variant.operands[direction]
     tensors = {name: given[name] for name in (*operands, *variant.tensors) if given.get(name) is not None}
     for name in operands:
         if name not in tensors and not variant.tensors[name].optional and name not in variant.upstream:
             raise CallError(f"`{name}` is missing")
-    if direction == "backward":
-        if not variant.wrt:
-            raise CallError("no input of this op has a gradient")
-        if tensors.keys().isdisjoint(variant.upstream):
-            raise CallError(f"an upstream gradient is missing: {_listed(variant.upstream)}")
+    if direction == "backward" and tensors.keys().isdisjoint(variant.upstream):
+        raise CallError(f"an upstream gradient is missing: {_listed(variant.upstream)}")
     return tensors
 
 
@@ -142,6 +144,16 @@ def sort_destinations(
         if name not in results and (name not in fields or array is not None):
             raise CallError(f"`out` names `{name}`, but the results are {_listed(results)}")
     return {name: array for name, array in named.items() if name in results}
+
+
+def with_state(variant: Variant, tensors: Mapping[str, Any], out: Mapping[str, Any]) -> dict[str, Any]:
+    """A forward's destinations, with the input that each result updates, unless that result is not wanted."""
+    for name, result in variant.overwritten.items():
+        if isinstance(tensors[name], float | int | np.generic):
+            raise CallError(f"`{name}` is updated in place, so it must be an array and not a number")
+        if out.get(result) is not None and out[result] is not tensors[name]:
+            raise CallError(f"`{result}` is written over `{name}`, so `out` cannot put it elsewhere")
+    return {result: tensors[name] for name, result in variant.overwritten.items()} | dict(out)
 
 
 def sort_blends(

@@ -36,7 +36,8 @@ class Frame:
         wide_outputs: bool = False,
     ) -> None:
         slots, variant = signature.slots, signature.variants[position]
-        self.op = signature.name
+        self.op, self.slots, self.variant = signature.name, slots, variant
+        self.params = {param.name: value for param, value in zip(signature.params, params, strict=True)}
         self.read = [name for name in variant.operands[direction] if name in known]
         self.written = [name for name in variant.results[direction] if name not in unwanted]
         self._head = (DIRECTIONS.index(direction), position)
@@ -50,14 +51,13 @@ class Frame:
         skipped = sum(1 << slot for slot, name in enumerate(slots) if name in unwanted)
         self._tensors = self._tensors_type(*(_argument(name, known.get(name)) for name in slots))
         call = abi.Call(*self._head, self._tensors, self._params_type.from_buffer_copy(self._pack(*params)))
-        call.shape_query = ctypes.pointer(abi.ShapeQuery(skipped, wide_outputs, answers))
+        axes = (abi.Description * len(variant.axes))()
+        call.shape_query = ctypes.pointer(abi.ShapeQuery(skipped, wide_outputs, answers, axes))
         library.check(library.entry(self.op)(ctypes.c_void_p(), call))
 
         described = {n: a for n, a in zip(slots, answers, strict=True) if a.dtype != abi.UNDESCRIBED}
-        self.dimensions: dict[str, list[abi.Dimension]] = {
-            name: list(map(abi.Dimension.from_buffer_copy, answer.dims[: answer.rank]))
-            for name, answer in described.items()
-        }
+        self.dimensions = {name: _dimensions(answer) for name, answer in described.items()}
+        self.axes = {axis.name: _dimensions(answer) for axis, answer in zip(variant.axes, axes, strict=True)}
         self.views = {
             name: View(
                 tuple(dim.length for dim in dims),
@@ -84,6 +84,10 @@ class Frame:
             handle.run(self.op, query, 0)
             self._workspace_bytes[handle] = wanted.value
         return self._workspace_bytes[handle]
+
+
+def _dimensions(answer: abi.Description) -> list[abi.Dimension]:
+    return list(map(abi.Dimension.from_buffer_copy, answer.dims[: answer.rank]))
 
 
 def _argument(name: str, view: View | None) -> abi.TensorArgument:

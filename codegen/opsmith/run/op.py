@@ -9,7 +9,14 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 from opsmith import __version__
 from opsmith.errors import CallError
 from opsmith.run.abi import LaunchChoice
-from opsmith.run.arguments import in_context, shape_params, sort_arguments, sort_blends, sort_destinations
+from opsmith.run.arguments import (
+    in_context,
+    shape_params,
+    sort_arguments,
+    sort_blends,
+    sort_destinations,
+    with_state,
+)
 from opsmith.run.arrays import SCALAR_TYPES, operand_of, place_for, scalar_arrays
 from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
@@ -55,6 +62,7 @@ class Op(Generic[ForwardResults, BackwardResults]):
 
     signature: ClassVar[Signature]
     result_types: ClassVar[tuple[Any, Any]]
+    spec_texts: ClassVar[tuple[tuple[str, str], ...]] = ()  # The spec's file and those it includes, by name.
     forward: Any
     backward: Any
 
@@ -138,11 +146,17 @@ class Op(Generic[ForwardResults, BackwardResults]):
         position, params, tensors = sort_arguments(signature, direction, arguments)
         variant = signature.variants[position]
         destinations = sort_destinations(signature, variant, direction, out)
+        if variant.overwritten and direction == "forward":
+            destinations = with_state(variant, tensors, destinations)
         blends = sort_blends(signature, variant.results[direction], destinations, blend) if blend else {}
 
         scalars = {name: value for name, value in tensors.items() if isinstance(value, SCALAR_TYPES)}
         given = {name: operand_of(name, value) for name, value in tensors.items() if name not in scalars}
-        taken = {name: operand_of(name, a, written=True) for name, a in destinations.items() if a is not None}
+        taken = {
+            name: operand_of(variant.tensors[name].updates or name, array, written=True)
+            for name, array in destinations.items()
+            if array is not None
+        }
         lent = {} if workspace is None else {"the workspace": _workspace_operand(workspace)}
         place = place_for(given | taken | lent, self.library_for)
         with place.current():

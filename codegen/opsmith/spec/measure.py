@@ -8,7 +8,7 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.ir.expr import Group
-from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.functions import FUNCTIONS, TypeName
 from opsmith.spec import limits
 from opsmith.spec.refusals import TOO_DEEP, TOO_MANY_BITS
 from opsmith.spec.scalars import Unfit, check_exponent
@@ -69,7 +69,7 @@ class Measurer:
 
 
 def _leaf_value(leaf: Expr) -> float | None:
-    if leaf.is_Symbol:
+    if leaf.is_Symbol or isinstance(leaf, TypeName):
         return None
     if leaf in (S.NaN, S.ComplexInfinity, S.ImaginaryUnit):
         raise Unfit(_NOT_REAL)

@@ -77,6 +77,7 @@ class Axis:
     clip: Clip | None
     location: Location = field(compare=False)
     size: Expr | None = None
+    size_text: str = field(default="", compare=False)
 
     @property
     def loops(self) -> tuple[str, ...]:
@@ -219,7 +220,7 @@ class Variant:
 
     @cached_property
     def _full_shapes(self) -> set[Axes]:
-        """Where values move between axes no tensor need have them all, so the largest input and output count."""
+        """Where values move between axes no tensor need have all, so the largest input and output count."""
         if not self._moves_values:
             return {frozenset(self.loops)}
         inputs, outputs = (
@@ -286,7 +287,8 @@ class Spec:
     """One op. `variants` has one entry for each combination of the modes' values, the last mode fastest.
 
     `blend` names the outputs and gradients that a call may write as `alpha * result + beta * old`.
-    `files` are those that it was read from: its own and what that includes.
+    `files` are those that it was read from: its own and what that includes. `texts` has their text, each
+    with its path from the spec's folder.
     """
 
     name: str
@@ -298,6 +300,7 @@ class Spec:
     entries: tuple[Entry, ...]
     location: Location = field(compare=False)
     files: tuple[Path, ...] = field(default=(), compare=False)
+    texts: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
     @cached_property
     def slots(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from sympy import Add, Expr, Mul, Symbol
 
 from opsmith.ir.expr import Axes, Condition, Group, Select, Size, operands_of
 from opsmith.ir.forms import ArgTop, At, Form, Scatter
-from opsmith.ir.functions import JUMPING, KINKED
+from opsmith.ir.functions import JUMPING, KINKED, Saturate
 from opsmith.spec.measure import Measurer
 from opsmith.spec.model import Statement, Variant
 from opsmith.spec.yaml.declarations import loops_by_axis
@@ -86,9 +86,11 @@ class Namespace:
             return expr.name in self.integers
         if isinstance(expr, Select):
             return all(map(self.is_integer, expr.args[1:]))
+        if isinstance(expr, Saturate | ArgTop):
+            return True
         if isinstance(expr, At | Scatter):
             return self.is_integer(expr.body)
         is_product = expr.is_Pow and expr.exp.is_positive
         if is_product or isinstance(expr, (Add, Mul, Group, Size, Form, *KINKED, *JUMPING)):
             return all(map(self.is_integer, operands_of(expr)))
-        return bool(expr.is_Integer) or isinstance(expr, Condition | ArgTop)
+        return bool(expr.is_Integer) or isinstance(expr, Condition)

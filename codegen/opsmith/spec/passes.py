@@ -33,6 +33,17 @@ def all_pass_tensors(spec: Spec, direction: Direction) -> PassTensors:
     return PassTensors(_merged(inputs), _merged(results))
 
 
+def argument_tensors(spec: Spec, direction: Direction) -> PassTensors:
+    """Those that a C caller gives. New state is not among them: it goes where the old is."""
+    inputs, results = all_pass_tensors(spec, direction)
+    own = {name for v in spec.variants for name, tensor in v.tensors.items() if not tensor.updates}
+    return PassTensors(inputs, tuple(name for name in results if name in own))
+
+
+def updated_inputs(spec: Spec, direction: Direction) -> set[str]:
+    return {name for variant in spec.variants for name in variant.overwritten if direction == "forward"}
+
+
 def _merged(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for names in lists for name in names))
 

@@ -36,7 +36,9 @@ struct LaunchChoice {
 constexpr int kMaxRank = 64;
 
 /* `length` is tensors[slot].dims[dim] * times / over, or just `times` where slot is -1. With that origin, a
-   caller whose sizes are symbolic can ask with example values. */
+   caller whose sizes are symbolic can ask with example values. Where slot is kComputed, the computed size of
+   the axis stands for that of a tensor. */
+constexpr int kComputed = -2;
 struct Dimension {
     int64_t length, stride;
     int64_t times, over;
@@ -54,6 +56,7 @@ struct ShapeQuery {
     uint64_t unwanted;    /* a bit for each slot whose result will be left out */
     int32_t wide_outputs; /* makes the reduced outputs of a 16-bit call float32, as its statistics are */
     Description* tensors; /* one for each slot; those that the variant lacks are left alone */
+    Description* axes;    /* one for each of Variant.axes, which gets the whole axis's dimensions */
 };
 
 struct Device;

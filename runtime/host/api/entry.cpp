@@ -85,6 +85,8 @@ GivenTensor CallBuilder::select(const GivenTensor& tensor, std::initializer_list
 
 void CallBuilder::run(miopenHandle_t handle, int variant) {
     call_.variant = variant;
+    for (const TensorRule& rule : op_.passes[2 * variant + static_cast<int>(call_.pass)].tensors)
+        if (rule.updates >= 0) tensors_[rule.slot] = tensors_[rule.updates];
     serve(handle, {op_, call_, names_, nullable_, takes_workspace_});
 }
 

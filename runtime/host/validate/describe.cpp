@@ -30,9 +30,13 @@ void set_strides(Dimensions& dims, const TensorArgument* model) {
     int64_t step = 1;
     for (auto i = order.rbegin(); i != order.rend(); ++i) {
         dims[*i].stride = step;
-        if (__builtin_mul_overflow(step, std::max<int64_t>(dims[*i].length, 1), &step))
-            refuse("the axes have too many elements for 64-bit indices");
+        step = times(step, std::max<int64_t>(dims[*i].length, 1));
     }
+}
+
+void write(const Dimensions& dims, Description& description) {
+    description.rank = static_cast<int32_t>(dims.size());
+    std::copy(dims.begin(), dims.end(), description.dims);
 }
 
 class Describer {
@@ -42,17 +46,18 @@ class Describer {
           sources_(request, rules_) {
         // The defining inputs come first, since a fault of theirs would be blamed on the others.
         for (const AxisRule& axis : request.rules().axes)
-            if (request.described(axis.tensor)) checked_dims(declared(axis.tensor));
+            if (!axis.size && request.described(axis.tensor)) checked_dims(declared(axis.tensor));
     }
 
     void answer() const {
         for (const TensorRule& rule : rules_) {
             const Dimensions dims = request_.described(rule.slot) ? checked_dims(rule) : new_dims(rule);
             if (dims.size() > kMaxRank) refuse("`%s` has more than %d dimensions", name(rule), kMaxRank);
-            Description& description = query_.tensors[rule.slot];
-            description.rank = static_cast<int32_t>(dims.size());
-            std::copy(dims.begin(), dims.end(), description.dims);
+            write(dims, query_.tensors[rule.slot]);
         }
+        for (int axis = 0; axis < request_.rules().axes.count; ++axis)
+            if (const Dimensions dims = sources_.run(axis); dims.size() <= kMaxRank)
+                write(dims, query_.axes[axis]);
         const int source = type_source(request_, {rules_.data(), static_cast<int>(rules_.size())});
         const DType type = call_type(request_, source);
         for (const TensorRule& rule : rules_)
@@ -86,6 +91,7 @@ class Describer {
     const PassRules& forward() const { return request_.op.passes[2 * request_.call.variant]; }
     const char* name(const TensorRule& rule) const { return request_.names[rule.slot]; }
     bool is_given(int slot) const { return request_.described(slot) && !contains(results_, slot); }
+    bool is_over_given(const TensorRule& rule) const { return rule.updates >= 0 && is_given(rule.updates); }
 
     std::string text(const Dimensions& dims) const {
         return shape_text(request_, static_cast<int>(dims.size()), [&](int i) { return dims[i].length; });
@@ -138,6 +144,7 @@ class Describer {
     }
 
     Dimensions new_dims(const TensorRule& rule) const {
+        if (is_over_given(rule)) return checked_dims(declared(rule.updates));
         const TensorRule& primal = primal_of(rule);
         const bool has_primal = is_given(primal.slot);
         if (!has_primal && rule.is(kBroadcast) && !primal.is(kOptional) &&
@@ -158,6 +165,7 @@ class Describer {
     }
 
     DType new_type(const TensorRule& rule, DType call_type) const {
+        if (is_over_given(rule)) return request_.tensor(rule.updates).dtype;
         const TensorRule& primal = primal_of(rule);
         if (is_given(primal.slot)) return request_.tensor(primal.slot).dtype;
         if (!rule.is(kOrFloat32)) return rule.dtype == DType::none ? call_type : rule.dtype;

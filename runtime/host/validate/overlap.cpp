@@ -150,14 +150,20 @@ void check_overlap(const Request& request, const PassPlan& plan, const Problem& 
         footprint_of({request.call.workspace, DType::int8, 1, &length, &unit, 1, 0}, "the workspace");
     Footprint footprints[kMaxSlots];
     const List<TensorRule>& rules = request.rules().tensors;
+    // The caller knows new state by the name of the old.
+    auto name_of = [&](const TensorRule& rule) {
+        return request.names[rule.updates < 0 ? rule.slot : rule.updates];
+    };
     for (const TensorRule& rule : rules) {
         const View& view = problem.views[rule.slot];
         if (!view.data) continue;
-        const char* name = request.names[rule.slot];
+        const char* name = name_of(rule);
         const Footprint& own = footprints[rule.slot] = footprint_of(request.tensor(rule.slot), name);
         if (share_bytes(own, workspace)) refuse("%s overlaps the workspace", name);
         if (!rule.is(kResult)) continue;
-        if (repeats_elements(own)) refuse("%s overlaps itself: its strides repeat an element", name);
+        if (repeats_elements(own))
+            refuse("%s overlaps itself: its strides repeat an element%s", name,
+                   rule.updates < 0 ? "" : ", so it cannot be updated");
 
         for (const TensorRule* earlier = rules.begin(); earlier != &rule; ++earlier) {
             const View& other = problem.views[earlier->slot];
@@ -167,7 +173,7 @@ void check_overlap(const Request& request, const PassPlan& plan, const Problem& 
                 continue;
             if (share_bytes(own, footprints[earlier->slot]))
                 refuse(in_place ? "%s overlaps %s, and cannot be computed in place on it" : "%s overlaps %s",
-                       name, request.names[earlier->slot]);
+                       name, name_of(*earlier));
         }
     }
 }

@@ -6,6 +6,7 @@
 
 #include "host/api/call.h"
 #include "host/launch/list.h"
+#include "sizes.h"
 
 namespace opsmith {
 
@@ -48,15 +49,23 @@ struct Clip {
     Bound start, length;
 };
 
-// An axis is the run `tensor.shape[start:stop]`.
+// A length that is computed from these params and from the lengths of these earlier axes.
+struct SizeRule {
+    const char* text;
+    Set params, axes;
+    Checked (*compute)(SizeTerms of);
+};
+
+// An axis is the run `tensor.shape[start:stop]`, or else one dimension of a computed size.
 struct AxisRule {
     const char* name;
-    int tensor;
-    Bound start, stop;
+    int tensor = -1;
+    Bound start = {}, stop = {};
     Set same_shape = 0; // tensors that stand in where that one is not given
     Set sole_axis = 0;  // tensors with this axis alone, which stand in after those
     Split split = {};
     std::optional<Clip> clip = {};
+    std::optional<SizeRule> size = {};
 
     constexpr const char* name_of(Part part) const {
         return part == Part::whole ? name : part == Part::outer ? split.outer_name : split.inner_name;
@@ -101,7 +110,8 @@ struct TensorRule {
     unsigned traits;
     DType dtype = DType::none; // none for the type of the call
     double fill = 0;
-    int primal = -1; // for a gradient, the slot of its tensor
+    int primal = -1;  // for a gradient, the slot of its tensor
+    int updates = -1; // for a result, the slot of the input that it is written over
 
     constexpr bool is(Trait trait) const { return traits & trait; }
 };

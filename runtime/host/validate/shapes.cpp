@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/api/status.h"
+#include "host/launch/plan.h"
 
 namespace opsmith {
 namespace {
@@ -65,6 +66,12 @@ Index contiguous_count(const TensorArgument& tensor) {
 
 } // namespace
 
+Index times(Index count, Index length) {
+    if (__builtin_mul_overflow(count, length, &count))
+        refuse("the axes have too many elements for 64-bit indices");
+    return count;
+}
+
 Positions run_of(const Request& request, const AxisRule& rule, int slot, int rank) {
     int start = position_in(request, slot, rank, rule.start),
         stop = position_in(request, slot, rank, rule.stop);
@@ -75,11 +82,34 @@ Index part_size(const Request& request, const AxisRule& rule, Index length) {
     Index size = clamped(value_of(request, rule.split.size), INT64_MIN, INT64_MAX);
     if (size > 0 && length % size == 0) return size;
     const std::string param = rule.split.size.param < 0 ? "" : request.op.params[rule.split.size.param].name;
-    if (request.call.shape_query)
+    if (request.call.shape_query && rule.tensor >= 0)
         refuse("axis `%s` of `%s` has length %lld, which %lld%s does not divide", rule.name,
                request.names[rule.tensor], length, size, param.empty() ? "" : (" (" + param + ")").c_str());
     refuse("the axis %s has length %lld, which is not a multiple of %s%s%lld", rule.name, length,
            param.c_str(), param.empty() ? "" : ", ", size);
+}
+
+Index computed_size(const Request& request, const AxisRule& rule, const Index* lengths) {
+    std::string fault, values;
+    try {
+        const Index size = rule.size->compute({request.call.params, lengths}).value;
+        if (size >= 0 && size <= kLargestSize) return size;
+        fault = "is " + std::to_string(size) + ", which is " +
+                (size < 0 ? "negative" : "too large: the limit is 2^40");
+    } catch (const SizeFault& thrown) {
+        fault = thrown.cause;
+    }
+    auto add = [&](const char* name, const char* verb, Index value) {
+        values += (values.empty() ? "; " : ", ") + (name + (verb + std::to_string(value)));
+    };
+    for (int axis = 0; axis < request.rules().axes.count; ++axis)
+        if (contains(rule.size->axes, axis))
+            add(request.rules().axes[axis].name, " has length ", lengths[axis]);
+    for (int param = 0; param < request.op.params.count; ++param)
+        if (contains(rule.size->params, param))
+            add(request.op.params[param].name, " is ", request.call.params[param].integer);
+    refuse(request.wording("the size of the axis %s, %.200s, %s%s", "the size of axis `%s`, `%.200s`, %s%s"),
+           rule.name, rule.size->text, fault.c_str(), values.c_str());
 }
 
 Shapes::Shapes(const Request& request, Problem& problem) : request_(request), problem_(problem) {
@@ -87,17 +117,36 @@ Shapes::Shapes(const Request& request, Problem& problem) : request_(request), pr
         in_use_ |= Set{request.present(rule.slot)} << rule.slot;
     problem.rank = 0;
     int loop = 0;
-    Axis* axis = axes_;
-    for (const AxisRule& rule : request.rules().axes) add_axis(rule, *axis++, loop);
-
-    Index count = 1;
-    for (int i = 0; i < problem.rank; ++i)
-        if (problem.dims[i].size && __builtin_mul_overflow(count, problem.dims[i].size, &count))
-            refuse("the axes have too many elements for 64-bit indices");
+    for (int position = 0; position < request.rules().axes.count; ++position) add_axis(position, loop);
+    if (!fits_indices(~0u)) check_counts();
 }
 
-void Shapes::add_axis(const AxisRule& rule, Axis& axis, int& loop) {
-    Run run = find_run(request_, rule, in_use_);
+bool Shapes::fits_indices(unsigned loops) const {
+    Index count = 1;
+    for (int i = 0; i < problem_.rank; ++i) {
+        const auto [size, loop] = problem_.dims[i];
+        if (size && contains(loops, loop) && __builtin_mul_overflow(count, size, &count)) return false;
+    }
+    return true;
+}
+
+// An op that reads by index has axes that never meet in one tensor or one kernel.
+void Shapes::check_counts() const {
+    const PassPlan& plan = request_.op.plan(request_.call.variant, request_.call.pass);
+    bool fits = !plan.fused || fits_indices(plan.fused->row_loops | plan.fused->column_loops);
+    for (const KernelPlan* kernel : plan.steps)
+        fits &= fits_indices(kernel->row_loops | kernel->column_loops);
+    for (const TensorRule& rule : request_.rules().tensors) fits &= fits_indices(loops_of(rule));
+    if (!fits) refuse("the axes have too many elements for 64-bit indices");
+}
+
+void Shapes::add_axis(int position, int& loop) {
+    const AxisRule& rule = request_.rules().axes[position];
+    Axis& axis = axes_[position];
+    const int64_t computed = rule.size ? computed_size(request_, rule, lengths_) : 0;
+    Run run = rule.size ? Run{&computed, 1} : find_run(request_, rule, in_use_);
+    lengths_[position] = 1;
+    for (int i = 0; i < run.count; ++i) lengths_[position] = times(lengths_[position], run.dims[i]);
     axis.first = factor_count_;
     axis.loop = loop;
     if (rule.split.sized == Part::whole) {

@@ -13,6 +13,9 @@ struct Window {
     Index start, length;
 };
 
+// A number of elements times a length, which must not overflow.
+Index times(Index count, Index length);
+
 // The positions [start, stop) of an axis's dimensions in a tensor of that rank.
 struct Positions {
     int start, stop;
@@ -21,6 +24,9 @@ Positions run_of(const Request& request, const AxisRule& rule, int slot, int ran
 
 // The given size of a split axis's part, which must divide the length that is split.
 Index part_size(const Request& request, const AxisRule& rule, Index length);
+
+// The length of a computed axis. `lengths` has those of the earlier axes that it depends on.
+Index computed_size(const Request& request, const AxisRule& rule, const Index* lengths);
 
 // A shape as "(2, 3)", for a message. A very long one is cut short.
 template <class Length> std::string shape_text(const Request& request, int rank, Length length) {
@@ -72,7 +78,9 @@ class Shapes {
         Extent extents[kMaxFactors];
     };
 
-    void add_axis(const AxisRule& rule, Axis& axis, int& loop);
+    void add_axis(int position, int& loop);
+    bool fits_indices(unsigned loops) const;
+    void check_counts() const;
     void add_factor(Index size, int loop);
     void add_window(const AxisRule& rule, const Axis& axis);
     void shape_of(const TensorRule& rule, Shape& shape) const;
@@ -88,6 +96,7 @@ class Shapes {
     int factor_count_ = 0;
     Factor factors_[kMaxFactors];
     Axis axes_[kMaxLoops];
+    Index lengths_[kMaxLoops]; // of the whole axes
 };
 
 } // namespace opsmith

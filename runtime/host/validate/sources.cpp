@@ -20,7 +20,7 @@ Sources::Sources(const Request& request, const std::vector<TensorRule>& rules)
     : request_(request), rules_(rules) {
     std::vector<int> unknown;
     for (const AxisRule& axis : request.rules().axes) {
-        if (!shapes_.try_emplace(axis.tensor).second) continue;
+        if (axis.size || !shapes_.try_emplace(axis.tensor).second) continue;
         const Set alike = request.described(axis.tensor) ? set_of({axis.tensor}) : axis.same_shape;
         auto found = std::find_if(rules.begin(), rules.end(), [&](const TensorRule& rule) {
             return contains(alike, rule.slot) && request.described(rule.slot);
@@ -30,14 +30,31 @@ Sources::Sources(const Request& request, const std::vector<TensorRule>& rules)
         else
             shapes_[axis.tensor] = own_dimensions(request, found->slot);
     }
-    if (unknown.empty()) return;
+    if (!unknown.empty()) find_unknown(unknown);
+    compute_sizes();
+}
 
+void Sources::compute_sizes() {
+    for (int position = 0; position < request_.rules().axes.count; ++position) {
+        const AxisRule& axis = request_.rules().axes[position];
+        if (!axis.size) continue;
+        for (int earlier = 0; earlier < position; ++earlier) {
+            if (!contains(axis.size->axes, earlier)) continue;
+            Index length = 1;
+            for (const Dimension& dim : run(earlier)) length = times(length, dim.length);
+            lengths_[earlier] = length;
+        }
+        lengths_[position] = computed_size(request_, axis, lengths_);
+    }
+}
+
+void Sources::find_unknown(const std::vector<int>& unknown) {
     std::vector<ShapeBySlot> readings;
     try_ranks(unknown, 0, readings);
     bool is_fixed = readings.size() == 1;
     std::string names;
     for (int slot : unknown) {
-        names += std::string(names.empty() ? "`" : " and `") + request.names[slot] + "`";
+        names += std::string(names.empty() ? "`" : " and `") + request_.names[slot] + "`";
         if (is_fixed)
             for (const Dimension& dim : readings[0][slot]) is_fixed &= dim.slot != slot;
     }
@@ -46,23 +63,31 @@ Sources::Sources(const Request& request, const std::vector<TensorRule>& rules)
     shapes_ = readings[0];
 }
 
+Dimensions Sources::run(int position) const {
+    const AxisRule& axis = request_.rules().axes[position];
+    if (axis.size) return {{lengths_[position], 0, 1, 1, position, kComputed, 0}};
+    const Dimensions& source = shapes_.at(axis.tensor);
+    const auto [start, stop] = run_of(request_, axis, axis.tensor, static_cast<int>(source.size()));
+    Dimensions dims(source.begin() + start, source.begin() + stop);
+    for (Dimension& dim : dims) dim.axis = position;
+    return dims;
+}
+
 Dimensions Sources::dimensions(const TensorRule& rule) const {
     Dimensions dims;
     for (Piece piece : rule.shape) {
         const AxisRule& axis = request_.rules().axes[piece.axis];
-        const Dimensions& source = shapes_.at(axis.tensor);
-        const auto [start, stop] = run_of(request_, axis, axis.tensor, static_cast<int>(source.size()));
+        const Dimensions whole = run(piece.axis);
         const Part sized = axis.split.sized;
-        const int divided = sized == Part::outer ? start : stop - 1;
-        const Index length = start < stop ? source[divided].length : 1;
+        const size_t divided = sized == Part::outer ? 0 : whole.size() - 1;
+        const Index length = whole.empty() ? 1 : whole[divided].length;
         const Index size = sized == Part::whole ? 1 : part_size(request_, axis, length);
         if (piece.part != Part::whole && piece.part == sized) {
             dims.push_back(constant_dimension(size));
             continue;
         }
-        for (int position = start; position < stop; ++position) {
-            Dimension& dim = dims.emplace_back(source[position]);
-            dim.axis = piece.axis;
+        for (size_t position = 0; position < whole.size(); ++position) {
+            Dimension& dim = dims.emplace_back(whole[position]);
             if (piece.part != Part::whole && position == divided) dim.length /= dim.over = size;
         }
     }

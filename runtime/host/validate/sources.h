@@ -22,15 +22,21 @@ class Sources {
 
     Dimensions dimensions(const TensorRule& rule) const;
 
+    // Those of a whole axis, by its position.
+    Dimensions run(int axis) const;
+
   private:
     using ShapeBySlot = std::map<int, Dimensions>;
 
+    void find_unknown(const std::vector<int>& unknown);
+    void compute_sizes();
     void try_ranks(const std::vector<int>& unknown, size_t next, std::vector<ShapeBySlot>& readings);
     bool read(ShapeBySlot& reading) const;
 
     const Request& request_;
     const std::vector<TensorRule>& rules_;
     ShapeBySlot shapes_;
+    Index lengths_[kMaxLoops] = {}; // of the computed axes, and of those that they depend on
 };
 
 } // namespace opsmith

@@ -9,7 +9,7 @@ from opsmith.spec.c_api import query_for
 from opsmith.spec.c_api.signature import C_TYPES
 from opsmith.spec.entries import Argument, Assign, Entry
 from opsmith.spec.model import Spec
-from opsmith.spec.passes import all_pass_tensors, pass_tensors
+from opsmith.spec.passes import all_pass_tensors, argument_tensors, pass_tensors
 
 
 def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:
@@ -22,7 +22,7 @@ def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry
 
 
 def _entry(spec: Spec, direction: Direction, workspace: bool) -> Entry:
-    inputs, results = all_pass_tensors(spec, direction)
+    inputs, results = argument_tensors(spec, direction)
     variants = [variant for variant in spec.variants if pass_tensors(variant, direction).results]
     shapes = (name for v in variants for name in lacking_shapes(v, set(pass_tensors(v, direction).names)))
     described = [name for name in dict.fromkeys(shapes) if name not in inputs + results]

@@ -11,7 +11,7 @@ from opsmith.render.c_text import LINE_WIDTH, wrapped
 from opsmith.spec.c_api.signature import ACTIVATION_TYPE, DESCRIPTOR_SUFFIX
 from opsmith.spec.entries import Argument, Entry
 from opsmith.spec.model import Mode, Spec
-from opsmith.spec.passes import all_pass_tensors
+from opsmith.spec.passes import all_pass_tensors, updated_inputs
 
 _FIXED_NAMES = ("handle", "workspace", "workspaceSizeInBytes", "sizeInBytes", "kRules")
 
@@ -98,6 +98,10 @@ class Prototype:
     def _named(self) -> list[Argument]:
         return [argument for argument in self.entry.arguments if argument.kind != "workspace"]
 
+    @property
+    def _state(self) -> set[str]:
+        return updated_inputs(self.spec, self.entry.direction)
+
     def _group(self, argument: Argument) -> tuple[Parameter, ...]:
         if argument.kind == "workspace":
             return (
@@ -124,7 +128,7 @@ class Prototype:
         return (Parameter(c_type, name, self._doc(argument)),)
 
     def _is_written(self, argument: Argument) -> bool:
-        results = all_pass_tensors(self.spec, self.entry.direction).results
+        results = {*all_pass_tensors(self.spec, self.entry.direction).results, *self._state}
         written = (flow for flow in flows(self.entry) if flow.target in results and not flow.factor)
         return any(argument.name in flow.sources for flow in written)
 
@@ -152,7 +156,7 @@ class Prototype:
         for variant in self.spec.variants:
             if tensor := variant.tensors.get(target):
                 is_result = target in all_pass_tensors(self.spec, self.entry.direction).results
-                role = "Result" if is_result else "Input"
+                role = "Result" if is_result else "Updated in place" if target in self._state else "Input"
                 kind = f", {tensor.dtype}" if tensor.dtype else ""
                 yield f"{role}{kind}, {'broadcast to ' * tensor.broadcast}[{', '.join(tensor.axes)}]."
                 yield tensor.doc if tensor.name == target else f"The gradient of {tensor.name}."

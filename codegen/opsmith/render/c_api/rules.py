@@ -7,6 +7,7 @@ from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
 from opsmith.render.needs import params_used, stand_ins
+from opsmith.render.sizes import names_read, size_code, size_formula
 from opsmith.signature import DIRECTIONS, Direction
 from opsmith.spec.model import Axis, Bound, Param, Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
@@ -89,16 +90,31 @@ def _axis_row(names: OpNames, variant: Variant, axis: Axis) -> str:
     if axis.split:
         sized = "Part::outer" if axis.split.sized == axis.split.outer else "Part::inner"
         split = _braced([*map(c_string, axis.loops), sized, _bound(names, axis.split.size)])
+    run = axis.run
     return _row(
         name=c_string(axis.name),
-        tensor=names.slot(axis.run.tensor),
-        start=_bound(names, axis.run.start or Bound(None, 0)),
-        stop=_bound(names, axis.run.stop) if axis.run.stop else "kEnd",
+        tensor=run and names.slot(run.tensor),
+        start=run and _bound(names, run.start or Bound(None, 0)),
+        stop=run and (_bound(names, run.stop) if run.stop else "kEnd"),
         same_shape=same_shape,
         sole_axis=sole_axis,
         split=split,
         clip=axis.clip and f"Clip{{{_bound(names, axis.clip.start)}, {_bound(names, axis.clip.length)}}}",
+        size=_size_rule(names, variant, axis),
     )
+
+
+def _size_rule(names: OpNames, variant: Variant, axis: Axis) -> str | None:
+    formula = size_formula(variant, axis)
+    if formula is None:
+        return None
+    positions = {other.name: f"{position} /* {other.name} */" for position, other in enumerate(variant.axes)}
+    spell = {"param": names.param, "length": positions.__getitem__}
+    read = [dict.fromkeys(map(spell[kind], names_read(formula, kind))) for kind in spell]
+    code = size_code(formula, lambda kind, name: f"of.{kind}({spell[kind](name)})")
+    compute = f"[](SizeTerms{' of' * any(read)}) {{ return {code}; }}"
+    sets = [f"set_of({_braced(members)})" for members in read]
+    return wrapped("SizeRule{", [c_string(axis.size_text), *sets, compute], "}", margin=9)
 
 
 def _tensor_rows(names: OpNames, variant: Variant, direction: Direction) -> Iterable[str]:
@@ -126,4 +142,5 @@ def _tensor_rows(names: OpNames, variant: Variant, direction: Direction) -> Iter
             dtype=tensor.dtype and _dtype(tensor.dtype),
             fill=not is_result and tensor.default and c_number(float(tensor.default)),
             primal=tensor.name != name and names.slot(tensor.name),
+            updates=tensor.updates and is_result and names.slot(tensor.updates),
         )

@@ -10,7 +10,7 @@ from opsmith.dtypes import PARAM_TYPES
 from opsmith.render.c_names import camel
 from opsmith.render.environment import render_template
 from opsmith.render.python.table import signature_of
-from opsmith.render.python.text import Brackets, Code, docstring, literal
+from opsmith.render.python.text import Brackets, Code, docstring, literal, string_pieces
 from opsmith.signature import Direction, Signature, python_name, unused_name
 from opsmith.spec.model import Spec
 
@@ -55,6 +55,7 @@ def _module(spec: Spec) -> str:
         table=table,
         table_types=[name for name in _TABLE_TYPES if f"{name}(" in "".join([table, *variants])],
         methods=methods,
+        texts=[(string_pieces(name), string_pieces(text)) for name, text in spec.texts],
         has_modes=bool(spec.modes),
         has_blend=bool(spec.blend),
         has_ambiguous_names=not {"l", "I", "O"}.isdisjoint(signature.spellings),
@@ -129,6 +130,8 @@ def _tensor_doc(spec: Spec, name: str) -> str:
         return f"{shapes}. The gradient of {first.name}."
     facts = [shapes, *([first.dtype] if first.dtype else []), *(["or broadcast"] if first.broadcast else [])]
     facts += [f"{first.default:g} if left out"] if first.default is not None else []
+    facts += [f"written over {first.updates}"] if first.updates else []
+    facts += ["updated in place"] if any(name in variant.overwritten for variant in spec.variants) else []
     return f"{', '.join(facts)}. {first.doc}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from opsmith import signature as table
 from opsmith.ir.expr import AxisNode, names_in
 from opsmith.render.needs import params_used, shape_params
+from opsmith.render.sizes import size_formula
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Tensor, Variant
 
@@ -24,7 +25,12 @@ def signature_of(spec: Spec) -> table.Signature:
 def _variant(variant: Variant) -> table.Variant:
     coupled = _coupled_axes(variant)
     return table.Variant(
-        axes=tuple(table.Axis(axis.name, axis.run.tensor, axis.name not in coupled) for axis in variant.axes),
+        axes=tuple(
+            table.Axis(
+                a.name, a.run.tensor if a.run else None, a.name not in coupled, size_formula(variant, a)
+            )
+            for a in variant.axes
+        ),
         inputs=_tensors(variant, variant.inputs),
         outputs=_tensors(variant, variant.outputs),
         saved=_tensors(variant, variant.saved),
@@ -44,6 +50,7 @@ def _tensors(variant: Variant, tensors: Iterable[Tensor]) -> tuple[table.Tensor,
             partial=variant.is_partial(tensor),
             broadcast=tensor.broadcast,
             optional=tensor.default is not None,
+            updates=tensor.updates,
         )
         for tensor in tensors
     )
@@ -51,10 +58,11 @@ def _tensors(variant: Variant, tensors: Iterable[Tensor]) -> tuple[table.Tensor,
 
 def _coupled_axes(variant: Variant) -> set[str]:
     """The axes of which a part cannot be computed without knowing the whole, or where in it the part lies."""
-    coupled = {axis.name for axis in variant.axes if axis.split or axis.clip}
-    for statement in variant.forward:
-        coupled |= names_in(statement.expr)
-        coupled.update(axis for node in statement.expr.atoms(AxisNode) for axis in node.axes)
+    coupled = {axis.name for axis in variant.axes if axis.split or axis.clip or axis.run is None}
+    sizes = [axis.size for axis in variant.axes if axis.size is not None]
+    for expr in (*sizes, *(statement.expr for statement in variant.forward)):
+        coupled |= names_in(expr)
+        coupled.update(axis for node in expr.atoms(AxisNode) for axis in node.axes)
     for result in (*variant.outputs, *variant.saved):
         coupled.update(axis.name for axis in variant.axes if axis.name not in result.axes)
     return coupled

@@ -60,6 +60,18 @@ def _brackets(value: Any) -> Brackets | None:
     return Brackets(f"{type(value).__name__}(", items, ")")
 
 
+def string_pieces(text: str) -> list[str]:
+    """Anyone's text as adjacent ASCII string literals: one for each line, and more for a long one."""
+    pieces = []
+    for line in text.splitlines(keepends=True):
+        pieces.append("")
+        for character in line:
+            if len(pieces[-1]) > WIDTH - 26:
+                pieces.append("")
+            pieces[-1] += character.encode("unicode_escape").decode().replace('"', '\\"')
+    return [f'"{piece}"' for piece in pieces or [""]]
+
+
 def docstring(lines: Sequence[str], depth: int) -> str:
     """Lines of anyone's text. Their indentation is kept, and nothing in them can end the string."""
     margin = _INDENT * depth

@@ -11,7 +11,7 @@ from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enumerators_for, enums
 from opsmith.spec.entries import Argument
 from opsmith.spec.model import Mode, Spec
-from opsmith.spec.passes import all_pass_tensors, may_be_left_out
+from opsmith.spec.passes import argument_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
@@ -72,7 +72,7 @@ class _ParameterReader:
         self.used = used
         self.error = error
         self.spec = spec
-        self.tensors = list(all_pass_tensors(spec, direction).names)
+        self.tensors = list(argument_tensors(spec, direction).names)
         self.params = {param.name: param for param in spec.params}
         self.modes = {mode.name: mode for mode in spec.modes}
 
@@ -102,6 +102,10 @@ class _ParameterReader:
             return target or name
         if target is None and name in self.used:
             return None
+        for variant in self.spec.variants if self.direction == "forward" else ():
+            if (tensor := variant.tensors.get(target or name)) and tensor.updates:
+                cause = f"{quoted(tensor.name)} is written over {quoted(tensor.updates)}"
+                raise self.error(f"{cause}, so it takes no parameter of its own", "")
         cause = f"the {self.direction} has no {what} {quoted(target or name)}"
         raise self.error(cause, suggestion(target or name, known))
 

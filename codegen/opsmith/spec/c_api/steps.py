@@ -17,7 +17,7 @@ from opsmith.spec.c_api.enums import enums, short_names
 from opsmith.spec.c_api.signature import REAL_TYPES, check_enum
 from opsmith.spec.entries import Argument, Assign, Require, Step, When
 from opsmith.spec.model import Spec
-from opsmith.spec.passes import all_pass_tensors, may_be_left_out
+from opsmith.spec.passes import all_pass_tensors, argument_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
@@ -114,7 +114,7 @@ class _Reader:
         if not isinstance(target, ast.Name):
             raise self.error(target, "expected the name of one of the op's tensors, params or modes")
 
-        name, tensors = target.id, all_pass_tensors(self.spec, self.direction).names
+        name, tensors = target.id, argument_tensors(self.spec, self.direction).names
         if name in tensors:
             if not (isinstance(value, ast.Constant) and value.value is None):
                 return Assign(name, self._typed(value, "tensor").code)

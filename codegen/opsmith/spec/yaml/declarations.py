@@ -73,7 +73,7 @@ def read_axis(name: str, node: Node, params: Mapping[str, Param], read_size: Cal
         size = read_size(fields["size"])
         if split and size.is_Integer and split.size.param is None and size % split.size.offset:
             raise fields["split"].error(f"{split.size.offset} does not divide the size {size}")
-        return Axis(name, None, split, clip, node.key_location, size)
+        return Axis(name, None, split, clip, node.key_location, size, fields["size"].line())
     return Axis(name, _run(fields["run"], params), split, clip, node.key_location)
 
 

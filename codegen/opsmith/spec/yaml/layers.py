@@ -1,5 +1,6 @@
 """A spec as a stack of layers: the files that it includes, its own keys, and the values of its modes."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,6 +96,7 @@ class Includer:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._read: dict[Path, Layer] = {}
+        self.texts: dict[str, str] = {}  # By the path from the folder, as the `include` keys spell it.
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -128,6 +130,7 @@ class Includer:
         if real not in self._read:
             if len(self._read) == limits.INCLUDES:
                 raise item.error(f"a spec includes more files than the limit of {limits.INCLUDES}")
-            root = read_document(Source.read(path, item.location))
-            self._read[real] = Layer(read_fields(root, (), INCLUDED_KEYS))
+            source = Source.read(path, item.location)
+            self._read[real] = Layer(read_fields(read_document(source), (), INCLUDED_KEYS))
+            self.texts[Path(os.path.relpath(path, self._folder)).as_posix()] = source.text
         return self._read[real]

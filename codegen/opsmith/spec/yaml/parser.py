@@ -68,7 +68,8 @@ def _parse(source: Source, path: Path | None) -> Spec:
     if len(spec.slots) > limits.SLOTS:
         raise op.error(f"this op has {len(spec.slots)} tensors and gradients; the limit is {limits.SLOTS}")
     _check_modes(spec)
-    return replace(spec, entries=parse_entries(fields.get("c_api"), spec))
+    texts = ((path.name if path else "spec.yaml", source.text), *includer.texts.items())
+    return replace(spec, entries=parse_entries(fields.get("c_api"), spec), texts=texts)
 
 
 def _read_mode(name: str, node: Node, includer: Includer) -> tuple[Mode, dict[str, list[Layer]]]:

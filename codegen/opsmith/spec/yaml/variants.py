@@ -91,10 +91,9 @@ def _reads(variant: Variant, node: Node | None) -> tuple[str, ...]:
     for item in node.items():
         name = item.text()
         if name in variant.overwritten:
-            cause = f"the backward cannot read {quoted(name)}, as {quoted(variant.overwritten[name])} overwrites it"
-            raise item.error(
-                cause, f"keep a copy under `saved`, as in `old_{name} = {name}`, and compute from that"
-            )
+            result = quoted(variant.overwritten[name])
+            hint = f"keep a copy under `saved`, as in `old_{name} = {name}`, and compute from that"
+            raise item.error(f"the backward cannot read {quoted(name)}, which {result} overwrites", hint)
         if name not in (*tensors, *always_there):
             if any(statement.name == name for statement in variant.forward):
                 raise item.error(
