@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments.h"
-#include "formats.h"
 #include "integers.h"
+#include "narrow_floats.h"
 
 namespace opsmith {
 
@@ -51,13 +51,23 @@ struct InTensor {
     template <class Stored> OPSMITH_DEVICE Stored element(int) const { return at<Stored>(operand, offset); }
 };
 
-// Reads several elements of any floating-point type. The type is tested once, so the loads overlap.
-template <int kCount, class Source, class Real>
+// Calls `use` with that format of the list which the type is, and says whether there is one.
+template <class... Format, class Use>
+OPSMITH_DEVICE bool with_format(Formats<Format...>, [[maybe_unused]] DType dtype, [[maybe_unused]] Use use) {
+    return (... || (dtype == Format::kDType && (use(Format{}), true)));
+}
+
+// Reads several elements of a call's type or of `ByteFloats`. The type is tested once, so the loads overlap.
+template <int kCount, class ByteFloats = Formats<>, class Source, class Real>
 OPSMITH_DEVICE void load_reals(const Operand& operand, const Source& source, Real* values) {
     if (!operand.data) {
         OPSMITH_EACH(i, kCount) values[i] = sizeof(Real) == 4 ? Real(operand.fill) : Real(operand.alpha);
         return;
     }
+    const auto load = [&](auto format) OPSMITH_INLINE {
+        OPSMITH_EACH(i, kCount) values[i] = Real(format.widen(source.template element<unsigned char>(i)));
+    };
+    if (with_format(ByteFloats{}, operand.dtype, load)) return;
     switch (operand.dtype) {
 #define OPSMITH_CASE(type, name, bytes, Format)                                                              \
     case DType::type:                                                                                        \
@@ -69,9 +79,10 @@ OPSMITH_DEVICE void load_reals(const Operand& operand, const Source& source, Rea
     }
 }
 
-template <class Real> OPSMITH_DEVICE Real load_real(const Operand& operand, Index offset) {
+template <class Real, class ByteFloats = Formats<>>
+OPSMITH_DEVICE Real load_real(const Operand& operand, Index offset) {
     Real value = 0;
-    load_reals<1>(operand, InTensor{operand, offset}, &value);
+    load_reals<1, ByteFloats>(operand, InTensor{operand, offset}, &value);
     return value;
 }
 
@@ -100,20 +111,26 @@ OPSMITH_DEVICE Index load_integer(const Operand& operand, Index offset) {
 }
 
 // With a beta of 0 the destination is not read: it may hold NaN. A result that is not blended keeps its bits.
-template <bool kBlends, class Real>
+template <bool kBlends, class ByteFloats = Formats<>, class Real>
 OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
     if (!kBlends || (operand.alpha == 1 && operand.beta == 0)) return value;
     OPSMITH_SELDOM();
     value *= Real(operand.alpha);
-    return operand.beta == 0 ? value : value + Real(operand.beta) * load_real<Real>(operand, offset);
+    return operand.beta == 0 ? value
+                             : value + Real(operand.beta) * load_real<Real, ByteFloats>(operand, offset);
 }
 
 // For a tensor of integers, the values are packed ones within the type's range.
-template <int kCount, bool kBlends, class Real>
+template <int kCount, bool kBlends, class ByteFloats = Formats<>, class Real>
 OPSMITH_DEVICE void store_reals(const Operand& operand, const Index* offsets, const Real* given) {
     if (!operand.data) return;
     Real values[kCount];
-    OPSMITH_EACH(i, kCount) values[i] = blended<kBlends>(operand, offsets[i], given[i]);
+    OPSMITH_EACH(i, kCount) values[i] = blended<kBlends, ByteFloats>(operand, offsets[i], given[i]);
+    const auto store = [&](auto format) OPSMITH_INLINE {
+        OPSMITH_EACH(i, kCount)
+            at<unsigned char>(operand, offsets[i]) = format.narrow(on_the_way_down(values[i]));
+    };
+    if (with_format(ByteFloats{}, operand.dtype, store)) return;
     switch (operand.dtype) {
 #define OPSMITH_STORE(type, Stored, value)                                                                   \
     case DType::type:                                                                                        \
@@ -130,9 +147,43 @@ OPSMITH_DEVICE void store_reals(const Operand& operand, const Index* offsets, co
     }
 }
 
-template <bool kBlends, class Real>
+template <bool kBlends, class ByteFloats = Formats<>, class Real>
 OPSMITH_DEVICE void store_real(const Operand& operand, Index offset, Real value) {
-    store_reals<1, kBlends>(operand, &offset, &value);
+    store_reals<1, kBlends, ByteFloats>(operand, &offset, &value);
+}
+
+// The word that holds 4 or 8 elements of one byte.
+template <int kCount> struct ByteRun;
+template <> struct ByteRun<4> {
+    using Word = unsigned;
+};
+template <> struct ByteRun<8> {
+    using Word = unsigned long long;
+};
+
+// Writes neighbours of any one-byte type to an aligned place, in one store. It does not blend.
+template <int kCount, class ByteFloats>
+OPSMITH_DEVICE void store_bytes(const Operand& operand, char* address, const float* values) {
+    using Word = typename ByteRun<kCount>::Word;
+    if (!operand.data) return;
+    Word word = 0;
+    const auto pack = [&](auto format) OPSMITH_INLINE {
+        OPSMITH_EACH(i, kCount / 2)
+            word |= Word(format.narrow_two(values[2 * i], values[2 * i + 1])) << 16 * i;
+    };
+    if (!with_format(ByteFloats{}, operand.dtype, pack))
+        OPSMITH_EACH(i, kCount) word |= Word(Integers::unpack(values[i]) & 0xff) << 8 * i;
+    *reinterpret_cast<Word*>(address) = word;
+}
+
+// Reads neighbours that are 8-bit floats from an aligned place, in one load.
+template <int kCount, class ByteFloats>
+OPSMITH_DEVICE void load_byte_floats(const Operand& operand, const char* address, float* values) {
+    const auto word = *reinterpret_cast<const typename ByteRun<kCount>::Word*>(address);
+    const auto unpack = [&](auto format) OPSMITH_INLINE {
+        OPSMITH_EACH(i, kCount) values[i] = format.widen(unsigned(word >> 8 * i) & 0xff);
+    };
+    if (!with_format(ByteFloats{}, operand.dtype, unpack)) OPSMITH_TRAP();
 }
 
 // Writes one element of a tensor that has the call's format or is float32.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "integers.h"
+#include "narrow_floats.h"
 #include "philox.h"
 #include "special_functions.h"
 
@@ -120,6 +121,22 @@ template <class Number> struct Precise {
     static OPSMITH_DEVICE Real softplus(Real x) { return max(x, 0) + log1p(exp(-abs(x))); }
     static OPSMITH_DEVICE Real logaddexp(Real a, Real b) {
         return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+    }
+
+    static OPSMITH_DEVICE Real stop_gradient(Real x) { return x; }
+
+    template <class Format> static OPSMITH_DEVICE Real cast(Real x, Format) { return nearest_in<Format>(x); }
+    static OPSMITH_DEVICE Real cast(Real x, Float64) { return unfused(x); }
+    static OPSMITH_DEVICE Real cast(Real x, Float32) { return unfused(float(x)); }
+    static OPSMITH_DEVICE Real cast(Real x, Float4E2M1) {
+        return select(x != x, x, nearest_in<Float4E2M1>(x));
+    }
+    // To the type of a call, by its code.
+    static OPSMITH_DEVICE Real cast(Real x, Index type) {
+        const DType dtype = DType(type);
+        if (dtype == DType::bfloat16) return cast(x, BFloat16{});
+        if (dtype == DType::float16) return cast(x, Float16{});
+        return dtype == DType::float32 ? cast(x, Float32{}) : cast(x, Float64{});
     }
 
     static OPSMITH_DEVICE Real uniform(Index seed, Index offset, Index element) {

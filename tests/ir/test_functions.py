@@ -16,7 +16,7 @@ import opsmith
 from opsmith.check.reference import Reference
 from opsmith.derive import derive, vjp
 from opsmith.ir import functions
-from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED
+from opsmith.ir.functions import CONVERSIONS, FUNCTIONS, JUMPING, KINKED
 from opsmith.spec import parse_spec
 from opsmith.spec.interop import to_sympy
 from support.small_specs import spec_text
@@ -27,7 +27,8 @@ NAMES = ("x", "z")
 CANDIDATES = [sympy.Rational(n, 16) for n in (-25, -9, 3, 13, 27)]
 ORDER = sympy.Integer(2)
 COLUMNS = len(CANDIDATES) ** len(NAMES)
-TABLE = list(FUNCTIONS.values())
+# test_casts.py has the others.
+TABLE = [function for function in FUNCTIONS.values() if function.node not in CONVERSIONS]
 every_function = pytest.mark.parametrize("function", TABLE, ids=lambda function: function.spellings[0])
 
 
@@ -198,7 +199,7 @@ def test_the_kernels(dtype, tolerance):
 
 
 def test_kinks_and_jumps_are_exact_on_integers():
-    nodes = (*KINKED, *JUMPING)
+    nodes = [node for node in (*KINKED, *JUMPING) if node not in CONVERSIONS]
     x, z = (
         np.array([2**62 + 1, -(2**62) - 1, 3, 2**62 + 1, -7]),
         np.array([2**62 + 2, -(2**62) - 2, -3, -3, 2]),

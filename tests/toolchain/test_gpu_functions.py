@@ -7,7 +7,7 @@ import pytest
 from opsmith.build import amd, build_library
 from opsmith.build.code_objects import compile_code_objects, kernel_resources
 from opsmith.compile import compile_specs
-from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.functions import CONVERSIONS, FUNCTIONS
 from opsmith.spec import parse_spec
 from support.small_specs import spec_text
 from support.toolchains import require_hiprtc, require_target
@@ -25,7 +25,8 @@ def call(function):
 
 
 def sources(functions_in_an_op):
-    calls = [*map(call, FUNCTIONS.values()), "x * (col // k)", "x * (col % k)"]
+    calls = [call(function) for node, function in FUNCTIONS.items() if node not in CONVERSIONS]
+    calls += ["x * (col // k)", "x * (col % k)", "Cast(x, z)", "Cast(z, float8_e4m3fnuz)", "Cast(x, int8)"]
     sums = [
         " + ".join(calls[at : at + functions_in_an_op]) for at in range(0, len(calls), functions_in_an_op)
     ]

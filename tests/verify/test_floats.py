@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from opsmith.errors import SpecWarning
-from opsmith.ir.functions import FUNCTIONS, KINKED
+from opsmith.ir.functions import CONVERSIONS, FUNCTIONS, KINKED
 from opsmith.loader import load_specs
 from opsmith.paths import SPECS
 from opsmith.spec import load_spec, parse_spec
@@ -181,7 +181,7 @@ def test_a_long_chain_is_probed_to_its_end():
     assert warning.endswith("`y = log(cosh(t100))`")
 
 
-@pytest.mark.parametrize("node", [node for node in FUNCTIONS if node not in KINKED], ids=str)
+@pytest.mark.parametrize("node", [node for node in FUNCTIONS if node not in KINKED + CONVERSIONS], ids=str)
 def test_a_function_found_by_name_is_the_one_that_high_precision_computes(node):
     function = FUNCTIONS[node]
     x = np.array([-30.25, -2.5, -0.7, -1e-9, 1e-9, 0.3, 1.5, 7.25, 30.25])

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from opsmith.dtypes import FLOAT_FORMATS
 from opsmith.run.operand import numpy_type
 
 Array = NDArray[Any]
@@ -27,6 +28,24 @@ def ulp(values: Array, dtype: np.dtype[Any]) -> Array:
     info = limits_of(dtype)
     _, exponent = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
     return np.asarray(np.ldexp(values.dtype.type(float(info.eps)), exponent - 1))
+
+
+def nearest(values: Array, name: str) -> Array:
+    """Rounded to a float type, and still in their own, which is wider. Types of 8 bits or fewer saturate."""
+    dtype = numpy_type(name)
+    info = limits_of(dtype)
+    least, largest = (values.dtype.type(float(end)) for end in (info.min, info.max))
+    if FLOAT_FORMATS[name].is_narrow_float:
+        values = np.clip(np.abs(values) if least > 0 else values, least, largest)
+    step = ulp(values, dtype)
+    found = np.rint(values / step) * step
+    return np.where(np.abs(found) > largest, np.copysign(np.inf, values), found)
+
+
+def stored(values: Array, name: str) -> Array:
+    """As a kernel stores them in a tensor of a float type. NumPy's own cast does not saturate."""
+    with np.errstate(all="ignore"):
+        return nearest(values.astype(np.float64), name).astype(numpy_type(name))
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ import numpy as np
 import sympy
 
 from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected
-from opsmith.check.formats import INTEGERS, Array
+from opsmith.check.formats import INTEGERS, Array, limits_of, nearest
 from opsmith.ir import expr as nodes
 from opsmith.ir import functions as fn
+from opsmith.run.operand import numpy_type
 from opsmith.verify.floats import special
 
 Operands = Sequence[Bounded]
@@ -191,6 +192,23 @@ def _step(function: Callable[[Array], Array]) -> Rule:
     return Rule(value, _vjp_flat)
 
 
+def cast(x: Bounded, dtype: str) -> Bounded:
+    """To a float type. Within rounding of the middle between two of its numbers, either is right."""
+    if float(limits_of(numpy_type(dtype)).min) > 0:
+        x = _magnitude(x)
+        ends = (x.value + x.error, np.maximum(x.value - x.error, 0))
+    else:
+        ends = (x.value + x.error, x.value - x.error)
+    value, above, below = (nearest(own, dtype) for own in (x.value, *ends))
+    return rounded(value, np.maximum(above - value, value - below), None, x).unchecked(np.isinf(x.error))
+
+
+def _saturate(x: Bounded, least: Bounded, largest: Bounded) -> Bounded:
+    """The limits may have been rounded to floats, and are found again from their powers of two."""
+    top = 2 ** round(math.log2(largest.value.item() + 1))
+    return x.truncated(-top if least.value.item() else 0, top - 1)
+
+
 def _vjp_flat(gradient: Bounded, *_: object) -> Bounded:
     return gradient.like(0)
 
@@ -329,6 +347,9 @@ RULES: dict[type, Rule] = {
     fn.Trunc: _step(np.trunc),
     fn.FloorDivide: Rule(_floor_divide, _vjp_flat),
     fn.Remainder: Rule(_remainder, _vjp_remainder),
+    fn.Cast: Rule(cast, lambda gradient, *_: gradient),
+    fn.Saturate: Rule(_saturate, None),
+    fn.StopGradient: Rule(lambda x: x, _vjp_flat),
     fn.Atan2: Rule(_atan2, _vjp_atan2),
     fn.Magnitude: Rule(_magnitude, _vjp_magnitude),
     fn.Maximum: _extreme(np.maximum, np.greater),

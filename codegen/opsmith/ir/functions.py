@@ -204,6 +204,10 @@ class TypeOf(TypeName):
 class Cast(_Node):
     """`Cast(e, type)`: `e` rounded to a float type, and widened again. The gradient passes through."""
 
+    @classmethod
+    def eval(cls, value: Expr, target: Expr) -> Expr | None:
+        return value if isinstance(value, cls) and value.args[1] == target else None
+
 
 class Saturate(_Jumping):
     """`Saturate(e, least, largest)`, a cast to the integer type of that range: truncated, and 0 for NaN."""
@@ -300,6 +304,14 @@ def _polygamma_in_floats(n: float, x: float) -> float:
 def _round_in_sympy(x: Expr) -> Expr:
     """One step at each 2k + 1/2, and one at each 2k - 1/2."""
     return sympy.ceiling(x / 2 - S.Half / 2) + sympy.floor(x / 2 + S.Half / 2)
+
+
+def _saturate_in_floats(x: float, least: float, largest: float) -> float:
+    return math.trunc(max(least, min(x, largest)))
+
+
+def _trunc_in_sympy(x: Expr) -> Expr:
+    return sympy.sign(x) * sympy.floor(abs(x))
 
 
 def _flat(*arguments_and_value: Expr) -> list[Expr]:
@@ -477,8 +489,7 @@ _TABLE = (
         Round, ("round",), "round", round, _round_in_sympy, slopes=_flat, jumps=lambda x: group(x) + S.Half,
     ),
     ScalarFunction(
-        Trunc, ("trunc",), "trunc", math.trunc, lambda x: sympy.sign(x) * sympy.floor(abs(x)),
-        slopes=_flat, jumps=lambda x: x,
+        Trunc, ("trunc",), "trunc", math.trunc, _trunc_in_sympy, slopes=_flat, jumps=lambda x: x,
     ),
     ScalarFunction(
         FloorDivide, ("//",), "floor_divide", operator.floordiv, lambda a, b: sympy.floor(a / b),
@@ -488,8 +499,24 @@ _TABLE = (
         Remainder, ("Mod",), "remainder", operator.mod, sympy.Mod,
         slopes=lambda a, b, y: [S.One, -FloorDivide(a, b)], arguments=("a", "b"), typeset="mod", jumps=_ratio,
     ),
+    # In real numbers, which is how SymPy and the prover see it, a cast to a float changes nothing.
+    ScalarFunction(
+        Cast, ("Cast",), "cast", lambda e, _: e, lambda e, _: e,
+        slopes=lambda e, target, y: [S.One, S.Zero], arguments=("e", "T"),
+    ),
+    ScalarFunction(
+        Saturate, ("Cast",), "saturate", _saturate_in_floats,
+        lambda e, least, largest: _trunc_in_sympy(sympy.Max(least, sympy.Min(e, largest))),
+        slopes=_flat, arguments=("e", "least", "largest"), jumps=lambda e, *_: e,
+    ),
+    ScalarFunction(
+        StopGradient, ("StopGradient",), "stop_gradient", lambda e: e, lambda e: e,
+        slopes=_flat, arguments=("e",),
+    ),
 )  # fmt: skip
 FUNCTIONS = {function.node: function for function in _TABLE}
+# These take a type, or have a gradient that is not their slope.
+CONVERSIONS = (Cast, Saturate, StopGradient)
 KINKED = tuple(function.node for function in _TABLE if function.pieces)
 JUMPING: tuple[type[Function], ...] = tuple(function.node for function in _TABLE if function.jumps)
 

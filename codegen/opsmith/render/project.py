@@ -34,7 +34,11 @@ def render_project(
 
 def render_element_types() -> dict[str, str]:
     types = ELEMENT_TYPES.values()
-    groups = {"FLOAT": [t for t in types if t.is_float], "INTEGER": [t for t in types if not t.is_float]}
+    groups = {
+        "FLOAT": [t for t in types if t.is_float and not t.is_narrow_float],
+        "BYTE_FLOAT": [t for t in types if t.is_narrow_float],
+        "INTEGER": [t for t in types if not t.is_float],
+    }
     text = render_template("element_types.h.j2", groups=groups, first_own_code=FIRST_OWN_CODE)
     return {"hip/element_types.h": text}
 

@@ -10,6 +10,7 @@ from sympy import Expr, S
 from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, group
 from opsmith.ir.functions import (
     FUNCTIONS,
+    Cast,
     Cosh,
     Digamma,
     Erfcx,
@@ -155,6 +156,7 @@ SCALARS = {
     for spelling in filter(str.isidentifier, function.spellings)
 } | {
     # Spellings that take more than the table's node does, or that stand for other nodes.
+    "Cast": Builtin(Cast, 2, 2, "e, T"),
     "exp": Builtin(exp),
     "log": Builtin(_log, most=2),
     "Min": _variadic(Minimum),

@@ -11,6 +11,7 @@ from opsmith.errors import SpecError
 from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, unevaluated
 from opsmith.spec import limits, scalars
 from opsmith.spec.axis_forms import AXIS_FORMS, AxisForms
+from opsmith.spec.casts import TYPE_NAMES, as_read, cast
 from opsmith.spec.integer_division import with_integer_division
 from opsmith.spec.lines import Line
 from opsmith.spec.namespace import Namespace
@@ -120,7 +121,7 @@ class _Translator:
     def _name(self, node: ast.expr) -> Expr:
         name = self.line.text_of(node)
         if name in self.names.values:
-            return self.names.values[name]
+            return as_read(self.names.values[name], self.names.variant)
         if name == self.line.target:
             hint = "a spec cannot express a recurrence or a scan"
             raise self.line.error(node, f"{quoted(name)} is defined in terms of itself", hint)
@@ -170,10 +171,21 @@ class _Translator:
             raise self.line.error(node, cause, f"write `{name}({builtin.usage})`")
         if name in AXIS_FORMS:
             return builtin.build(AxisForms(self.line, self.names, self._body), *node.args)
+        if name == "Cast":
+            return self._cast(*node.args)
         arguments = [(self._condition if name in CONNECTIVES else self.value)(item) for item in node.args]
+        if name == "StopGradient" and self.names.is_integer(arguments[0]):
+            return arguments[0]
         return (
             self._apply(builtin.build, *arguments) if builtin.most else self._fold(builtin.build, arguments)
         )
+
+    def _cast(self, value: ast.expr, target: ast.expr) -> Expr:
+        name, known = self.line.text_of(target), [*self.names.variant.tensors, *TYPE_NAMES]
+        if name not in known:
+            hint = suggestion(name, known) or f"the types are {', '.join(TYPE_NAMES)}"
+            raise self.line.error(target, f"{quoted(name)} is neither a type nor a tensor", hint)
+        return cast(self.value(value), name, self.names.variant)
 
     def _unknown_function(self, node: ast.Call, name: str) -> SpecError:
         if name in self.names.values:

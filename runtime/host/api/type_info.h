@@ -17,11 +17,10 @@ inline TypeInfo type_info(DType dtype) {
     switch (static_cast<int>(dtype)) {
 #define OPSMITH_CASE(type, name, bytes, Storage) case int(DType::type): return {name, bytes};
         OPSMITH_FLOAT_TYPES(OPSMITH_CASE)
+        OPSMITH_BYTE_FLOAT_TYPES(OPSMITH_CASE)
         OPSMITH_INTEGER_TYPES(OPSMITH_CASE)
 #undef OPSMITH_CASE
     case int(DType::none): return {"undescribed", 1}; // or an index, whose offsets are its values
-    case 7:
-    case 8: return {"float8", 1}; // a descriptor may have MIOpen's 8-bit floats, which no op takes
     default: unsupported(dtype);
     }
 }

@@ -21,6 +21,8 @@ _KNOWN: dict[type, Callable[..., Array]] = {
     fn.Minimum: np.minimum,
     fn.Sigmoid: lambda x: np.exp(-np.logaddexp(0, -x)),
     fn.Softplus: lambda x: np.logaddexp(0, x),
+    fn.StopGradient: lambda x: x,
+    fn.Saturate: lambda x, least, largest: np.clip(np.trunc(np.nan_to_num(x)), least, largest),
     fn.Digamma: lambda x: special.polygamma(x, 0),
     fn.Polygamma: lambda order, x: special.polygamma(x, int(order.item())),
     fn.ErfcxDerivative: lambda order, x: special.erfcx(x, int(order.item())),

@@ -317,6 +317,14 @@ class Arithmetic:
         self._note_argument(x)
         return mp.from_int(mp.to_int(x)) if is_finite(x) else NAN
 
+    def saturate(self, x: Real, least: Real, largest: Real) -> Real:
+        if x == NAN:
+            return ZERO
+        return least if mp.mpf_lt(x, least) else largest if mp.mpf_gt(x, largest) else self.trunc(x)
+
+    def stop_gradient(self, x: Real) -> Real:
+        return x
+
     def floor(self, x: Real) -> Real:
         whole, rest = self.nearest_whole(x)
         return mp.mpf_sub(whole, ONE, self.bits) if sign(rest) == -1 else whole

@@ -137,6 +137,12 @@ def _rise(case: Case, order: int, x: Poly) -> Poly:
     return power(case, x, -order - 1).scaled((-1) ** order * factorial(order))
 
 
+def _saturate(case: Case, x: Poly, least: Poly, largest: Poly) -> Poly:
+    if has_sign(case, x - largest, POSITIVE):
+        return largest
+    return least if has_sign(case, least - x, POSITIVE) else steps.trunc(case, x)
+
+
 def _require(case: Case, value: Poly, wanted: frozenset[int]) -> None:
     if not case.holds(value, wanted):
         raise Undefined
@@ -181,4 +187,6 @@ RULES: dict[object, Callable[..., Poly]] = {
     fn.Trunc: steps.trunc,
     fn.FloorDivide: steps.floor_divide,
     fn.Remainder: steps.remainder,
+    fn.Saturate: _saturate,
+    fn.StopGradient: lambda case, x: x,
 }
