@@ -106,4 +106,5 @@ class Call(Structure):
         ("choice", POINTER(LaunchChoice)),
         ("shape_query", POINTER(ShapeQuery)),
         ("trace", POINTER(Trace)),
+        ("list_length", c_size_t),
     )

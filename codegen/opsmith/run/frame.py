@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import CallError
@@ -16,6 +17,8 @@ _EMPTY_ADDRESS = 256
 # `data` is a tensor's first word. Setting it as one is several times quicker than through ctypes.
 _WORDS_PER_TENSOR = ctypes.sizeof(abi.TensorArgument) // 8
 _TYPE_NAMES = {row.code: name for name, row in ELEMENT_TYPES.items()}
+
+NamedViews = tuple[tuple[str, View], ...]
 
 
 class Frame:
@@ -84,6 +87,30 @@ class Frame:
             handle.run(self.op, query, 0)
             self._workspace_bytes[handle] = wanted.value
         return self._workspace_bytes[handle]
+
+
+@lru_cache(maxsize=4096)
+def cached_frame(
+    library: Library,
+    signature: Signature,
+    direction: Direction,
+    position: int,
+    params: tuple[int, ...],
+    known: NamedViews,
+    unwanted: tuple[str, ...],
+) -> Frame:
+    return Frame(library, signature, direction, position, params, dict(known), unwanted)
+
+
+def joined(frames: Sequence[Frame], calls: Sequence[abi.Call]) -> abi.Call:
+    """One call over lists, from what each item's frame has filled in. It has the first item's params."""
+    size = len(frames[0].slots) * ctypes.sizeof(abi.TensorArgument)
+    rows = b"".join([ctypes.string_at(call.tensors, size) for call in calls])
+    first = calls[0]
+    tensors = (abi.TensorArgument * (len(calls) * len(frames[0].slots))).from_buffer_copy(rows)
+    call = abi.Call(first.direction, first.variant, tensors, first.params, list_length=len(calls))
+    vars(call).update(frames=frames, first=first)  # It points into them.
+    return call
 
 
 def _dimensions(answer: abi.Description) -> list[abi.Dimension]:

@@ -3,7 +3,6 @@
 import ctypes
 import sys
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 from opsmith import __version__
@@ -20,9 +19,10 @@ from opsmith.run.arguments import (
 from opsmith.run.arrays import SCALAR_TYPES, operand_of, place_for, scalar_arrays
 from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
-from opsmith.run.frame import Frame
+from opsmith.run.frame import NamedViews, cached_frame
 from opsmith.run.library import Library
-from opsmith.run.operand import Operand, View, byte_view
+from opsmith.run.lists import prepare_each
+from opsmith.run.operand import Operand, byte_view
 from opsmith.run.prepared import PreparedCall
 from opsmith.signature import Direction, Signature
 
@@ -37,20 +37,6 @@ Blend: TypeAlias = Mapping[str, tuple[float, float]]
 
 ForwardResults = TypeVar("ForwardResults")
 BackwardResults = TypeVar("BackwardResults")
-NamedViews = tuple[tuple[str, View], ...]
-
-
-@lru_cache(maxsize=4096)
-def _frame(
-    library: Library,
-    signature: Signature,
-    direction: Direction,
-    position: int,
-    params: tuple[int, ...],
-    known: NamedViews,
-    unwanted: tuple[str, ...],
-) -> Frame:
-    return Frame(library, signature, direction, position, params, dict(known), unwanted)
 
 
 def _views(operands: Mapping[str, Operand]) -> NamedViews:
@@ -128,6 +114,25 @@ class Op(Generic[ForwardResults, BackwardResults]):
             raise in_context(error, self.signature, direction) from error.__cause__
         return prepared.fetch()
 
+    def forward_each(self, /, *lists: Any, **named: Any) -> ForwardResults:
+        """The forward of each item of lists of tensors. Each result is a list.
+
+        The arguments are those of `forward`, without `out`. All items share a tensor that is not a list.
+        """
+        signature = self.signature
+        try:
+            inputs = [signature.spellings[name] for name in signature.accepted["forward"]]
+            if len(lists) > len(inputs) or not named.keys().isdisjoint(inputs[: len(lists)]):
+                raise CallError(f"the tensors are {', '.join(inputs)}, each given once")
+            prepared = prepare_each(self, dict(zip(inputs, lists, strict=False)) | named)
+            if prepared:
+                prepared.run()
+        except CallError as error:
+            raise in_context(error, signature, "forward") from error.__cause__
+        empty: Any = ([] for _ in signature.results["forward"])
+        results: ForwardResults = prepared.fetch() if prepared else self.result_types[0]._make(empty)
+        return results
+
     def workspace_bytes(self, direction: Direction, arguments: Mapping[str, Any]) -> int:
         return self.prepare(direction, arguments).workspace_bytes
 
@@ -165,7 +170,7 @@ class Op(Generic[ForwardResults, BackwardResults]):
                 given |= {name: place.scalar(array) for name, array in arrays.items()}
             skipped = tuple([name for name in destinations if name not in taken])
             sizes, known = shape_params(signature, params), _views(given | taken)
-            frame = _frame(place.library, signature, direction, position, sizes, known, skipped)
+            frame = cached_frame(place.library, signature, direction, position, sizes, known, skipped)
 
             read = [given[name] for name in frame.read]
             fresh = {name: place.empty(frame.views[name]) for name in frame.written if name not in taken}

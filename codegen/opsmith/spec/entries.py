@@ -65,7 +65,10 @@ Step = Require | Assign | When
 
 @dataclass(frozen=True)
 class Entry:
-    """A C function. With `query_of`, it reports the workspace size of the entry point of that name."""
+    """A C function. With `query_of`, it reports the workspace size of the entry point of that name.
+
+    One that goes `over_lists` takes a count, and for each tensor arrays of so many descriptors and pointers.
+    """
 
     name: str
     direction: Direction
@@ -75,6 +78,7 @@ class Entry:
     location: Location = field(compare=False)
     query_of: str | None = None
     const_descriptors: bool = True
+    over_lists: bool = False
 
     @property
     def takes_workspace(self) -> bool:

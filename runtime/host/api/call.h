@@ -86,6 +86,7 @@ struct Call {
     const LaunchChoice* choice;    /* null but for tuning */
     const ShapeQuery* shape_query; /* if set, the call only describes its tensors, and needs no handle */
     const Trace* trace;            /* if set, the call launches nothing */
+    size_t list_length;            /* if not 0, `tensors` has a row of slots for each of so many items */
 };
 
 } // namespace opsmith

@@ -35,12 +35,29 @@ int64_t count(const GivenTensor& tensor) {
 }
 
 CallBuilder::CallBuilder(const OpRules& op, Pass pass)
-    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr, nullptr, nullptr} {
+    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr, nullptr, nullptr, 0} {
     static_assert(kSlots == kMaxSlots);
     for (int slot = 0; slot < op.slots.count; ++slot) {
         tensors_[slot] = {nullptr, DType::none, 0, nullptr, nullptr, 1, 0};
         names_[slot] = op.slots[slot];
     }
+}
+
+void CallBuilder::set_list_length(size_t length) {
+    if (length > INT32_MAX) refuse("the lists have %zu items, which is too many", length);
+    items_.emplace();
+    for (size_t item = 0; item < length; ++item) items_->insert(items_->end(), tensors_, tensors_ + op_.slots.count);
+    call_.list_length = length;
+    call_.tensors = items_->data();
+}
+
+void CallBuilder::set_list(int slot, const char* name, bool nullable, const miopenTensorDescriptor_t* descriptors,
+                           const void* const* data) {
+    if (call_.list_length == 0 || (nullable && !data)) return;
+    if (!descriptors || !data) refuse("the list of %s%s is null", data ? "the descriptors of " : "", name);
+    set(slot, {tensors_[slot], name, nullable});
+    for (size_t item = 0; item < call_.list_length; ++item)
+        (*items_)[item * op_.slots.count + slot] = given(name, descriptors[item], data[item]).argument;
 }
 
 void CallBuilder::leave_out(int slot) {
@@ -85,8 +102,11 @@ GivenTensor CallBuilder::select(const GivenTensor& tensor, std::initializer_list
 
 void CallBuilder::run(miopenHandle_t handle, int variant) {
     call_.variant = variant;
-    for (const TensorRule& rule : op_.passes[2 * variant + static_cast<int>(call_.pass)].tensors)
-        if (rule.updates >= 0) tensors_[rule.slot] = tensors_[rule.updates];
+    if (items_ && items_->empty()) return void(deref(handle, "handle"));
+    TensorArgument* row = items_ ? items_->data() : tensors_;
+    for (size_t left = items_ ? call_.list_length : 1; left > 0; --left, row += op_.slots.count)
+        for (const TensorRule& rule : op_.passes[2 * variant + static_cast<int>(call_.pass)].tensors)
+            if (rule.updates >= 0) row[rule.slot] = row[rule.updates];
     serve(handle, {op_, call_, names_, nullable_, takes_workspace_});
 }
 

@@ -1,6 +1,8 @@
 // What the generated entry points are written with: they gather their C arguments into a call.
 #pragma once
 
+#include <vector>
+
 #include "request.h"
 #include "status.h"
 
@@ -54,6 +56,10 @@ public:
         names_[slot] = tensor.name;
         nullable_ = (nullable_ & ~(Set{1} << slot)) | Set{tensor.nullable} << slot;
     }
+    // Makes it a call over lists, to whose items `set_list` gives their tensors. A null `data` leaves one out.
+    void set_list_length(size_t length);
+    void set_list(int slot, const char* name, bool nullable, const miopenTensorDescriptor_t* descriptors,
+                  const void* const* data);
     void leave_out(int slot);
     double& alpha(int slot) { return tensors_[slot].alpha; }
     double& beta(int slot) { return tensors_[slot].beta; }
@@ -76,6 +82,7 @@ private:
     bool takes_workspace_ = false;
     Set nullable_ = ~Set{0};
     TensorArgument tensors_[kSlots];
+    std::optional<std::vector<TensorArgument>> items_; // of a call over lists: a row of slots for each
     const char* names_[kSlots];
     ParamValue params_[kMaxParams] = {};
     int view_dims_used_ = 0;

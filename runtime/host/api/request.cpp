@@ -68,12 +68,16 @@ size_t checked_workspace(const Request& request, const PassPlan& plan, const Pro
     return wanted;
 }
 
+const Device& device_for(const miopenHandle& handle, const Call& call) {
+    return call.trace && call.trace->device ? *call.trace->device : handle.device;
+}
+
 // `seen` is the part of `whole` that lies in the windows.
 void run(miopenHandle& handle, const Request& request, const Shapes& shapes, const Problem& whole,
-         Problem& seen) {
+         Problem& seen, bool is_item) {
     const Call& call = request.call;
     const PassPlan& plan = request.op.plan(call.variant, call.pass);
-    const Device& device = call.trace && call.trace->device ? *call.trace->device : handle.device;
+    const Device& device = device_for(handle, call);
     size_t wanted = workspace_bytes(plan, seen, device);
     if (request.is_query()) {
         *call.workspace_wanted = wanted;
@@ -84,7 +88,7 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     check_overlap(request, plan, whole, cleared, used);
 
     Launch how = {device, handle.stream, used ? call.workspace : nullptr, used, call.choice, call.trace};
-    handle.start_timing();
+    if (!is_item) handle.start_timing();
     for (const TensorRule& rule : request.rules().tensors) {
         if (!contains(cleared, rule.slot)) continue;
         clear(whole, rule.slot, shapes.loops_of(rule), how);
@@ -92,23 +96,49 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
         if (seen.views[rule.slot].beta != 0) seen.views[rule.slot].beta = 1;
     }
     launch(plan, seen, how);
-    handle.stop_timing();
+    if (!is_item) handle.stop_timing();
+}
+
+void serve_one(miopenHandle& owner, const Request& request, bool is_item) {
+    check_arguments(request);
+    Problem whole;
+    Shapes shapes(request, whole);
+    set_views(request, shapes, whole);
+    if (request.op.plan(request.call.variant, request.call.pass).is_wide()) whole.dtype = DType::float64;
+    if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole, is_item);
+
+    Problem seen = whole;
+    crop(request, shapes, seen);
+    run(owner, request, shapes, whole, seen, is_item);
+}
+
+void serve_item(miopenHandle& owner, const Request& list, size_t item, const Trace* trace) try {
+    Call call = list.call;
+    call.tensors = list.tensors_of(item), call.trace = trace;
+    serve_one(owner, {list.op, call, list.names, list.nullable, list.takes_workspace}, true);
+} catch (const Failure& failure) {
+    throw Failure(failure.status, "item " + std::to_string(item) + " of the lists: " + failure.what());
+}
+
+// Every item is rehearsed before the first write.
+void serve_list(miopenHandle& owner, const Request& request) {
+    const Call& call = request.call;
+    if (request.is_query()) refuse("ask for each item's workspace, and bring the largest");
+    const Device& device = device_for(owner, call);
+    const Trace silent = {&device, [](int, const char*) {}, [](const char*) {}, [](const Grid*, bool) {}};
+    for (size_t item = 0; item < call.list_length; ++item) serve_item(owner, request, item, &silent);
+    check_items_apart(request);
+
+    owner.start_timing();
+    for (size_t item = 0; item < call.list_length; ++item) serve_item(owner, request, item, call.trace);
+    owner.stop_timing();
 }
 
 } // namespace
 
 void serve(miopenHandle_t handle, const Request& request) {
     miopenHandle& owner = deref(handle, "handle");
-    check_arguments(request);
-    Problem whole;
-    Shapes shapes(request, whole);
-    set_views(request, shapes, whole);
-    if (request.op.plan(request.call.variant, request.call.pass).is_wide()) whole.dtype = DType::float64;
-    if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole);
-
-    Problem seen = whole;
-    crop(request, shapes, seen);
-    run(owner, request, shapes, whole, seen);
+    request.call.list_length ? serve_list(owner, request) : serve_one(owner, request, false);
 }
 
 } // namespace opsmith

@@ -15,6 +15,7 @@ struct Request {
 
     const PassRules& rules() const { return op.passes[2 * call.variant + static_cast<int>(call.pass)]; }
     const TensorArgument& tensor(int slot) const { return call.tensors[slot]; }
+    const TensorArgument* tensors_of(size_t item) const { return call.tensors + item * op.slots.count; }
     bool is_query() const { return call.workspace_wanted != nullptr; }
     bool described(int slot) const { return tensor(slot).dtype != DType::none; }
 

@@ -1,6 +1,8 @@
 #include "overlap.h"
 
+#include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "host/api/status.h"
 #include "host/launch/launch.h"
@@ -141,7 +143,43 @@ bool same_view(const Problem& problem, const View& a, const View& b) {
     return true;
 }
 
+// The caller knows new state by the name of the old.
+const char* name_of(const Request& request, const TensorRule& rule) {
+    return request.names[rule.updates < 0 ? rule.slot : rule.updates];
+}
+
 } // namespace
+
+void check_items_apart(const Request& request) {
+    struct Member {
+        Footprint footprint;
+        size_t item;
+        const TensorRule* rule;
+    };
+    std::vector<Member> members;
+    for (size_t item = 0; item < request.call.list_length; ++item)
+        for (const TensorRule& rule : request.rules().tensors)
+            if (const TensorArgument& own = request.tensors_of(item)[rule.slot]; own.data)
+                members.push_back({footprint_of(own, name_of(request, rule)), item, &rule});
+    std::stable_sort(members.begin(), members.end(),
+                     [](const Member& a, const Member& b) { return a.footprint.begin < b.footprint.begin; });
+
+    // Those that may reach the present address. Inputs may overlap each other, and are often shared by all.
+    std::vector<const Member*> inputs, results;
+    for (const Member& member : members) {
+        const auto check_against = [&](std::vector<const Member*>& open) {
+            const auto has_ended = [&](const Member* own) { return own->footprint.end <= member.footprint.begin; };
+            open.erase(std::remove_if(open.begin(), open.end(), has_ended), open.end());
+            for (const Member* other : open)
+                if (other->item != member.item && share_bytes(other->footprint, member.footprint))
+                    refuse("%s of item %zu overlaps %s of item %zu", name_of(request, *member.rule), member.item,
+                           name_of(request, *other->rule), other->item);
+        };
+        check_against(results);
+        if (member.rule->is(kResult)) check_against(inputs);
+        (member.rule->is(kResult) ? results : inputs).push_back(&member);
+    }
+}
 
 void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
                    size_t workspace_bytes) {
@@ -150,14 +188,10 @@ void check_overlap(const Request& request, const PassPlan& plan, const Problem& 
         footprint_of({request.call.workspace, DType::int8, 1, &length, &unit, 1, 0}, "the workspace");
     Footprint footprints[kMaxSlots];
     const List<TensorRule>& rules = request.rules().tensors;
-    // The caller knows new state by the name of the old.
-    auto name_of = [&](const TensorRule& rule) {
-        return request.names[rule.updates < 0 ? rule.slot : rule.updates];
-    };
     for (const TensorRule& rule : rules) {
         const View& view = problem.views[rule.slot];
         if (!view.data) continue;
-        const char* name = name_of(rule);
+        const char* name = name_of(request, rule);
         const Footprint& own = footprints[rule.slot] = footprint_of(request.tensor(rule.slot), name);
         if (share_bytes(own, workspace)) refuse("%s overlaps the workspace", name);
         if (!rule.is(kResult)) continue;
@@ -173,7 +207,7 @@ void check_overlap(const Request& request, const PassPlan& plan, const Problem& 
                 continue;
             if (share_bytes(own, footprints[earlier->slot]))
                 refuse(in_place ? "%s overlaps %s, and cannot be computed in place on it" : "%s overlaps %s",
-                       name, name_of(*earlier));
+                       name, name_of(request, *earlier));
         }
     }
 }

@@ -10,4 +10,7 @@ namespace opsmith {
 void check_overlap(const Request& request, const PassPlan& plan, const Problem& problem, Set cleared,
                    size_t workspace_bytes);
 
+// No item of a call over lists may write what another reads or writes, as they run in any order.
+void check_items_apart(const Request& request);
+
 } // namespace opsmith

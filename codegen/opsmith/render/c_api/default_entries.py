@@ -1,6 +1,7 @@
 """The entry points of a spec that has no `c_api`, laid out as MIOpen lays out its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opsmith.render.c_names import camel
 from opsmith.render.needs import lacking_shapes, params_used
@@ -9,7 +10,7 @@ from opsmith.spec.c_api import query_for
 from opsmith.spec.c_api.signature import C_TYPES
 from opsmith.spec.entries import Argument, Assign, Entry
 from opsmith.spec.model import Spec
-from opsmith.spec.passes import all_pass_tensors, argument_tensors, pass_tensors
+from opsmith.spec.passes import all_pass_tensors, argument_tensors, pass_tensors, updated_inputs
 
 
 def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:
@@ -19,6 +20,9 @@ def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry
             if entry.takes_workspace:
                 yield query_for(entry, f"opsmithGet{camel(spec.name)}{direction.title()}WorkspaceSize")
             yield entry
+            if updated_inputs(spec, direction) and not (entry.takes_workspace or entry.steps):
+                doc = "Does so for each of `count` sets of tensors. A pointwise op takes many in one launch."
+                yield replace(entry, name=f"{entry.name}Each", doc=doc, over_lists=True)
 
 
 def _entry(spec: Spec, direction: Direction, workspace: bool) -> Entry:

@@ -14,6 +14,7 @@ from opsmith.spec.model import Mode, Spec
 from opsmith.spec.passes import all_pass_tensors, updated_inputs
 
 _FIXED_NAMES = ("handle", "workspace", "workspaceSizeInBytes", "sizeInBytes", "kRules")
+LIST_LENGTH = "count"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Prototype:
     @cached_property
     def identifiers(self) -> dict[str, str]:
         """The C names of the arguments."""
-        return distinct_identifiers((argument.name for argument in self._named), _FIXED_NAMES)
+        fixed = [*_FIXED_NAMES, *([LIST_LENGTH] if self.entry.over_lists else [])]
+        return distinct_identifiers((argument.name for argument in self._named), fixed)
 
     @cached_property
     def descriptors(self) -> dict[str, str]:
@@ -61,6 +63,8 @@ class Prototype:
     def parameters(self) -> list[tuple[Parameter, ...]]:
         """In groups: a tensor's descriptor and pointer stay together."""
         groups = [(Parameter("miopenHandle_t", "handle", "The device and the stream."),)]
+        if self.entry.over_lists:
+            groups.append((Parameter("size_t", LIST_LENGTH, "The number of items in each list."),))
         closing = (
             [(Parameter("size_t*", "sizeInBytes", "Receives the size."),)] if self.entry.query_of else []
         )
@@ -116,6 +120,11 @@ class Prototype:
             if argument.kind == "descriptor":
                 return (descriptor,)
             pointer = "void*" if self._is_written(argument) else "const void*"
+            if self.entry.over_lists:
+                return (
+                    Parameter("const miopenTensorDescriptor_t*", descriptor.name, f"Describes each {name}."),
+                    Parameter(f"{pointer} const*", name, f"One for each item. {self._doc(argument)}"),
+                )
             return descriptor, Parameter(pointer, name, self._doc(argument))
         c_type = {
             "scalar": f"const {argument.c_type}",

@@ -1,0 +1,86 @@
+"""`forward_each` gives what a call for each item gives, in few launches."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opsmith
+
+
+@pytest.fixture(scope="module")
+def op():
+    whole = ["element"]
+    spec = opsmith.declare(
+        "momentum",
+        axes={"element": "p.shape"},
+        params={"rate": "float"},
+        inputs={
+            "p": whole,
+            "g": {"axes": whole, "default": 2},
+            "m": {"axes": whole, "dtype": "float32"},
+            "frozen": {"axes": whole, "dtype": "bool", "default": False},
+            "scale": [],
+        },
+        outputs={
+            "p_next": {"axes": whole, "updates": "p"},
+            "m_next": {"axes": whole, "updates": "m"},
+            "place": {"axes": whole, "dtype": "float32"},
+        },
+        forward="m_next = m / 2 + scale * g\np_next = p if frozen else p - rate * m\nplace = element",
+    )
+    return opsmith.load(spec)
+
+
+def whole_numbers(shapes, dtype, seed):
+    random = np.random.default_rng(seed)
+    return [random.integers(-9, 9, shape).astype(dtype) for shape in shapes]
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.float32, np.float64])
+def test_each_item_is_updated_in_any_layout(op, dtype):
+    shapes = [(), (1,), (0, 3), (3,), (4,), (2048,), (5, 1231), (7, 3), (40,), (41,), *[(6,)] * 70]
+    p, g, m = (whole_numbers(shapes, kind, seed) for seed, kind in enumerate([dtype, dtype, np.float32]))
+    frozen = [own > 5 for own in whole_numbers(shapes, np.int8, 3)]
+    frozen[0] = np.array(False)
+    p[7], m[8], p[9] = np.asfortranarray(p[7]), np.repeat(m[8], 2)[::2], np.append(p[9], p[9][:1])[1:]
+    scales = [float(i % 3) for i in range(len(shapes))]
+    wanted_p = [np.where(f, a, a - b / 4) for f, a, b in zip(frozen, p, m, strict=True)]
+    wanted_m = [a / 2 + scale * b for a, b, scale in zip(m, g, scales, strict=True)]
+    results = op.forward_each(p, g, m, frozen, scales, rate=0.25)
+    for i, shape in enumerate(shapes):
+        assert results.p_next[i] is p[i] and results.m_next[i] is m[i]
+        assert_array_equal(p[i].astype(float), wanted_p[i].astype(float))
+        assert_array_equal(m[i], wanted_m[i])
+        assert_array_equal(results.place[i], np.arange(p[i].size).reshape(shape))
+
+
+def test_a_single_call_reads_the_default_of_an_input_that_is_left_out(op):
+    p, m = np.zeros(4099, np.float16), np.arange(4099, dtype=np.float32) % 16
+    wanted_p, wanted_m = -m, m / 2 + 6
+    op.forward(p, m=m, scale=3, rate=1)
+    assert_array_equal(p, wanted_p)
+    assert_array_equal(m, wanted_m)
+
+
+def test_a_bad_item_is_named_before_anything_is_written(op):
+    a, b, m, n = np.ones((4, 8), np.float32)
+    strided = np.ones(16, np.float32)[::2]
+    repeated = np.lib.stride_tricks.as_strided(n, strides=(0,))
+    for arguments, cause in [
+        ({"p": [a, b], "m": [m]}, "`m` has 1 items, but `p` has 2"),
+        ({"p": a, "m": m}, "no tensor is given as a list"),
+        ({"p": [a, b], "m": [m, n[:7]]}, r"item 1 of the lists: `m` has shape \(7,\)"),
+        ({"p": [a, b], "m": [m, None]}, "item 1 of the lists: `m` is a NoneType"),
+        ({"p": [strided, b], "m": [m, repeated]}, "item 1 of the lists: m overlaps itself"),
+        ({"p": [a, a], "m": [m, n]}, "p of item . overlaps p of item ."),
+        ({"p": [a, b], "m": m}, "m of item . overlaps m of item ."),
+        ({"p": [a, b], "m": [m, n], "g": [b[::-1], strided]}, "[gp] of item . overlaps [gp] of item ."),
+    ]:
+        with pytest.raises(opsmith.CallError, match=cause):
+            op.forward_each(**arguments, scale=1, rate=1)
+    assert all((array == 1).all() for array in (a, b, m, n, strided))
+
+
+def test_empty_lists_give_empty_lists(op):
+    assert op.forward_each([], m=[], scale=1, rate=1) == ([], [], [])
