@@ -62,7 +62,7 @@ def vjp(program: Variant, formula: Documented | None = None) -> Variant:
     """
     program = _renamed_apart(program)
     inputs, outputs = (
-        tuple(replace(program.tensors[name], name=name) for name in names)
+        tuple(replace(program.tensors[name], name=name, updates=None) for name in names)
         for names in pass_tensors(program, "backward")
     )
     lines = derive(program, formula).backward

@@ -7,7 +7,7 @@ from sympy import Expr, Mul, Symbol
 from opsmith.derive.graph import Graph
 from opsmith.ir.algebra import map_operands, size_of, ungroup, with_operands
 from opsmith.ir.expr import Axes, Group, Size
-from opsmith.ir.forms import SumOver, reduces
+from opsmith.ir.forms import SumOver, is_reversed_scan
 from opsmith.spec.model import Statement
 
 
@@ -27,7 +27,7 @@ class _Arranger:
 
     def of(self, expr: Expr, axes: Axes, is_whole: bool = False) -> Expr:
         """A sum that is the whole of a statement, but for a factor, stays where it is."""
-        if reduces(expr):
+        if self.graph.is_staged(expr) or is_reversed_scan(expr):
             return self._reduction(expr) if is_whole else self._named(expr)
         if not expr.is_Mul:
             return map_operands(expr, lambda operand: self.of(operand, axes))
@@ -42,6 +42,8 @@ class _Arranger:
         return self._by_level([*means, *(self.of(factor, axes) for factor in Mul.make_args(expr))])
 
     def _reduction(self, reduction: Expr) -> Expr:
+        if is_reversed_scan(reduction):  # The flip stays with the scan, which can then run backwards.
+            return with_operands(reduction, [self._reduction(reduction.body), reduction.index])
         return with_operands(reduction, [self.of(part, frozenset()) for part in reduction.operands])
 
     def _named(self, reduction: Expr, is_mean: bool = False) -> Expr:
@@ -49,7 +51,9 @@ class _Arranger:
         divisor = size_of(reduction.axes if is_mean else ())
         if reduction not in self._names:
             expr = self._reduction(reduction)
-            name = self.graph.declare_reduction(expr, "mean" if is_mean else "")
+            name = self.graph.declare_reduction(
+                expr.body if is_reversed_scan(expr) else expr, "mean" * is_mean
+            )
             self.statements.append(Statement(name.name, expr / divisor, self.graph.scope[name.name]))
             self._names[reduction] = name * divisor
         return self._names[reduction] / divisor

@@ -1,15 +1,27 @@
-"""Sums and partner reads of guarded terms: the adjoints of a broadcast and of `Partner`."""
+"""Guarded terms summed along axes, or read at other indices."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 from sympy import Expr, Mul, S, Symbol
 
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
-from opsmith.derive.terms import Guard, Term, collected, guard, opposite, scaled
+from opsmith.derive.terms import (
+    Guard,
+    Term,
+    collected,
+    condition_of,
+    guard,
+    is_everywhere,
+    opposite,
+    restricted,
+    scaled,
+    shared_guards,
+)
 from opsmith.ir.algebra import quotient, size_of, ungroup, with_operands
-from opsmith.ir.expr import Axes, Equal, Size, group, operands_of
-from opsmith.ir.forms import Partner, SumOver
+from opsmith.ir.expr import Axes, Either, Equal, Size, group, operands_of
+from opsmith.ir.forms import At, Partner, SumOver, flipped, is_flip
 
 
 def split_factors(value: Expr, goes_outside: Callable[[Expr], bool]) -> tuple[Expr, Expr]:
@@ -77,11 +89,42 @@ def zero_if_empty(term: Term, kept: Axes, graph: Graph) -> Term:
     if total is None:
         return term
     axes = frozenset(total.axes) - kept
-    outside, inside = split_factors(quotient(term.value, total), lambda f: not graph.statistic_axes(f) & axes)
+    outside, inside = split_factors(
+        quotient(term.value, total),
+        lambda factor: not graph.statistic_axes(factor) & axes or bool(graph.axes(factor) & set(total.axes)),
+    )
     if inside == 1 or inside.has(SumOver):
         return term
     (body,) = scaled([Term.of(total.body)], inside)
     return Term(outside * with_operands(total, [body.expr]), term.guards)
+
+
+def within(terms: list[Term], axes: Axes, form: Callable[[Expr], Expr], graph: Graph) -> list[Term]:
+    """A linear form along the axes, of the terms' sum. Only numbers and invariant guards stay outside."""
+    if not (terms := collected(terms)):
+        return []
+    outside = tuple(own for own in shared_guards(terms) if not graph.axes(own[0]) & axes)
+    number, body = combined([term.without(outside) for term in terms], graph).as_coeff_Mul()
+    if not number.is_finite:
+        number, body = S.One, number * body
+    return [Term(number * group(form(ungroup(body))), outside)]
+
+
+def read_at(
+    terms: list[Term], index: Expr, axes: Sequence[str], owner: Expr | None, graph: Graph
+) -> list[Term]:
+    """The terms at another index. Their guards move too, if the `owner` of this adjoint has slopes to mask."""
+
+    def read(body: Expr) -> Expr:
+        moved = At(body, ungroup(index), *map(Symbol, axes))
+        return flipped(body, axes) if is_flip(moved) and graph.axes(body).issuperset(axes) else moved
+
+    found = within(terms, frozenset(axes), read, graph)
+    inner = [term.without(found[0].guards) for term in terms] if found else []
+    if owner is None or not inner or is_everywhere(inner) or graph.is_copy(owner):
+        return found
+    flows = reduce(Either, dict.fromkeys(condition_of(term.guards) for term in inner))
+    return restricted(found, (Equal(read(flows), 0), False))
 
 
 def pair_guard(condition: Expr, holds: bool, graph: Graph) -> Guard:

@@ -17,6 +17,7 @@ from opsmith.derive.substitute import inlined
 from opsmith.derive.terms import Term
 from opsmith.errors import SpecError
 from opsmith.ir.algebra import names_read, node_count, reachable, ungroup
+from opsmith.ir.forms import Scan, Scatter
 from opsmith.spec.model import Statement, gradient_name
 
 
@@ -49,9 +50,10 @@ class BackwardBuilder:
             if adjoint.name not in self._gradients:
                 whole = combined([Term.of(part) for part in parts], graph)
                 # What an adjoint cannot read may yet cancel against the factors that its users bring.
+                repeatable = [] if whole.has(Scan, Scatter) else parts
                 if node_count(whole) <= MOST_NODES and (
                     uses[adjoint.name] == 1
-                    or any(rewriter.could_improve(rewriter.rewritten(part).expr) for part in parts)
+                    or any(rewriter.could_improve(rewriter.rewritten(part).expr) for part in repeatable)
                 ):
                     dissolved[adjoint.name] = whole
                     continue
@@ -83,6 +85,10 @@ class BackwardBuilder:
         subject = (
             f"{name} of {variant.label}" if name in self._gradients else f"the backward of {variant.label}"
         )
+        if old := min(lacking & variant.overwritten.keys(), default=None):
+            cause = f"{subject} needs the old '{old}', which '{variant.overwritten[old]}' overwrites"
+            hint = f"keep a copy under `saved`, as in `old_{old} = {old}`, and compute from that"
+            return SpecError(cause, variant.reads_location, hint)
         hint = f"add {tensors} to backward.reads"
         if best.divisors:
             divisors = " and ".join(sorted({read for base in best.divisors for read in names_read(base)}))

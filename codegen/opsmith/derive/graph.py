@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 
 from sympy import Expr, Symbol
 
-from opsmith.ir.algebra import map_operands, names_read, nodes_of
-from opsmith.ir.expr import Axes, AxisNode, Condition, Size, axes_of
-from opsmith.ir.forms import Form, hoisted, reduces
+from opsmith.ir.algebra import map_operands, names_read, nodes_of, ungroup
+from opsmith.ir.expr import Axes, AxisNode, Condition, Select, Size, axes_of, operands_of
+from opsmith.ir.forms import At, Form, hoisted, reduces
+from opsmith.ir.functions import Saturate, StopGradient
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 NAMES_IN_A_HELPER_NAME = 3
@@ -62,7 +64,24 @@ class Graph:
         return isinstance(self.definition(expr) if expr.is_Symbol else expr, Condition)
 
     def is_active(self, expr: Expr) -> bool:
-        return not isinstance(expr, Condition) and not self.active.isdisjoint(names_read(expr))
+        return not isinstance(expr, Condition) and not self.active.isdisjoint(_names_differentiated(expr))
+
+    def is_pick(self, read: At) -> bool:
+        """Whether its index adds no axis, so that no element has two readers."""
+        return self.axes(read.index) <= self.axes(read.body).difference(read.axes)
+
+    def is_staged(self, expr: Expr) -> bool:
+        """Whether it is a form that a kernel has to wait for. Any other read only moves a load."""
+        return reduces(expr) and (not isinstance(expr, At) or self.is_pick(expr))
+
+    def is_copy(self, expr: Expr) -> bool:
+        """Whether it only hands on elements of inputs, and so has no slope that could be infinite."""
+        expr = ungroup(expr)
+        while (definition := self.definition(expr)) is not None:
+            expr = ungroup(definition)
+        if isinstance(expr, At | Select):
+            return all(map(self.is_copy, expr.args[1:] if isinstance(expr, Select) else [expr.body]))
+        return expr.is_Symbol or not self.is_active(expr)
 
     def carries_gradient(self, expr: Expr) -> bool:
         return not self.gradients.isdisjoint(names_read(expr))
@@ -99,7 +118,7 @@ class Graph:
             return symbol
 
         # A shift takes no gradient, so it must not stand in for the same maximum elsewhere.
-        expr = hoisted(line.expr, {} if line.is_shift else self.reductions, name)
+        expr = hoisted(line.expr, {} if line.is_shift else self.reductions, name, self.is_staged)
         if line.name not in self.statements:
             self._add(replace(line, expr=expr))
 
@@ -112,3 +131,13 @@ class Graph:
             self.users[name].append(statement.name)
         if self.is_active(statement.expr) and statement.is_float and not statement.is_shift:
             self.active.add(statement.name)
+
+
+@lru_cache(maxsize=1 << 14)
+def _names_differentiated(expr: Expr) -> frozenset[str]:
+    if expr.is_Symbol:
+        return frozenset([expr.name])
+    if isinstance(expr, StopGradient | Saturate):
+        return frozenset()
+    operands = expr.differentiable if isinstance(expr, Form) else operands_of(expr)
+    return frozenset().union(*map(_names_differentiated, operands))

@@ -18,7 +18,7 @@ from opsmith.ir.algebra import flat_sum, map_operands, node_count, nodes_of, ung
 from opsmith.ir.expr import AxisNode, Both, Condition, Equal, Group, Less, group, operands_of
 from opsmith.ir.folding import margin_of
 from opsmith.ir.forms import MaxOver, SumOver
-from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED, Magnitude
+from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED, Cast, Magnitude, Saturate, StopGradient
 from opsmith.spec.model import Statement
 
 MOST_NODES = 120
@@ -154,7 +154,9 @@ def _lacking_slopes(
     for node in nodes:
         if node == boundary.total and node.body in views:
             views[node] = views[node.body]
-        if node in views or isinstance(node, AxisNode):
+        if isinstance(node, Cast) and node.args[0] in views:
+            views[node] = views[node.args[0]]
+        if node in views or isinstance(node, AxisNode | StopGradient | Saturate):
             continue
         if (definition := graph.definition(node)) in views and (
             graph.is_active(node) or graph.is_condition(node)

@@ -13,10 +13,12 @@ from sympy import Add, Expr, S, Symbol
 from opsmith.derive.graph import Graph
 from opsmith.derive.signs import comparison_of, is_nonzero, sign_test, signs_of
 from opsmith.derive.terms import Guard, guard, opposite
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir.algebra import as_power, names_read, quotient, ungroup
 from opsmith.ir.expr import Select, group
-from opsmith.ir.forms import reduces
+from opsmith.ir.forms import flipped, is_flip
 from opsmith.ir.functions import FUNCTIONS
+from opsmith.spec.model import Tensor
 
 MOST_STEPS_FROM_A_RESULT = 60
 
@@ -61,7 +63,7 @@ def identities_of(graph: Graph) -> list[Identity]:
     saved = {tensor.name for tensor in variant.saved}
     found = []
     for name in variant.reads:
-        if name not in graph.definitions:
+        if name not in graph.definitions or _is_quantised(variant.tensors[name]):
             continue
         queue = deque([Identity(ungroup(graph.definitions[name]), Symbol(name), is_saved=name in saved)])
         for _ in range(MOST_STEPS_FROM_A_RESULT):
@@ -75,9 +77,14 @@ def identities_of(graph: Graph) -> list[Identity]:
     return [identity for identity in found if _is_usable(identity, graph)]
 
 
+def _is_quantised(tensor: Tensor) -> bool:
+    """Whether it keeps too few digits to stand for the value that was stored in it."""
+    return tensor.dtype is not None and ELEMENT_TYPES[tensor.dtype].size == 1
+
+
 def _is_usable(identity: Identity, graph: Graph) -> bool:
     hidden = identity.hidden
-    if hidden.is_Mul or reduces(hidden) or not _reads_a_tensor(hidden, graph):
+    if hidden.is_Mul or graph.is_staged(hidden) or not _reads_a_tensor(hidden, graph):
         return False
     if identity.is_saved and hidden.is_Symbol and hidden.name in graph.variant.reads:
         return False
@@ -111,6 +118,8 @@ def _consequences(known: Identity, graph: Graph) -> Iterator[Identity]:
     elif hidden.is_Pow:
         if (1 / hidden.exp).is_Integer:
             yield inner(hidden.base, group(value) ** (1 / hidden.exp))
+    elif is_flip(hidden):
+        yield from () if known.guards else [inner(hidden.body, flipped(ungroup(value), hidden.axes))]
     elif isinstance(hidden, Select):
         yield from _branches(known, graph)
     elif hidden.func in FUNCTIONS and (inverse := FUNCTIONS[hidden.func].inverse):

@@ -9,11 +9,13 @@ from opsmith.derive.axis_rules import pair_guard, partnered, summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.guards import NAMES_LOOKED_THROUGH, Corrections
+from opsmith.derive.indices import is_within
+from opsmith.derive.moves import previous, through_read, through_scan, through_scatter
 from opsmith.derive.signs import is_nonzero, signs_of
 from opsmith.derive.terms import Term, restricted, scaled
-from opsmith.ir.algebra import product, quotient, ungroup
+from opsmith.ir.algebra import product, quotient, size_of, ungroup
 from opsmith.ir.expr import Axes, Both, Condition, Equal, Group, Less, LessEqual, Select, group, operands_of
-from opsmith.ir.forms import UPSTREAM, Form, Partner, SumOver, reduces
+from opsmith.ir.forms import UPSTREAM, At, Form, Partner, Recurrence, Scan, Scatter, SumOver, reduces
 from opsmith.ir.functions import FUNCTIONS, Magnitude
 from opsmith.ir.signs import NONNEGATIVE, POSITIVE
 from opsmith.spec.model import Statement
@@ -34,25 +36,55 @@ def pull_back(
     graph: Graph,
     corrections: Corrections,
     keep_small: Callable[[list[Term]], list[Term]] = list,
+    keep_once: Callable[[list[Term]], list[Term]] = list,
 ) -> Iterator[Contribution]:
-    """`keep_small` may shorten the adjoint of each inner node, such as by naming it."""
+    """`keep_small` may shorten the adjoint of each inner node, such as by naming it, and `keep_once` may name
+    one that takes a scan.
+    """
 
-    def visit(expr: Expr, terms: list[Term], axes: Axes) -> Iterator[Contribution]:
+    def visit(
+        expr: Expr, terms: list[Term], axes: Axes, windows: Axes = frozenset()
+    ) -> Iterator[Contribution]:
+        """The terms count once for each index of `axes`. `windows` are those that an enclosing read left."""
         if not terms or not graph.is_active(expr):
             return
         if expr.is_Symbol:
             yield Contribution(expr.name, terms, axes - graph.scope[expr.name])
             return
         terms = keep_small(terms)
+        if isinstance(expr, At) and not graph.is_pick(expr):
+            yield from visit_read(expr, terms, axes, windows)
+            return
         if reduces(expr):
             terms = summed(terms, axes - graph.axes(expr), graph)
-            axes = graph.axes(expr).union(expr.axes)
+            axes, windows = graph.axes(expr).union(expr.axes), frozenset()
+        if isinstance(expr, Scatter):
+            axes = graph.axes(expr).difference(expr.targets).union(expr.sources)
+            yield from visit(expr.body, through_scatter(expr, terms, graph), axes)
+            return
+        if isinstance(expr, Scan):
+            terms = keep_once(through_scan(expr, terms, graph))
+            yield from visit(expr.body, terms, axes)
+            if isinstance(expr, Recurrence):
+                state = Symbol(statement.name) if expr is statement.expr and statement.axes == axes else expr
+                yield from visit(expr.factor, scaled(terms, previous(state, expr)), axes)
+            return
         is_intermediate = expr is statement.expr and statement.name not in graph.variant.tensors
         value = Symbol(statement.name) if is_intermediate else expr
         for operand, share in _shares(expr, value, terms, graph):
-            yield from visit(operand, share, axes)
+            yield from visit(operand, share, axes, windows)
         for boundary, slope in corrections.get(expr, ()):
             yield from visit(boundary.margin, _across(terms, boundary.test, Term.of(slope)), axes)
+
+    def visit_read(read: At, terms: list[Term], axes: Axes, windows: Axes) -> Iterator[Contribution]:
+        own = graph.axes(read.body)
+        if own.isdisjoint(read.axes):
+            is_there = is_within(read.index, size_of(read.axes), graph)
+            return visit(read.body, restricted(terms, (is_there, True)), axes, windows)
+        windows -= graph.axes(read).union(read.axes)
+        terms = summed(terms, axes - graph.axes(read) - windows, graph)
+        terms, windows = through_read(read, terms, windows, graph)
+        return visit(read.body, terms, own.union(read.axes, windows), windows)
 
     return visit(statement.expr, adjoint, statement.axes)
 

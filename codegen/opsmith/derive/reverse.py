@@ -11,6 +11,7 @@ from opsmith.derive.axis_rules import summed
 from opsmith.derive.factor import combined
 from opsmith.derive.graph import Graph
 from opsmith.derive.guards import corrections_of
+from opsmith.derive.moves import with_scatters_merged
 from opsmith.derive.pullback import Contribution, pull_back
 from opsmith.derive.terms import Term, collected, condition_of, is_everywhere, shared_guards
 from opsmith.derive.vanish import IDENTITY_SPANS, is_zero, vanishes
@@ -62,8 +63,11 @@ class ReverseMode:
             self.shifts.append(statement)
             return
         keep_small = partial(self._kept_small, statement.name)
+        keep_once = partial(self._named, statement.name, "_carried")
         adjoint = self._merged(statement, terms)
-        for contribution in pull_back(statement, adjoint, self.graph, self._corrections, keep_small):
+        for contribution in pull_back(
+            statement, adjoint, self.graph, self._corrections, keep_small, keep_once
+        ):
             self._receive(contribution)
 
     def _receive(self, contribution: Contribution) -> None:
@@ -79,7 +83,7 @@ class ReverseMode:
             for term in summed(pending, over, self.graph):
                 factors = [self._shortened(factor, name) for factor in Mul.make_args(term.value)]
                 terms.append(Term(Mul(*factors), term.guards))
-        return collected(terms)
+        return with_scatters_merged(terms, self.graph)
 
     def _shortened(self, factor: Expr, owner: str) -> Expr:
         """A sum as 0 if it vanishes, and as a name if it is long or the forward has one for it."""

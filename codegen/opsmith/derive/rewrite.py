@@ -17,7 +17,6 @@ from opsmith.derive.signs import is_nonzero
 from opsmith.derive.substitute import applied, inlined
 from opsmith.ir.algebra import names_read, node_count, nodes_of
 from opsmith.ir.expr import Equal, Select
-from opsmith.ir.forms import reduces
 
 # A search's effort is the number of nodes in all the forms that it tries.
 EFFORT_TO_BE_READABLE = 8_000
@@ -62,7 +61,7 @@ class Rewriter:
             if name in self._needs:
                 best = self._search(statement.expr, EFFORT_TO_BE_CHEAPER)[0].expr
                 self.definitions[name] = expr = statement.expr if self.lacking(best) else best
-                own_bit = reduces(expr) << graph.position[name]
+                own_bit = graph.is_staged(expr) << graph.position[name]
                 self._needs[name] = _Need(self.lacking(expr), self._reductions(expr) | own_bit)
 
     def rewritten(self, expr: Expr) -> Rewriting:
@@ -140,7 +139,7 @@ class Rewriter:
                 yield self._state(applied(identity, state.expr, self.graph), (*state.used, identity), start)
         for name in dict.fromkeys(names_read(state.expr)):
             definition = self.graph.definition(Symbol(name)) if name in self._needs else None
-            if definition is not None and name in self._near and not reduces(definition):
+            if definition is not None and name in self._near and not self.graph.is_staged(definition):
                 yield self._state(inlined(state.expr, {name: definition}, self.graph), state.used, start)
 
     def _state(self, expr: Expr, used: tuple[Identity, ...], start: Expr) -> Rewriting:

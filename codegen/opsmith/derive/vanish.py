@@ -10,7 +10,7 @@ from sympy import Add, Expr, Function, Mul, S, exp
 from opsmith.derive.axis_rules import split_invariant
 from opsmith.derive.graph import Graph
 from opsmith.ir.algebra import names_read, node_count, size_of
-from opsmith.ir.expr import Group, Select, operands_of
+from opsmith.ir.expr import Equal, Group, Select, flat_index, operands_of
 from opsmith.ir.forms import At, SumOver
 
 MOST_PRODUCTS = 400
@@ -85,8 +85,9 @@ class _Expansion:
     def _expanded(self, expr: Expr) -> Expr:
         if expr.is_Symbol:
             return self.of(self.definitions[expr.name]) if expr.name in self.definitions else expr
-        if isinstance(expr, At):
-            return self.of(expr.lowered())
+        if isinstance(expr, At) and self.graph.is_pick(expr):
+            chosen = Select(Equal(flat_index(expr.axes), expr.index), expr.body, 0)
+            return self.of(SumOver.of(chosen, frozenset(expr.axes)))
         if isinstance(expr, Group):
             return self.of(expr.args[0])
         if not operands_of(expr) or expr.has(S.Infinity, S.NegativeInfinity):

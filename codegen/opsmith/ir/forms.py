@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from sympy import Expr, S, Symbol, Tuple
 
-from opsmith.ir.algebra import rebuilt, size_of
+from opsmith.ir.algebra import flat_sum, rebuilt, size_of
 from opsmith.ir.expr import Axes, AxisNode, Equal, Select, flat_index, group
 from opsmith.ir.functions import Maximum
 
@@ -27,8 +27,16 @@ class Form(AxisNode):
     def body(self) -> Expr:
         return self.args[0]
 
+    @property
+    def differentiable(self) -> tuple[Expr, ...]:
+        """The operands that take a gradient."""
+        return (self.body,)
+
     def adjoint(self) -> Expr:
-        """The gradient of `body`, linear in `UPSTREAM`, before it is summed over axes that `body` lacks."""
+        """The gradient of `body`, linear in `UPSTREAM`, before it is summed over axes that `body` lacks.
+
+        Those that depend on the operands' axes are in derive/moves.py.
+        """
         raise NotImplementedError
 
 
@@ -120,6 +128,7 @@ class At(Read):
         return body.difference(self.axes) | index
 
     def adjoint(self) -> Expr:
+        """That of a pick, whose index adds no axis to the body's."""
         return UPSTREAM * Select(Equal(flat_index(self.axes), self.index), 1, 0)
 
     def lowered(self) -> Expr:
@@ -181,9 +190,6 @@ class Scatter(Form):
     def result_axes(self, *operands: Axes) -> Axes:
         return super().result_axes(*operands).union(self.targets)
 
-    def adjoint(self) -> Expr:
-        return At(UPSTREAM, self.index, *map(Symbol, self.targets))
-
 
 class Scan(Form):
     """h[i] = factor[i] * h[i - 1] + body[i] along its axes, from h[0] = body[0]."""
@@ -223,6 +229,10 @@ class Recurrence(Scan):
     def as_written(self) -> tuple[Expr, ...]:
         return self.factor, self.body, _as_one(self.args[2:])
 
+    @property
+    def differentiable(self) -> tuple[Expr, ...]:
+        return self.body, self.factor
+
 
 class ArgTop(Form):
     """`ArgTop(body, rank, *axes)`: the index of the (rank + 1)-th largest element, or -1 if there is none.
@@ -245,8 +255,9 @@ class ArgTop(Form):
         body, rank = operands
         return body.difference(self.axes) | rank
 
-    def adjoint(self) -> Expr:
-        return S.Zero
+    @property
+    def differentiable(self) -> tuple[Expr, ...]:
+        return ()
 
 
 FORMS: tuple[type[Form], ...] = (SumOver, MaxOver, ProdOver, At, Partner, Scatter, CumSum, Recurrence, ArgTop)
@@ -258,7 +269,19 @@ def _as_one(axes: Sequence[Expr]) -> Expr:
 
 def flipped(expr: Expr, axes: Sequence[str]) -> Expr:
     """The expression read from the last index to the first."""
+    if is_flip(expr) and expr.axes == tuple(axes):
+        return expr.body
     return At(expr, size_of(axes) - 1 - flat_index(axes), *map(Symbol, axes))
+
+
+def is_flip(expr: Expr) -> bool:
+    if not isinstance(expr, At):
+        return False
+    return bool(flat_sum(expr.index, flat_index(expr.axes), S.One) == size_of(expr.axes))
+
+
+def is_reversed_scan(expr: Expr) -> bool:
+    return is_flip(expr) and isinstance(expr.body, Scan) and expr.body.axes == expr.axes
 
 
 def reduces(expr: Expr) -> bool:
@@ -266,7 +289,12 @@ def reduces(expr: Expr) -> bool:
     return isinstance(expr, Form) and not isinstance(expr, Partner)
 
 
-def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Form, bool], Expr]) -> Expr:
+def hoisted(
+    expr: Expr,
+    known: dict[Expr, Expr],
+    name: Callable[[Form, bool], Expr],
+    is_reduction: Callable[[Expr], bool] = reduces,
+) -> Expr:
     """The expression with a name for each reduction, inner ones first. Equal ones share a name in `known`.
 
     `name` makes a statement of a new reduction, and is told whether that is the whole expression.
@@ -274,7 +302,7 @@ def hoisted(expr: Expr, known: dict[Expr, Expr], name: Callable[[Form, bool], Ex
 
     def visit(node: Expr, is_whole: bool = False) -> Expr:
         node = rebuilt(node, visit)
-        if reduces(node) and node not in known:
+        if is_reduction(node) and node not in known:
             known[node] = name(node, is_whole)
         return known.get(node, node)
 

@@ -8,8 +8,8 @@ import sympy
 from sympy import Expr, S
 
 from opsmith.ir.algebra import is_negative, is_reciprocal
-from opsmith.ir.expr import AxisNode, Both, Either, Equal, Group, Less, LessEqual, Negation, Select, Size
-from opsmith.ir.forms import SumOver
+from opsmith.ir.expr import Both, Either, Equal, Group, Less, LessEqual, Negation, Select, Size
+from opsmith.ir.forms import ArgTop, SumOver
 from opsmith.ir.functions import FUNCTIONS, FloorDivide
 
 
@@ -70,6 +70,8 @@ def _print(expr: Expr) -> tuple[str, _Binding]:
 def _atom(expr: Expr) -> str:
     if expr is S.Exp1:
         return "exp(1)"
+    if isinstance(expr, sympy.Tuple):
+        return _call("", expr.args)
     if not expr.args:
         return str(expr.name if expr.is_Symbol else expr)
     if expr.is_Pow:
@@ -80,8 +82,17 @@ def _atom(expr: Expr) -> str:
             condition, chosen, expr = expr.args
             branches.append(f"({to_text(chosen)}, {to_text(condition)})")
         return f"Piecewise({', '.join(branches)}, ({to_text(expr)}, True))"
+    return _call(*as_call(expr))
+
+
+def as_call(expr: Expr) -> tuple[str, Sequence[Expr]]:
+    """The name and the arguments by which a spec would call for a node."""
+    if isinstance(expr, ArgTop) and expr.rank == 0:
+        body, axes = expr.body, expr.args[2:]
+        is_least = body.is_Mul and body.as_coeff_Mul()[0] == -1
+        return ("ArgMin", (-body, *axes)) if is_least else ("ArgMax", (body, *axes))
     name = FUNCTIONS[expr.func].spellings[0] if expr.func in FUNCTIONS else expr.spelling
-    return _call(name, expr.as_written if isinstance(expr, AxisNode) else expr.args)
+    return name, getattr(expr, "as_written", expr.args)
 
 
 def _call(name: str, arguments: Sequence[Expr]) -> str:

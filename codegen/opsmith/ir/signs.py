@@ -8,8 +8,8 @@ from sympy import Dummy, Expr, S
 
 from opsmith.ir import expr as node
 from opsmith.ir.folding import sign_of
-from opsmith.ir.forms import Form, Monoid, Read, Reduce
-from opsmith.ir.functions import FUNCTIONS
+from opsmith.ir.forms import SUM, CumSum, Form, Monoid, Read, Recurrence, Reduce, Scatter
+from opsmith.ir.functions import FUNCTIONS, Cast, Saturate, StopGradient
 
 Signs = frozenset[int]
 
@@ -65,8 +65,18 @@ def of_node(expr: Expr, of_operand: Callable[[Expr], Signs]) -> Signs:
         return of_operand(expr.body) | ZERO
     if isinstance(expr, Reduce):
         return of_reduction(expr.monoid, of_operand(expr.body))
+    if isinstance(expr, Scatter):
+        return of_reduction(SUM, of_operand(expr.body)) | ZERO
+    if isinstance(expr, CumSum) or (isinstance(expr, Recurrence) and -1 not in of_operand(expr.factor)):
+        return of_reduction(SUM, of_operand(expr.body))
     if isinstance(expr, Form):
         return ANY
+    if isinstance(expr, StopGradient):
+        return of_operand(expr.args[0])
+    if isinstance(expr, Cast) and expr.args[1].name == "float8_e8m0fnu":
+        return POSITIVE
+    if isinstance(expr, Cast | Saturate):
+        return of_operand(expr.args[0]) | ZERO
     operands = map(of_operand, expr.args)
     if expr.is_Add or isinstance(expr, node.Group):
         return of_sum(operands)

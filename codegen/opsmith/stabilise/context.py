@@ -10,7 +10,7 @@ from opsmith.ir import signs
 from opsmith.ir.algebra import is_negative, node_count, product, ungroup
 from opsmith.ir.expr import Axes, Group, Select, axes_of, group, operands_of
 from opsmith.ir.forms import MaxOver
-from opsmith.ir.functions import FUNCTIONS, KINKED, Exp2, Hypot, Maximum
+from opsmith.ir.functions import FUNCTIONS, KINKED, Cast, Exp2, Hypot, Maximum, StopGradient
 from opsmith.spec.model import Statement, Variant, gradient_name
 
 # These keep the work on each line bounded, however the names nest.
@@ -223,6 +223,8 @@ class Context:
         """Those that can make it large: its branches, its terms without a minus, or its widest factors."""
         if expr.is_Add or isinstance(expr, Select):
             return [part for part in expr.args[isinstance(expr, Select) :] if not is_negative(part)]
+        if isinstance(expr, StopGradient | Cast):
+            return [expr.args[0]]
         if expr.is_Mul and not is_negative(expr):
             return [part for part in expr.args if self.axes(part) == self.axes(expr)]
         return []
