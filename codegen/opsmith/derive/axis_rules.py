@@ -113,7 +113,7 @@ def within(terms: list[Term], axes: Axes, form: Callable[[Expr], Expr], graph: G
 def read_at(
     terms: list[Term], index: Expr, axes: Sequence[str], owner: Expr | None, graph: Graph
 ) -> list[Term]:
-    """The terms at another index. Their guards move too, if the `owner` of this adjoint has slopes to mask."""
+    """The terms at another index. Their guards move too, if their `owner` has slopes to mask."""
 
     def read(body: Expr) -> Expr:
         moved = At(body, ungroup(index), *map(Symbol, axes))

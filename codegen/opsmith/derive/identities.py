@@ -79,7 +79,7 @@ def identities_of(graph: Graph) -> list[Identity]:
 
 def _is_quantised(tensor: Tensor) -> bool:
     """Whether it keeps too few digits to stand for the value that was stored in it."""
-    return tensor.dtype is not None and ELEMENT_TYPES[tensor.dtype].size == 1
+    return tensor.dtype is not None and ELEMENT_TYPES[tensor.dtype].is_narrow_float
 
 
 def _is_usable(identity: Identity, graph: Graph) -> bool:

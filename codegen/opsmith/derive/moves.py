@@ -16,7 +16,7 @@ from opsmith.ir.forms import At, Recurrence, Scan, Scatter, flipped
 
 
 def through_read(read: At, terms: list[Term], windows: Axes, graph: Graph) -> tuple[list[Term], Axes]:
-    """The body's adjoint and its windows: the axes that the body lacks, and along which it is yet to be summed.
+    """The body's adjoint and its windows: axes that the body lacks, along which it is yet to be summed.
 
     The terms may have the `windows` of an enclosing read, so that a window in two dimensions takes one sum.
     """
