@@ -11,8 +11,9 @@ from dataclasses import replace
 
 from opsmith.derive import derive, stabilised, vjp
 from opsmith.errors import SpecError, warn
-from opsmith.plan.graph import lower
 from opsmith.plan.logsumexp import with_lost_digits
+from opsmith.plan.lowering import lower
+from opsmith.plan.masks import with_masks
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
 from opsmith.plan.nested_sums import with_nested_sums
 from opsmith.plan.planner import plan_pass
@@ -66,4 +67,12 @@ def _plan_passes(spec: Spec, variant: Variant, formula: Documented | None) -> Va
         # In a forward this could call for a workspace, and so change a C signature.
         "backward": plan_pass(with_nested_sums(lower(spec, variant, backward))),
     }
-    return VariantPlan(variant, passes)
+    return VariantPlan(variant, passes, _takes_workspace(spec, variant, forward, passes["forward"]))
+
+
+def _takes_workspace(spec: Spec, variant: Variant, forward: Variant, plan: PassPlan) -> bool:
+    """Released C signatures count a read as the masked sum that it could be."""
+    masked = with_masks(forward, at_any_cost=True)
+    if plan.needs_workspace or masked == with_masks(forward):
+        return plan.needs_workspace
+    return plan_pass(lower(spec, variant, masked)).needs_workspace

@@ -86,11 +86,13 @@ OPSMITH_DEVICE Real load_real(const Operand& operand, Index offset) {
     return value;
 }
 
+// As a double, the largest int64 is one too large.
+OPSMITH_DEVICE Index integer_fill(double fill) { return fill < 0x1p63 ? Index(fill) : Index(~0ull >> 1); }
+
 template <int kCount, class Source>
 OPSMITH_DEVICE void load_integers(const Operand& operand, const Source& source, Index* values) {
     if (!operand.data) {
-        // As a double, the largest int64 is one too large.
-        OPSMITH_EACH(i, kCount) values[i] = operand.alpha < 0x1p63 ? Index(operand.alpha) : Index(~0ull >> 1);
+        OPSMITH_EACH(i, kCount) values[i] = integer_fill(operand.alpha);
         return;
     }
     switch (operand.dtype) {
@@ -177,20 +179,20 @@ OPSMITH_DEVICE void store_bytes(const Operand& operand, char* address, const flo
 }
 
 // Reads neighbours that are 8-bit floats from an aligned place, in one load.
-template <int kCount, class ByteFloats>
-OPSMITH_DEVICE void load_byte_floats(const Operand& operand, const char* address, float* values) {
+template <int kCount, class Format>
+OPSMITH_DEVICE void load_bytes(Format, const char* address, float* values) {
     const auto word = *reinterpret_cast<const typename ByteRun<kCount>::Word*>(address);
-    const auto unpack = [&](auto format) OPSMITH_INLINE {
-        OPSMITH_EACH(i, kCount) values[i] = format.widen(unsigned(word >> 8 * i) & 0xff);
-    };
-    if (!with_format(ByteFloats{}, operand.dtype, unpack)) OPSMITH_TRAP();
+    OPSMITH_EACH(i, kCount) values[i] = Format::widen(unsigned(word >> 8 * i) & 0xff);
 }
 
-// Writes one element of a tensor that has the call's format or is float32.
-template <class Format, bool kBlends>
+// Writes one element of a tensor that has the call's format, float32 or one of `ByteFloats`.
+template <class Format, bool kBlends, class ByteFloats = Formats<>>
 OPSMITH_DEVICE void store_element(const Operand& operand, Index offset, float value) {
     if (!operand.data) return;
-    value = blended<kBlends>(operand, offset, value);
+    value = blended<kBlends, ByteFloats>(operand, offset, value);
+    const auto store = [&](auto format)
+                           OPSMITH_INLINE { at<unsigned char>(operand, offset) = format.narrow(value); };
+    if (with_format(ByteFloats{}, operand.dtype, store)) return;
     if (operand.dtype == DType::float32)
         at<float>(operand, offset) = value;
     else

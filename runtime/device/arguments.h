@@ -40,13 +40,19 @@ struct Operand {
     double alpha, beta;      // of a result; for an input, alpha is `fill` in full precision
 };
 
-// A param or a size, in whichever type the maths wants it.
+// A param or a size, in whichever type the maths wants it; the array of a table; or one of its strides.
 struct Scalar {
     union {
         double real;
         Index integer;
+        char* data;
     };
-    float single;
+    union {
+        float single;
+        DType dtype; // none for an array that is left out, and reads as `real`
+        int span;    // the indices that a stride serves, before that of the next level takes over
+    };
+    int next_level; // how many scalars further on that is; 0 if there is none
 };
 
 // A schedule's Mapping says which elements each thread takes. The launcher fills the longest form, and a
@@ -86,6 +92,11 @@ struct Maths {
     static constexpr Shortcut kShortcut = Shortcut::none;
     static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
     using Stages = StageList<>;
+    using ByteFloats = Formats<>; // the 8-bit floats among its tensors
+
+    static constexpr int kScans = 0;
+    static constexpr unsigned kCumSums = 0, kIntegerScans = 0; // bit j: scan j has no factor; is of integers
+    static constexpr bool kBackwards = false;                  // the scans start at the last column
 
     // Such maths know after start(), in `needs_first_sweep`, whether any of the first stage's terms is not 0.
     static constexpr bool kMaySkipFirstSweep = false;

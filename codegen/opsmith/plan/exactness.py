@@ -12,9 +12,10 @@ from sympy import Expr
 
 from opsmith.ir import expr as nodes
 from opsmith.ir.forms import SUM, Monoid
-from opsmith.ir.functions import FloorDivide, Remainder
+from opsmith.ir.functions import FloorDivide, Remainder, Saturate
 from opsmith.plan.model import Number
-from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Saturate, is_whole
+from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, is_whole
+from opsmith.plan.tables import Load, SegmentSum, TableRead, Within
 
 
 class _Use(IntEnum):
@@ -34,6 +35,16 @@ class Relaxer:
     def line(self, name: str, expr: Expr) -> Expr:
         return self._relaxed(expr, self._use_of(name))
 
+    def exact(self, expr: Expr) -> Expr:
+        return self._relaxed(expr, _Use.INTEGER)
+
+    def array(self, name: str, expr: Expr) -> Expr:
+        """A value that travels through the workspace, where a float has no room for 64 bits."""
+        use = self._use_of(name)
+        expr = self._relaxed(expr, use)
+        may_round = use <= _Use.ROUNDED and not isinstance(expr, Saturate)
+        return AsReal(expr) if may_round and is_whole(expr, numbers=self._numbers) else expr
+
     def term(self, name: str, body: Expr, monoid: Monoid) -> Expr:
         use = self._use_of(name)
         cannot_cancel = monoid is not SUM or is_flag(body, self._flags)
@@ -48,14 +59,18 @@ class Relaxer:
         if expr.is_Symbol:
             self._uses[expr.name].add(use)
         inner = self._use_of_operands(expr, use)
-        operands = [self._relaxed(operand, inner) for operand in expr.args]
+        # A table's elements are used as its read is; the other operands are indices.
+        uses = [
+            use if i == 0 and isinstance(expr, Load | SegmentSum) else inner for i in range(len(expr.args))
+        ]
+        operands = [self._relaxed(operand, own) for operand, own in zip(expr.args, uses, strict=True)]
         if expr.is_Pow and use < _Use.SUMMAND and is_whole(expr, numbers=self._numbers) and expr.exp > 2:
             operands[0] = AsReal(operands[0])
         return expr if tuple(operands) == expr.args else expr.func(*operands)
 
     def _use_of_operands(self, expr: Expr, use: _Use) -> _Use:
         is_division = isinstance(expr, FloorDivide | Remainder) and is_whole(expr, numbers=self._numbers)
-        if is_division or isinstance(expr, Saturate | nodes.Draw):
+        if is_division or isinstance(expr, Saturate | nodes.Draw | TableRead | Within):
             return _Use.INTEGER
         if expr.is_Pow and expr.exp.is_negative:
             return _Use.DIVISOR

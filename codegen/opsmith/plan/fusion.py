@@ -7,7 +7,7 @@ from sympy import Add, Expr, Mul, Symbol
 
 from opsmith.ir.expr import Axes, Group, group
 from opsmith.ir.forms import SUM
-from opsmith.plan.graph import Graph
+from opsmith.plan.graph import Graph, Node, Table
 from opsmith.plan.kernels import build_kernel
 from opsmith.plan.model import Kernel, Role
 from opsmith.plan.partition import KernelWork, final_reductions
@@ -19,12 +19,18 @@ _MOST_SUMS = 8
 
 def fuse(graph: Graph, steps: Sequence[Kernel]) -> Kernel | None:
     """None also where the steps already go over the full tensors once, and leave no array of their size."""
+    if any(_needs_kernels_before(graph, node) for node in graph.nodes.values()):
+        return None
     every = frozenset().union(*(step.rows | step.columns for step in steps))
     large = [step for step in steps if step.rows | step.columns == every]
     if len(large) < 2 and not any(s.tensor.broadcast and s.axes == every for s in graph.results.values()):
         return None
     kernels = (_attempt(graph, rows, every - rows) for rows in dict.fromkeys(_row_candidates(graph)))
     return next(filter(None, kernels), None)
+
+
+def _needs_kernels_before(graph: Graph, node: Node) -> bool:
+    return node.expr.name not in graph.inputs if isinstance(node.kind, Table) else node.kind is not None
 
 
 def _row_candidates(graph: Graph) -> Iterator[Axes]:
@@ -45,7 +51,7 @@ def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
         node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)
     ):
         return None
-    kernel = build_kernel(graph, KernelWork(rows, columns, list(graph.results)), {}, sums)
+    kernel = build_kernel(graph, KernelWork(rows, columns, writes=list(graph.results)), {}, sums)
     return kernel if len(kernel.having(Role.SUMS)) <= _MOST_SUMS and schedules_of(kernel) else None
 
 

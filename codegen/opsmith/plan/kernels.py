@@ -3,17 +3,19 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.errors import SpecError
 from opsmith.ir.expr import Axes
-from opsmith.plan.graph import Graph, Stored
-from opsmith.plan.model import Kernel, Number, Operand, Role, Source
+from opsmith.plan.graph import Graph, Stored, Table
+from opsmith.plan.model import Kernel, Number, Operand, Role, Scalar, Source
 from opsmith.plan.partition import KernelWork
 from opsmith.plan.shortcut import find_shortcut, first_sweep_condition
 from opsmith.plan.stages import Stages
 from opsmith.spec.model import Tensor
 
-# kMaxOperands of runtime/device/arguments.h.
+# kMaxOperands and kMaxScalars of runtime/device/arguments.h.
 MAX_OPERANDS = 28
+MAX_SCALARS = 32
 
 
 def build_kernel(
@@ -23,16 +25,20 @@ def build_kernel(
     handed_on = sorted(work.hands_on)
     stages = Stages(graph, work.rows, [*work.writes, *handed_on], work.takes)
     reads = sorted(stages.reads | work.takes)
-    operands = [_input(graph, work, name, temporaries) for name in reads if name not in graph.scalars]
+    tables = [name for name in reads if isinstance(graph.kind_of(name), Table)]
+    scalars = [graph.scalars[name] for name in reads if name in graph.scalars]
+    scalars += [scalar for name in tables for scalar in _table_scalars(graph, name, temporaries)]
+    arrays = [name for name in reads if name not in graph.scalars and name not in tables]
+    operands = [_input(graph, work, name, temporaries) for name in arrays]
+    if work.scan:
+        position = Source("flat_index", graph.mask(work.columns))
+        operands.append(Operand("scan.position", Role.INDICES, position, work.columns))
     operands += [_result(graph, work, name, temporaries, name in sums) for name in work.writes]
-    operands += [Operand(name, Role.ROW_RESULTS, temporaries[name], work.rows) for name in handed_on]
-    if len(operands) > MAX_OPERANDS:
-        raise SpecError(
-            f"one kernel of {graph.variant.label} would touch {len(operands)} arrays; "
-            f"the limit is {MAX_OPERANDS}",
-            graph.variant.location,
-            "split it into two ops",
-        )
+    for name in handed_on:
+        role = Role.ROW_RESULTS if graph.scope[name] == work.rows else Role.SIDE_RESULTS
+        operands.append(Operand(name, role, temporaries[name], graph.scope[name]))
+    _check_limit(graph, "touch {} arrays", len(operands), MAX_OPERANDS)
+    _check_limit(graph, "take {} params, sizes and strides", len(scalars), MAX_SCALARS)
     integers = {name for name in (*handed_on, *work.takes) if graph.numbers[name] is Number.INTEGER}
     integers |= {name for name in work.writes if not graph.results[name].tensor.is_float}
     ordered = _in_order(graph, [replace(each, holds_integers=each.name in integers) for each in operands])
@@ -48,7 +54,7 @@ def build_kernel(
         work.rows,
         work.columns,
         ordered,
-        tuple(graph.scalars[name] for name in reads if name in graph.scalars),
+        tuple(scalars),
         start_lines,
         ordered_stages,
         stages.element_lines([*elements, *sums]),
@@ -59,7 +65,36 @@ def build_kernel(
         repeatable=graph.repeatable,
         is_wide=graph.is_wide,
         first_sweep_if=first_sweep_condition(spare[0], start_lines) if spare and not shortcut else None,
+        scans=stages.scans(work.scan.backwards) if work.scan else None,
+        tables=tuple((name, graph.numbers[name]) for name in tables),
+        byte_floats=_byte_floats(graph, [*arrays, *work.writes, *(graph.nodes[t].expr.name for t in tables)]),
     )
+
+
+def _check_limit(graph: Graph, need: str, count: int, limit: int) -> None:
+    if count > limit:
+        cause = f"one kernel of {graph.variant.label} would {need.format(count)}; the limit is {limit}"
+        raise SpecError(cause, graph.variant.location, "split it into two ops")
+
+
+def _byte_floats(graph: Graph, names: Collection[str]) -> tuple[str, ...]:
+    dtypes = {stored.tensor.dtype for name, stored in (graph.inputs | graph.results).items() if name in names}
+    return tuple(
+        name for name, row in ELEMENT_TYPES.items() if name in dtypes and row.is_float and row.bytes == 1
+    )
+
+
+def _table_of(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> tuple[Table, Source]:
+    node = graph.nodes[name]
+    assert isinstance(node.kind, Table)
+    array = node.expr.name
+    return node.kind, graph.inputs[array].source if array in graph.inputs else temporaries[array]
+
+
+def _table_scalars(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> list[Scalar]:
+    table, array = _table_of(graph, name, temporaries)
+    strides = (Scalar(f"{name} along {', '.join(g)}", "stride", graph.mask(g), array) for g in table.groups)
+    return [Scalar(name, "table", array=array), *strides]
 
 
 def folded_name(tensor: Tensor) -> str:
@@ -77,7 +112,11 @@ def _input(graph: Graph, work: KernelWork, name: str, temporaries: Mapping[str, 
     if name in work.takes:
         return Operand(name, Role.ROW_REALS if per_row else Role.SIDES, temporaries[name], axes)
     if name not in graph.inputs:
-        source = Source("index", graph.variant.loops.index(name))
+        if name in graph.offsets:
+            table, array = _table_of(graph, graph.offsets[name], temporaries)
+            source = replace(array, indexed=graph.mask(table.indexed))
+        else:
+            source = Source("index", graph.variant.loops.index(name))
         return Operand(name, Role.ROW_INTEGERS if per_row else Role.INDICES, source, axes)
     stored = graph.inputs[name]
     if not stored.tensor.is_float:
@@ -100,7 +139,10 @@ def _result(
     else:
         role = Role.RESULTS if _has_call_type(stored) else Role.SIDE_RESULTS
     array = temporaries.get(folded_name(stored.tensor), stored.source)
-    return Operand(name, role, replace(array, second_sides=stored.source.second_sides), stored.axes)
+    dtype = stored.tensor.dtype
+    has_bytes = array.kind == "tensor" and dtype is not None and ELEMENT_TYPES[dtype].bytes == 1
+    source = replace(array, second_sides=stored.source.second_sides)
+    return Operand(name, role, source, stored.axes, has_bytes=has_bytes)
 
 
 def _in_order(graph: Graph, operands: list[Operand]) -> tuple[Operand, ...]:

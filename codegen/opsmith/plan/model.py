@@ -35,11 +35,16 @@ class Number(Enum):
 
 @dataclass(frozen=True, order=True)
 class Source:
-    """A slot, a temporary or a loop, by position. `second_sides` has a bit for each pair loop at index 1."""
+    """A slot, a temporary or a loop, by position. `second_sides` has a bit for each pair loop at index 1.
 
-    kind: Literal["tensor", "temporary", "index"]
+    A flat index counts along several loops, and has a bit for each. So does `indexed`: with it, this stands
+    for an offset into the array that leaves those loops out.
+    """
+
+    kind: Literal["flat_index", "tensor", "temporary", "index"]
     which: int
     second_sides: int = 0
+    indexed: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,15 +60,20 @@ class Operand:
     axes: Axes
     leads_pair: bool = False
     holds_integers: bool = False
+    has_bytes: bool = False  # Whether it is a result of one byte an element.
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """A param or the size of a loop, by its position."""
+    """A param, the size of a loop or the type of a slot, by its position.
+
+    A table has one for its `array`, and then one for its stride along each group of loops.
+    """
 
     name: str
-    kind: Literal["real_param", "integer_param", "size"]
-    which: int
+    kind: Literal["real_param", "integer_param", "size", "type", "table", "stride"]
+    which: int = 0
+    array: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,15 @@ class Stage:
     element_lines: tuple[Line, ...]
     terms: tuple[Term, ...]
     row_lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
+class Scans:
+    """The scans that a kernel runs along its columns. Each of `steps` is a `Step`, and may read `lines`."""
+
+    lines: tuple[Line, ...]
+    steps: tuple[Line, ...]
+    backwards: bool
 
 
 @dataclass(frozen=True)
@@ -129,6 +148,13 @@ class Kernel:
     repeatable: bool
     is_wide: bool
     first_sweep_if: str | None
+    scans: Scans | None
+    tables: tuple[tuple[str, Number], ...]  # With the kind of number that each holds.
+    byte_floats: tuple[str, ...]  # The 8-bit float types among its tensors.
+
+    @property
+    def table_arrays(self) -> tuple[Source, ...]:
+        return tuple(scalar.array for scalar in self.scalars if scalar.kind == "table" and scalar.array)
 
     def sweeps(self, *roles: Role) -> list[set[str]]:
         """The `inputs_of` each sweep along a row, if it takes its shortcut and skips what it can."""
@@ -164,6 +190,21 @@ class Temporary:
 
 
 @dataclass(frozen=True)
+class Sort:
+    """After a step, the temporary `keys` is sorted along some loops, and `order` says where each came from.
+
+    Integer keys lie `below` the number of elements of other loops, where that is known.
+    """
+
+    step: int
+    keys: int
+    order: int
+    along: Axes
+    are_integers: bool
+    below: Axes
+
+
+@dataclass(frozen=True)
 class PassPlan:
     """`steps` serve every layout; `fused` does all their work at once, in the layouts that allow it.
 
@@ -174,12 +215,19 @@ class PassPlan:
     steps: tuple[Kernel, ...]
     temporaries: tuple[Temporary, ...]
     in_place: tuple[tuple[int, int], ...]
+    sorts: tuple[Sort, ...] = ()
+
+    @property
+    def needs_workspace(self) -> bool:
+        """Whether it hands values from kernel to kernel, or reduces a whole tensor."""
+        return bool(self.temporaries) or any(step.stages and not step.rows for step in self.steps)
 
 
 @dataclass(frozen=True)
 class VariantPlan:
     variant: Variant
     passes: dict[Direction, PassPlan]
+    forward_takes_workspace: bool
 
 
 @dataclass(frozen=True)
@@ -189,11 +237,5 @@ class OpPlan:
 
     @property
     def forward_needs_workspace(self) -> bool:
-        """Whether a forward hands values from kernel to kernel, or reduces a whole tensor.
-
-        The default C signature depends on this, so it may never change for a spec.
-        """
-        forwards = [variant.passes["forward"] for variant in self.variants]
-        return any(
-            plan.temporaries or any(step.stages and not step.rows for step in plan.steps) for plan in forwards
-        )
+        """The default C signature depends on this, so it may never change for a spec."""
+        return any(variant.forward_takes_workspace for variant in self.variants)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from opsmith.dtypes import CALL_TYPES
 from opsmith.plan.model import Kernel, Role
 
 # A thread keeps at least eight elements of each in its registers.
@@ -32,7 +33,9 @@ def _holds_dense_rows(kernel: Kernel) -> bool:
         bool(kernel.stages and kernel.having(Role.FULL))
         and (len(kernel.sweeps()) > 1 or bool(kernel.having(Role.SUMS)))
         and len(kernel.having(Role.FULL, Role.SIDES, Role.SUMS)) <= _MOST_HELD_ARRAYS
-        and not kernel.having(Role.INTEGERS, Role.SIDE_RESULTS)
+        and not kernel.having(Role.INTEGERS)
+        and all(result.has_bytes for result in kernel.having(Role.SIDE_RESULTS))
+        and not kernel.tables
         and not any(operand.leads_pair for operand in kernel.operands)
     )
 
@@ -43,12 +46,15 @@ def _has_tiles(kernel: Kernel) -> bool:
     return (
         any(operand.source.kind == "tensor" and operand.axes == every for operand in kernel.operands)
         and len(kernel.operands) <= _MOST_BUFFERS
+        and not kernel.scans
     )
 
 
 # In the order in which a call is offered to them.
 SCHEDULES = (
-    Schedule("shared_tile", "rows/shared_tile.h", _holds_dense_rows),
+    Schedule(
+        "shared_tile", "rows/shared_tile.h", lambda k: _holds_dense_rows(k) and not k.having(Role.SIDE_RESULTS)
+    ),
     Schedule("few_rows", "rows/few_rows.h", _holds_dense_rows),
     Schedule(
         "row_registers", "rows/row_registers.h", lambda k: _holds_dense_rows(k) and not k.having(Role.SUMS)
@@ -63,10 +69,11 @@ SCHEDULES = (
     Schedule(
         "scalar",
         "tiled/tiled.h",
-        lambda k: not k.having(Role.SUMS),
-        ("float16", "bfloat16", "float32", "float64"),
+        lambda k: not (k.having(Role.SUMS) or k.scans),
+        CALL_TYPES,
         learns_formats=True,
     ),
+    Schedule("scan", "scan/scan.h", lambda k: bool(k.scans), CALL_TYPES, learns_formats=True),
 )
 
 

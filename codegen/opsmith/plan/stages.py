@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from sympy import Expr, Mul, Symbol
 
 from opsmith.errors import SpecError
 from opsmith.ir.algebra import reachable, rebuilt
 from opsmith.ir.expr import Axes, Group, axes_of
-from opsmith.plan.graph import Graph, Node
-from opsmith.plan.model import Line, Stage, Term
+from opsmith.plan.graph import Graph, Node, Scan, Table
+from opsmith.plan.model import Line, Scans, Stage, Term
+from opsmith.plan.tables import Step
 
 # Each takes registers, and room in shared memory.
 MAX_TERMS = 64
@@ -29,10 +31,16 @@ class Stages:
         self._after: dict[str, int] = {}
         self._terms: defaultdict[int, list[Node]] = defaultdict(list)
         self._position = {name: position for position, name in enumerate(graph.nodes)}
-        for name in self._closure(roots, {n: node for n, node in graph.nodes.items() if n not in given}):
+        own = {
+            n: node for n, node in graph.nodes.items() if n not in given and not isinstance(node.kind, Table)
+        }
+        for name in self._closure(roots, own):
             self._add(graph.nodes[name])
         self._position = {name: position for position, name in enumerate(self._nodes)}
-        self._element_nodes = {name: node for name, node in self._nodes.items() if not node.axes <= rows}
+        self._scans = [node for node in self._nodes.values() if isinstance(node.kind, Scan)]
+        self._element_nodes = {
+            name: node for name, node in self._nodes.items() if not (node.axes <= rows or node in self._scans)
+        }
         if len(self._terms) > MAX_STAGES:
             raise SpecError(
                 f"{graph.variant.label} has more than {MAX_STAGES} reductions that wait for one another",
@@ -58,6 +66,10 @@ class Stages:
             )
             for stage, terms in sorted(self._terms.items())
         )
+
+    def scans(self, backwards: bool) -> Scans:
+        lines = self.element_lines(name for node in self._scans for name in node.reads)
+        return Scans(lines, tuple(map(self._line, self._scans)), backwards)
 
     def row_lines(self, after: int) -> tuple[Line, ...]:
         known = (node for node in self._nodes.values() if self._after[node.name] == after)
@@ -85,8 +97,7 @@ class Stages:
 
     def _add(self, node: Node) -> None:
         if (node.over or not node.axes <= self._rows) and not self._graph.repeatable:
-            expr = self._hoist(node.expr, node.name)
-            node = self._graph.add(node.name, expr, node.formula, node.over, node.monoid)
+            node = self._graph.put(replace(node, expr=self._hoist(node.expr, node.name)))
         after = max((self._after.get(name, 0) for name in node.reads), default=0)
         if node.over:
             while len(self._terms[after]) == MAX_TERMS:
@@ -98,7 +109,7 @@ class Stages:
 
     def _hoist(self, expr: Expr, owner: str) -> Expr:
         """Names the parts of `expr` that are constant along the row. A division becomes a product so."""
-        if self._is_constant(expr):
+        if self._is_constant(expr) and not isinstance(expr, Step):
             return self._named(expr, f"{owner}_part")
         if expr.is_Mul:
             constant = Mul(*filter(self._is_constant, expr.args))

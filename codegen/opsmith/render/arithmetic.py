@@ -1,6 +1,6 @@
 """Prints expressions as C++, in the kernel's arithmetic type `Real`, with the author's grouping."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -8,16 +8,19 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, S
 
+from opsmith.dtypes import FLOAT_FORMATS
 from opsmith.ir import expr as nodes
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_negative, is_reciprocal, terms_in_order
-from opsmith.ir.functions import FUNCTIONS, JUMPING, Sigmoid
+from opsmith.ir.functions import FUNCTIONS, JUMPING, Cast, Saturate, Sigmoid, TypeName
 from opsmith.ir.ordering import factors_in_order
 from opsmith.plan.model import Number
-from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, Saturate, is_whole, number_of
+from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, is_whole, number_of
+from opsmith.plan.tables import CountAbove, Load, SegmentSum, TableRead, Within
 
 _FUNCTIONS = {node: function.cpp for node, function in FUNCTIONS.items()} | {Epsilon: "epsilon"}
 _COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
 _CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
+_TABLE_READS = {Load: "load", CountAbove: "count_above", SegmentSum: "segment_sum"}
 _FUNCTION_SETS = {Number.REAL: "Fn", Number.INTEGER: "Integers"}
 
 
@@ -49,6 +52,7 @@ class Printer:
     definitions: Mapping[str, Expr]
     repeatable: bool = False
     divides: bool = False
+    in_workspace: Collection[str] = ()  # The tables that are no tensors.
 
     def code(self, expr: Expr, number: Number = Number.REAL) -> str:
         """`expr` as a value of the given kind."""
@@ -63,7 +67,7 @@ class Printer:
         if own is Number.TRUTH:
             return _Text(f"{'Real' if number is Number.REAL else 'Index'}({self._truth(expr).code})")
         # Only a sum gains from being exact before it is rounded, and a product of sizes might overflow.
-        is_exact = expr.is_Symbol or expr.is_Add or isinstance(expr, (Saturate, *JUMPING))
+        is_exact = expr.is_Symbol or expr.is_Add or isinstance(expr, (TableRead, *JUMPING))
         if own is Number.INTEGER and number is Number.REAL and is_exact:
             return _Text(f"Real({self.code(expr, own)})")
         if expr.is_Symbol:
@@ -132,7 +136,13 @@ class Printer:
             limits = f"{self.code(least, number)}, {self.code(largest, number)}"
             if is_whole(value, numbers=self.numbers):
                 return _Text(f"Integers::clamp({self.code(value, number)}, {limits})")
-            return _Text(f"Integers::truncate<Real>({self.code(value)}, {limits})")
+            return _Text(f"Integers::truncate<Real>({replace(self, divides=True).code(value)}, {limits})")
+        if isinstance(expr, Cast):
+            value, to = expr.args
+            target = f"{FLOAT_FORMATS[to.name].storage}{{}}" if isinstance(to, TypeName) else self._whole(to)
+            return _Text(f"Fn::cast({replace(self, divides=True).code(value)}, {target})")
+        if isinstance(expr, TableRead):
+            return self._table_read(expr)
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
         if isinstance(expr, Sigmoid) and is_negative(expr.args[0]):
@@ -141,6 +151,17 @@ class Printer:
         if isinstance(expr, JUMPING):
             return replace(self, divides=True)._call(_FUNCTIONS[expr.func], *expr.args, number=number)
         return self._call("power" if expr.is_Pow else _FUNCTIONS[expr.func], *expr.args, number=number)
+
+    def _table_read(self, expr: TableRead) -> _Text:
+        name = expr.table.name
+        is_integer = self.numbers[name] is Number.INTEGER
+        element = ("Stored" if name in self.in_workspace else "Given") + ("Integer" if is_integer else "Real")
+        arguments = [self._whole(argument) for argument in expr.args[1:]]
+        if isinstance(expr, Load):
+            arguments[1] = "true" if expr.is_there == 1 else self._truth(expr.is_there).code
+        if not isinstance(expr, CountAbove):
+            arguments.insert(0, f"{element}{{}}")
+        return _Text(f"{self.identifiers[name]}.{_TABLE_READS[type(expr)]}({', '.join(arguments)})")
 
     def _call(self, function: str, *operands: Expr, number: Number = Number.REAL) -> _Text:
         arguments = ", ".join(self.code(operand, number) for operand in operands)
@@ -156,6 +177,8 @@ class Printer:
             number = Number.INTEGER if is_whole(*expr.args, numbers=self.numbers) else Number.REAL
             left, right = (self._value(side, number).at(_Binding.SUM) for side in expr.args)
             return _Text(f"{left} {_COMPARISONS[expr.func]} {right}", _Binding.COMPARISON)
+        if isinstance(expr, Within):
+            return _Text(f"is_within({', '.join(map(self._whole, expr.args))})")
         if expr.func in _CONNECTIVES:
             sides = (self._truth(side).at(_Binding.COMPARISON) for side in expr.args)
             return _Text(f" {_CONNECTIVES[expr.func]} ".join(sides), _Binding.LOGIC)

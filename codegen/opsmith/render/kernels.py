@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 
 from opsmith.ir.expr import Axes
-from opsmith.plan.model import Kernel, OpPlan, PassPlan, Source
+from opsmith.plan.model import Kernel, OpPlan, PassPlan, Scalar, Sort, Source
 from opsmith.plan.schedules import SCHEDULES, Schedule, schedules_of
 from opsmith.plan.tuning import Tuned, Tuning
 from opsmith.render.c_names import c_identifier, camel
@@ -86,7 +86,16 @@ def render_kernels(plan: OpPlan, tuning: Tuning | None = None) -> dict[str, str]
     ]
     kernels = [_kernel_tables(compiled) for compiled in roster.compiled.values()]
     used = [s for s in SCHEDULES if any(s in schedules_of(kernel) for kernel in roster.compiled)]
-    text = render_template("kernels.hip.j2", spec=plan.spec, schedules=used, kernels=kernels, passes=passes)
+    headers = {f"schedules/{schedule.header}" for schedule in used}
+    headers |= {"device/table.h" for kernel in roster.compiled if kernel.tables}
+    text = render_template(
+        "kernels.hip.j2",
+        spec=plan.spec,
+        headers=sorted(headers),
+        schedules=used,
+        kernels=kernels,
+        passes=passes,
+    )
     return {f"hip/ops/{plan.spec.name}.hip": text}
 
 
@@ -95,8 +104,19 @@ def _mask(loops: tuple[str, ...], axes: Axes) -> str:
 
 
 def _source(source: Source) -> str:
-    sides = f", {source.second_sides:#b}" if source.second_sides else ""
-    return f"{{Source::{source.kind}, {source.which}{sides}}}"
+    which = f"{source.which:#b}" if source.kind == "flat_index" else source.which
+    masks = [source.second_sides, source.indexed][: 2 if source.indexed else bool(source.second_sides)]
+    return f"{{Source::{source.kind}, {which}{''.join(f', {mask:#b}' for mask in masks)}}}"
+
+
+def _scalar(scalar: Scalar) -> str:
+    which = f"{scalar.which:#b}" if scalar.kind == "stride" else scalar.which
+    return f"{{ScalarSource::{scalar.kind}, {which}{f', {_source(scalar.array)}' if scalar.array else ''}}}"
+
+
+def _sort(loops: tuple[str, ...], sort: Sort) -> str:
+    masks = f"{_mask(loops, sort.along)}, {_mask(loops, sort.below)}"
+    return f"{{{sort.step}, {sort.keys}, {sort.order}, {masks}, {str(sort.are_integers).lower()}}}"
 
 
 def _tuned(entry: Tuned) -> str:
@@ -117,7 +137,7 @@ def _kernel_tables(compiled: _Compiled) -> dict[str, object]:
         "definitions": compiled.definitions(),
         "addresses": compiled.addresses(),
         "operands": [(_source(operand.source), operand.name) for operand in kernel.operands],
-        "scalars": [(f"{{ScalarSource::{s.kind}, {s.which}}}", s.name) for s in kernel.scalars],
+        "scalars": [(_scalar(scalar), scalar.name) for scalar in kernel.scalars],
     }
 
 
@@ -148,5 +168,6 @@ def _pass_tables(
             ),
             "in_place": ("InPlace", [f"{{{result}, {slot}}}" for result, slot in plan.in_place]),
             "tuned": ("Tuned", [_tuned(entry) for entry in tuned]),
+            "sorts": ("Sort", [_sort(variant.loops, sort) for sort in plan.sorts]),
         },
     }

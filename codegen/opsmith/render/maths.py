@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from sympy import Expr, Symbol
 
+from opsmith.dtypes import FLOAT_FORMATS
 from opsmith.ir.expr import names_in
-from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Stage
+from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Scans, Stage
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
@@ -17,8 +18,15 @@ _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
     Fn Functions Index Integers Maths OfIntegers Real Scalar Shortcut Stage StageList Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
+    ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Table is_within
 """
+_SCAN_WORDS = ("addends", "factors", "running", "steps")
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
+_SCALARS = {
+    "real_param": "real_of<Real>(scalars[{}])",
+    "table": "{{scalars + {}}}",
+    **dict.fromkeys(["integer_param", "size", "type"], "scalars[{}].integer"),
+}
 _WIDTH = 110
 
 
@@ -39,6 +47,7 @@ class MathsText:
     start: list[str]
     stages: list[StageText]
     centre: str
+    steps: list[str]
     results: list[str]
     row_results: list[str]
 
@@ -48,9 +57,14 @@ class MathsWriter:
         self._kernel = kernel
         self._name = name
         element_lines = [*(line for s in kernel.stages for line in s.element_lines), *kernel.result_lines]
+        element_lines += [*kernel.scans.lines, *kernel.scans.steps] if kernel.scans else []
         # What one row keeps from sweep to sweep.
         self._members = (
-            {s.name: Number.REAL if s.kind == "real_param" else Number.INTEGER for s in kernel.scalars}
+            {
+                s.name: Number.REAL if s.kind == "real_param" else Number.INTEGER
+                for s in kernel.scalars
+                if not s.array
+            }
             | _numbers(kernel.having(Role.ROW_REALS, Role.ROW_INTEGERS))
             | {line.name: line.number for line in kernel.start_lines}
         )
@@ -61,16 +75,22 @@ class MathsWriter:
             self._members
             | _numbers(kernel.having(Role.FULL, Role.SIDES, Role.INDICES, Role.INTEGERS))
             | {line.name: line.number for line in element_lines}
+            | dict(kernel.tables)
         )
         taken = [
             name,
             *_TEMPLATE_WORDS.split(),
+            *(_SCAN_WORDS if kernel.scans else ()),
+            *(row.storage for row in FLOAT_FORMATS.values()),
             *(term.monoid.cpp for stage in kernel.stages for term in stage.terms),
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
         ]
         self._identifiers = distinct_identifiers(numbers, taken)
         definitions = {line.name: line.expr for line in element_lines}
-        self._printer = Printer(self._identifiers, numbers, definitions, kernel.repeatable)
+        stored = {s.name for s in kernel.scalars if s.array and s.array.kind == "temporary"}
+        self._printer = Printer(
+            self._identifiers, numbers, definitions, kernel.repeatable, in_workspace=stored
+        )
 
     def text(self) -> MathsText:
         kernel = self._kernel
@@ -83,7 +103,10 @@ class MathsWriter:
             self._start(),
             [self._stage(number) for number in range(len(kernel.stages))],
             self._identifiers[kernel.shortcut.centre] if kernel.shortcut else "",
-            self._sweep(kernel.result_lines, {result.name for result in results}, written) if results else [],
+            self._steps(kernel.scans) if kernel.scans else [],
+            self._running() + self._sweep(kernel.result_lines, {r.name for r in results}, written)
+            if results
+            else [],
             self._outputs(kernel.having(Role.ROW_RESULTS)),
         )
 
@@ -106,7 +129,16 @@ class MathsWriter:
             lines.append(
                 f"static constexpr int kShortcutStage = {shortcut.stage}, kShortcutTerm = {shortcut.term};"
             )
+        if kernel.byte_floats:
+            formats = ", ".join(FLOAT_FORMATS[name].storage for name in kernel.byte_floats)
+            lines.append(f"using ByteFloats = Formats<{formats}>;")
+        if scans := kernel.scans:
+            lines.append(f"static constexpr int kScans = {len(scans.steps)};")
+            sums = sum((step.expr.args[0] == 1) << j for j, step in enumerate(scans.steps))
+            integers = sum((step.number is Number.INTEGER) << j for j, step in enumerate(scans.steps))
+            lines.append(f"static constexpr unsigned kCumSums = {sums:#b}, kIntegerScans = {integers:#b};")
         flags = {
+            "kBackwards": kernel.scans and kernel.scans.backwards,
             "kBlends": kernel.blends,
             "kEarlyResults": kernel.early_results,
             "kEarlySums": kernel.early_sums,
@@ -126,13 +158,15 @@ class MathsWriter:
         for number, type_name in _TYPES.items():
             if names := [self._identifiers[name] for name in members if self._members[name] is number]:
                 lines += _wrapped(f"{type_name} {', '.join(names)};")
+        if tables := [self._identifiers[name] for name, _ in self._kernel.tables]:
+            lines += _wrapped(f"Table<Real, ByteFloats> {', '.join(tables)};")
         return lines + (["bool needs_first_sweep;"] if self._kernel.first_sweep_if else [])
 
     def _start(self) -> list[str]:
         kernel, lines = self._kernel, []
         for i, scalar in enumerate(kernel.scalars):
-            value = f"real_of<Real>(scalars[{i}])" if scalar.kind == "real_param" else f"scalars[{i}].integer"
-            lines.append(f"{self._identifiers[scalar.name]} = {value};")
+            if scalar.kind != "stride":
+                lines.append(f"{self._identifiers[scalar.name]} = {_SCALARS[scalar.kind].format(i)};")
         for array, role in (("in", Role.ROW_REALS), ("at", Role.ROW_INTEGERS)):
             lines += [
                 f"{self._identifiers[o.name]} = {_unpacked(f'{array}[{i}]', o.holds_integers)};"
@@ -159,6 +193,22 @@ class MathsWriter:
             self._sweep(stage.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )
+
+    def _steps(self, scans: Scans) -> list[str]:
+        ending = [
+            (step.formula, f"{array}[{j}] = {self._packed(operand, step.number is Number.INTEGER)};")
+            for j, step in enumerate(scans.steps)
+            for array, operand in zip(("factors", "addends"), step.expr.args, strict=True)
+        ]
+        wanted = {name for step in scans.steps for name in names_in(step.expr)}
+        return self._sweep(scans.lines, wanted, _commented(ending))
+
+    def _running(self) -> list[str]:
+        return [
+            f"const {_TYPES[step.number]} {self._identifiers[step.name]} = "
+            f"{_unpacked(f'running[{j}]', step.number is Number.INTEGER)};"
+            for j, step in enumerate(self._kernel.scans.steps if self._kernel.scans else ())
+        ]
 
     def _sweep(self, lines: Sequence[Line], wanted: set[str], ending: list[str]) -> list[str]:
         """The body of a function of one element: its inputs, its lines, and then `ending`."""

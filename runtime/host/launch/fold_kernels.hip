@@ -58,7 +58,8 @@ template <class Real, class Number> OPSMITH_DEVICE void fold(const FoldArguments
         __syncthreads();
         if (member < half) *totals += totals[half * pitch];
     }
-    if (member == 0 && sum < sums) store_real<true>(target, offset_in(target) + share * sums, *totals);
+    if (member == 0 && sum < sums)
+        store_real<true, AllByteFloats>(target, offset_in(target) + share * sums, *totals);
 }
 
 // It has as many operands as this maths.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "fold.h"
+#include "sort.h"
 
 namespace opsmith {
 namespace {
@@ -54,24 +55,41 @@ bool try_schedules(const Job& job, int step) {
 }
 
 // Returns whether a schedule took the kernel, or none was needed.
-bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, const Layout& layout,
+bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, const View* temporaries,
                 const Launch& how, Scratch scratch) {
+    const Layout layout(problem, kernel, temporaries);
     const auto is_written = [](const Array& result) { return result.data; };
     if (layout.rows == 0 && kernel.facts.sum_count() == 0) return true;
     if (std::none_of(layout.arrays + kernel.facts.results, layout.arrays + layout.count, is_written))
         return true;
-    Scalar scalars[kMaxScalars], *scalar = scalars;
-    for (const ScalarSource& source : kernel.scalars) {
-        switch (source.kind) {
-        case ScalarSource::real_param:
-            scalar->single = float(scalar->real = problem.params[source.which].real);
-            break;
-        case ScalarSource::integer_param: scalar->integer = problem.params[source.which].integer; break;
-        case ScalarSource::size: scalar->integer = extent_along(problem, 1u << source.which); break;
-        }
-        ++scalar;
-    }
+    const Scalars scalars(problem, kernel, temporaries);
     return try_schedules({kernel, problem.dtype, layout, scalars, how, scratch}, step);
+}
+
+// The loops along which a temporary is sorted, if it is.
+Loops sorted_loops(const PassPlan& plan, int temporary) {
+    for (const Sort& sort : plan.sorts) {
+        if (sort.keys == temporary || sort.order == temporary) return sort.along;
+    }
+    return 0;
+}
+
+Index sorted_rows(const PassPlan& plan, const Problem& problem, const Sort& sort) {
+    return extent_along(problem, plan.temporaries[sort.keys] & ~sort.along);
+}
+
+// A refusal must come before the first write.
+void check_steps(const PassPlan& plan, const Problem& problem, const View* temporaries) {
+    for (int step = 1; step < plan.steps.count; ++step) {
+        Layout{problem, *plan.steps[step], temporaries};
+        Scalars{problem, *plan.steps[step], temporaries};
+    }
+    for (const Sort& sort : plan.sorts) {
+        const Index largest = std::max(extent_along(problem, sort.along), extent_along(problem, sort.below));
+        if (problem.dtype != DType::float64 && largest > INT32_MAX)
+            throw Failure(Failure::not_implemented,
+                          "an axis of 2^31 or more elements can be ranked or scattered only in float64");
+    }
 }
 
 void fold_view(const Problem& problem, Loops loops, const View& source, const View& target, const Launch& how,
@@ -89,19 +107,24 @@ void fold_view(const Problem& problem, Loops loops, const View& source, const Vi
 }
 
 void run_steps(const PassPlan& plan, const Problem& problem, const Launch& how, Scratch scratch) {
+    const DType arithmetic = arithmetic_of(problem.dtype);
     View temporaries[kMaxTemporaries];
     for (int i = 0; i < plan.temporaries.count; ++i) {
         const size_t bytes = is_wanted(plan, problem, i) ? temporary_bytes(problem, plan.temporaries[i]) : 0;
         char* const data = bytes ? scratch.take(bytes) : nullptr;
         if (bytes && !data) throw Failure(Failure::bad_parm, "the workspace is too small");
-        temporaries[i] = dense_view(problem, plan.temporaries[i], data, arithmetic_of(problem.dtype));
+        temporaries[i] = dense_view(problem, plan.temporaries[i], data, arithmetic, sorted_loops(plan, i));
     }
-    // A layout may be refused, and that must come before the first write.
-    for (int step = 1; step < plan.steps.count; ++step) Layout(problem, *plan.steps[step], temporaries);
+    check_steps(plan, problem, temporaries);
     for (int step = 0; step < plan.steps.count; ++step) {
-        const KernelPlan& kernel = *plan.steps[step];
-        if (!run_kernel(kernel, step, problem, Layout(problem, kernel, temporaries), how, scratch))
+        if (!run_kernel(*plan.steps[step], step, problem, temporaries, how, scratch))
             throw Failure(Failure::unknown, "no schedule serves the call");
+        for (const Sort& sort : plan.sorts) {
+            if (sort.step != step) continue;
+            launch_sort(temporaries[sort.keys].data, temporaries[sort.order].data,
+                        sorted_rows(plan, problem, sort), extent_along(problem, sort.along), arithmetic,
+                        sort.are_integers, how, scratch);
+        }
     }
     for (const Fold& fold : plan.folds)
         fold_view(problem, plan.temporaries[fold.temporary], temporaries[fold.temporary],
@@ -126,6 +149,11 @@ size_t workspace_bytes(const PassPlan& plan, const Problem& problem, const Devic
     size_t bytes = 0;
     for (const KernelPlan* kernel : plan.steps)
         bytes = std::max(bytes, scratch_bytes(*kernel, problem, device));
+    for (const Sort& sort : plan.sorts) {
+        bytes = std::max(bytes,
+                         sort_scratch_bytes(sorted_rows(plan, problem, sort),
+                                            extent_along(problem, sort.along), arithmetic_of(problem.dtype)));
+    }
     for (const Loops loops : plan.temporaries) bytes += temporary_bytes(problem, loops);
     if (plan.fused) bytes = std::max(bytes, scratch_bytes(*plan.fused, problem, device));
     return bytes ? bytes + kWorkspaceAlignment - 1 : 0;
@@ -150,9 +178,7 @@ void launch(const PassPlan& plan, const Problem& problem, const Launch& given) {
     how.choice = &choice;
     const Scratch workspace = aligned_workspace(how);
 
-    if (plan.fused &&
-        run_kernel(*plan.fused, kFused, problem, Layout(problem, *plan.fused, nullptr), how, workspace))
-        return;
+    if (plan.fused && run_kernel(*plan.fused, kFused, problem, nullptr, how, workspace)) return;
     run_steps(plan, problem, how, workspace);
 }
 

@@ -46,13 +46,28 @@ Index extent_along(const Problem& problem, Loops loops) {
     return extent;
 }
 
-View dense_view(const Problem& problem, Loops loops, char* data, DType dtype) {
+View dense_view(const Problem& problem, Loops loops, char* data, DType dtype, Loops innermost) {
     View view = {data, dtype, {}, 0, 1, 0};
     Index stride = 1;
-    for (int dim = problem.rank - 1; dim >= 0; --dim) {
-        if (!(loops >> problem.dims[dim].loop & 1)) continue;
-        view.strides[dim] = stride;
-        stride *= problem.dims[dim].size;
+    for (const Loops part : {loops & innermost, loops & ~innermost}) {
+        for (int dim = problem.rank - 1; dim >= 0 && part; --dim) {
+            if (!(part >> problem.dims[dim].loop & 1)) continue;
+            view.strides[dim] = stride;
+            stride *= problem.dims[dim].size;
+        }
+    }
+    return view;
+}
+
+View view_of(const Problem& problem, const Source& source, const View* temporaries) {
+    if (source.kind == Source::index) return dense_view(problem, 1u << source.which, nullptr, DType::none);
+    if (source.kind == Source::flat_index) return dense_view(problem, source.which, nullptr, DType::none);
+    const View* const views = source.kind == Source::tensor ? problem.views : temporaries;
+    View view = half_of(problem, views[source.which], source.second_sides);
+    if (!source.indexed) return view;
+    view.data = nullptr, view.dtype = DType::none;
+    for (int dim = 0; dim < problem.rank; ++dim) {
+        if (source.indexed >> problem.dims[dim].loop & 1) view.strides[dim] = 0;
     }
     return view;
 }
@@ -67,10 +82,7 @@ Layout::Layout(const Problem& problem, const KernelPlan& kernel, const View* tem
         sources[rank++] = dim;
     }
     for (const Source& source : kernel.operands) {
-        const View* const views = source.kind == Source::tensor ? problem.views : temporaries;
-        const View view = source.kind == Source::index
-                              ? dense_view(problem, 1u << source.which, nullptr, DType::none)
-                              : half_of(problem, views[source.which], source.second_sides);
+        const View view = view_of(problem, source, temporaries);
         for (int dim = 0; dim < rank; ++dim) dims[dim].strides[count] = view.strides[sources[dim]];
         arrays[count++] = {view.data, view.dtype, view.fill, view.alpha, view.beta};
     }

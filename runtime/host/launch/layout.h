@@ -18,8 +18,11 @@ inline DType arithmetic_of(DType dtype) { return dtype == DType::float64 ? dtype
 // The number of elements that some loops span.
 Index extent_along(const Problem& problem, Loops loops);
 
-// A dense, row-major array over some loops.
-View dense_view(const Problem& problem, Loops loops, char* data, DType dtype);
+// A dense array over some loops: row-major, but with those of `innermost` last.
+View dense_view(const Problem& problem, Loops loops, char* data, DType dtype, Loops innermost = 0);
+
+// An index or an offset has no data and no type: its offsets are its values.
+View view_of(const Problem& problem, const Source& source, const View* temporaries);
 
 struct Array {
     char* data;
@@ -28,6 +31,11 @@ struct Array {
 
     Index element_address() const { return reinterpret_cast<Index>(data) / element_bytes(dtype); }
     bool has_type_or_float32(DType call) const { return !data || dtype == call || dtype == DType::float32; }
+    bool has_bytes() const { return data && element_bytes(dtype) == 1; }
+#define OPSMITH_OR_IS(type, name, bytes, Format) || dtype == DType::type
+    bool is_byte_float() const { return false OPSMITH_BYTE_FLOAT_TYPES(OPSMITH_OR_IS); }
+#undef OPSMITH_OR_IS
+    bool is_blended() const { return alpha != 1 || beta != 0; }
 };
 
 struct Layout {

@@ -13,23 +13,25 @@ using Loops = unsigned;
 
 // Where a kernel's operand comes from.
 struct Source {
-    enum Kind { tensor, temporary, index };
+    enum Kind { tensor, temporary, index, flat_index };
     Kind kind;
-    int which;            // a slot, a temporary or a loop
+    int which;            // a slot, a temporary, a loop, or the Loops that a flat index counts along
     Loops second_sides{}; // the pair loops along which it is the tensor's second half
+    Loops indexed{};      // if any, the operand is the offset of a table that is indexed along these
 };
 
 struct ScalarSource {
-    enum Kind { real_param, integer_param, size };
+    enum Kind { real_param, integer_param, size, type, table, stride };
     Kind kind;
-    int which; // a param or a loop
+    int which;      // a param, a loop, a slot, or the Loops that a stride goes along
+    Source array{}; // of a table or a stride
 };
 
 // What the launcher needs to know of a kernel's maths (Maths, in device/arguments.h). The first group says
 // where each kind of operand starts.
 struct Facts {
     int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, sums, end;
-    int stages, terms;
+    int stages, terms, scans;
     int spared_stage; // the one that needs no sweep of its own, or a negative number
     int state_bytes;  // of one row's maths
     unsigned paired;
@@ -59,6 +61,7 @@ constexpr Facts facts_of = {
     At::kEnd,
     M::Stages::kCount,
     M::Stages::kTerms,
+    M::kScans,
     M::kShortcutStage + 1,
     sizeof(M),
     M::kPaired,
@@ -104,6 +107,14 @@ struct Fold {
     int temporary, slot;
 };
 
+// After a step, the temporary `keys` is sorted along some loops, and `order` says where each came from.
+struct Sort {
+    int step, keys, order;
+    Loops along;
+    Loops below; // integer keys lie below the number of elements that these span
+    bool are_integers;
+};
+
 struct InPlace {
     int result_slot, input_slot;
 };
@@ -123,6 +134,7 @@ struct PassPlan {
     List<Fold> folds;
     List<InPlace> in_place;
     List<Tuned> tuned;
+    List<Sort> sorts;
 
     // Whether it computes in double in any call: for a float64 tensor, or to carry 64-bit integers.
     bool is_wide() const { return steps.count > 0 && !steps[0]->schedules.end()[-1].kernels.float32; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layout.h"
+#include "scalars.h"
 
 namespace opsmith {
 
@@ -32,13 +33,13 @@ struct Job {
     const KernelPlan& kernel;
     DType dtype;
     const Layout& layout;
-    const Scalar* scalars;
+    const Scalars& scalars;
     const Launch& how;
     Scratch scratch;
 
     template <class Mapping> void prepare(Arguments<Mapping>& arguments) const {
         arguments.mapping = {};
-        for (int i = 0; i < kernel.scalars.count; ++i) arguments.scalars[i] = scalars[i];
+        for (int i = 0; i < scalars.count; ++i) arguments.scalars[i] = scalars.values[i];
         for (int i = 0; i < layout.count; ++i) arguments.operands[i] = layout.operand(i, kernel.facts);
     }
 

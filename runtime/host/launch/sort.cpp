@@ -23,8 +23,6 @@ void launch_sort(char* keys, char* order, Index rows, Index columns, DType arith
                  const Launch& how, Scratch scratch) {
     if (rows == 0 || columns == 0) return;
     const Index word = element_bytes(arithmetic);
-    if (arithmetic != DType::float64 && columns >> 31)
-        throw Failure(Failure::not_implemented, "2^31 or more elements can be ordered only in float64");
     const size_t spare_bytes = sort_scratch_bytes(rows, columns, arithmetic);
     char* const spare = scratch.take(spare_bytes);
     if (spare_bytes && !spare) throw Failure(Failure::bad_parm, "the workspace is too small");

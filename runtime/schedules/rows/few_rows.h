@@ -14,7 +14,7 @@ namespace opsmith {
 template <class M, class Format>
 OPSMITH_DEVICE void sum_column(const RowArguments<M>& arguments, int column) {
     using At = Order<M>;
-    constexpr int kRowsAtOnce = 4;
+    constexpr int kRowsAtOnce = 4, kWritten = M::kResults + M::kSideResults;
     const int rows = int(arguments.mapping.rows);
     float sums[M::kSums] = {};
     OPSMITH_ROLLED for (int first = 0; first < rows; first += kRowsAtOnce) {
@@ -33,10 +33,10 @@ OPSMITH_DEVICE void sum_column(const RowArguments<M>& arguments, int column) {
             OPSMITH_EACH(i, At::kIndices) inputs.reals[i] = Format::widen(bits[k][i]);
             M maths = {};
             row_inputs[k].start(arguments, maths);
-            float results[M::kResults + M::kSums];
+            float results[kWritten + M::kSums];
             maths.results(inputs.reals, inputs.integers, results);
             OPSMITH_EACH(i, M::kSums)
-                sums[i] += first + k < rows ? M::Functions::unfused(results[M::kResults + i]) : 0;
+                sums[i] += first + k < rows ? M::Functions::unfused(results[kWritten + i]) : 0;
         }
     }
     OPSMITH_EACH(i, M::kSums)

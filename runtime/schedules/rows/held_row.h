@@ -13,11 +13,13 @@ namespace opsmith {
 template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     using At = Order<M>;
     using Bits = typename Format::Bits;
+    using ByteFloats = typename M::ByteFloats;
     static constexpr int kWidth = kChunkElements<Format>;
     static constexpr int kChunks = kElements / kWidth;
     static constexpr int kEdge = kElements; // the edge element comes after the chunks' elements
     static constexpr int kWidened = At::kIndices - kPacked;
-    static constexpr int kAllResults = M::kResults + M::kSums;
+    static constexpr int kWritten = M::kResults + M::kSideResults; // side results have one byte here
+    static constexpr int kAllResults = kWritten + M::kSums;
 
     // Whether there are registers for what the stages work out of each element, so that the compiler can use
     // it again. NVIDIA's cards have instructions to spare, and do better with more threads.
@@ -171,29 +173,40 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     OPSMITH_DEVICE void results_at(int element, float* results) {
         const auto inputs = inputs_at(element);
         maths.results(inputs.reals, inputs.integers, results);
-        OPSMITH_EACH(i, M::kSums) sums[i][element] += results[M::kResults + i];
+        OPSMITH_EACH(i, M::kSums) sums[i][element] += results[kWritten + i];
     }
 
     OPSMITH_DEVICE void write_elements(Row of) {
-        char* starts[kAtLeastOne<M::kResults>];
-        OPSMITH_EACH(i, M::kResults) starts[i] = first_chunk(At::kResults + i, of);
+        char* starts[kAtLeastOne<kWritten>];
+        OPSMITH_EACH(i, kWritten) {
+            const int n = At::kResults + i;
+            starts[i] = i < M::kResults ? first_chunk(n, of)
+                                        : OPSMITH_MOVED(operand(n).data, row_offset(n, of) + first_column);
+        }
         OPSMITH_EACH(k, kChunks) {
             if (k >= chunk_count) continue;
             float results[kWidth][kAllResults];
             OPSMITH_EACH(j, kWidth) results_at(k * kWidth + j, results[j]);
-            OPSMITH_EACH(i, M::kResults) {
+            OPSMITH_EACH(i, kWritten) {
+                const Operand& result = operand(At::kResults + i);
                 float values[kWidth];
                 OPSMITH_EACH(j, kWidth) values[j] = results[j][i];
-                store_values<Format, M::kBlends>(operand(At::kResults + i),
-                                                 OPSMITH_MOVED(starts[i], bytes_to(k)), values);
+                if (i < M::kResults)
+                    store_values<Format, M::kBlends>(result, OPSMITH_MOVED(starts[i], bytes_to(k)), values);
+                else
+                    store_bytes<kWidth, ByteFloats>(result, OPSMITH_MOVED(starts[i], k * chunk_stride),
+                                                    values);
             }
         }
         if (edge_column < 0) return;
         float results[kAllResults];
         results_at(kEdge, results);
-        OPSMITH_EACH(i, M::kResults) {
+        OPSMITH_EACH(i, kWritten) {
             const Index offset = row_offset(At::kResults + i, of) + edge_column;
-            store_element<Format, M::kBlends>(operand(At::kResults + i), offset, results[i]);
+            if (i < M::kResults)
+                store_element<Format, M::kBlends>(operand(At::kResults + i), offset, results[i]);
+            else
+                store_real<false, ByteFloats>(operand(At::kResults + i), offset, results[i]);
         }
     }
 

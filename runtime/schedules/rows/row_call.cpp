@@ -76,6 +76,12 @@ Refusal RowCall::open(bool as_long_rows) {
                 return "the tensors' rows are not cut alike by 16-byte boundaries";
         } else if (i >= facts.indices && i < facts.integers) {
             if (along.strides[i] != 1) return "an index does not count along the row";
+        } else if (i >= facts.side_results && i < facts.row_results) {
+            if (array.data &&
+                (array.is_blended() || along.strides[i] != 1 || !layout.lies_alike(i, 0, 1, width)))
+                return "a result of one byte an element is blended, or does not lie as the input does";
+        } else if (i >= facts.row_results && array.is_byte_float()) {
+            continue;
         } else if ((i < facts.row_integers || i >= facts.results) && !array.has_type_or_float32(job.dtype)) {
             return "a tensor has neither the call's type nor float32";
         }

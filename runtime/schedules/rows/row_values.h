@@ -67,7 +67,8 @@ OPSMITH_DEVICE void store_row_results(const RowArguments<M>& arguments, const M&
         maths.row_results(results);
         OPSMITH_EACH(i, M::kRowResults) {
             const Operand& operand = arguments.operands[Order<M>::kRowResults + i];
-            store_element<Format, M::kBlends>(operand, offset_of_row(operand, row), results[i]);
+            store_element<Format, M::kBlends, typename M::ByteFloats>(operand, offset_of_row(operand, row),
+                                                                      results[i]);
         }
     }
 }

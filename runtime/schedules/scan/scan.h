@@ -13,6 +13,7 @@ namespace opsmith {
 template <class M> class Scan {
     using Real = typename M::Real;
     using At = Order<M>;
+    using ByteFloats = typename M::ByteFloats;
     using Rule = Scans<M>;
     using Part = Stretch<Real>;
     static constexpr int kScans = M::kScans, kOutputs = M::kResults + M::kSideResults;
@@ -72,7 +73,8 @@ template <class M> class Scan {
         Real reals[kAtLeastOne<M::kRowReals>] = {};
         Index integers[kAtLeastOne<M::kRowIntegers>] = {};
         OPSMITH_EACH(k, M::kRowReals)
-            reals[k] = load_real<Real>(operand(At::kRowReals + k), row_offsets[At::kRowReals + k]);
+            reals[k] =
+                load_real<Real, ByteFloats>(operand(At::kRowReals + k), row_offsets[At::kRowReals + k]);
         OPSMITH_EACH(k, M::kRowIntegers)
             integers[k] = load_integer(operand(At::kRowIntegers + k), row_offsets[At::kRowIntegers + k]);
         maths.start(arguments->scalars, reals, integers);
@@ -105,7 +107,7 @@ template <class M> class Scan {
         OPSMITH_EACH(i, At::kIndices) {
             Real values[kBatch];
             find_offsets(i, first, count, offsets);
-            load_reals<kBatch>(operand(i), Elements{operand(i), offsets}, values);
+            load_reals<kBatch, ByteFloats>(operand(i), Elements{operand(i), offsets}, values);
             OPSMITH_EACH(k, kBatch) batch.reals[k][i] = values[k];
         }
         OPSMITH_EACH(n, kIntegerInputs) {
@@ -139,7 +141,7 @@ template <class M> class Scan {
         OPSMITH_EACH(n, kOutputs) {
             Index offsets[kBatch];
             find_offsets(At::kResults + n, first, count, offsets);
-            store_reals<kBatch, M::kBlends>(operand(At::kResults + n), offsets, outputs[n]);
+            store_reals<kBatch, M::kBlends, ByteFloats>(operand(At::kResults + n), offsets, outputs[n]);
         }
     }
 

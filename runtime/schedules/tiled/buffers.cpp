@@ -100,8 +100,7 @@ bool Buffers::lies_as(int i, int input) const {
 
 // A result that is not written in chunks takes the place of an input that lies as it does, if there is one.
 void Buffers::place_result(int i, unsigned& free_inputs) {
-    const auto is_blended = [&](int k) { return layout.arrays[k].alpha != 1 || layout.arrays[k].beta != 0; };
-    if (mapping.reads_chunks || is_blended(i)) return;
+    if (mapping.reads_chunks || layout.arrays[i].is_blended()) return;
     for (int input = 0; input < facts.full_count(); ++input) {
         if (!(free_inputs >> input & 1) || !lies_as(i, input)) continue;
         mapping.buffers[i] = mapping.buffers[input];

@@ -15,6 +15,7 @@ template <int count> struct Count {
 template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     using Real = typename M::Real;
     using At = Order<M>;
+    using ByteFloats = typename M::ByteFloats;
     static constexpr bool kStaged = kIsStaged<Mapping>;
     static constexpr int kBatch = kStaged ? kChunkElements<Format> : kScalarBatch;
     static constexpr int kOutputs = M::kResults + M::kSideResults + M::kSums;
@@ -80,7 +81,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
                 const int i = At::kSides + k;
                 steady_sides[i] = arguments->operands[i].fill;
                 if (arguments->operands[i].data && !varies(i))
-                    tiles[i].template read<1>(arguments->operands[i], false, steady_sides + i);
+                    tiles[i].template read<1, ByteFloats>(arguments->operands[i], false, steady_sides + i);
             }
         }
     }
@@ -120,12 +121,14 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             OPSMITH_EACH(k, M::kSides) {
                 const int i = At::kSides + k;
                 if (varies(i))
-                    tiles[i].template read<kCount>(arguments->operands[i], is_chunked(i), reals[i]);
+                    tiles[i].template read<kCount, ByteFloats>(arguments->operands[i], is_chunked(i),
+                                                               reals[i]);
                 else
                     OPSMITH_EACH(j, kCount) reals[i][j] = steady_sides[i];
             }
         } else {
-            OPSMITH_EACH(i, At::kIndices) load_reals<kCount>(arguments->operands[i], tensors[i], reals[i]);
+            OPSMITH_EACH(i, At::kIndices)
+                load_reals<kCount, ByteFloats>(arguments->operands[i], tensors[i], reals[i]);
         }
         OPSMITH_EACH(i, At::kIndices)
             OPSMITH_EACH(j, kCount) inputs.reals[j][i] = reals[i][j];
@@ -150,7 +153,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
                 return mapping().in_place >> i & 1 ? tiles[i].template write<kCount>(values)
                                                    : tensors[i].template write<kCount>(values);
         }
-        tensors[i].template write_any_type<kCount>(values);
+        tensors[i].template write_any_type<kCount, ByteFloats>(values);
     }
 
     template <int kCount>

@@ -176,7 +176,7 @@ class TiledCall : Tiling {
             }
             Arguments<TileMapping> unstaged;
             unstaged.mapping = mapping;
-            std::copy_n(arguments.scalars, job.kernel.scalars.count, unstaged.scalars);
+            std::copy_n(arguments.scalars, job.scalars.count, unstaged.scalars);
             std::copy_n(arguments.operands, layout.count, unstaged.operands);
             job.start(address, grid, &unstaged, false);
         }
@@ -236,8 +236,8 @@ Refusal launch_tiled(const Job& job, KernelAddress address) {
         const Array& array = layout.arrays[i];
         if (facts.is_full(i) && (!array.data || array.dtype != job.dtype))
             return "a full tensor is left out, or has another type";
-        if (i < facts.indices && !array.has_type_or_float32(job.dtype))
-            return "an input has neither the call's type nor float32";
+        if (i < facts.indices && !array.has_type_or_float32(job.dtype) && !array.has_bytes())
+            return "an input has neither the call's type, nor float32, nor 8 bits";
     }
     return TiledCall(job, address, true).run();
 }

@@ -14,6 +14,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     using Base = Sweeper<M, Format, Mapping>;
     using Real = typename M::Real;
     using At = Order<M>;
+    using ByteFloats = typename M::ByteFloats;
     using Base::arguments, Base::cursor, Base::mapping, Base::maths, Base::offset, Base::operand,
         Base::refresh, Base::summary;
     template <class Stage> using Totals = typename Base::template Totals<Stage>;
@@ -54,7 +55,8 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         Index integers[kAtLeastOne<M::kRowIntegers>] = {};
         if (M::kRowReals + M::kRowIntegers > 0 && has_row()) {
             OPSMITH_EACH(k, M::kRowReals)
-                load_reals<1>(operand(At::kRowReals + k), source_of(At::kRowReals + k), reals + k);
+                load_reals<1, ByteFloats>(operand(At::kRowReals + k), source_of(At::kRowReals + k),
+                                          reals + k);
             OPSMITH_EACH(k, M::kRowIntegers) {
                 const int i = At::kRowIntegers + k;
                 if (operand(i).dtype == DType::none)
@@ -161,7 +163,8 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         Real results[M::kRowResults];
         maths.row_results(results);
         OPSMITH_EACH(k, M::kRowResults)
-            store_real<M::kBlends>(operand(At::kRowResults + k), offset(At::kRowResults + k), results[k]);
+            store_real<M::kBlends, ByteFloats>(operand(At::kRowResults + k), offset(At::kRowResults + k),
+                                               results[k]);
     }
 
     template <class... Stage> OPSMITH_DEVICE void run_stages(StageList<Stage...>) {

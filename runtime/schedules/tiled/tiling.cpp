@@ -38,13 +38,15 @@ Tiling::Tiling(const Job& job, bool is_staged)
 // Whether neighbours along `dim` make aligned chunks of operand i.
 bool Tiling::is_chunked(int i, int dim) const {
     const Array& array = layout.arrays[i];
-    if (!is_staged || !array.data || !array.has_type_or_float32(job.dtype) ||
+    const bool packs_bytes =
+        array.has_bytes() && (i < facts.indices || (i >= facts.results && !array.is_blended()));
+    if (!is_staged || !array.data || !(array.has_type_or_float32(job.dtype) || packs_bytes) ||
         layout.dims[dim].strides[i] != 1)
         return false;
     Index offsets = array.element_address();
     for (int other = 0; other < layout.rank; ++other)
         offsets |= other == dim ? 0 : layout.dims[other].strides[i];
-    return offsets % (kChunkBytes / element_bytes(array.dtype)) == 0;
+    return offsets % std::min<Index>(kChunkBytes / element_bytes(array.dtype), batch) == 0;
 }
 
 bool Tiling::moves_chunks(int dim) const {

@@ -31,7 +31,8 @@ template <class Format, bool kBlends> struct TensorWalker {
             reinterpret_cast<typename Format::Bits*>(address)[k * gap] = narrow_one<Format>(values[k]);
     }
 
-    template <int kCount, class Real> OPSMITH_DEVICE void write_any_type(Real* values) const {
+    template <int kCount, class ByteFloats, class Real>
+    OPSMITH_DEVICE void write_any_type(Real* values) const {
         if constexpr (sizeof(Real) == 4 && kCount > 1) {
             if (is_chunked && operand->dtype == DType::float32) {
                 OPSMITH_EACH(four, kCount / 4)
@@ -39,10 +40,12 @@ template <class Format, bool kBlends> struct TensorWalker {
                                                    values + 4 * four);
                 return;
             }
+            if (is_chunked && operand->dtype != Format::kDType)
+                return store_bytes<kCount, ByteFloats>(*operand, operand->data + first, values);
         }
         Index offsets[kCount];
         OPSMITH_EACH(k, kCount) offsets[k] = offset(k);
-        store_reals<kCount, kBlends>(*operand, offsets, values);
+        store_reals<kCount, kBlends, ByteFloats>(*operand, offsets, values);
     }
 };
 
@@ -65,9 +68,16 @@ template <class Format> struct TileWalker {
         OPSMITH_EACH(k, kCount) values[k] = Stored::widen(element<typename Stored::Bits>(k));
     }
 
-    // Reads an input that has the call's type or is float32.
-    template <int kCount>
+    // Reads an input that has the call's type, float32 or one of `ByteFloats`.
+    template <int kCount, class ByteFloats>
     OPSMITH_DEVICE void read(const Operand& operand, bool is_chunked, float* values) const {
+        const auto read_bytes = [&](auto format) OPSMITH_INLINE {
+            if constexpr (kCount > 1) {
+                if (is_chunked) return load_bytes<kCount>(format, at_shared_address(first), values);
+            }
+            read_elements<decltype(format), kCount>(values);
+        };
+        if (with_format(ByteFloats{}, operand.dtype, read_bytes)) return;
         if (kElementBytes<Format> == 4 || operand.dtype == Format::kDType)
             kCount > 1 && is_chunked ? read_chunks<Format, kCount>(values)
                                      : read_elements<Format, kCount>(values);
