@@ -63,17 +63,17 @@ class AxisForms:
         return Scatter.of(value, position, sources, targets)
 
     def cumsum(self, body: ast.expr, axis: ast.expr) -> Expr:
-        return CumSum(self.value(body), *map(Symbol, self._loops([axis])))
+        return CumSum(self.value(body), *self._ordered(axis))
 
     def recurrence(self, factor: ast.expr, body: ast.expr, axis: ast.expr) -> Expr:
-        return Recurrence(self.value(body), self.value(factor), *map(Symbol, self._loops([axis])))
+        return Recurrence(self.value(body), self.value(factor), *self._ordered(axis))
 
     def argtop(self, body: ast.expr, axis: ast.expr, rank: ast.expr) -> Expr:
         place = self.value(rank)
         if not self.names.is_integer(place) or place.is_negative:
             cause = f"{quoted(self.line.text_of(rank))} is not a rank"
             raise self.line.error(rank, cause, "a rank is an integer expression, and the largest has rank 0")
-        return ArgTop(self.value(body), place, *map(Symbol, self._loops([axis])))
+        return ArgTop(self.value(body), place, *self._ordered(axis))
 
     def argmax(self, body: ast.expr, *axes: ast.expr) -> Expr:
         return ArgTop(self.value(body), S.Zero, *map(Symbol, self._loops(axes)))
@@ -106,6 +106,14 @@ class AxisForms:
             )
             raise self.line.error(node, cause)
         return expr
+
+    def _ordered(self, axis: ast.expr) -> list[Symbol]:
+        """Kernels count along several axes in the order of their declarations."""
+        loops = self._loops([axis])
+        if loops != (declared := sorted(loops, key=self.names.variant.loops.index)):
+            cause = "a scan or a rank takes several axes in the order in which they are declared"
+            raise self.line.error(axis, cause, f"write `({', '.join(declared)})`, or reorder `axes`")
+        return [*map(Symbol, loops)]
 
     def _loops(self, arguments: Iterable[ast.expr]) -> list[str]:
         """The loops that the arguments name, alone or in a tuple."""
