@@ -131,10 +131,6 @@ class At(Read):
         """That of a pick, whose index adds no axis to the body's."""
         return UPSTREAM * Select(Equal(flat_index(self.axes), self.index), 1, 0)
 
-    def lowered(self) -> Expr:
-        chosen = Select(Equal(flat_index(self.axes), self.index), self.body, 0)
-        return SumOver.of(chosen, frozenset(self.axes))
-
 
 class Partner(Read):
     """`Partner(body, axis)`: the body at the other index of an axis of size 2.
