@@ -10,6 +10,7 @@ from dataclasses import replace
 from sympy import S
 
 from opsmith.derive import derive
+from opsmith.ir.functions import Cast
 from opsmith.ir.printing import to_text
 from opsmith.spec.interop import to_sympy
 from opsmith.spec.model import Documented, Variant, gradient_name
@@ -18,6 +19,7 @@ from opsmith.verify.counterexample import counterexample, outcome, place
 from opsmith.verify.diagnosis import params_that_hold, rounded_constants, short_difference
 from opsmith.verify.findings import DERIVATION, Finding
 from opsmith.verify.floats.failures import Failure, formula_failures
+from opsmith.verify.floats.tape import quantises
 from opsmith.verify.numeric.comparison import Comparison, Mismatch, MismatchKind
 from opsmith.verify.numeric.points import Space
 from opsmith.verify.numeric.search import Search
@@ -27,6 +29,7 @@ from opsmith.verify.symbolic.prover import TOO_LARGE, Gap, find_gap
 
 MIN_POINTS = 8
 _NO_POINTS = "too few inputs were found at which the forward has a value"
+_CASTS = "the proof takes each cast to a float type as the identity"
 _MISMATCH_WARNINGS = {
     MismatchKind.AT_KINK: "differs only at a kink",
     MismatchKind.SINGULAR: "right as algebra, but gives NaN",
@@ -68,7 +71,7 @@ def check_formula(variant: Variant, formula: Documented, time_limit: float) -> l
             gaps = _investigate(search)
             failures = formula_failures(search.comparison.space, formula, list(gaps)) if gaps else []
             for gradient, gap in gaps.items():
-                findings[gradient] = _unrefuted(findings[gradient], search, gap, failures)
+                findings[gradient] = _unrefuted(findings[gradient], search, gap, failures, formula)
         for gradient in formula.gradients:
             if mismatch := search.refutation(gradient):
                 smallest = shrink(search.comparison, mismatch)
@@ -91,7 +94,9 @@ def _investigate(search: Search) -> dict[str, Gap | None]:
     return {gradient: gaps[gradient] for gradient in search.unrefuted}
 
 
-def _unrefuted(finding: Finding, search: Search, gap: Gap | None, failures: Sequence[Failure]) -> Finding:
+def _unrefuted(
+    finding: Finding, search: Search, gap: Gap | None, failures: Sequence[Failure], formula: Documented
+) -> Finding:
     if search.tried < MIN_POINTS:
         return replace(finding, reason=_NO_POINTS)
     gradient, program = finding.gradient, search.comparison.program
@@ -100,13 +105,20 @@ def _unrefuted(finding: Finding, search: Search, gap: Gap | None, failures: Sequ
     if gap is None and not is_at_kink:
         if program.admitted != S.One and find_gap(program, gradient, with_any_labels=True):
             warnings.append(f"proved for labels that are valid: {to_text(program.admitted)}")
-        return replace(finding, verdict="proved", reason="", warnings=tuple(warnings))
+        reason = _CASTS if _has_float_cast(program, formula) else ""
+        return replace(finding, verdict="proved", reason=reason, warnings=tuple(warnings))
     reason = f"equal at {search.tried} points, but not proved: {gap.reason}" if gap else ""
     if gap and gap is not TOO_LARGE and find_gap(program, gradient, with_kinks=False) is None:
         reason = "proved except on the boundaries between branches"
         if not is_at_kink:
             warnings.append(f"may differ at a kink or another boundary{_where(gap)}")
     return replace(finding, verdict="agrees", reason=reason, warnings=tuple(warnings))
+
+
+def _has_float_cast(program: Program, formula: Documented) -> bool:
+    """A store to an 8-bit float counts as one."""
+    lines = (*program.variant.forward, *formula.statements)
+    return any(line.expr.has(Cast) or (line.is_float and quantises(line.dtype)) for line in lines)
 
 
 def _diagnosed(finding: Finding, search: Search, mismatch: Mismatch, formula: Documented) -> Finding:

@@ -7,8 +7,8 @@ from typing import Any
 
 from opsmith.verify.findings import Counterexample
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real, to_float, to_text
+from opsmith.verify.numeric.arrays import Array
 from opsmith.verify.numeric.comparison import Mismatch
-from opsmith.verify.numeric.evaluate import Array
 from opsmith.verify.numeric.points import Point, Space
 
 MAX_DIGITS = 120

@@ -36,7 +36,7 @@ class Finding:
     """The verdict on one gradient of one formula, or with `is_forward` the warnings on a kernel's arithmetic.
 
     `difference` is the formula minus the gradient, where that is short; `reason` says why a verdict is
-    not `proved`, and `holds_for` for which params a wrong formula is right.
+    not `proved` or what a proof left out, and `holds_for` for which params a wrong formula is right.
     """
 
     op: str

@@ -1,7 +1,7 @@
 """A variant's forward, its derived backward and a formula, as one table of named expressions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 from sympy import Expr, Integer, S, Symbol
@@ -9,25 +9,29 @@ from sympy import Expr, Integer, S, Symbol
 from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES, ElementType
 from opsmith.ir import signs
 from opsmith.ir.expr import (
+    Axes,
     AxisNode,
     Both,
     Either,
     Equal,
+    Group,
     Less,
     LessEqual,
     Select,
     Size,
+    flat_index,
     names_in,
     operands_of,
 )
-from opsmith.ir.forms import At, SumOver
-from opsmith.ir.functions import FUNCTIONS, Maximum, Minimum
+from opsmith.ir.forms import ArgTop, At, Scan, Scatter, SumOver
+from opsmith.ir.functions import FUNCTIONS, Cast, Maximum, Minimum, StopGradient
 from opsmith.spec.model import Param, Statement, Tensor, Variant, gradient_name
 from opsmith.verify.budget import spend
 
 DERIVED = "derived."
 FORMULA = "formula."
 COMPARISONS = (Less, LessEqual, Equal)
+INDEXING = (At, Scatter, Scan, ArgTop)
 SIZE_LIMIT = 2**63  # Sizes are int64.
 NOT_REAL = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
 _KINDS = {"float": "real", "signed": "integer", "unsigned": "integer", "bool": "bool"}
@@ -38,12 +42,14 @@ class Program:
     """The two backwards keep their names apart from the forward's and each other's by a prefix.
 
     The forward and the formula stand as their authors wrote them, and have a value only where the text has.
+    A cast to a float type is left out.
     """
 
     variant: Variant
     definitions: Mapping[str, Expr]
     _needed: dict[Expr, list[Expr]] = field(default_factory=dict, init=False)
     _signs: dict[Expr, signs.Signs] = field(default_factory=dict, init=False)
+    _axes: dict[Expr, Axes] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -54,7 +60,47 @@ class Program:
         )
         for tensor in (*variant.outputs, *variant.saved):
             definitions[tensor.name] = _stored(definitions[tensor.name], tensor)
-        return cls(variant, definitions)
+        program = cls(variant, definitions)
+        if all(map(program._is_pick, program.indexing)):
+            # As sums they can be tried along axes that are too long to store.
+            return replace(program, definitions={name: _masked(expr) for name, expr in definitions.items()})
+        return program
+
+    def _is_pick(self, node: Expr) -> bool:
+        """Whether it reads at a constant or at a label, and so needs no order among the elements."""
+        if not isinstance(node, At) or not self.axes(node.index).isdisjoint(node.axes):
+            return False
+        return not any(
+            part.is_Symbol and part.name in self.variant.loops for part in self.nodes([node.index])
+        )
+
+    @cached_property
+    def indexing(self) -> list[Expr]:
+        """The reads, scatters, scans and ranks."""
+        return [node for node in self.all_nodes if isinstance(node, INDEXING)]
+
+    @cached_property
+    def moving_nodes(self) -> list[Expr]:
+        """Those of the forward that the gradient does not take for constants."""
+        reached = set(self.outputs)
+        for node in reversed(self.forward_nodes):
+            if node in reached and not isinstance(node, StopGradient):
+                reached.update(self.operands(node))
+        return [node for node in self.forward_nodes if node in reached]
+
+    def axes(self, node: Expr) -> Axes:
+        """Those along which it varies as it is written, which may be more than it has once folded."""
+        if node not in self._axes:
+            for part in self.nodes([node]) if self._axes else (*self.all_nodes, *self.nodes([node])):
+                if part not in self._axes:
+                    self._axes[part] = self._own_axes(part)
+        return self._axes[node]
+
+    def _own_axes(self, node: Expr) -> Axes:
+        if node.is_Symbol and node.name not in self.definitions:
+            return self.variant.scope[node.name]
+        operands = [self._axes[operand] for operand in self.operands(node)]
+        return node.result_axes(*operands) if isinstance(node, AxisNode) else frozenset().union(*operands)
 
     def element_type(self, name: str) -> ElementType:
         """A tensor of the call's type counts as float64."""
@@ -103,13 +149,18 @@ class Program:
 
     @cached_property
     def tied_sizes(self) -> dict[str, Expr]:
-        """The sizes that are not free: those that a split gives, and those of a run named twice."""
+        """Those of computed axes, of a split's sized part and of a run named twice, after all they read."""
         tied: dict[str, Expr] = {}
         first_with_run: dict[object, str] = {}
         for axis in self.variant.axes:
             if axis.split:
                 size = axis.split.size
                 tied[axis.split.sized] = (Symbol(size.param) if size.param else 0) + Integer(size.offset)
+                if axis.size is not None and not axis.clip:
+                    (other,) = set(axis.loops) - {axis.split.sized}
+                    tied[other] = Group(axis.size) / Group(tied[axis.split.sized])
+            elif axis.size is not None and not axis.clip:
+                tied[axis.name] = axis.size
             elif not axis.clip and first_with_run.setdefault(axis.run, axis.name) != axis.name:
                 tied[axis.name] = Size(Symbol(first_with_run[axis.run]))
         return tied
@@ -118,17 +169,27 @@ class Program:
     def labels(self) -> dict[str, str]:
         """The integer inputs that the forward matches with an index, each with that axis."""
         integers = set(filter(self.integer_range, self.tensors))
+        pairs = [
+            node.args if isinstance(node, Equal) else node.args[1:]
+            for node in self.forward_nodes
+            if isinstance(node, Equal) or (self._is_pick(node) and len(node.axes) == 1)
+        ]
         return {
             label.name: index.name
-            for node in self.forward_nodes
-            if isinstance(node, Equal) and all(side.is_Symbol for side in node.args)
-            for label, index in (node.args, node.args[::-1])
+            for pair in pairs
+            if all(side.is_Symbol for side in pair)
+            for label, index in (pair, pair[::-1])
             if label.name in integers and index.name in self.variant.loops
         }
 
     @cached_property
     def admitted(self) -> Expr:
-        """The condition that every label is a valid index, or a value that the forward tests for."""
+        """The condition that every label is a valid index, or a value that the forward tests for.
+
+        Only a formula may rely on it.
+        """
+        if not any(name.startswith(FORMULA) for name in self.definitions):
+            return S.One
         conditions = [self._admitted_label(label, axis) for label, axis in self.labels.items()]
         return reduce(Both, conditions) if conditions else S.One
 
@@ -168,8 +229,10 @@ class Program:
                 names.add(inner.name)
             elif isinstance(inner, AxisNode):
                 names.update(inner.axes)
-        tied = [size for axis, size in self.tied_sizes.items() if axis in names]
-        return frozenset(names).union(symbol.name for size in tied for symbol in size.free_symbols)
+        for axis, size in reversed(self.tied_sizes.items()):
+            if axis in names:
+                names.update(symbol.name for symbol in size.free_symbols)
+        return frozenset(names)
 
     def evident_signs(self, node: Expr) -> signs.Signs:
         """Those that the way it is written shows, and that multiplying it out would hide."""
@@ -220,11 +283,10 @@ def _prefixed(prefix: str, statements: Sequence[Statement]) -> dict[str, Expr]:
     renamed: dict[Expr, Expr] = {}
 
     def restated(expr: Expr) -> Expr:
-        """SymPy folds nothing. `At` becomes the sum of the one element whose index is asked for."""
+        """SymPy folds nothing."""
+        if isinstance(expr, Cast):
+            return Group(restated(expr.args[0]))
         arguments = list(map(restated, expr.args))
-        if isinstance(expr, At):
-            body, index, axis = arguments
-            return SumOver(Select(Equal(axis, index), body, 0), axis)
         return expr.func(*arguments, evaluate=False) if arguments else renamed.get(expr, expr)
 
     definitions = {}
@@ -232,6 +294,17 @@ def _prefixed(prefix: str, statements: Sequence[Statement]) -> dict[str, Expr]:
         definitions[prefix + line.name] = restated(line.expr if line.written is None else line.written)
         renamed[Symbol(line.name)] = Symbol(prefix + line.name)
     return definitions
+
+
+def _masked(expr: Expr) -> Expr:
+    """With each `At` as the sum of the one element whose index is asked for."""
+    if not expr.has(At):
+        return expr
+    arguments = list(map(_masked, expr.args))
+    if isinstance(expr, At):
+        body, index, *_ = arguments
+        return SumOver.of(Select(Equal(flat_index(expr.axes), index), body, 0), frozenset(expr.axes))
+    return expr.func(*arguments, evaluate=False)
 
 
 def _stored(value: Expr, tensor: Tensor) -> Expr:

@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import cycle
-from math import prod
 
 import numpy as np
 
@@ -15,10 +14,11 @@ from opsmith.verify.floats.rules import LARGEST, is_lost, is_unexplained, limit
 from opsmith.verify.floats.screen import Suspect
 from opsmith.verify.floats.tape import draws
 from opsmith.verify.numeric.arithmetic import Arithmetic, OutOfRange, to_float
+from opsmith.verify.numeric.arrays import STEPS_PER_NODE, Array
 from opsmith.verify.numeric.comparison import BASE_BITS
-from opsmith.verify.numeric.evaluate import STEPS_PER_NODE, Array, Evaluation
-from opsmith.verify.numeric.points import Point
-from opsmith.verify.program import DERIVED, Program
+from opsmith.verify.numeric.evaluate import Evaluation
+from opsmith.verify.numeric.points import Point, Space
+from opsmith.verify.program import DERIVED
 
 _MOST_BITS = 1024
 _ARGUMENT_BITS = 320  # Enough for erf(exp(100)).
@@ -54,7 +54,7 @@ class Trial:
     def _value(self, point: Point) -> tuple[float, bool]:
         """The element, and whether the forward has a value. Without one, the element has none either."""
         # An evaluation counts its steps as if they had the least precision.
-        spend(cost(self._program, point) * ((self._bits // BASE_BITS) ** 2 - 1))
+        spend(cost(self._space, point) * ((self._bits // BASE_BITS) ** 2 - 1))
         math = Arithmetic(self._bits)
         math.argument_bits = _ARGUMENT_BITS
         given = {
@@ -94,6 +94,6 @@ class Trial:
             yield from (self.point.moved(ways, sign * self._roundoff) for sign in (1, -1))
 
 
-def cost(program: Program, point: Point) -> int:
+def cost(space: Space, point: Point) -> int:
     """About the steps of one evaluation."""
-    return len(program.all_nodes) * (STEPS_PER_NODE + prod(point.lengths.values()))
+    return len(space.program.all_nodes) * (STEPS_PER_NODE + space.elements(point))

@@ -31,6 +31,16 @@ def is_too_far(probes: Probes, written: Tape, computed: Tape, dtype: Float, wide
     return found
 
 
+def is_reordered(probes: Probes, computed: Tape, dtype: Float, wide: Float) -> Array:
+    """Where rounding makes a tie among ranked values, so that another of them is as good a choice."""
+    found = np.zeros(len(probes), bool)
+    if computed.ranks:
+        narrow, exact = (computed.trace(probes.values, own) for own in (dtype, wide))
+        for step in computed.ranks:
+            found |= _anywhere(narrow[step] != exact[step])
+    return found
+
+
 def is_unmeant(probes: Probes, wide: Float) -> Array:
     """Where a formula has a value or a limit that nobody is after.
 

@@ -59,7 +59,7 @@ def formula_failures(space: Space, formula: Documented, gradients: Sequence[str]
 
 
 def _failures(screen: Screen, gradients: Sequence[str], *, with_results: bool) -> list[Failure]:
-    size = cost(screen.space.program, screen.layout)
+    size = cost(screen.space, screen.layout)
     failures = []
     with np.errstate(all="ignore"), suppress(OutOfSteps), limited(steps=_STEPS + _EVALUATIONS * size):
         for suspects in screen.suspects(gradients):

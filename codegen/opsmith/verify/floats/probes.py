@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import combinations, islice, product
 from math import prod
 from typing import TypeVar
@@ -13,7 +14,7 @@ import numpy as np
 from opsmith.ir import expr as nodes
 from opsmith.ir.forms import Reduce
 from opsmith.verify.floats.tape import Array, Float, rounded
-from opsmith.verify.numeric.points import Point, Space
+from opsmith.verify.numeric.points import SMALL, Point, Space, Values
 
 # Milder ones come first, so that a warning shows the mildest input that fails.
 _SIZES = (1, 0.5, 2, 0.1, 3, 5.5, 10, 20, 1e-2, 1e-4, 1e-6, 1e-8, 0.9999, 1.0001, 40, 100, 1e3, 1e4, 1e6)
@@ -92,6 +93,8 @@ class Probes:
 def layout_of(space: Space) -> Point | None:
     """Just enough elements to show how they depend on each other."""
     program = space.program
+    if space.ordered:
+        return _ordered_layout(space)
     used = space.indexed.union(*(n.axes for n in program.forward_nodes if isinstance(n, nodes.Size | Reduce)))
     coupled = [axis for axis in reversed(space.free_axes) if axis in used]
     sizes = dict.fromkeys(space.free_axes, 1) | dict(zip(coupled, (3, 2, 2, 2), strict=False))
@@ -100,6 +103,20 @@ def layout_of(space: Space) -> Point | None:
         if layout := space.laid_out(sizes, {n: (Fraction(max(v, least)),) for n, v in defaults.items()}):
             return layout
     return None
+
+
+def _ordered_layout(space: Space) -> Point | None:
+    generator = random.Random(0)
+
+    def params(*, with_defaults: bool) -> Values:
+        defaults = {name: space.program.params[name].default for name in sorted(space.size_params)}
+        return {
+            name: (Fraction(default if with_defaults and default is not None else generator.randint(1, 3)),)
+            for name, default in defaults.items()
+        }
+
+    layouts = (space.roomy_layout(generator, SMALL, partial(params, with_defaults=d)) for d in (True, False))
+    return next(filter(None, layouts), None)
 
 
 def probes_of(

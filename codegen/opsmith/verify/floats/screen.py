@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import prod
 
 import numpy as np
 
 from opsmith.spec.model import Statement, Variant
-from opsmith.verify.floats.exempt import is_too_far, is_unmeant
+from opsmith.verify.floats.exempt import is_reordered, is_too_far, is_unmeant
 from opsmith.verify.floats.nearby import Shake, Way, nudged, ways_along, ways_in
 from opsmith.verify.floats.probes import Probes, layout_of, probes_of
 from opsmith.verify.floats.rules import (
@@ -20,7 +19,7 @@ from opsmith.verify.floats.rules import (
     is_unexplained,
     limit,
 )
-from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, rounded
+from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, quantises, rounded
 from opsmith.verify.numeric.points import Point, Space
 
 # Steps times elements times probes. A longer program gets fewer probes, down to `_LEAST_PROBES`.
@@ -64,7 +63,7 @@ class Screen:
         self.backward = Tape(backward, loops, layout, as_written=as_written)
         self._written = Tape(self.variant.forward, loops, layout, as_written=True)
         steps = len(self.forward) + len(self.backward)
-        self._most = max(_LEAST_PROBES, _MOST_WORK // (steps * prod(layout.lengths.values())))
+        self._most = max(_LEAST_PROBES, _MOST_WORK // (steps * space.elements(layout)))
         self._results = [tensor.name for tensor in self.variant.results if tensor.is_float]
 
     def suspects(self, gradients: Sequence[str]) -> Iterator[list[Suspect]]:
@@ -74,7 +73,9 @@ class Screen:
         if probes is None or not names:
             return
         too_far = is_too_far(probes, self._written, self.forward, self.dtype, self.wide)
-        probes = probes[~(too_far | is_unmeant(probes, self.wide))]
+        reordered = is_reordered(probes, self.forward, self.dtype, self.wide)
+        reordered[0] = False  # The ordinary point gives the results' usual sizes.
+        probes = probes[~(too_far | reordered | is_unmeant(probes, self.wide))]
         found, right = (self._flat(probes, names, dtype) for dtype in (self.dtype, self.wide))
         written = self._written.run(probes.values, self.wide)
         for name in self._results:
@@ -188,7 +189,9 @@ class Screen:
         return np.asarray(np.fmax.reduce(sizes, 1, keepdims=True, initial=share * usual))
 
     def _roundoff_of(self, dtype: str | None) -> float:
-        return float(np.spacing(float_type(dtype)(1))) / 2 if dtype else self.roundoff
+        return (
+            float(np.spacing(float_type(dtype)(1))) / 2 if dtype and not quantises(dtype) else self.roundoff
+        )
 
     def _some(self, is_wanted: Array, copies: int) -> Array:
         """As many of the wanted probes as the work allows, if each is computed so many times."""

@@ -15,12 +15,14 @@ from sympy import Expr, Mul, exp
 from opsmith.dtypes import ELEMENT_TYPES
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.ir.algebra import LONGEST_PRODUCT, is_reciprocal, terms_in_order
 from opsmith.ir.ordering import factors_in_order
 from opsmith.spec.model import Statement
+from opsmith.verify.floats import indexing
 from opsmith.verify.floats.functions import function_of, widened
 from opsmith.verify.numeric.points import Point
-from opsmith.verify.program import NOT_REAL
+from opsmith.verify.program import INDEXING, NOT_REAL
 
 Array = NDArray[Any]
 Float = type[np.floating[Any]]
@@ -56,8 +58,9 @@ class Tape:
         self._steps: list[tuple[Callable[..., Array], tuple[int, ...]]] = []
         self._known: dict[Expr, int] = {}
         self._leaves: dict[int, str | Array] = {}
-        self._sums: dict[int, Callable[[Array], Array]] = {}
+        self._sums: dict[int, Callable[..., Array]] = {}
         self._slots: dict[str, int] = {}
+        self.ranks: list[int] = []  # The steps that are an `ArgTop`.
         self.lines = {line.name: line for line in lines}
         self._definitions = {name: line.expr for name, line in self.lines.items()}
         for name, line in self.lines.items():
@@ -116,9 +119,12 @@ class Tape:
             return self._leaf(self._indices(expr.name) if expr.name in self._loops else expr.name)
         if (constant := _constant(expr)) is not None:
             return self._leaf(constant)
+        if isinstance(expr, INDEXING):
+            return self._by_index(expr)
         if isinstance(expr, nodes.AxisNode):
             return self._across_axes(expr)
-        if isinstance(expr, nodes.Group):
+        # The rounding that a cast asks for is no fault.
+        if isinstance(expr, nodes.Group | fn.Cast | fn.StopGradient):
             return self._node(expr.args[0])
         if expr.is_Add:
             return self._sum(expr)
@@ -153,6 +159,28 @@ class Tape:
         factor = self._step(np.sqrt, self._node(base)) if exponent.q == 2 else self._node(base)
         return reduce(partial(self._step, np.multiply), [factor] * exponent.p)
 
+    def _by_index(self, expr: Expr) -> int:
+        def line(axes: Sequence[str]) -> indexing.Line:
+            dims = tuple(1 + self._loops.index(axis) for axis in axes)
+            return indexing.Line(dims, tuple(self._layout.lengths[axis] for axis in axes))
+
+        body, along = self._node(expr.body), line(expr.axes)
+        if isinstance(expr, forms.At):
+            return self._step(partial(indexing.read, along), body, self._node(expr.index))
+        if isinstance(expr, forms.ArgTop):
+            self.ranks.append(self._step(partial(indexing.ranked, along), body, self._node(expr.rank)))
+            return self.ranks[-1]
+        if isinstance(expr, forms.Scan):
+            terms = partial(indexing.scanned_sizes, along)
+            slot = self._step(partial(indexing.scan, along), body, self._node(expr.factor))
+        else:
+            terms = partial(indexing.scattered_terms, line(expr.sources), line(expr.targets))
+            slot = self._step(
+                lambda *operands: reduce(np.add, terms(*operands)), body, self._node(expr.index)
+            )
+        self._sums[slot] = terms
+        return slot
+
     def _across_axes(self, expr: nodes.AxisNode) -> int:
         axes, layout = expr.axes, self._layout
         dims = tuple(sorted(1 + self._loops.index(axis) for axis in axes))
@@ -162,8 +190,6 @@ class Tape:
             return self._leaf(self._laid_along(axes, draws(expr, layout)))
         if isinstance(expr, forms.Partner):
             return self._step(partial(np.flip, axis=dims), self._node(expr.body))
-        if not isinstance(expr, forms.Reduce):
-            return self._node(expr.lowered())
         combine, repeat = _MONOIDS[expr.monoid]
         weights = self._laid_along(axes, layout.weights(axes))
 
@@ -199,8 +225,12 @@ def draws(node: nodes.Uniform, layout: Point) -> list[float]:
 
 
 def rounded(values: Array, dtype: str | None) -> Array:
-    """As a tensor that declares this float type holds them."""
-    return values.astype(float_type(dtype)).astype(values.dtype) if dtype else values
+    """As a tensor that declares this float type holds them. One that quantises counts as exact."""
+    return values.astype(float_type(dtype)).astype(values.dtype) if dtype and not quantises(dtype) else values
+
+
+def quantises(dtype: str | None) -> bool:
+    return dtype is not None and ELEMENT_TYPES[dtype].bytes == 1
 
 
 def float_type(name: str) -> Float:

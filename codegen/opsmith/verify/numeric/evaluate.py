@@ -3,8 +3,8 @@
 import random
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import sympy
 from mpmath.libmp import mpf_neg
@@ -14,13 +14,14 @@ from opsmith.ir import expr as nodes
 from opsmith.ir import forms
 from opsmith.ir import functions as fn
 from opsmith.verify.budget import spend
+from opsmith.verify.numeric import indexing
 from opsmith.verify.numeric.arithmetic import INFINITY, NAN, ONE, ZERO, Arithmetic, Real, is_finite, sign
+from opsmith.verify.numeric.arrays import Array, elementwise
 from opsmith.verify.numeric.points import Point, Shape, positions
-from opsmith.verify.program import COMPARISONS, NOT_REAL, Program, domain_of
+from opsmith.verify.program import COMPARISONS, INDEXING, NOT_REAL, Program, domain_of
 
-STEPS_PER_NODE = 3
 # The nodes whose `margin` decides which way they go.
-BRANCHES: Any = (*COMPARISONS, *fn.KINKED, *fn.JUMPING, forms.MaxOver)
+BRANCHES: Any = (*COMPARISONS, *fn.KINKED, *fn.JUMPING, forms.MaxOver, forms.ArgTop)
 _TRUE_FOR = {nodes.Less: (-1,), nodes.LessEqual: (-1, 0), nodes.Equal: (0,)}
 _OPERATORS = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Pow: "power"}
 _METHODS = _OPERATORS | {node: function.cpp for node, function in fn.FUNCTIONS.items()}
@@ -41,31 +42,6 @@ _CONNECTIVES: dict[type, Callable[..., Real]] = {
     nodes.Either: lambda *sides: _truth(set(sides) != {ZERO}),
     nodes.Negation: lambda *sides: _truth(ZERO in sides),
 }
-
-
-class Array(NamedTuple):
-    shape: Shape
-    items: list[Real]
-
-    def spread(self, shape: Shape) -> list[Real]:
-        """The items, broadcast to a shape that has all of this one's axes, in any order."""
-        return self.items if shape == self.shape else [self.items[i] for i in _sources(self.shape, shape)]
-
-
-@lru_cache(maxsize=1024)
-def _sources(shape: Shape, wider: Shape) -> list[int]:
-    places = [wider.index(axis) for axis in shape]
-    flat = {index: position for position, index in enumerate(positions(shape))}
-    return [flat[tuple(index[place] for place in places)] for index in positions(wider)]
-
-
-def elementwise(function: Callable[..., Real], *arrays: Array) -> Array:
-    shape = arrays[0].shape
-    if any(array.shape != shape for array in arrays):
-        shape = tuple(sorted({axis for array in arrays for axis in array.shape}))
-    columns = [array.spread(shape) for array in arrays]
-    spend(STEPS_PER_NODE + len(columns[0]))
-    return Array(shape, list(map(function, *columns)))
 
 
 def watched(expressions: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -126,15 +102,22 @@ class Evaluation:
         forward = (node for node in self.program.forward_nodes if isinstance(node, COMPARISONS))
         return any(ZERO in self.margin(node).items for node in forward)
 
-    def at(self, point: Point, *, keep_branches: bool = False, widening: int = 1) -> "Evaluation":
+    def at(self, point: Point) -> "Evaluation":
+        return Evaluation(self.program, point, Arithmetic(self.arithmetic.bits))
+
+    def stepped(self, point: Point, *, keep_branches: bool, widening: int) -> "Evaluation":
+        """The other end of a difference quotient. What is under a `StopGradient` stays as it is here."""
         math = Arithmetic(self.arithmetic.bits * widening)
-        return Evaluation(self.program, point, math, branches_of=self if keep_branches else None)
+        held = {n: self.value(n) for n in self.program.forward_nodes if isinstance(n, fn.StopGradient)}
+        return Evaluation(self.program, point, math, branches_of=self if keep_branches else None, given=held)
 
     def margin(self, node: Expr) -> Array:
         """The value whose sign decides a branch. Of any other node, its own."""
         if not isinstance(node, BRANCHES):
             return self.value(node)
-        if node not in self._margins and isinstance(node, fn.JUMPING):
+        if isinstance(node, forms.ArgTop):
+            self.value(node)
+        elif node not in self._margins and isinstance(node, fn.JUMPING):
             self._margins[node] = elementwise(self._from_jump, self.value(fn.jump_position(node)))
         elif node not in self._margins:
             sides = (node.body, node) if isinstance(node, forms.MaxOver) else node.args
@@ -150,6 +133,8 @@ class Evaluation:
             return Array((), [math.number(Fraction(expr.p, expr.q))])
         if expr.is_Atom:
             return Array((), [NAN if expr in NOT_REAL else _CONSTANTS[expr](math)])
+        if isinstance(expr, INDEXING):
+            return self._by_index(expr)
         if isinstance(expr, nodes.AxisNode):
             return self._across_axes(expr)
         if isinstance(expr, nodes.Condition) and self._decider is not self:
@@ -157,7 +142,7 @@ class Evaluation:
         if isinstance(expr, COMPARISONS):
             return elementwise(lambda m: _truth(sign(m) in _TRUE_FOR[type(expr)]), self.margin(expr))
         operands = [self.value(operand) for operand in expr.args]
-        if isinstance(expr, nodes.Group):
+        if isinstance(expr, nodes.Group | fn.StopGradient):
             return operands[0]
         if isinstance(expr, nodes.Select):
             condition = self._decider.value(expr.args[0])
@@ -194,6 +179,23 @@ class Evaluation:
             return self.arithmetic.mean([if_above, if_below])
         return NAN if side is None else if_above if side > 0 else if_below
 
+    def _by_index(self, expr: Expr) -> Array:
+        def listed(axes: Sequence[str]) -> Shape:
+            return tuple((axis, self.point.lengths[axis]) for axis in axes)
+
+        if isinstance(expr, forms.ArgTop) and self._decider is not self:
+            return self._decider.value(expr)
+        math, body, axes = self.arithmetic, self.value(expr.body), listed(expr.axes)
+        if isinstance(expr, forms.ArgTop):
+            index, self._margins[expr] = indexing.ranked(math, body, self.value(expr.rank), axes)
+            return index
+        if isinstance(expr, forms.Scan):
+            return indexing.scan(math, body, self.value(expr.factor), axes)
+        index = self._decider.value(expr.index)
+        if isinstance(expr, forms.Scatter):
+            return indexing.scatter(math, body, index, listed(expr.sources), listed(expr.targets))
+        return indexing.read(body, index, axes)
+
     def _across_axes(self, expr: nodes.AxisNode) -> Array:
         math, axes = self.arithmetic, self.point.shape(expr.axes)
         if isinstance(expr, nodes.Size):
@@ -201,16 +203,9 @@ class Evaluation:
         if isinstance(expr, nodes.Uniform):
             return self._draws(expr, axes)
         body = self.value(expr.args[0])
-        kept = tuple(axis for axis in body.shape if axis not in axes)
-        count = len(positions(axes))
-
-        def rows(array: Array) -> list[list[Real]]:
-            items = array.spread(kept + axes)
-            spend(3 * STEPS_PER_NODE + len(items))
-            return [items[start : start + count] for start in range(0, len(items), count)]
-
+        kept, rows = body.rows(axes)
         if isinstance(expr, forms.Partner):
-            swapped = Array(kept + axes, [item for row in rows(body) for item in reversed(row)])
+            swapped = Array(kept + axes, [item for row in rows for item in reversed(row)])
             return Array(body.shape, swapped.spread(body.shape)) if axes[0] in body.shape else body
         # Each element has a weight: how many it stands for, or 0 if it was not the maximum before.
         weights = Array(axes, [math.number(weight) for weight in self.point.weights(expr.axes)])
@@ -220,7 +215,7 @@ class Evaluation:
         if isinstance(expr, forms.MaxOver) and self._decider is not self:
             weights = elementwise(lambda m, w: w if m == ZERO else ZERO, self._decider.margin(expr), weights)
             combine = self._mean
-        return Array(kept, list(map(combine, rows(body), rows(weights))))
+        return Array(kept, list(map(combine, rows, weights.rows(axes).spread(kept))))
 
     def _sum(self, row: list[Real], weights: list[Real]) -> Real:
         math, pairs = self.arithmetic, zip(row, weights, strict=True)

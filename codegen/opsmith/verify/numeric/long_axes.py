@@ -9,7 +9,8 @@ from sympy import Expr, Symbol
 
 from opsmith.ir.forms import Reduce
 from opsmith.verify.numeric.arithmetic import Arithmetic, Real
-from opsmith.verify.numeric.evaluate import Array, Evaluation, watched
+from opsmith.verify.numeric.arrays import Array
+from opsmith.verify.numeric.evaluate import Evaluation, watched
 from opsmith.verify.numeric.points import Point, Space, positions
 from opsmith.verify.numeric.roots import RootFinder
 

@@ -1,17 +1,19 @@
 """Points at which to compare gradients: sizes, params and tensors, all exact rationals."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise, product
 from math import prod
 
-from sympy import Symbol
+from sympy import S, Symbol
 
-from opsmith.ir.expr import Axes, Size, Uniform
-from opsmith.ir.forms import Reduce
+from opsmith.ir.expr import Axes, Uniform
+from opsmith.ir.forms import At, Reduce, Scatter
+from opsmith.verify.budget import spend
+from opsmith.verify.numeric.sizes import size_value
 from opsmith.verify.program import SIZE_LIMIT, Program
 
 Shape = tuple[tuple[str, int], ...]  # Axes in the order of their names, each with its stored length.
@@ -22,6 +24,11 @@ STORED_OF_LONG = 3
 LONGEST_INDEXED = 2048
 MAX_ELEMENTS = 20_000
 MAX_DRAWS = 300
+# Where order matters: the elements of the largest value at a small point, at a usual one, and at any.
+SMALL, USUAL, MAX_ORDERED = 60, 160, 6000
+_LAYOUT_TRIES, _SHORT_TRIES, _SHORT = 64, 28, 6
+_STRAYING = 0.4  # The share of the indices that may lie just outside their axis.
+_OFFSETS = (1, 2, 3, 1, 2, 0, 2, 1, 3, 4, -1, -2)
 _SHORT_SIZES = ((3, 2, 1), (2, 1, 3), (1, 1, 1), (1, 3, 2), (2, 4, 1), (5, 1, 2), (1, 2, 2))
 _SIZES = (*_SHORT_SIZES, (1, 37, 1), (1009, 1, 1))
 _ROUND_PARAMS = tuple(map(Fraction, ("0.4", "0.5", "0.8", "2", "2.5", "4")))
@@ -92,7 +99,37 @@ class Space:
     def indexed(self) -> set[str]:
         """The axes whose elements differ even when their values are equal."""
         drawn = {axis for node in self._nodes if isinstance(node, Uniform) for axis in node.axes}
-        return drawn | (self._used & set(self.program.variant.loops))
+        return drawn | self._used.intersection(self.program.variant.loops) | self._ordered_by_forms
+
+    @cached_property
+    def ordered(self) -> set[str]:
+        """The axes that are always stored in full, and that need some length to show a fault."""
+        return self.indexed if self._ordered_by_forms else set()
+
+    @cached_property
+    def _ordered_by_forms(self) -> set[str]:
+        computed = (axis.loops for axis in self.program.variant.axes if axis.size is not None)
+        return set().union(*computed, *(node.axes for node in self.program.indexing))
+
+    @cached_property
+    def _addressed(self) -> dict[str, tuple[str, ...]]:
+        """The names that an index is made of, each with the axes along which that points."""
+        return {
+            name: node.targets if isinstance(node, Scatter) else node.axes
+            for node in self.program.indexing
+            if isinstance(node, At | Scatter)
+            for name in self.program.variables(node.index)
+        }
+
+    @cached_property
+    def _extents(self) -> set[Axes]:
+        tensors = (frozenset(tensor.loops) for tensor in self.program.variant.tensors.values())
+        return {*tensors, *map(self.program.axes, self._nodes)}
+
+    def elements(self, point: Point) -> int:
+        """How many the largest value stores, at most."""
+        extents = self._extents if self.ordered else [frozenset(point.lengths)]
+        return max(prod(point.lengths[axis] for axis in axes) for axes in extents)
 
     @cached_property
     def _coupled(self) -> list[str]:
@@ -141,6 +178,9 @@ class Space:
         """Many may lie outside the forward's domain."""
         generator = random.Random(seed)
         order = self._coupled + [axis for axis in reversed(self.free_axes) if axis not in self._coupled]
+        if self.ordered:
+            yield from self._ordered_points(generator, USUAL, with_single=True)
+            return
         for count in range(MAX_DRAWS):
             pattern = _SIZES[count % len(_SIZES)]
             sizes = {axis: pattern[(i + count // len(_SIZES) * (i > 0)) % 3] for i, axis in enumerate(order)}
@@ -162,8 +202,9 @@ class Space:
         # An index that is always 0 would hide the other factor of a product.
         sizes = {axis: 2 if axis in self._used else 1 for axis in self.free_axes}
         sizes |= zip(self._coupled, (3, 2), strict=False)
-        for count in range(MAX_DRAWS):
-            if point := self._drawn(generator, sizes, count):
+        points: Iterable[Point | None] = (self._drawn(generator, sizes, n) for n in range(MAX_DRAWS))
+        for count, point in enumerate(self._ordered_points(generator, SMALL) if self.ordered else points):
+            if point:
                 for name in self.reals:
                     values = point.values[name]
                     if name in self.params and count < 20:
@@ -174,33 +215,82 @@ class Space:
     def laid_out(self, sizes: Mapping[str, int], values: Values) -> Point | None:
         sizes = dict(sizes)
         for axis, size in self.program.tied_sizes.items():
-            if isinstance(size, Size):
-                sizes[axis] = sizes[size.axes[0]]
-            else:
-                sizes[axis] = int(size.xreplace({s: int(values[s.name][0]) for s in size.free_symbols}))
+            sizes[axis] = size_value(size, sizes, values) or 0
+        if not all(
+            0 < n <= (LONGEST_INDEXED if a in self.ordered else SIZE_LIMIT - 1) for a, n in sizes.items()
+        ):
+            return None
         longest = {axis: LONGEST_INDEXED if axis in self.indexed else LONGEST_STORED for axis in sizes}
         starts = {axis: range(n if n <= longest[axis] else STORED_OF_LONG) for axis, n in sizes.items()}
-        is_possible = all(0 < size < SIZE_LIMIT for size in sizes.values())
-        is_usable = is_possible and prod(map(len, starts.values())) <= MAX_ELEMENTS
-        return Point(sizes, starts, values) if is_usable else None
+        point = Point(sizes, starts, values)
+        return point if self.elements(point) <= (MAX_ORDERED if self.ordered else MAX_ELEMENTS) else None
+
+    def roomy_layout(
+        self, generator: random.Random, most: int, params: Callable[[], Values], least: int = 2
+    ) -> Point | None:
+        """If it can be had, one of `most` elements or fewer in which each ordered axis has `least` or more."""
+
+        def faults(point: Point) -> tuple[int, int]:
+            cramped = sum(point.sizes[axis] < least for axis in self.ordered)
+            return max(self.elements(point) - 1, 0) // most // 4 + cramped, max(
+                self.elements(point) - most, 0
+            )
+
+        found = []
+        for attempt in range(_LAYOUT_TRIES):
+            # A computed size, such as Size(t) // 64, may need long axes to be more than 0.
+            longest = int(_SHORT * 1.18 ** max(attempt - _SHORT_TRIES, 0))
+            sizes = {
+                axis: generator.randint(1, generator.choice((_SHORT, longest)))
+                if axis in self._sized_with_room
+                else generator.choice((1, 2, 2, 3) if axis in self._coupled else (1, 1, 2))
+                for axis in self.free_axes
+            }
+            if point := self.laid_out(sizes, params()):
+                if faults(point) == (0, 0):
+                    return point
+                found.append(point)
+        return min(found, key=faults, default=None)
+
+    @cached_property
+    def _sized_with_room(self) -> set[str]:
+        return self.ordered.union(*(self.program.variables(Symbol(axis)) for axis in self.ordered))
+
+    def _ordered_points(
+        self, generator: random.Random, most: int, *, with_single: bool = False
+    ) -> Iterator[Point]:
+        """`with_single` lets every third have axes of one element."""
+        for count in range(MAX_DRAWS):
+            spend(_LAYOUT_TRIES)
+            least = 1 if with_single and count % 3 == 2 else 2
+            if layout := self.roomy_layout(generator, most, partial(self._params, generator, count), least):
+                yield self._filled(generator, layout, count)
+
+    def _params(self, generator: random.Random, count: int) -> Values:
+        return {name: (self._param(generator, name, count),) for name in self.params}
 
     def _drawn(self, generator: random.Random, sizes: Mapping[str, int], count: int) -> Point | None:
-        values: Values = {name: (self._param(generator, name, count),) for name in self.params}
-        point = self.laid_out(sizes, values)
-        if point is None:
-            return None
+        layout = self.laid_out(sizes, self._params(generator, count))
+        return layout and self._filled(generator, layout, count)
+
+    def _filled(self, generator: random.Random, point: Point, count: int) -> Point:
+        values = dict(point.values)
         for name in self.program.tensors:
             is_upstream = name != self.program.tensors[name].name
             plain = is_upstream or count % 3 == 0
             low, high = _RANGES[0] if plain else generator.choice(_RANGES[: 3 + count // 2])
             places = positions(point.shape(self.scope[name]))
             values[name] = tuple(self._element(generator, name, point, low, high) for _ in places)
-        return point
+        return replace(point, values=values)
 
     def _element(self, generator: random.Random, name: str, point: Point, low: int, high: int) -> Fraction:
-        if name in self.program.labels:
-            return Fraction(generator.randrange(point.sizes[self.program.labels[name]]))
         if whole := self.program.integer_range(name):
+            label = self.program.labels.get(name)
+            if label and self.program.admitted != S.One:
+                return Fraction(generator.randrange(point.sizes[label]))
+            if axes := (label,) if label else self._addressed.get(name):
+                size = prod(point.sizes[axis] for axis in axes)
+                low, high = (-2, size + 1) if generator.random() < _STRAYING else (0, size - 1)
             return Fraction(min(max(generator.randint(low, high), whole[0]), whole[-1]))
         if self.program.kind(name) == "bool":
             return Fraction(generator.random() < 0.65)
@@ -213,6 +303,10 @@ class Space:
             return Fraction(str(float(param.default))) if kind == "real" else Fraction(param.default)
         if kind == "bool":
             return Fraction(1 if param.assume == "positive" else generator.randint(0, 1))
+        if kind == "integer" and self.ordered:
+            # A stride, a pad or a shift. Later points reach further, as a large window may call for.
+            offsets = [n for n in (*_OFFSETS, 3 + count // 10) if self.admits(name, Fraction(n))]
+            return Fraction(generator.choice(offsets))
         if name in self.size_params:
             return Fraction(generator.randint(1, 3 + count // 20))
         if kind == "integer" or count % 5 == 4:

@@ -23,6 +23,9 @@ class Effort(NamedTuple):
 
 QUICK = Effort(draws=12, starts=4, steps=50_000)
 THOROUGH = Effort(draws=60, starts=60, steps=300_000)
+# Windows and scans need more elements at each point than sums do, and may have these steps for each draw.
+STEPS_PER_ORDERED_DRAW = 25_000
+STEPS_TO_DECIDE = 2_000_000
 
 
 class Search:
@@ -49,7 +52,10 @@ class Search:
 
     def at_random(self, *, is_thorough: bool = False) -> None:
         effort = THOROUGH if is_thorough else QUICK
-        self._try(self._draws, effort.steps, until=self.tried + effort.draws)
+        steps = effort.steps
+        if self.comparison.space.ordered:
+            steps = STEPS_PER_ORDERED_DRAW * effort.draws if self.tried else STEPS_TO_DECIDE
+        self._try(self._draws, steps, until=self.tried + effort.draws)
 
     def on_boundaries(self, *, is_thorough: bool = False) -> None:
         effort = THOROUGH if is_thorough else QUICK

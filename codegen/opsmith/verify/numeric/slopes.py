@@ -7,10 +7,11 @@ from fractions import Fraction
 
 from sympy import Expr
 
-from opsmith.ir.forms import MaxOver
+from opsmith.ir.forms import ArgTop, MaxOver
 from opsmith.spec.model import gradient_name
 from opsmith.verify.numeric.arithmetic import ONE, ZERO, Arithmetic, Real, is_finite, is_larger, sign
-from opsmith.verify.numeric.evaluate import BRANCHES, Array, Evaluation
+from opsmith.verify.numeric.arrays import Array
+from opsmith.verify.numeric.evaluate import BRANCHES, Evaluation
 from opsmith.verify.numeric.points import Point, Space
 from opsmith.verify.program import COMPARISONS
 
@@ -32,7 +33,8 @@ class Slope:
         at, variant = self.at, self.at.program.variant
         step = Fraction(side, 2 ** (at.arithmetic.bits * 3 // 8))
         widening = WIDENING if not keep_branches and at.has_tied_comparison() else 1
-        moved = at.at(at.point.moved(self.directions, step), keep_branches=keep_branches, widening=widening)
+        end = at.point.moved(self.directions, step)
+        moved = at.stepped(end, keep_branches=keep_branches, widening=widening)
         math, changes = Arithmetic(at.arithmetic.bits), []
         for y in variant.upstream:
             columns = (
@@ -65,7 +67,7 @@ class Kinks:
 
     def __init__(self, space: Space) -> None:
         self._space, self._wrt, program = space, space.program.variant.wrt, space.program
-        branches = (node for node in program.forward_nodes if isinstance(node, BRANCHES))
+        branches = (node for node in program.moving_nodes if isinstance(node, BRANCHES))
         self._variables = {
             n: own for n in branches if not (own := program.variables(n)).isdisjoint(self._wrt)
         }
@@ -89,6 +91,9 @@ class Kinks:
             return False
         if not self._is_switching(at):
             return True
+        # The middle one of three equal elements has a slope along each input, and yet no gradient.
+        if any(isinstance(node, ArgTop) for node in self._tied(at)):
+            return False
         for names in ([], reals, *([name] for name in reals)):
             along = at.at(
                 at.point.moved({name: [Fraction(1)] * len(at.point.values[name]) for name in names}, SHIFT)

@@ -46,6 +46,8 @@ def find_gap(
     steps: int = PROOF_STEPS,
 ) -> Gap | None:
     """None if the formula for this gradient is proved wherever the condition `given` holds."""
+    if program.indexing:
+        return Gap("there is no rule for reads by index")
     try:
         with limited(steps=steps):
             admitted = S.One if with_any_labels else program.admitted
@@ -126,10 +128,12 @@ class _Proof:
 
     def _declare_axes(self) -> None:
         root, atoms, tied = self._root, self._root.atoms, self._program.tied_sizes
-        for loop in sorted(self._program.variant.loops, key=lambda loop: loop in tied):
+        for loop in (*(loop for loop in self._program.variant.loops if loop not in tied), *tied):
+            size = None
             if loop in tied:
-                size = self._translator.value(root, tied[loop])
-            else:
+                with suppress(Split, Undefined):
+                    size = self._translator.value(root, tied[loop])
+            if size is None or not size.is_integer:
                 label = nodes.Size(Symbol(loop))
                 size = Poly.atom(atoms.variable(label, signs=signs.POSITIVE, is_integer=True))
             index = atoms.variable(Symbol(loop), frozenset([loop]), signs=signs.NONNEGATIVE, is_integer=True)

@@ -75,7 +75,7 @@ class Translator:
             return self._across_axes(case, expr)
         if isinstance(expr, nodes.Select):
             return self.value(case, expr.args[1 if self.holds(case, expr.args[0]) else 2])
-        if isinstance(expr, nodes.Group):
+        if isinstance(expr, nodes.Group | fn.StopGradient):
             return self.value(case, expr.args[0])
         if isinstance(expr, (fn.Maximum, fn.Minimum)):
             is_less = self._compare(case, expr, signs.NEGATIVE)
