@@ -53,7 +53,9 @@ def _has_tiles(kernel: Kernel) -> bool:
 # In the order in which a call is offered to them.
 SCHEDULES = (
     Schedule(
-        "shared_tile", "rows/shared_tile.h", lambda k: _holds_dense_rows(k) and not k.having(Role.SIDE_RESULTS)
+        "shared_tile",
+        "rows/shared_tile.h",
+        lambda k: _holds_dense_rows(k) and not k.having(Role.SIDE_RESULTS),
     ),
     Schedule("few_rows", "rows/few_rows.h", _holds_dense_rows),
     Schedule(
