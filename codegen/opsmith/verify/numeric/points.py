@@ -228,13 +228,12 @@ class Space:
     def roomy_layout(
         self, generator: random.Random, most: int, params: Callable[[], Values], least: int = 2
     ) -> Point | None:
-        """If it can be had, one of `most` elements or fewer in which each ordered axis has `least` or more."""
+        """If it can be had, one of at most `most` elements, with at least `least` along each ordered axis."""
 
         def faults(point: Point) -> tuple[int, int]:
             cramped = sum(point.sizes[axis] < least for axis in self.ordered)
-            return max(self.elements(point) - 1, 0) // most // 4 + cramped, max(
-                self.elements(point) - most, 0
-            )
+            elements = self.elements(point)
+            return cramped + (elements - 1) // (4 * most), max(elements - most, 0)
 
         found = []
         for attempt in range(_LAYOUT_TRIES):
