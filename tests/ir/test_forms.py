@@ -1,15 +1,14 @@
 """Walks the forms and the conditions through every evaluator and printer. The right values are PyTorch's."""
 
-from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pytest
-import sympy
 import torch
 from numpy.testing import assert_allclose
+from torch.nn import functional
 
 import opsmith
-from opsmith.bench import torch_reference
 from opsmith.check.reference import Reference
 from opsmith.derive import derive, vjp
 from opsmith.ir import expr as nodes
@@ -49,7 +48,15 @@ FORM_SAMPLES = {
     "ProdOver(x, pair, side)": lambda x: x.prod(1, True).prod(2, True),
     "At(x, pair, k)": lambda x: torch.where((K >= 0) & (K < 5), x.take_along_dim(K.clamp(0, 4), 1), 0),
     "At(x, side, 1)": lambda x: x[..., 1:],
+    "At(x, pair, pair - 2)": lambda x: functional.pad(x, (0, 0, 2, -2)),
     "Partner(x, side)": lambda x: x.flip(2),
+    "Scatter(x, pair, pair, pair // 2)": lambda x: torch.zeros_like(x).index_add(1, torch.arange(5) // 2, x),
+    "CumSum(x, pair)": lambda x: x.cumsum(1),
+    "CumSum(x, side)": lambda x: x.cumsum(2),
+    "Recurrence(x, x**2, pair)": lambda x: torch.stack(
+        [*accumulate(x.unbind(1), lambda h, a: a * h + a**2, initial=0)][1:], 1
+    ),
+    "At(x, pair, ArgTop(x, pair, pair))": lambda x: x.sort(dim=1, descending=True, stable=True).values,
 }
 SAMPLES = FORM_SAMPLES | {
     "Piecewise((x**2, (x < 1) & ~(x <= 0)), (x * Size(pair), True))": lambda x: torch.where(
@@ -62,6 +69,10 @@ every_sample = pytest.mark.parametrize("text", SAMPLES)
 
 def spec_of(text):
     return parse_spec(f"{HEAD}outputs: {{y: [row, col]}}\nforward: y = {text}")
+
+
+def kinds_in(texts):
+    return {type(node) for text in texts for node in nodes_of(spec_of(text).variants[0].forward[0].expr)}
 
 
 def right_values(function):
@@ -79,14 +90,13 @@ def assert_right(text, found, tolerance=1e-12):
 def test_every_form_is_in_the_table_and_has_a_sample():
     classes = [c for c in vars(forms).values() if isinstance(c, type) and issubclass(c, forms.Form)]
     assert {c for c in classes if "spelling" in vars(c)} == set(forms.FORMS)
-    assert {form.spelling for form in forms.FORMS} == {text.partition("(")[0] for text in FORM_SAMPLES}
+    assert set(forms.FORMS) <= kinds_in(FORM_SAMPLES)
 
 
 def test_every_other_node_has_a_sample():
     """PyTorch cannot repeat random draws, which test_random_draws.py covers."""
     classes = {c for c in vars(nodes).values() if isinstance(c, type) and c.__module__ == nodes.__name__}
-    met = {type(node) for text in SAMPLES for node in nodes_of(spec_of(text).variants[0].forward[0].expr)}
-    assert classes - met == {nodes.AxisNode, nodes.Condition, nodes.Uniform, nodes.Draw}
+    assert classes - kinds_in(SAMPLES) == {nodes.AxisNode, nodes.Condition, nodes.Uniform, nodes.Draw}
 
 
 @every_sample
@@ -140,28 +150,3 @@ def test_the_kernels(dtype, tolerance):
     for name, text in names.items():
         gradients = op.backward(*(dy * (other == name) for other in names), x=x, k=k)
         assert_right(text, {"y": getattr(results, name), "dx": gradients.dx}, tolerance)
-
-
-def test_a_new_form_is_differentiated_by_its_adjoint_alone(monkeypatch):
-    """A running sum, whose adjoint is the same form run backwards."""
-
-    class Scan(forms.Form):
-        removes_axes = False
-
-    class Backwards(Scan): ...
-
-    class Forwards(Scan):
-        def adjoint(self):
-            return Backwards(forms.UPSTREAM, self.args[1])
-
-    scans = {
-        Forwards: lambda x, *_, **__: x.cumsum(1),
-        Backwards: lambda x, *_, **__: x.flip(1).cumsum(1).flip(1),
-    }
-    monkeypatch.setattr(torch_reference, "REDUCTIONS", torch_reference.REDUCTIONS | scans)
-    (variant,) = spec_of("x").variants
-    x, pair = sympy.symbols("x pair")
-    assert axes_of(Forwards(1, pair), variant.scope) == {"pair"}
-    variant = replace(variant, forward=(replace(variant.forward[0], expr=x * Forwards(x**2, pair)),))
-    found = run_derivation(derive(variant), {"x": X, "k": K, "dy": DY}, SIZES)
-    torch.testing.assert_close(found["dx"], right_values(lambda x: x * (x**2).cumsum(1))["dx"])

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from opsmith.check.bounded import OPERATION_ROUNDOFFS, Bounded, broadcast_dims, selected
-from opsmith.check.formats import Array
+from opsmith.check.formats import INTEGERS, Array
 from opsmith.check.graph import Node
 from opsmith.check.guards import find_guards
 from opsmith.check.tape import Tape, Values
 from opsmith.ir import forms
+from opsmith.ir import functions as fn
 
 # However large a stored log-sum-exp is, it may cost what is recovered from it no more than this.
 _LOG_SUM_EXP_ROUNDOFFS = 1024
@@ -49,6 +50,10 @@ def _accumulated(total: Bounded, share: Bounded) -> Bounded:
     return (total + share).widened(OPERATION_ROUNDOFFS * total.precision.roundoff * np.nan_to_num(cancelled))
 
 
+def _can_be_undone(node: Node) -> bool:
+    return not (node.mixes_elements or isinstance(node.expr, fn.Cast))
+
+
 class _Sweep:
     def __init__(self, tape: Tape, storage_errors: Mapping[Node, Array]) -> None:
         self._tape = tape
@@ -56,12 +61,15 @@ class _Sweep:
         self._errors = dict(storage_errors)
         self._use_errors: dict[tuple[Node, Node], Array] = {}
         for node in reversed(tape.values):
-            if node in self._errors and self._errors[node].any() and not isinstance(node.expr, forms.Reduce):
+            if node in self._errors and self._errors[node].any() and _can_be_undone(node):
                 self._undo(node)
         # The forward's values again, with the errors that they have when computed from what is read.
         self.values: Values = {}
         for node, value in tape.values.items():
-            if node in storage_errors or (node in self._errors and not node.known):
+            if node in storage_errors and value.precision is INTEGERS and node.operands:
+                # The backward is given this very integer, however near a tie it was.
+                value = value.like(value.value) if value.error.any() else value
+            elif node in storage_errors or (node in self._errors and not node.known):
                 value = value.widened(self._errors[node])
             elif any(self.values[part] is not tape.values[part] for part in node.operands):
                 value = tape.evaluate(node, self.values)

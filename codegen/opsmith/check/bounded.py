@@ -23,11 +23,19 @@ def sum_roundoffs(terms: int) -> float:
     return OPERATION_ROUNDOFFS + math.log2(max(terms, 1)) + math.sqrt(terms) / 8
 
 
+def chain_roundoffs(terms: Array) -> Array:
+    """For sums that one thread may add up in turn, as it does those of a scan or a scatter."""
+    return np.asarray(OPERATION_ROUNDOFFS + np.log2(np.maximum(terms, 1)) + np.sqrt(terms))
+
+
 @dataclass(frozen=True)
 class Bounded:
+    """A whole number with `options` must be one of them, unless its error is infinite or the first NaN."""
+
     value: Array
     error: Array
     precision: Precision
+    options: tuple[Array, ...] = ()
 
     @classmethod
     def exact(cls, value: ArrayLike, precision: Precision) -> "Bounded":
@@ -49,17 +57,19 @@ class Bounded:
         return Bounded.exact(value, self.precision)
 
     def with_error(self, error: Array) -> "Bounded":
-        return Bounded(self.value, np.broadcast_to(error, self.shape), self.precision)
+        return Bounded(self.value, np.broadcast_to(error, self.shape), self.precision, self.options)
 
     def widened(self, extra: ArrayLike) -> "Bounded":
-        return self.with_error(self.error + extra)
+        if not np.any(extra):
+            return self
+        return Bounded(self.value, np.broadcast_to(self.error + extra, self.shape), self.precision)
 
     def unchecked(self, where: Array) -> "Bounded":
         return self.with_error(np.where(where, np.inf, self.error))
 
     def moved(self, move: Callable[[Array], Array]) -> "Bounded":
         """The same numbers in other places: `move` reshapes, flips or broadcasts."""
-        return Bounded(move(self.value), move(self.error), self.precision)
+        return Bounded(move(self.value), move(self.error), self.precision, tuple(map(move, self.options)))
 
     def broadcast_to(self, shape: Shape) -> "Bounded":
         return self if shape == self.shape else self.moved(lambda array: np.broadcast_to(array, shape))
@@ -77,7 +87,9 @@ class Bounded:
         """As it is stored in an integer type."""
         ends = (self.value.astype(INTEGERS.exact) + shift for shift in (-self.error, 0, self.error))
         low, value, high = (np.clip(np.trunc(np.nan_to_num(end)), least, largest) for end in ends)
-        return Bounded(value, np.maximum(high - value, value - low), INTEGERS).unchecked(np.isinf(self.error))
+        error = np.where(np.isinf(self.error), np.inf, np.maximum(high - value, value - low))
+        options = tuple(np.clip(option.astype(INTEGERS.exact), least, largest) for option in self.options)
+        return Bounded(value, error, INTEGERS, options or neighbours(low, high))
 
     def __neg__(self) -> "Bounded":
         return Bounded(-self.value, self.error, self.precision)
@@ -138,6 +150,11 @@ class Bounded:
         """An operand of the reduced shape that is NaN, infinite or unchecked where some term is."""
         size = np.abs(self.value).max(dims, keepdims=True, initial=0)
         return [Bounded(size, self.error.max(dims, keepdims=True, initial=0), self.precision)]
+
+
+def neighbours(low: Array, high: Array) -> tuple[Array, ...]:
+    """The options of a whole number between those two, which near a jump may fall either way."""
+    return (np.where(high - low <= 1, low, np.nan), high) if (low != high).any() else ()
 
 
 def broadcast_dims(shape: Shape, whole: Shape) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ import numpy as np
 from opsmith.check.bounded import Bounded
 from opsmith.check.cases import Case
 from opsmith.check.conditioning import ConditionedReference
-from opsmith.check.formats import Array
+from opsmith.check.formats import Array, is_float, stored
+from opsmith.check.geometry import Geometry
 from opsmith.check.reference import Reference
 from opsmith.check.shapes import Sizing
 from opsmith.check.values import EDGES, find_domain
@@ -22,13 +23,17 @@ _BLENDS = ((0.5, 0.25), (-1.5, 1.0), (2.0, 0.0))
 
 @dataclass(frozen=True)
 class Result:
-    """`old` is what the destination holds beforehand, and `replaces` the argument that it overwrites."""
+    """`old` is what the destination holds beforehand, and `replaces` the argument that it overwrites.
+
+    With `is_update` the spec says so, and the caller names no destination.
+    """
 
     want: Bounded
     dtype: np.dtype[np.generic]
     blend: tuple[float, float] | None = None
     old: Array | None = None
     replaces: str | None = None
+    is_update: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,41 +52,72 @@ def expected_calls(spec: Spec, variant: Variant, case: Case, sizing: Sizing) -> 
         return _CallBuilder(spec, variant, case).build(sizing)
 
 
+def drawn_arguments(
+    spec: Spec, variant: Variant, case: Case, sizing: Sizing
+) -> tuple[dict[str, float], dict[str, Array], dict[str, Array]]:
+    """The params, the inputs and the upstream gradients, without the results."""
+    with np.errstate(all="ignore"):
+        builder = _CallBuilder(spec, variant, case)
+        params, inputs = builder.params_and_inputs(sizing)
+        return params, inputs, builder.upstream(Geometry.of(variant, sizing.shapes, params))
+
+
+def in_type(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    """A copy. NumPy's own conversions to 8-bit floats do not saturate."""
+    array = np.array(values)
+    return np.array(stored(array, dtype.name) if is_float(dtype) and dtype.itemsize == 1 else array, dtype)
+
+
 class _CallBuilder:
     def __init__(self, spec: Spec, variant: Variant, case: Case) -> None:
         self._spec, self._variant, self._case = spec, variant, case
         self._rng = np.random.default_rng(case.seed)
 
-    def build(self, sizing: Sizing) -> list[ExpectedCall]:
+    def params_and_inputs(self, sizing: Sizing) -> tuple[dict[str, float], dict[str, Array]]:
         variant, case, domain = self._variant, self._case, find_domain(self._variant)
         params = domain.params(sizing, case.distribution, self._rng)
-        scalars: dict[str, float | str] = {**params, **dict(variant.choices)}
         drawn = domain.inputs(sizing, params, case.distribution, case.dtype, self._rng)
         absent = self._some_of([tensor.name for tensor in variant.inputs if tensor.default is not None])
-        inputs = {name: self._argument(name, values) for name, values in drawn.items() if name not in absent}
-        reference = written = Reference(variant, inputs, params, case.dtype)
+        return params, {
+            name: self._argument(name, values) for name, values in drawn.items() if name not in absent
+        }
+
+    def upstream(self, geometry: Geometry) -> dict[str, Array]:
+        variant = self._variant
+        without_gradient = self._some_of(list(variant.upstream[1:]))
+        return {
+            gradient_name(name): self._argument(
+                name, self._rng.standard_normal(geometry.shape(variant.tensors[name]))
+            )
+            for name in variant.upstream
+            if variant.wrt and name not in without_gradient
+        }
+
+    def build(self, sizing: Sizing) -> list[ExpectedCall]:
+        variant, case = self._variant, self._case
+        params, inputs = self.params_and_inputs(sizing)
+        scalars: dict[str, float | str] = {**params, **dict(variant.choices)}
+        absent = {tensor.name for tensor in variant.inputs}.difference(inputs)
+        singles = [name for name in variant.tensors if name not in absent and self._dtype(name) == np.float32]
+        reference = written = Reference(variant, inputs, params, case.dtype, singles)
         if case.distribution in EDGES:
             reference = ConditionedReference(
-                variant, inputs, params, case.dtype, case.distribution == "extreme"
+                variant, inputs, params, case.dtype, case.distribution == "extreme", singles
             )
         results = reference.forward()
         calls = [ExpectedCall("forward", inputs, scalars, self._results(results, inputs), written.forward)]
         if not (variant.wrt and variant.upstream):
             return calls
         # The backward reads the reference's results, so that its verdict does not hang on the forward's.
-        stored = {
-            name: results[name].value.astype(self._dtype(name)) for name in variant.reads if name in results
+        kept = {
+            name: in_type(results[name].value, self._dtype(name)) for name in variant.reads if name in results
         }
-        without_gradient = self._some_of(list(variant.upstream[1:]))
-        upstream = {
-            gradient_name(name): self._argument(name, self._rng.standard_normal(results[name].shape))
-            for name in variant.upstream
-            if name not in without_gradient
-        }
-        gradients = self._results(reference.backward(upstream, stored), upstream)
+        inputs = {name: array for name, array in inputs.items() if name not in variant.overwritten}
+        upstream = self.upstream(Geometry.of(variant, sizing.shapes, params))
+        gradients = self._results(reference.backward(upstream, kept), upstream)
         gradients |= dict.fromkeys(map(gradient_name, absent.intersection(variant.wrt)))
-        as_written = partial(written.backward, upstream, stored)
-        return [*calls, ExpectedCall("backward", inputs | stored | upstream, scalars, gradients, as_written)]
+        as_written = partial(written.backward, upstream, kept)
+        return [*calls, ExpectedCall("backward", inputs | kept | upstream, scalars, gradients, as_written)]
 
     def _dtype(self, name: str) -> np.dtype[np.generic]:
         tensor = self._variant.tensors[name]
@@ -96,7 +132,9 @@ class _CallBuilder:
         )
 
     def _argument(self, name: str, values: Array) -> Array:
-        array = np.array(values).astype(self._dtype(name))
+        array = in_type(values, self._dtype(name))
+        if name in self._variant.overwritten:
+            return array
         if not (self._case.stride_zero and array.size and array.ndim and self._rng.random() < 0.7):
             return array
         return np.broadcast_to(array.take([0], int(self._rng.integers(array.ndim))), array.shape)
@@ -108,13 +146,21 @@ class _CallBuilder:
         return {str(name) for name in self._rng.choice(names, len(names))}
 
     def _results(self, wanted: dict[str, Bounded], arguments: dict[str, Array]) -> dict[str, Result | None]:
+        overwritten = self._variant.overwritten
+        updates = {
+            name: Result(wanted[name], self._dtype(name), replaces=old, is_update=True)
+            for old, name in overwritten.items()
+            if name in wanted
+        }
+        wanted = {name: want for name, want in wanted.items() if name not in updates}
+        arguments = {name: array for name, array in arguments.items() if name not in overwritten}
         results: dict[str, Result | None] = {name: self._result(name, want) for name, want in wanted.items()}
         if self._case.in_place:
             results |= self._overwriting(wanted, arguments)
         if len(results) > 1 and self._rng.random() < 0.5:
             kept = int(self._rng.integers(len(results)))
             results |= dict.fromkeys(self._some_of([name for at, name in enumerate(results) if at != kept]))
-        return results
+        return results | updates
 
     def _result(self, name: str, want: Bounded) -> Result:
         dtype = self._dtype(name)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from opsmith.check.edges import data_inputs
 from opsmith.check.graph import row_loops
 from opsmith.check.memory import LAYOUTS
 from opsmith.check.roots import searches_for
-from opsmith.check.values import DISTRIBUTIONS, Distribution
+from opsmith.check.shapes import is_free
+from opsmith.check.values import DISTRIBUTIONS, INDICES, Distribution, index_reaches
 from opsmith.dtypes import CALL_TYPES
 from opsmith.spec.model import Spec, Variant
 
@@ -92,9 +94,9 @@ def _shape_cases(variant: Variant, rng: np.random.Generator, on_device: bool) ->
         for sizes in _sizings(variant, profile, rng):
             layout = _FAST_LAYOUTS[rng.integers(len(_FAST_LAYOUTS))]
             yield Case(sizes, next(dtypes), layout, float32_sides=bool(rng.integers(2)))
-    count = len(variant.axes)
+    count = _free_count(variant)
     for matrix, first in itertools.product(_MATRICES, range(min(count - 1, _MOST_AXIS_PAIRS))):
-        yield Case((1,) * first + matrix + (1,) * (count - first - 2), next(dtypes))
+        yield Case(_on_all_axes(variant, (1,) * first + matrix + (1,) * (count - first - 2)), next(dtypes))
 
 
 def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
@@ -109,6 +111,10 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
     for distribution in DISTRIBUTIONS[1 : None if has_integers else -1]:
         yield replace(basic(dtype="float32"), distribution=distribution)
         yield replace(basic(_BASIC[1]), distribution=distribution, float32_sides=True)
+    for indices in INDICES if index_reaches(variant) else ():
+        for profile, dtype in ((_BASIC[0], "float32"), ((300, 7, 1), next(dtypes))):
+            sizes = max(_sizings(variant, profile, rng), key=partial(_index_count, variant))
+            yield Case(sizes, dtype, distribution=indices)
     wanted = {
         "stride_zero": True,
         "in_place": True,
@@ -120,18 +126,26 @@ def _feature_cases(spec: Spec, variant: Variant, rng: np.random.Generator) -> It
         yield replace(basic(profile), **{switch: True})  # type: ignore[arg-type]
 
 
+def _index_count(variant: Variant, sizes: tuple[int, ...]) -> int:
+    """About how many elements the tensors of indices have."""
+    tensors = [variant.tensors[name] for name in index_reaches(variant)]
+    pairs = list(zip(variant.axes, sizes, strict=True))
+    return sum(math.prod(size for axis, size in pairs if axis.name in tensor.axes) for tensor in tensors)
+
+
 def _edge_cases(variant: Variant, seed: int) -> Iterator[Case]:
     """Many short rows, each at an edge of its own."""
     apart, inputs = row_loops(variant), len(data_inputs(variant))
     is_reduced = [
         not {a.name, *([a.split.outer, a.split.inner] if a.split else [])} & set(apart) for a in variant.axes
     ]
-    longest = is_reduced.index(False) if apart else 0
+    kept = [at for at, axis in enumerate(variant.axes) if is_free(axis) and not is_reduced[at]]
+    longest = kept[0] if kept else 0
 
     def case(distribution: Distribution, rows: int, dtype: str = "float32") -> Case:
         short = iter(_EDGE_ROW)
         sizes = (
-            rows if at == longest else next(short, 1) if reduced else 1
+            rows if at == longest else next(short, 1) if reduced and is_free(variant.axes[at]) else 1
             for at, reduced in enumerate(is_reduced)
         )
         return Case(tuple(sizes), dtype, distribution=distribution)
@@ -154,7 +168,7 @@ def within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
     growth = math.prod(
         max(axis.split.size.offset // size, 1)
         for axis, size in zip(variant.axes, sizes, strict=True)
-        if axis.split and size
+        if axis.split and size and is_free(axis)
     )
     if growth <= 2:
         return sizes
@@ -162,12 +176,22 @@ def within_budget(variant: Variant, sizes: tuple[int, ...]) -> tuple[int, ...]:
     return (*sizes[:longest], -(-sizes[longest] // growth), *sizes[longest + 1 :])
 
 
+def _free_count(variant: Variant) -> int:
+    return sum(map(is_free, variant.axes))
+
+
+def _on_all_axes(variant: Variant, free: tuple[int, ...]) -> tuple[int, ...]:
+    """The others follow from those, and take 1 for "not empty"."""
+    sizes = iter(free)
+    return tuple(next(sizes) if is_free(axis) else 1 for axis in variant.axes)
+
+
 def _sizings(variant: Variant, profile: Profile, rng: np.random.Generator) -> list[tuple[int, ...]]:
     """The profile with each axis in turn as the first, in random order; a lone axis takes the product."""
     first, second, other = profile
-    count = len(variant.axes)
+    count = _free_count(variant)
     if count < 2:
-        return [(first * second,) * count]
+        return [_on_all_axes(variant, (first * second,) * count)]
     sizings = []
     for axis in rng.permutation(count)[:_MOST_AXIS_PAIRS]:
         partner, *others = rng.permutation([at for at in range(count) if at != axis])
@@ -175,5 +199,5 @@ def _sizings(variant: Variant, profile: Profile, rng: np.random.Generator) -> li
         for at in others:
             sizes[at] = other if math.prod(sizes) * other <= _MOST_OTHER_ELEMENTS else 1
         sizes[axis], sizes[partner] = first, second
-        sizings.append(tuple(sizes))
+        sizings.append(_on_all_axes(variant, tuple(sizes)))
     return list(dict.fromkeys(sizings))

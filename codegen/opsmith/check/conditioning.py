@@ -1,7 +1,7 @@
 """The reference for edge values, whose tolerance follows the op's conditioning and not its spelling."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -12,7 +12,7 @@ from opsmith.check.edges import data_inputs
 from opsmith.check.formats import Array, Shape
 from opsmith.check.geometry import Params
 from opsmith.check.graph import Node
-from opsmith.check.ideal import IdealTape
+from opsmith.check.ideal import IdealTape, has_ideal
 from opsmith.check.reference import HEADROOM, Reference
 from opsmith.check.tape import Tape
 from opsmith.ir import forms
@@ -31,23 +31,30 @@ class ConditionedReference(Reference):
 
     @np.errstate(all="ignore")
     def __init__(
-        self, variant: Variant, inputs: Mapping[str, Array], params: Params, dtype: str, only_finite: bool
+        self,
+        variant: Variant,
+        inputs: Mapping[str, Array],
+        params: Params,
+        dtype: str,
+        only_finite: bool,
+        float32_tensors: Collection[str] = (),
     ) -> None:
-        super().__init__(variant, inputs, params, dtype)
+        super().__init__(variant, inputs, params, dtype, float32_tensors)
         self._only_finite, self._kernel = only_finite, self.tape.precision
         self._rounding = IdealTape(self.tape, {}, is_fine=False)
         self._true = IdealTape(self.tape, {}, is_fine=True)
         self._floats = {t.name: self._true.value_of(t.name).value for t in variant.inputs if t.is_float}
 
     def _result(self, tensor: Tensor) -> Bounded:
-        if not tensor.is_float or self.tape.node(tensor.name).is_from_integers:
+        node = self.tape.node(tensor.name)
+        if not tensor.is_float or node.is_from_integers or not has_ideal(node):
             return super()._result(tensor)
         true, rounding = self._true.value_of(tensor.name), self._rounding.value_of(tensor.name)
         nearby = [tape.value_of(tensor.name).value for tape in self._perturbed]
-        return self._promised(true, rounding, nearby, self._noise_of_reductions(self.tape.node(tensor.name)))
+        return self._promised(true, rounding, nearby, self._noise_of_reductions(node))
 
     def _gradients(self, seeds: Mapping[str, Array], stored: Mapping[str, Array]) -> dict[str, Bounded]:
-        if stored:
+        if stored or not all(map(has_ideal, self.tape.values)):
             # What their rounding has taken, no spelling brings back.
             found = super()._gradients(seeds, stored)
             return {name: found[name].unchecked(np.asarray(self._only_finite)) for name in found}
@@ -69,7 +76,7 @@ class ConditionedReference(Reference):
         """Whether all the outputs that an input's element goes into are numbers."""
         found = np.ones(shape, bool)
         for output in map(self._true.value_of, self._variant.upstream):
-            dims = broadcast_dims(tuple(map(min, shape, output.shape)), output.shape)
+            dims = tuple(dim for dim, size in enumerate(shape) if size == 1)
             found &= np.isfinite(output.value + (output.error if promised else 0)).all(dims, keepdims=True)
         return found
 

@@ -30,9 +30,21 @@ def at_edges(
     variant: Variant, geometry: Geometry, inputs: Mapping[str, Array], edge: Edge, rng: np.random.Generator
 ) -> dict[str, Array]:
     """In each row, one input is at an edge, or two are at the same one."""
-    data = data_inputs(variant)
-    if not data:
-        return dict(inputs)
+    data, moved = data_inputs(variant), dict(inputs)
+    for loops in dict.fromkeys(frozenset(tensor.loops) for tensor in data):
+        alike = [tensor for tensor in data if set(tensor.loops) == loops and inputs[tensor.name].size]
+        moved |= _moved(variant, geometry, alike, inputs, edge, rng) if alike else {}
+    return moved
+
+
+def _moved(
+    variant: Variant,
+    geometry: Geometry,
+    data: list[Tensor],
+    inputs: Mapping[str, Array],
+    edge: Edge,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
     ordinary = [geometry.to_loops(tensor, inputs[tensor.name]) for tensor in data]
     whole, apart = ordinary[0].shape, row_loops(variant)
     rows = tuple(size if loop in apart else 1 for loop, size in zip(variant.loops, whole, strict=True))
@@ -47,11 +59,10 @@ def at_edges(
         and any(node.shift_of_exponentials for node in graph_of(variant).values())
     ):
         values = np.where(rng.random(rows) < 0.03, -np.inf, values)
-    moved = {
+    return {
         tensor.name: geometry.from_loops(tensor, np.where((first == at) | (second == at), values, own))
         for at, (tensor, own) in enumerate(zip(data, ordinary, strict=True))
     }
-    return {**inputs, **moved}
 
 
 def _edge_values(ordinary: Array, rows: Shape, edge: Edge, rng: np.random.Generator) -> Array:

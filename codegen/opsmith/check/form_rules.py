@@ -1,23 +1,46 @@
 """The value and the gradient of each form across axes. `dims` are the dimensions of the form's axes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from opsmith.check import ordered
 from opsmith.check.bounded import OPERATION_ROUNDOFFS, Bounded, compared, rounded, selected
-from opsmith.check.formats import Array
+from opsmith.check.formats import Array, Shape
+from opsmith.check.indexing import Dims, read, scattered
 from opsmith.ir import forms
 
-Dims = tuple[int, ...]
+
+class Use(NamedTuple):
+    """A form's operands, with the body first and repeated along the axes on which it does not vary.
+
+    Those are the sources of a scatter, whose `dims` are its targets. `shape` is that of the result.
+    """
+
+    operands: Sequence[Bounded]
+    dims: Dims
+    shape: Shape
+
+    @property
+    def body(self) -> Bounded:
+        return self.operands[0]
 
 
 class FormRule(NamedTuple):
-    """`value(body, dims)`, and `vjp(gradient, body, dims)`, which is the gradient of the body."""
+    """`vjp(use, gradient, position, result)` is the gradient of one operand."""
 
-    value: Callable[[Bounded, Dims], Bounded]
-    vjp: Callable[[Bounded, Bounded, Dims], Bounded]
+    value: Callable[[Use], Bounded]
+    vjp: Callable[[Use, Bounded, int, Bounded], Bounded]
+
+
+def _of_the_body(
+    value: Callable[[Bounded, Dims], Bounded], vjp: Callable[[Bounded, Bounded, Dims], Bounded]
+) -> FormRule:
+    return FormRule(
+        lambda use: value(use.body, use.dims), lambda use, gradient, *_: vjp(gradient, use.body, use.dims)
+    )
 
 
 def _share_among_maxima(gradient: Bounded, terms: Bounded, dims: Dims) -> Bounded:
@@ -74,9 +97,37 @@ def _flipped(body: Bounded, dims: Dims) -> Bounded:
     return body.moved(lambda array: np.flip(array, dims))
 
 
+def _vjp_recurrence(use: Use, gradient: Bounded, position: int, states: Bounded) -> Bounded:
+    of_states = ordered.along(use.dims, ordered.recurrence_from_the_end, gradient, use.operands[1])
+    return (
+        ordered.along(use.dims, ordered.times_the_state_before, of_states, states) if position else of_states
+    )
+
+
+def ranked(use: Use, causes: Sequence[Bounded]) -> Bounded:
+    """`ArgTop`, which has no gradient. Its body is computed element by element from `causes`."""
+    order = ordered.along(use.dims, ordered.descending, use.body, *causes)
+    return read(order, use.operands[1], use.dims, outside=-1)
+
+
 FORM_RULES: dict[type, FormRule] = {
-    forms.SumOver: FormRule(Bounded.summed, _spread),
-    forms.MaxOver: FormRule(Bounded.largest, _share_among_maxima),
-    forms.ProdOver: FormRule(_product, _times_the_others),
-    forms.Partner: FormRule(_flipped, lambda gradient, _, dims: _flipped(gradient, dims)),
+    forms.SumOver: _of_the_body(Bounded.summed, _spread),
+    forms.MaxOver: _of_the_body(Bounded.largest, _share_among_maxima),
+    forms.ProdOver: _of_the_body(_product, _times_the_others),
+    forms.Partner: _of_the_body(_flipped, lambda gradient, _, dims: _flipped(gradient, dims)),
+    forms.At: FormRule(
+        lambda use: read(use.body, use.operands[1], use.dims),
+        lambda use, gradient, *_: scattered(gradient, use.operands[1], use.dims, use.body.shape),
+    ),
+    forms.Scatter: FormRule(
+        lambda use: scattered(use.body, use.operands[1], use.dims, use.shape),
+        lambda use, gradient, *_: _spread(read(gradient, use.operands[1], use.dims), use.body, use.dims),
+    ),
+    forms.CumSum: _of_the_body(
+        lambda body, dims: ordered.along(dims, ordered.running_sum, body),
+        lambda gradient, _, dims: ordered.along(dims, ordered.running_sum_from_the_end, gradient),
+    ),
+    forms.Recurrence: FormRule(
+        lambda use: ordered.along(use.dims, ordered.recurrence, *use.operands), _vjp_recurrence
+    ),
 }

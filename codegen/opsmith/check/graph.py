@@ -15,7 +15,7 @@ from opsmith.spec.model import Variant
 # Of integers, these make an integer.
 _CLOSED_ON_INTEGERS: Any = (
     *(sympy.Symbol, sympy.Add, sympy.Mul, nodes.Group, nodes.Select, nodes.Size, forms.Form),
-    *(fn.Magnitude, fn.Maximum, fn.Minimum, *fn.JUMPING),
+    *(fn.Magnitude, fn.Maximum, fn.Minimum, fn.Saturate, *fn.JUMPING),
 )
 
 
@@ -44,9 +44,23 @@ class Node:
 
     @cached_property
     def reduced(self) -> frozenset[str]:
-        """The axes of every reduction that its value comes from."""
-        own = self.expr.axes if isinstance(self.expr, forms.Reduce) else ()
+        """The axes of every reduction, read, scatter, scan and rank that its value comes from."""
+        own = self.expr.axes if self.mixes_elements else ()
         return frozenset(own).union(*(operand.reduced for operand in self.operands))
+
+    @property
+    def mixes_elements(self) -> bool:
+        return isinstance(self.expr, forms.Form) and not isinstance(self.expr, forms.Partner)
+
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        """The classes of all the nodes that its value comes from."""
+        return frozenset([type(self.expr)]).union(*(operand.kinds for operand in self.operands))
+
+    @property
+    def index(self) -> "Node | None":
+        """The operand that says where a form reads or adds."""
+        return self.operands[1] if isinstance(self.expr, forms.At | forms.Scatter | forms.ArgTop) else None
 
     @cached_property
     def is_from_integers(self) -> bool:
@@ -91,16 +105,23 @@ class Node:
     @property
     def active_operands(self) -> list[tuple[int, "Node"]]:
         """Those to which it passes a gradient, with their positions."""
-        first = 1 if isinstance(self.expr, nodes.Select) else 0
-        return [
-            (at, part) for at, part in enumerate(self.operands) if self.active and part.active and at >= first
-        ]
+        return [(at, part) for at, part in _carried(self.expr, self.operands) if self.active and part.active]
+
+
+def _carried(expr: Expr, operands: tuple[Node, ...]) -> list[tuple[int, Node]]:
+    """The operands that its value is made of, and that do not merely choose, with their positions."""
+    numbered = list(enumerate(operands))
+    if isinstance(expr, nodes.Select):
+        return numbered[1:]
+    if isinstance(expr, forms.At | forms.Scatter):
+        return numbered[:1]
+    return [] if isinstance(expr, forms.ArgTop | fn.Saturate) else numbered
 
 
 @lru_cache(maxsize=64)
 def graph_of(variant: Variant) -> dict[Expr, Node]:
     """Every node comes after its operands."""
-    definitions = {line.name: line.expr.replace(forms.At, _masked_sum) for line in variant.forward}
+    definitions = {line.name: line.expr for line in variant.forward}
     integers = {
         *variant.loops,
         *(param.name for param in variant.params if not param.is_float),
@@ -113,8 +134,9 @@ def graph_of(variant: Variant) -> dict[Expr, Node]:
         name = expr.name if expr.is_Symbol else ""
         if name and name not in definitions:
             return Node(expr, (), name in variant.wrt, name in integers, name not in unread)
-        operands = tuple(map(visit, [definitions[name]] if name else nodes.operands_of(expr)))
-        values = operands[1:] if isinstance(expr, nodes.Select) else operands
+        parts = [definitions[name]] if name else nodes.operands_of(expr)
+        operands = tuple(visit(part) for part in parts if not isinstance(part, fn.TypeName))
+        values = [value for _, value in _carried(expr, operands)]
         is_closed = isinstance(expr, _CLOSED_ON_INTEGERS) or (
             expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
         )
@@ -124,7 +146,9 @@ def graph_of(variant: Variant) -> dict[Expr, Node]:
             or (expr.is_Integer and -(2**63) <= expr < 2**63)
             or (is_closed and all(value.is_integer for value in values))
         )
-        active = not is_integer and any(value.active for value in values)
+        active = not (is_integer or isinstance(expr, fn.StopGradient)) and any(
+            value.active for value in values
+        )
         known = name in variant.reads or all(operand.known for operand in operands)
         return Node(expr, operands, active, bool(is_integer), known)
 
@@ -145,5 +169,7 @@ def row_loops(variant: Variant) -> list[str]:
     return [loop for loop in variant.loops if loop not in reduced]
 
 
-def _masked_sum(body: Expr, index: Expr, axis: Expr) -> Expr:
-    return forms.SumOver(nodes.Select(nodes.Equal(axis, index), body, 0), axis)
+@lru_cache(maxsize=64)
+def spans_of(variant: Variant) -> dict[Node, frozenset[str]]:
+    """The loops along which each node varies."""
+    return {node: nodes.axes_of(node.expr, variant.scope) for node in graph_of(variant).values()}

@@ -46,14 +46,18 @@ def run_call(
     results = {name: _destination(result, inputs, allocator) for name, result in wanted.items()}
     arguments = {name: guarded.view for name, guarded in inputs.items()} | call.scalars
     out = dict.fromkeys(call.results) | {name: guarded.view for name, guarded in results.items()}
+    updates = [name for name, result in wanted.items() if result.is_update]
+    out = {name: array for name, array in out.items() if name not in updates}
     blend = {name: result.blend for name, result in wanted.items() if result.blend}
     try:
         size = op.workspace_bytes(call.direction, arguments) if workspace.size is None else workspace.size
         scratch = allocator.workspace(size, workspace.poison, workspace.misalignment)
-        op.call(call.direction, arguments, out=out, blend=blend, workspace=scratch.view, choice=choice)
+        returned = op.named(
+            op.call(call.direction, arguments, out=out, blend=blend, workspace=scratch.view, choice=choice)
+        )
     except CallError as refusal:
         # Not every op can work in place or without a workspace, but it must say so before it writes.
-        excuses = {"overlap": bool(replaced), "workspace": workspace.size == 0}
+        excuses = {"overlap": len(replaced) > len(updates), "workspace": workspace.size == 0}
         excused = any(holds and word in str(refusal) for word, holds in excuses.items())
         untouched = all(guarded.is_untouched() for guarded in (inputs | results).values())
         return Run({}, [] if excused and untouched else [f"was refused: {refusal}"])
@@ -61,6 +65,9 @@ def run_call(
         f"changed its input {name}"
         for name, guarded in inputs.items()
         if name not in replaced and not guarded.is_untouched()
+    ]
+    failures += [
+        f"returned another array as {name}" for name in updates if returned[name] is not results[name].view
     ]
     failures += [
         f"wrote outside {name}"

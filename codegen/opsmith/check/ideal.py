@@ -15,6 +15,11 @@ from opsmith.ir import expr as nodes
 from opsmith.ir import forms
 
 
+def has_ideal(node: Node) -> bool:
+    """A kernel's underflow makes ties, and its runs of factors overflow, where the ideal's do not."""
+    return node.kinds.isdisjoint([forms.ArgTop, forms.Recurrence])
+
+
 class IdealTape(Tape):
     """Has the range of a long double, and the digits of the kernel or, if `is_fine`, of a float64.
 
@@ -35,7 +40,9 @@ class IdealTape(Tape):
         precision = replace(
             digits, exact=np.longdouble, underflow=limits.smallest_normal * 2.0**64, overflow=limits.max
         )
-        super().__init__(written.variant, written.sizes, {**written.leaves, **changes}, precision)
+        super().__init__(
+            written.variant, written.sizes, {**written.leaves, **changes}, precision, written.types
+        )
 
     def operands(self, node: Node, values: Values) -> list[Bounded]:
         operands = super().operands(node, values)

@@ -79,11 +79,12 @@ class Allocator:
     layout: str
     rng: np.random.Generator
     guard_bytes: int = GUARD_BYTES
+    may_reverse: bool = True
 
     def input(self, values: Array) -> GuardedArray:
         """A dimension along which `values` has stride 0 keeps it."""
         stored = values[(*(slice(None, None if stride else 1) for stride in values.strides), ...)]
-        guarded = self._allocate(stored.shape, stored.dtype, stored, may_reverse=True)
+        guarded = self._allocate(stored.shape, stored.dtype, stored, self.may_reverse)
         if stored.shape == values.shape:
             return guarded
         return GuardedArray(np.broadcast_to(guarded.view, values.shape), guarded.buffer, guarded.before)

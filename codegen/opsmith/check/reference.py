@@ -1,6 +1,6 @@
 """What a call must return, from the parsed forward alone. It shares no code with derive, verify or plan."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,12 +19,22 @@ _REWRITING_ROUNDOFFS = 32
 
 class Reference:
     @np.errstate(all="ignore")
-    def __init__(self, variant: Variant, inputs: Mapping[str, Array], params: Params, dtype: str) -> None:
+    def __init__(
+        self,
+        variant: Variant,
+        inputs: Mapping[str, Array],
+        params: Params,
+        dtype: str,
+        float32_tensors: Collection[str] = (),
+    ) -> None:
         """An input with a default may be missing from `inputs`."""
         self._variant = variant
         self._shapes = {name: array.shape for name, array in inputs.items()}
         self._geometry = geometry = Geometry.of(variant, self._shapes, params)
         types = {tensor.dtype or dtype for tensor in variant.tensors.values()}
+        actual = {
+            n: t.dtype or ("float32" if n in float32_tensors else dtype) for n, t in variant.tensors.items()
+        }
         precision = Precision.of_call(
             "float64" if "float64" in types else dtype if dtype in types else "float32"
         )
@@ -33,7 +43,7 @@ class Reference:
             # The largest int64, as a default, is kept as the float above it.
             default = tensor.default if tensor.is_float else min(int(tensor.default or 0), 2**63 - 1)
             given[tensor.name] = geometry.to_loops(tensor, inputs.get(tensor.name, np.asarray(default)))
-        self.tape = Tape(variant, geometry.sizes, given, precision)
+        self.tape = Tape(variant, geometry.sizes, given, precision, actual)
 
     @np.errstate(all="ignore")
     def forward(self) -> dict[str, Bounded]:

@@ -35,6 +35,8 @@ def at_roots(
     searches, moved = searches_for(tape.variant), dict(inputs)
     for done, at in enumerate(rng.permutation(len(searches))[:_MOST_SEARCHES]):
         node, tensor = searches[at]
+        if not tape.values[node].value.size:
+            continue
         values = _moved_to_root(tape, node, tensor.name, 1 / (done + 1), rng)
         tape = tape.given({tensor.name: values})
         moved[tensor.name] = geometry.from_loops(tensor, values)

@@ -4,12 +4,12 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
 
-from opsmith.check.bounded import Bounded, as_truth, compared, rounded, selected
+from opsmith.check.bounded import Bounded, as_truth, compared, neighbours, rounded, selected
 from opsmith.check.formats import INTEGERS, Array, limits_of, nearest
 from opsmith.ir import expr as nodes
 from opsmith.ir import functions as fn
@@ -187,19 +187,22 @@ def _step(function: Callable[[Array], Array]) -> Rule:
 
     def value(x: Bounded) -> Bounded:
         whole, above, below = map(function, (x.value, x.value + x.error, x.value - x.error))
-        return rounded(whole, np.maximum(above - whole, whole - below), None, x)
+        result = rounded(whole, np.maximum(above - whole, whole - below), None, x)
+        return replace(result, options=neighbours(below, above))
 
     return Rule(value, _vjp_flat)
 
 
+def roundings(x: Bounded, dtype: str) -> tuple[Array, Array, Array]:
+    """The least, the true and the largest number of a float type that the value may be rounded to."""
+    value, least = (np.abs(x.value), 0) if limits_of(numpy_type(dtype)).min > 0 else (x.value, -np.inf)
+    below, above = np.maximum(value - x.error, least), value + x.error
+    return nearest(below, dtype), nearest(value, dtype), nearest(above, dtype)
+
+
 def cast(x: Bounded, dtype: str) -> Bounded:
     """To a float type. Within rounding of the middle between two of its numbers, either is right."""
-    if float(limits_of(numpy_type(dtype)).min) > 0:
-        x = _magnitude(x)
-        ends = (x.value + x.error, np.maximum(x.value - x.error, 0))
-    else:
-        ends = (x.value + x.error, x.value - x.error)
-    value, above, below = (nearest(own, dtype) for own in (x.value, *ends))
+    below, value, above = roundings(x, dtype)
     return rounded(value, np.maximum(above - value, value - below), None, x).unchecked(np.isinf(x.error))
 
 

@@ -1,18 +1,27 @@
 """Finds input shapes, and the params that bound axes, for which a spec's axes have about the wanted sizes."""
 
 import itertools
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from opsmith.check.formats import Shape
-from opsmith.check.geometry import Geometry, axis_dims, bound_value, run_dims
+from opsmith.check.geometry import Geometry, bound_value, run_dims
+from opsmith.check.graph import spans_of
 from opsmith.errors import CallError, SpecError
+from opsmith.ir.expr import Size, names_in
 from opsmith.spec.model import Axis, Bound, Param, Tensor, Variant
 
 _ATTEMPTS = 200
+_FURTHER_ATTEMPTS = 16
+_COMPROMISES = 12
+# With computed axes a value may have this many times the elements that were asked for, or be small.
+_GROWTH, _SMALL = 4, 2**16
+# Strides, paddings, widths and counts.
+_SIZE_PARAMS = (0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 8)
 _GROUP_SIZES = (1, 2, 3, 4, 8)
 
 
@@ -23,17 +32,50 @@ class Sizing:
 
 
 def find_sizing(variant: Variant, sizes: Mapping[str, int], rng: np.random.Generator) -> Sizing:
-    """Proposes dimensions for each axis until the spec's runs read the same ones back."""
-    for attempt in range(_ATTEMPTS):
-        # Some axes admit no dimension at all, so later attempts may drop one that was asked to be long.
-        with suppress(CallError):
-            if sizing := _propose(variant, sizes, rng, insist=attempt < _ATTEMPTS // 2):
-                return sizing
+    """Proposes dimensions for each axis until the spec's runs read the same ones back.
+
+    A computed axis gets its size only if it `is_free`, and is empty only if it is asked to be or must be.
+    """
+    budget = max(_GROWTH * math.prod(max(size, 1) for size in sizes.values()), _SMALL)
+    for wanted in _compromises(variant, sizes, rng):
+        for attempt in range(_ATTEMPTS if wanted is sizes and not _computed(variant) else _FURTHER_ATTEMPTS):
+            # Some axes admit no dimension at all, so later attempts may drop one that was asked to be long.
+            insist = attempt < (_FURTHER_ATTEMPTS if _computed(variant) else _ATTEMPTS) // 2
+            with suppress(CallError):
+                if sizing := _propose(variant, wanted, budget, rng, insist):
+                    return sizing
     raise SpecError(
         f"found no input shapes that fit the axes of {variant.label}",
         variant.location,
-        "check that each axis's run is where its tensor lists that axis",
+        "check that each axis's run is where its tensor lists that axis"
+        + (", and that small params give no computed axis a negative size" if _computed(variant) else ""),
     )
+
+
+def is_free(axis: Axis) -> bool:
+    """Whether a call can give it any size, whatever those of the other axes."""
+    return axis.size is None or (bool(names_in(axis.size)) and not axis.size.has(Size))
+
+
+def _computed(variant: Variant) -> list[Axis]:
+    return [axis for axis in variant.axes if axis.run is None]
+
+
+def _compromises(
+    variant: Variant, sizes: Mapping[str, int], rng: np.random.Generator
+) -> Iterator[Mapping[str, int]]:
+    """Computed axes rule out some sizes, as of a window wider than its signal, and make others too costly."""
+    yield sizes
+    if not _computed(variant):
+        return
+    free = [axis.name for axis in variant.axes if is_free(axis)]
+    lengths = [sizes[name] for name in free]
+    for _ in range(_COMPROMISES):
+        for _ in free:
+            yield {**sizes, **dict(zip(free, rng.permutation(lengths).tolist(), strict=True))}
+        lengths = [size // 2 + 1 if size > 64 else size + int(rng.integers(1, 9)) for size in lengths]
+    for longest in (8, 64, 512):
+        yield dict.fromkeys(sizes, 0) | {name: int(rng.integers(longest // 2, longest)) for name in free}
 
 
 def admits(param: Param, value: float) -> bool:
@@ -41,7 +83,7 @@ def admits(param: Param, value: float) -> bool:
 
 
 def _propose(
-    variant: Variant, sizes: Mapping[str, int], rng: np.random.Generator, insist: bool
+    variant: Variant, sizes: Mapping[str, int], budget: int, rng: np.random.Generator, insist: bool
 ) -> Sizing | None:
     params: dict[str, int] = {}
     runs = {}
@@ -50,23 +92,52 @@ def _propose(
         runs[axis.name] = _factor(size, _draw_rank(axis, rng, at_least_one=insist and size != 1), rng)
         if axis.split and runs[axis.name]:
             runs[axis.name] = _divisible(axis, runs[axis.name], params, rng)
+        if axis.run is None:
+            _draw_size_params(variant, axis, runs[axis.name][0], params, rng)
         if axis.clip:
             _draw_window(axis, size, params, rng)
-    dims = {name: part for a in variant.axes for name, part in axis_dims(a, runs[a.name], params).items()}
-    shapes = {tensor.name: sum((dims[axis] for axis in tensor.axes), ()) for tensor in variant.inputs}
+    geometry = Geometry.of_runs(variant, runs, params)
+    shapes = {tensor.name: geometry.shape(tensor) for tensor in variant.inputs}
     for axis in variant.axes:
-        params |= _run_bounds(variant, axis, shapes[axis.run.tensor], runs[axis.name], params, rng)
+        if axis.run:
+            params |= _run_bounds(variant, axis, shapes[axis.run.tensor], runs[axis.name], params, rng)
     if not all(admits(param, params[param.name]) for param in variant.params if param.name in params):
         return None
     geometry = Geometry.of(variant, shapes, params)
     shapes = {tensor.name: geometry.shape(tensor) for tensor in variant.inputs}
-    if any(run_dims(a, shapes[a.run.tensor], params) != geometry.dims[a.name] for a in variant.axes):
+    if any(run_dims(a, shapes[a.run.tensor], params) != geometry.dims[a.name] for a in variant.axes if a.run):
         return None
+    if computed := _computed(variant):
+        is_empty = all(sizes.values()) and any(geometry.dims[axis.name] == (0,) for axis in computed)
+        if is_empty or _most_elements(variant, geometry) > budget:
+            return None
     return Sizing({t.name: _broadcast_shape(t, shapes[t.name], rng) for t in variant.inputs}, params)
 
 
+def _most_elements(variant: Variant, geometry: Geometry) -> int:
+    sizes = geometry.sizes
+    return max(math.prod(sizes[loop] for loop in span) for span in set(spans_of(variant).values()))
+
+
+def _draw_size_params(
+    variant: Variant, axis: Axis, size: int, params: dict[str, int], rng: np.random.Generator
+) -> None:
+    """A free axis takes its size from its first param. A default may be what makes a size fit."""
+    own = [param for param in variant.params if param.name in names_in(axis.size)]
+    for param in own:
+        if param.type == "bool":
+            value: int = bool(rng.integers(2))
+        elif is_free(axis) and param is own[0] and rng.random() < 0.9:
+            value = size
+        elif param.default is not None and rng.random() < 0.2:
+            value = int(param.default)
+        else:
+            value = int(rng.choice([small for small in _SIZE_PARAMS if admits(param, small)]))
+        params.setdefault(param.name, value)
+
+
 def _draw_rank(axis: Axis, rng: np.random.Generator, at_least_one: bool) -> int:
-    if axis.clip:
+    if axis.clip or axis.run is None:
         return 1
     start, stop = axis.run.start or Bound(None, 0), axis.run.stop
     if stop is None and start.param is None and start.offset < 0:
@@ -109,6 +180,7 @@ def _run_bounds(
     variant: Variant, axis: Axis, shape: Shape, dims: Shape, params: dict[str, int], rng: np.random.Generator
 ) -> dict[str, int]:
     """Values of a run's open params under which it reads `dims` back, if its own tensor lists the axis."""
+    assert axis.run
     bounds = (axis.run.start, axis.run.stop)
     open_params = list(dict.fromkeys(b.param for b in bounds if b and b.param and b.param not in params))
     candidates = rng.permutation(np.arange(-len(shape), len(shape) + 1)).tolist()

@@ -3,18 +3,20 @@
 import copy
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import sympy
 
 from opsmith.check.bounded import Bounded, as_truth
-from opsmith.check.form_rules import FORM_RULES
+from opsmith.check.form_rules import FORM_RULES, Use, ranked
 from opsmith.check.formats import INTEGERS, Array, Precision, Shape
-from opsmith.check.graph import Node, graph_of
+from opsmith.check.graph import Node, graph_of, spans_of
 from opsmith.check.philox import uniform
-from opsmith.check.scalar_rules import RULES
+from opsmith.check.scalar_rules import RULES, cast
 from opsmith.ir import expr as nodes
 from opsmith.ir import forms
+from opsmith.ir import functions as fn
 from opsmith.spec.model import Variant
 
 Values = dict[Node, Bounded]
@@ -22,9 +24,15 @@ Values = dict[Node, Bounded]
 
 class Tape:
     def __init__(
-        self, variant: Variant, sizes: Mapping[str, int], leaves: Mapping[str, Array], precision: Precision
+        self,
+        variant: Variant,
+        sizes: Mapping[str, int],
+        leaves: Mapping[str, Array],
+        precision: Precision,
+        types: Mapping[str, str],
     ) -> None:
-        """`leaves` holds every input and param."""
+        """`leaves` holds every input and param, and `types` the type that each tensor has in this call."""
+        self.types = types
         self.variant, self.sizes, self.leaves, self.precision = variant, sizes, leaves, precision
         self.values: Values = {}
         for node in graph_of(variant).values():
@@ -47,7 +55,19 @@ class Tape:
         return tape
 
     def shifted(self, steps: Mapping[str, float]) -> "Tape":
-        return self.given({name: self.value_of(name).value + step for name, step in steps.items()})
+        """Moves the inputs as the backward sees it: casts are no staircases, and stopped values stay."""
+        tape = copy.copy(self)
+        tape.leaves = {**self.leaves, **{n: self.value_of(n).value + step for n, step in steps.items()}}
+        tape.values = {}
+        for node, value in self.values.items():
+            if node.names.isdisjoint(steps) or isinstance(node.expr, fn.StopGradient):
+                tape.values[node] = value
+            elif isinstance(node.expr, fn.Cast):
+                moved = tape.values[node.operands[0]].value - self.values[node.operands[0]].value
+                tape.values[node] = replace(value, value=value.value + moved.astype(value.value.dtype))
+            else:
+                tape.values[node] = tape.evaluate(node, tape.values)
+        return tape
 
     def evaluate(self, node: Node, values: Values) -> Bounded:
         expr = node.expr
@@ -59,8 +79,13 @@ class Tape:
         operands = self.operands(node, values)
         if node.name:
             return self._assigned(node.name, operands[0])
+        if isinstance(expr, forms.ArgTop):
+            return ranked(self._use(node, operands), _causes(node.operands[0], values, self.dims(node)))
         if isinstance(expr, forms.Form):
-            return FORM_RULES[type(expr)].value(*self._body(node, operands[0]))
+            return FORM_RULES[type(expr)].value(self._use(node, operands))
+        if isinstance(expr, fn.Cast):
+            leaf = expr.args[1]
+            return cast(operands[0], self.types[leaf.name] if isinstance(leaf, fn.TypeOf) else leaf.name)
         value = RULES[type(expr)].value(*operands)
         if node.is_from_integers and not any(operand.error.any() for operand in operands):
             # No rounding had a part in such a NaN, so it is meant: it marks a label out of range, say.
@@ -69,6 +94,8 @@ class Tape:
 
     def operands(self, node: Node, values: Values) -> list[Bounded]:
         """In the node's own arithmetic. That of a condition, or of a store, is its operands'."""
+        if node.index:
+            return [values[operand] for operand in node.operands]
         is_exact = node.is_integer and (
             isinstance(node.expr, nodes.Select) or all(o.is_integer for o in node.operands)
         )
@@ -81,13 +108,14 @@ class Tape:
     ) -> Bounded:
         """The gradient of one operand, before it is summed to that operand's shape."""
         if isinstance(node.expr, forms.Form):
-            return FORM_RULES[type(node.expr)].vjp(gradient, *self._body(node, operands[0]))
+            return FORM_RULES[type(node.expr)].vjp(self._use(node, operands), gradient, position, result)
         vjp = RULES[nodes.Group if node.name else type(node.expr)].vjp
         assert vjp, "a condition is never active"
         return vjp(gradient, position, operands, result)
 
     def dims(self, node: Node) -> tuple[int, ...]:
-        return tuple(self.variant.loops.index(axis) for axis in node.expr.axes)
+        axes = node.expr.targets if isinstance(node.expr, forms.Scatter) else node.expr.axes
+        return tuple(self.variant.loops.index(axis) for axis in axes)
 
     def _assigned(self, name: str, value: Bounded) -> Bounded:
         tensor = self.variant.tensors.get(name)
@@ -125,10 +153,26 @@ class Tape:
             )
         return positions
 
-    def _body(self, node: Node, body: Bounded) -> tuple[Bounded, tuple[int, ...]]:
-        """A reduction also takes its body along the axes on which that does not vary."""
-        axes = node.expr.axes if isinstance(node.expr, forms.Reduce) else ()
-        return body.broadcast_to(np.broadcast_shapes(body.shape, self._shape(axes))), self.dims(node)
+    def _use(self, node: Node, operands: list[Bounded]) -> Use:
+        expr, (body, *others) = node.expr, operands
+        axes = expr.sources if isinstance(expr, forms.Scatter) else expr.axes if node.mixes_elements else ()
+        body = body.broadcast_to(np.broadcast_shapes(body.shape, self._shape(axes)))
+        return Use([body, *others], self.dims(node), self._shape(spans_of(self.variant)[node]))
 
     def _shape(self, axes: Collection[str]) -> Shape:
         return tuple(self.sizes[loop] if loop in axes else 1 for loop in self.variant.loops)
+
+
+def _causes(body: Node, values: Values, dims: tuple[int, ...]) -> list[Bounded]:
+    """What varies along `dims` and goes into the body element by element, traced back until it is exact."""
+    causes, seen, waiting = [], set(), [body]
+    while waiting:
+        node = waiting.pop()
+        if node in seen or all(values[node].shape[dim] == 1 for dim in dims):
+            continue
+        seen.add(node)
+        if values[node].error.any() and node.operands and not isinstance(node.expr, nodes.AxisNode):
+            waiting += node.operands
+        else:
+            causes.append(values[node])
+    return causes

@@ -1,5 +1,6 @@
 """Draws params and input values that lie where a spec's forward is defined."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,12 +16,16 @@ from opsmith.check.reference import Reference
 from opsmith.check.roots import at_roots
 from opsmith.check.shapes import Sizing, admits, find_sizing
 from opsmith.ir import expr as nodes
+from opsmith.ir import forms
 from opsmith.spec.model import Param, Tensor, Variant
 
 # `round` values meet kinks and ties exactly; `special` ones hold infinities and NaN.
 Ordinary = Literal["plain", "round", "large_mean", "huge_mean", "wide", "tiny", "special", "large_integers"]
+# For tensors of indices: some outside their axis, nearly all the same, and in ascending order.
+Indices = Literal["stray_indices", "repeated_indices", "sorted_indices"]
 # `root` values lie where a condition turns.
-Distribution = Ordinary | Edge | Literal["root"]
+Distribution = Ordinary | Edge | Indices | Literal["root"]
+INDICES: tuple[Indices, ...] = get_args(Indices)
 DISTRIBUTIONS: tuple[Ordinary, ...] = get_args(Ordinary)
 EDGES: tuple[Edge, ...] = get_args(Edge)
 
@@ -83,6 +88,8 @@ class Domain:
         if distribution == "root":
             single = values | {n: x.astype(np.float32) for n, x in values.items() if x.dtype.kind == "f"}
             return at_roots(Reference(self.variant, single, params, dtype).tape, geometry, single, rng)
+        if distribution in INDICES:
+            return self._with_indices(values, distribution, geometry, params, dtype, rng)
         if distribution != "large_integers":
             return values
         for bits in _INTEGER_BITS:
@@ -94,17 +101,41 @@ class Domain:
                 return large
         return values
 
+    def _with_indices(
+        self,
+        values: dict[str, Array],
+        kind: Indices,
+        geometry: Geometry,
+        params: Mapping[str, float],
+        dtype: str,
+        rng: np.random.Generator,
+    ) -> dict[str, Array]:
+        """Strays go to the ends of their type, unless the forward's arithmetic on them would overflow."""
+        for bits in (64, *_INTEGER_BITS):
+            changed = dict(values)
+            for name, reaches in index_reaches(self.variant).items():
+                count = math.prod(geometry.sizes[loop] for loop in reaches)
+                own_type = str(self.variant.tensors[name].dtype)
+                changed[name] = _rearranged(values[name], kind, count, own_type, bits, rng)
+            if not Reference(self.variant, changed, params, dtype).overflows_integers():
+                return changed
+        return values
+
     def _param(self, param: Param, distribution: Distribution, rng: np.random.Generator) -> float:
         if param.type == "bool":
             return bool(rng.integers(2))
         if not param.is_float:
-            is_seed = any(param.name in names for names in _names_within(self.variant, nodes.Uniform))
-            most = int(np.iinfo(param.type).max) if is_seed else 4
+            most = int(np.iinfo(param.type).max) if self._is_seed(param.name) else 4
             return int(rng.integers(1 if param.assume == "positive" else 0, most))
         value = float(draw_floats((), self.intervals[param.name], rng))
         if distribution == "round":
             value = round(2 * value) / 2 or 0.5
         return value if admits(param, value) else -value
+
+    def _is_seed(self, name: str) -> bool:
+        """Whether it is a seed or an offset as it stands. Arithmetic on a large one could overflow."""
+        draws = (node for node in graph_of(self.variant).values() if isinstance(node.expr, nodes.Uniform))
+        return any(name == part.opened.name for node in draws for part in node.operands)
 
     def _integers(
         self,
@@ -114,12 +145,17 @@ class Domain:
         geometry: Geometry,
         rng: np.random.Generator,
     ) -> Array:
-        """Mostly indices of the axes that the tensor is compared with, and now and then such a param."""
+        """Mostly indices of the axes that it indexes or is compared with, and now and then such a param."""
         if tensor.dtype == "bool":
             return np.asarray(rng.random(shape) < 0.7)
         rivals = set().union(*(n for n in _names_within(self.variant, nodes.Condition) if tensor.name in n))
         limits = np.iinfo(str(tensor.dtype))
         count = max((size for loop, size in geometry.sizes.items() if loop in rivals), default=5)
+        if reaches := index_reaches(self.variant).get(tensor.name):
+            count = math.prod(geometry.sizes[loop] for loop in reaches)
+        elif self._is_seed(tensor.name):
+            # Half of the range, so that an offset can be advanced.
+            count = limits.max // 2
         values = rng.integers(min(max(count, 1), limits.max), size=shape)
         for param in self.variant.params:
             if param.name in rivals and not param.is_float and limits.min <= params[param.name] <= limits.max:
@@ -136,6 +172,8 @@ def draw_floats(shape: Shape, interval: Interval, rng: np.random.Generator) -> A
 def _distributed(values: Array, distribution: Distribution, dtype: str, rng: np.random.Generator) -> Array:
     match distribution:
         case "plain" | "large_integers" | "root" | "edge" | "extreme" | "zero" | "large":
+            pass
+        case "stray_indices" | "repeated_indices" | "sorted_indices":
             pass
         case "round":
             values = np.round(2 * values) / 2
@@ -162,6 +200,37 @@ def _with_large(values: Array, dtype: str, bits: int, rng: np.random.Generator) 
     return np.asarray(
         np.choose(rng.choice([0, 0, 1, 2, 2, 2], values.shape), [values, max(limits.min, -1), large])
     )
+
+
+def _rearranged(
+    indices: Array, kind: Indices, count: int, dtype: str, bits: int, rng: np.random.Generator
+) -> Array:
+    match kind:
+        case "sorted_indices":
+            return np.sort(indices, None).reshape(indices.shape)
+        case "repeated_indices":
+            return np.where(rng.random(indices.shape) < 0.9, indices.max(initial=0), indices)
+        case "stray_indices":
+            # Those that a wrap from the end, a clamp or a cut to 8, 16 or 32 bits would bring back inside.
+            limits = np.iinfo(dtype)
+            least, most = max(limits.min, -(2**bits)), min(limits.max, 2**bits - 1)
+            strays = [-1, -2, -count, count, count + 1, 2**8, 2**16, 2**31, 2**32, -(2**32), least, most]
+            fitting = np.array([stray for stray in strays if least <= stray <= most])
+            return np.where(rng.random(indices.shape) < 0.5, rng.choice(fitting, indices.shape), indices)
+        case _:
+            assert_never(kind)
+
+
+@lru_cache(maxsize=64)
+def index_reaches(variant: Variant) -> dict[str, tuple[str, ...]]:
+    """For each integer input that goes into an index, the loops of the first form that it indexes."""
+    integers = [t.name for t in variant.inputs if not t.is_float and t.dtype != "bool"]
+    return {
+        name: node.expr.targets if isinstance(node.expr, forms.Scatter) else node.expr.axes
+        for node in reversed(graph_of(variant).values())
+        for name in integers
+        if node.index and name in node.index.names
+    }
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ import typer
 
 from opsmith import loader
 from opsmith.build import resolve_target, sanitizer_environment
+from opsmith.check.against import check_function
 from opsmith.check.checker import WAVE_SIZES
 from opsmith.check.memory import address_sanitizer_is_loaded
 from opsmith.check.suite import check_specs, describe_target, print_summary
@@ -29,8 +30,20 @@ def command(
         bool, typer.Option("--sanitize", help="Run the emulator under AddressSanitizer and UBSan.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Draw other shapes, params and values.")] = 0,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="Test this PyTorch function instead of the kernels."),
+    ] = None,
 ) -> None:
     """Build the kernels, run them, and compare with an independent reference."""
+    if against is not None:
+        if wave_size or sanitize:
+            raise OpsmithError("--against builds nothing, so --wave-size and --sanitize do not apply")
+        if len(specs or ()) != 1:
+            raise OpsmithError("--against takes exactly one spec")
+        if not check_function(load_specs(spec_paths(specs))[0], against, seed, target):
+            raise typer.Exit(CHECK_FAILED)
+        return
     if wave_size not in (None, *WAVE_SIZES):
         raise OpsmithError(f"--wave-size is 32 or 64, not {wave_size}")
     needs_emulator = sanitize or wave_size is not None
