@@ -47,6 +47,7 @@ class Tensor(NamedTuple):
     broadcast: bool = False
     optional: bool = False
     updates: str | None = None
+    joins: str | None = None
 
     @property
     def is_float(self) -> bool:

@@ -36,6 +36,7 @@ def spec_with(signature=SIGNATURE, steps="", more="", name="scaleIt"):
         (spec_with("handle, x, factor, [y]"), "x,", "`x` is a tensor", "square brackets"),
         (spec_with("handle, [x], [dy], factor, [y]"), "[dy]", "the forward has no tensor `dy`", ""),
         (spec_with("handle, [x]?, factor, [y]"), "[x]?", "`x` cannot be null", "`default`"),
+        (spec_with("handle, [x] * n, size_t n, [y]"), "[x] * n", "`n` is not an earlier parameter", ""),
         (spec_with("handle, [x], [x], [y]"), "[x], [y]", "two parameters named `x`", ""),
         (spec_with("handle, [x], [z=x], [y]"), "[z=x]", "two parameters give `x`", ""),
         (spec_with("handle, [x], flaot factor, [y]"), "flaot", "unknown type", "`float`?"),

@@ -1,4 +1,4 @@
-"""`forward_each` gives what a call for each item gives, in few launches."""
+"""A call over lists gives what a call for each item gives, in few launches."""
 
 import ml_dtypes
 import numpy as np
@@ -47,7 +47,7 @@ def test_each_item_is_updated_in_any_layout(op, dtype):
     scales = [float(i % 3) for i in range(len(shapes))]
     wanted_p = [np.where(f, a, a - b / 4) for f, a, b in zip(frozen, p, m, strict=True)]
     wanted_m = [a / 2 + scale * b for a, b, scale in zip(m, g, scales, strict=True)]
-    results = op.forward_each(p, g, m, frozen, scales, rate=0.25)
+    results = op.forward(p, g, m=m, frozen=frozen, scale=scales, rate=0.25)
     for i, shape in enumerate(shapes):
         assert results.p_next[i] is p[i] and results.m_next[i] is m[i]
         assert_array_equal(p[i].astype(float), wanted_p[i].astype(float))
@@ -69,7 +69,9 @@ def test_a_bad_item_is_named_before_anything_is_written(op):
     repeated = np.lib.stride_tricks.as_strided(n, strides=(0,))
     for arguments, cause in [
         ({"p": [a, b], "m": [m]}, "`m` has 1 items, but `p` has 2"),
-        ({"p": a, "m": m}, "no tensor is given as a list"),
+        ({"p": [], "m": []}, "`p` is an empty list"),
+        ({"p": [a, b], "m": [m, 0.0]}, "item 1 of the lists: `m` is a float"),
+        ({"p": [a, b], "m": [m, n], "out": a}, "takes no `out`"),
         ({"p": [a, b], "m": [m, n[:7]]}, r"item 1 of the lists: `m` has shape \(7,\)"),
         ({"p": [a, b], "m": [m, None]}, "item 1 of the lists: `m` is a NoneType"),
         ({"p": [strided, b], "m": [m, repeated]}, "item 1 of the lists: m overlaps itself"),
@@ -78,9 +80,49 @@ def test_a_bad_item_is_named_before_anything_is_written(op):
         ({"p": [a, b], "m": [m, n], "g": [b[::-1], strided]}, "[gp] of item . overlaps [gp] of item ."),
     ]:
         with pytest.raises(opsmith.CallError, match=cause):
-            op.forward_each(**arguments, scale=1, rate=1)
+            op.forward(**arguments, scale=1, rate=1)
     assert all((array == 1).all() for array in (a, b, m, n, strided))
 
 
-def test_empty_lists_give_empty_lists(op):
-    assert op.forward_each([], m=[], scale=1, rate=1) == ([], [], [])
+@pytest.fixture(scope="module")
+def packed():
+    """Sequences of different lengths, normalised and packed into one tensor."""
+    tokens = ["token", "col"]
+    spec = opsmith.declare(
+        "packed",
+        axes={"token": "x.shape[:-1]", "col": "x.shape[-1]"},
+        inputs={"x": tokens, "weight": ["col"], "shift": {"axes": ["token"], "joins": "token", "default": 0}},
+        outputs={"y": {"axes": tokens, "joins": "token"}},
+        forward="y = (x - MaxOver(x, col)) * weight + shift + token",
+        backward={"wrt": ["weight", "shift"]},
+    )
+    return opsmith.load(spec)
+
+
+def test_items_lie_end_to_end_in_a_joined_tensor(packed):
+    xs = whole_numbers([(3, 5), (0, 5), (1, 5), (4, 5)], np.float32, 0)
+    weight, shift, dy = whole_numbers([5, 8, (8, 5)], np.float32, 1)
+    centred = [x - x.max(1, keepdims=True) for x in xs]
+    wanted = np.concatenate([c * weight + np.arange(len(c))[:, None] for c in centred])
+    assert_array_equal(packed.forward(xs, weight).y, wanted)
+    assert_array_equal(packed.forward(xs, weight, shift[::-1]).y, wanted + shift[::-1, None])
+
+    dweight, dshift = packed.backward(dy, x=xs, weight=weight)
+    assert_array_equal(dshift, dy.sum(1))
+    assert_array_equal(
+        dweight, [(c * d).sum(0) for c, d in zip(centred, np.split(dy, [3, 3, 4]), strict=True)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("shapes", "length", "cause"),
+    [
+        ([(3, 5), (2, 5)], 6, "shift has length 6 along the axis token, but the items have 5 in all"),
+        ([(3, 5), (2, 5)], 4, r"item 1 .* shift, of shape \(2\), does not fit into \(4\) from index 3"),
+        ([(3, 2, 5)], 6, "shift joins the axis token, which must then be one dimension"),
+    ],
+)
+def test_items_must_fill_a_joined_tensor(packed, shapes, length, cause):
+    *xs, weight, shift = whole_numbers([*shapes, 5, length], np.float32, 0)
+    with pytest.raises(opsmith.CallError, match=cause):
+        packed.forward(xs, weight, shift)

@@ -147,13 +147,13 @@ def sort_destinations(
 
 
 def with_state(variant: Variant, tensors: Mapping[str, Any], out: Mapping[str, Any]) -> dict[str, Any]:
-    """A forward's destinations, with the input that each result updates, unless that result is not wanted."""
+    """A forward's destinations, with the input that each result updates, if it is given and wanted."""
     for name, result in variant.overwritten.items():
-        if isinstance(tensors[name], float | int | np.generic):
+        if isinstance(tensors.get(name), float | int | np.generic):
             raise CallError(f"`{name}` is updated in place, so it must be an array and not a number")
-        if out.get(result) is not None and out[result] is not tensors[name]:
+        if out.get(result) is not None and out[result] is not tensors.get(name):
             raise CallError(f"`{result}` is written over `{name}`, so `out` cannot put it elsewhere")
-    return {result: tensors[name] for name, result in variant.overwritten.items()} | dict(out)
+    return {result: tensors.get(name) for name, result in variant.overwritten.items()} | dict(out)
 
 
 def sort_blends(

@@ -102,12 +102,18 @@ def cached_frame(
     return Frame(library, signature, direction, position, params, dict(known), unwanted)
 
 
-def joined(frames: Sequence[Frame], calls: Sequence[abi.Call]) -> abi.Call:
-    """One call over lists, from what each item's frame has filled in. It has the first item's params."""
-    size = len(frames[0].slots) * ctypes.sizeof(abi.TensorArgument)
+def call_over_lists(
+    frames: Sequence[Frame], calls: Sequence[abi.Call], joined: Mapping[str, tuple[View, int]]
+) -> abi.Call:
+    """One call, from those that the items' frames have filled in. Each gets the whole of what is joined."""
+    slots, first = frames[0].slots, calls[0]
+    size = len(slots) * ctypes.sizeof(abi.TensorArgument)
     rows = b"".join([ctypes.string_at(call.tensors, size) for call in calls])
-    first = calls[0]
-    tensors = (abi.TensorArgument * (len(calls) * len(frames[0].slots))).from_buffer_copy(rows)
+    tensors = (abi.TensorArgument * (len(calls) * len(slots))).from_buffer_copy(rows)
+    for name, (view, address) in joined.items():
+        whole = _argument(name, view)
+        whole.data = address or _EMPTY_ADDRESS
+        tensors[slots.index(name) :: len(slots)] = [whole] * len(calls)
     call = abi.Call(first.direction, first.variant, tensors, first.params, list_length=len(calls))
     vars(call).update(frames=frames, first=first)  # It points into them.
     return call

@@ -9,6 +9,7 @@ from opsmith import __version__
 from opsmith.errors import CallError
 from opsmith.run.abi import LaunchChoice
 from opsmith.run.arguments import (
+    Arguments,
     in_context,
     shape_params,
     sort_arguments,
@@ -21,13 +22,16 @@ from opsmith.run.bindings import unpickled_op
 from opsmith.run.builder import Builder
 from opsmith.run.frame import NamedViews, cached_frame
 from opsmith.run.library import Library
-from opsmith.run.lists import prepare_each
+from opsmith.run.lists import is_list_of_arrays, prepare_lists
 from opsmith.run.operand import Operand, byte_view
 from opsmith.run.prepared import PreparedCall
 from opsmith.signature import Direction, Signature
 
 Array: TypeAlias = Any
-"""A NumPy array, a PyTorch tensor or anything with `__dlpack__`. One element may be given as a number."""
+"""A NumPy array, a PyTorch tensor or anything with `__dlpack__`. One element may be given as a number.
+
+With lists of arrays, the op runs on each item and its results are lists.
+"""
 
 Out: TypeAlias = Mapping[str, Array | None] | Sequence[Array | None] | Array
 """Where results go: by name, all in order, or just the first. None stands for a result that is not wanted."""
@@ -114,25 +118,6 @@ class Op(Generic[ForwardResults, BackwardResults]):
             raise in_context(error, self.signature, direction) from error.__cause__
         return prepared.fetch()
 
-    def forward_each(self, /, *lists: Any, **named: Any) -> ForwardResults:
-        """The forward of each item of lists of tensors. Each result is a list.
-
-        The arguments are those of `forward`, without `out`. All items share a tensor that is not a list.
-        """
-        signature = self.signature
-        try:
-            inputs = [signature.spellings[name] for name in signature.accepted["forward"]]
-            if len(lists) > len(inputs) or not named.keys().isdisjoint(inputs[: len(lists)]):
-                raise CallError(f"the tensors are {', '.join(inputs)}, each given once")
-            prepared = prepare_each(self, dict(zip(inputs, lists, strict=False)) | named)
-            if prepared:
-                prepared.run()
-        except CallError as error:
-            raise in_context(error, signature, "forward") from error.__cause__
-        empty: Any = ([] for _ in signature.results["forward"])
-        results: ForwardResults = prepared.fetch() if prepared else self.result_types[0]._make(empty)
-        return results
-
     def workspace_bytes(self, direction: Direction, arguments: Mapping[str, Any]) -> int:
         return self.prepare(direction, arguments).workspace_bytes
 
@@ -149,6 +134,10 @@ class Op(Generic[ForwardResults, BackwardResults]):
         """Check a call and give it its memory. `arguments` holds tensors, params and modes by name."""
         signature = self.signature
         position, params, tensors = sort_arguments(signature, direction, arguments)
+        if any(map(is_list_of_arrays, tensors.values())):
+            if any(option is not None for option in (out, blend, workspace)):
+                raise CallError("a call over lists allocates its results, so it takes no `out` or `blend`")
+            return prepare_lists(self, direction, Arguments(position, params, tensors))
         variant = signature.variants[position]
         destinations = sort_destinations(signature, variant, direction, out)
         if variant.overwritten and direction == "forward":

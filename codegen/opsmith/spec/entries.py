@@ -17,7 +17,8 @@ class Argument:
     """One item of a signature. A tensor and a workspace each stand for two C parameters.
 
     `target` is the op's tensor, param or mode that it is handed to. `c_type` is that of a scalar or an enum,
-    and is empty for the enum that is made for one of the op's own modes.
+    and is empty for the enum that is made for one of the op's own modes. An `omittable` tensor's descriptor
+    may be null as well. A list of tensors has the name of the argument that gives their `count`.
     """
 
     name: str
@@ -25,6 +26,8 @@ class Argument:
     target: str | None = None
     c_type: str = ""
     nullable: bool = False
+    omittable: bool = False
+    count: str | None = None
 
 
 def arguments_in(code: str | None) -> set[str]:
@@ -65,10 +68,7 @@ Step = Require | Assign | When
 
 @dataclass(frozen=True)
 class Entry:
-    """A C function. With `query_of`, it reports the workspace size of the entry point of that name.
-
-    One that goes `over_lists` takes a count, and for each tensor arrays of so many descriptors and pointers.
-    """
+    """A C function. With `query_of`, it reports the workspace size of the entry point of that name."""
 
     name: str
     direction: Direction
@@ -78,7 +78,6 @@ class Entry:
     location: Location = field(compare=False)
     query_of: str | None = None
     const_descriptors: bool = True
-    over_lists: bool = False
 
     @property
     def takes_workspace(self) -> bool:

@@ -92,6 +92,7 @@ class Tensor:
     `dtype` is None for the floating-point type of the call. A `broadcast` input may lack leading dimensions
     or have length 1 in any. An input with a `default` may be left out, and then holds that value everywhere.
     A result is written over the input that it `updates`, and has its axes and type.
+    In a call over lists, the items lie end to end along the axis that a tensor `joins`.
     """
 
     name: str
@@ -103,6 +104,7 @@ class Tensor:
     doc: str
     location: Location = field(compare=False)
     updates: str | None = None
+    joins: str | None = None
 
     @property
     def is_float(self) -> bool:

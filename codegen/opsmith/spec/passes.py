@@ -34,7 +34,7 @@ def all_pass_tensors(spec: Spec, direction: Direction) -> PassTensors:
 
 
 def argument_tensors(spec: Spec, direction: Direction) -> PassTensors:
-    """Those that a C caller gives. New state is not among them: it goes where the old is."""
+    """Those that a C caller must give. New state is not among them: by default it goes where the old is."""
     inputs, results = all_pass_tensors(spec, direction)
     own = {name for v in spec.variants for name, tensor in v.tensors.items() if not tensor.updates}
     return PassTensors(inputs, tuple(name for name in results if name in own))
@@ -42,6 +42,12 @@ def argument_tensors(spec: Spec, direction: Direction) -> PassTensors:
 
 def updated_inputs(spec: Spec, direction: Direction) -> set[str]:
     return {name for variant in spec.variants for name in variant.overwritten if direction == "forward"}
+
+
+def is_made_for_lists(variant: Variant, direction: Direction) -> bool:
+    """Any pass takes lists. One that updates state or joins items is expected to."""
+    tensors = [variant.tensors[name] for name in pass_tensors(variant, direction).results]
+    return any(t.updates for t in tensors) or any(t.joins for t in variant.tensors.values())
 
 
 def _merged(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -18,8 +18,10 @@ def check_updates(variant: Variant) -> None:
         cause = ""
         if last != result.name:
             cause = f"{quoted(last)} does so too"
-        elif state.broadcast or state.default is not None:
-            cause = "that may be broadcast or left out"
+        elif state.broadcast:
+            cause = "that may be broadcast"
+        elif state.joins != result.joins:
+            cause = "both must then join the same axis"
         elif state.axes != result.axes:
             cause = f"it must then have the same axes, [{', '.join(state.axes)}]"
         elif state.dtype != result.dtype:

@@ -21,6 +21,24 @@ GivenTensor given_or_null(const char* name, miopenTensorDescriptor_t descriptor,
     return tensor;
 }
 
+GivenTensor given_or_omitted(const char* name, miopenTensorDescriptor_t descriptor, const void* data) {
+    if (descriptor) return given_or_null(name, descriptor, data);
+    return {{const_cast<void*>(data), DType::none, 0, nullptr, nullptr, 1, 0}, name, true};
+}
+
+GivenList given_list(const char* name, int64_t count, const miopenTensorDescriptor_t* descriptors,
+                     const void* const* data, bool nullable) {
+    if (count < 0 || count > INT32_MAX) refuse("the list of %s cannot have %lld items", name, Index(count));
+    if (count > 0 && !data && !nullable) refuse("the list of %s is null", name);
+    if (count > 0 && data && !descriptors) refuse("the list of the descriptors of %s is null", name);
+    return {name, size_t(count), descriptors, data, nullable};
+}
+
+GivenTensor GivenList::operator[](size_t item) const {
+    if (!descriptors) return given_or_omitted(name, nullptr, nullptr);
+    return given(name, descriptors[item], data ? data[item] : nullptr);
+}
+
 GivenActivation given(const char* name, miopenActivationDescriptor_t descriptor) {
     const miopenActivationDescriptor& activation = deref(descriptor, name);
     return {activation.mode, activation.alpha, activation.beta, activation.gamma};
@@ -43,27 +61,21 @@ CallBuilder::CallBuilder(const OpRules& op, Pass pass)
     }
 }
 
-void CallBuilder::set_list_length(size_t length) {
-    if (length > INT32_MAX) refuse("the lists have %zu items, which is too many", length);
-    items_.emplace();
-    for (size_t item = 0; item < length; ++item) items_->insert(items_->end(), tensors_, tensors_ + op_.slots.count);
-    call_.list_length = length;
-    call_.tensors = items_->data();
-}
-
-void CallBuilder::set_list(int slot, const char* name, bool nullable, const miopenTensorDescriptor_t* descriptors,
-                           const void* const* data) {
-    if (call_.list_length == 0 || (nullable && !data)) return;
-    if (!descriptors || !data) refuse("the list of %s%s is null", data ? "the descriptors of " : "", name);
-    set(slot, {tensors_[slot], name, nullable});
-    for (size_t item = 0; item < call_.list_length; ++item)
-        (*items_)[item * op_.slots.count + slot] = given(name, descriptors[item], data[item]).argument;
+void CallBuilder::set(int slot, const GivenList& list) {
+    if (!lists_.empty() && list.count != call_.list_length)
+        refuse("the list of %s has %zu items, but that of %s has %zu", list.name, list.count,
+               lists_[0].second.name, call_.list_length);
+    set(slot, GivenTensor{tensors_[slot], list.name, list.nullable});
+    lists_.emplace_back(slot, list);
+    call_.list_length = list.count;
 }
 
 void CallBuilder::leave_out(int slot) {
     tensors_[slot].data = nullptr;
     tensors_[slot].dtype = DType::none;
     nullable_ |= set_of({slot});
+    for (auto& [own, list] : lists_)
+        if (own == slot) list.descriptors = nullptr;
 }
 
 void CallBuilder::set_workspace(void* workspace, size_t bytes) {
@@ -100,14 +112,27 @@ GivenTensor CallBuilder::select(const GivenTensor& tensor, std::initializer_list
     return view;
 }
 
+// New state goes over the old, unless the caller has given it a place.
+void CallBuilder::place_state(TensorArgument* tensors) const {
+    for (const TensorRule& rule : op_.passes[2 * call_.variant + static_cast<int>(call_.pass)].tensors)
+        if (rule.updates >= 0 && !contains(is_set_, rule.slot)) tensors[rule.slot] = tensors[rule.updates];
+}
+
 void CallBuilder::run(miopenHandle_t handle, int variant) {
     call_.variant = variant;
-    if (items_ && items_->empty()) return void(deref(handle, "handle"));
-    TensorArgument* row = items_ ? items_->data() : tensors_;
-    for (size_t left = items_ ? call_.list_length : 1; left > 0; --left, row += op_.slots.count)
-        for (const TensorRule& rule : op_.passes[2 * variant + static_cast<int>(call_.pass)].tensors)
-            if (rule.updates >= 0) row[rule.slot] = row[rule.updates];
-    serve(handle, {op_, call_, names_, nullable_, takes_workspace_});
+    place_state(tensors_);
+    std::vector<TensorArgument> items;
+    for (size_t item = 0; item < call_.list_length; ++item) {
+        TensorArgument* row = &*items.insert(items.end(), tensors_, tensors_ + op_.slots.count);
+        for (const auto& [slot, list] : lists_) {
+            row[slot] = list[item].argument;
+            row[slot].alpha = alpha(slot), row[slot].beta = beta(slot);
+        }
+        place_state(row);
+    }
+    if (!lists_.empty()) call_.tensors = items.data();
+    const Request request = {op_, call_, names_, nullable_, takes_workspace_};
+    lists_.empty() ? serve(handle, request) : serve_list(handle, request);
 }
 
 void CallBuilder::query(miopenHandle_t handle, int variant, size_t* bytes) {
@@ -127,7 +152,8 @@ int choose(const char* name, int number, std::initializer_list<int> numbers) {
 miopenStatus_t serve_call(const char* name, const OpRules& op, miopenHandle_t handle, const Call* call) {
     return guarded(name, [&] {
         const Request request = {op, deref(call, "call"), op.slots.items, ~Set{0}, false};
-        call->shape_query ? describe(request) : serve(handle, request);
+        if (call->shape_query) return describe(request);
+        call->list_length ? serve_list(handle, request) : serve(handle, request);
     });
 }
 

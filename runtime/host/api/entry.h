@@ -15,6 +15,17 @@ struct GivenTensor {
     bool nullable;
 };
 
+// Arrays of `count` descriptors and pointers. Those of a nullable list may be null themselves.
+struct GivenList {
+    const char* name;
+    size_t count;
+    const miopenTensorDescriptor_t* descriptors;
+    const void* const* data;
+    bool nullable;
+
+    GivenTensor operator[](size_t item) const;
+};
+
 struct GivenActivation {
     int mode;
     double alpha, beta, gamma;
@@ -22,6 +33,9 @@ struct GivenActivation {
 
 GivenTensor given(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
 GivenTensor given_or_null(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
+GivenTensor given_or_omitted(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
+GivenList given_list(const char* name, int64_t count, const miopenTensorDescriptor_t* descriptors,
+                     const void* const* data, bool nullable);
 GivenActivation given(const char* name, miopenActivationDescriptor_t descriptor);
 
 inline double host_float(const char* name, const void* pointer) {
@@ -47,7 +61,7 @@ inline Subscript index(int64_t position) { return {false, position}; }
 
 // A call in the making. Each tensor starts out left out, each param as 0 and each blend as (1, 0).
 class CallBuilder {
-public:
+  public:
     CallBuilder(const OpRules& op, Pass pass);
 
     void set(int slot, const GivenTensor& tensor) {
@@ -55,11 +69,10 @@ public:
         tensors_[slot] = {to.data, to.dtype, to.rank, to.dims, to.strides, alpha(slot), beta(slot)};
         names_[slot] = tensor.name;
         nullable_ = (nullable_ & ~(Set{1} << slot)) | Set{tensor.nullable} << slot;
+        is_set_ |= Set{1} << slot;
     }
-    // Makes it a call over lists, to whose items `set_list` gives their tensors. A null `data` leaves one out.
-    void set_list_length(size_t length);
-    void set_list(int slot, const char* name, bool nullable, const miopenTensorDescriptor_t* descriptors,
-                  const void* const* data);
+    // Makes it a call over lists, whose items share the other tensors.
+    void set(int slot, const GivenList& list);
     void leave_out(int slot);
     double& alpha(int slot) { return tensors_[slot].alpha; }
     double& beta(int slot) { return tensors_[slot].beta; }
@@ -73,16 +86,18 @@ public:
     void run(miopenHandle_t handle, int variant);
     void query(miopenHandle_t handle, int variant, size_t* bytes);
 
-private:
+  private:
     static constexpr int kSlots = 8 * sizeof(Set);
     static constexpr int kViewDims = 64;
+
+    void place_state(TensorArgument* tensors) const;
 
     const OpRules& op_;
     Call call_;
     bool takes_workspace_ = false;
-    Set nullable_ = ~Set{0};
+    Set nullable_ = ~Set{0}, is_set_ = 0;
     TensorArgument tensors_[kSlots];
-    std::optional<std::vector<TensorArgument>> items_; // of a call over lists: a row of slots for each
+    std::vector<std::pair<int, GivenList>> lists_; // by slot
     const char* names_[kSlots];
     ParamValue params_[kMaxParams] = {};
     int view_dims_used_ = 0;

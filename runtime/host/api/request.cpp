@@ -1,9 +1,12 @@
 #include "request.h"
 
+#include <algorithm>
+
 #include "handle.h"
 #include "host/launch/launch.h"
 #include "host/launch/plan.h"
 #include "host/validate/check.h"
+#include "host/validate/items.h"
 #include "host/validate/overlap.h"
 #include "status.h"
 
@@ -112,33 +115,32 @@ void serve_one(miopenHandle& owner, const Request& request, bool is_item) {
     run(owner, request, shapes, whole, seen, is_item);
 }
 
-void serve_item(miopenHandle& owner, const Request& list, size_t item, const Trace* trace) try {
-    Call call = list.call;
-    call.tensors = list.tensors_of(item), call.trace = trace;
-    serve_one(owner, {list.op, call, list.names, list.nullable, list.takes_workspace}, true);
-} catch (const Failure& failure) {
-    throw Failure(failure.status, "item " + std::to_string(item) + " of the lists: " + failure.what());
-}
-
-// Every item is rehearsed before the first write.
-void serve_list(miopenHandle& owner, const Request& request) {
-    const Call& call = request.call;
-    if (request.is_query()) refuse("ask for each item's workspace, and bring the largest");
-    const Device& device = device_for(owner, call);
-    const Trace silent = {&device, [](int, const char*) {}, [](const char*) {}, [](const Grid*, bool) {}};
-    for (size_t item = 0; item < call.list_length; ++item) serve_item(owner, request, item, &silent);
-    check_items_apart(request);
-
-    owner.start_timing();
-    for (size_t item = 0; item < call.list_length; ++item) serve_item(owner, request, item, call.trace);
-    owner.stop_timing();
-}
-
 } // namespace
 
 void serve(miopenHandle_t handle, const Request& request) {
+    serve_one(deref(handle, "handle"), request, false);
+}
+
+void serve_list(miopenHandle_t handle, const Request& request) {
     miopenHandle& owner = deref(handle, "handle");
-    request.call.list_length ? serve_list(owner, request) : serve_one(owner, request, false);
+    const Call& call = request.call;
+    const Items items(request);
+    const Device& device = device_for(owner, call);
+
+    // Every item is rehearsed before the first write.
+    const Trace silent = {&device, [](int, const char*) {}, [](const char*) {}, [](const Grid*, bool) {}};
+    size_t most_bytes = 0;
+    for (size_t item = 0; item < call.list_length; ++item) {
+        items.visit(item, &silent, [&](const Request& own) { serve_one(owner, own, true); });
+        if (request.is_query()) most_bytes = std::max(most_bytes, *call.workspace_wanted);
+    }
+    if (request.is_query()) return void(*call.workspace_wanted = most_bytes);
+    check_items_apart(request);
+
+    owner.start_timing();
+    for (size_t item = 0; item < call.list_length; ++item)
+        items.visit(item, call.trace, [&](const Request& own) { serve_one(owner, own, true); });
+    owner.stop_timing();
 }
 
 } // namespace opsmith

@@ -38,4 +38,7 @@ struct Request {
 // Checks a request, and queues its kernels or answers its query. A refusal comes before any write.
 void serve(miopenHandle_t handle, const Request& request);
 
+// The same for each item of a call over lists. A query is answered with the largest size.
+void serve_list(miopenHandle_t handle, const Request& request);
+
 } // namespace opsmith

@@ -143,12 +143,19 @@ bool same_view(const Problem& problem, const View& a, const View& b) {
     return true;
 }
 
-// The caller knows new state by the name of the old.
+// The caller knows new state that is written over the old by the name of that.
 const char* name_of(const Request& request, const TensorRule& rule) {
-    return request.names[rule.updates < 0 ? rule.slot : rule.updates];
+    const bool is_over =
+        rule.updates >= 0 && request.tensor(rule.updates).data == request.tensor(rule.slot).data;
+    return request.names[is_over ? rule.updates : rule.slot];
 }
 
 } // namespace
+
+void check_whole(const TensorArgument& tensor, const char* name, bool is_written) {
+    const Footprint footprint = footprint_of(tensor, name);
+    if (is_written && repeats_elements(footprint)) refuse("%s overlaps itself", name);
+}
 
 void check_items_apart(const Request& request) {
     struct Member {
@@ -159,21 +166,35 @@ void check_items_apart(const Request& request) {
     std::vector<Member> members;
     for (size_t item = 0; item < request.call.list_length; ++item)
         for (const TensorRule& rule : request.rules().tensors)
-            if (const TensorArgument& own = request.tensors_of(item)[rule.slot]; own.data)
+            if (const TensorArgument& own = request.tensors_of(item)[rule.slot];
+                own.data && (rule.joins < 0 || item == 0))
                 members.push_back({footprint_of(own, name_of(request, rule)), item, &rule});
     std::stable_sort(members.begin(), members.end(),
                      [](const Member& a, const Member& b) { return a.footprint.begin < b.footprint.begin; });
+
+    // What overlaps within an item has been checked with it. So have joined tensors that are one view.
+    const auto are_checked = [](const Member& a, const Member& b) {
+        if (a.rule->joins < 0 && b.rule->joins < 0) return a.item == b.item;
+        const Footprint &p = a.footprint, &q = b.footprint;
+        return a.rule->joins == b.rule->joins && p.begin == q.begin &&
+               std::equal(p.strides, p.strides + p.rank, q.strides, q.strides + q.rank);
+    };
+    const auto label = [&](const Member& member) {
+        const std::string name = name_of(request, *member.rule);
+        return member.rule->joins < 0 ? name + " of item " + std::to_string(member.item) : name;
+    };
 
     // Those that may reach the present address. Inputs may overlap each other, and are often shared by all.
     std::vector<const Member*> inputs, results;
     for (const Member& member : members) {
         const auto check_against = [&](std::vector<const Member*>& open) {
-            const auto has_ended = [&](const Member* own) { return own->footprint.end <= member.footprint.begin; };
+            const auto has_ended = [&](const Member* own) {
+                return own->footprint.end <= member.footprint.begin;
+            };
             open.erase(std::remove_if(open.begin(), open.end(), has_ended), open.end());
             for (const Member* other : open)
-                if (other->item != member.item && share_bytes(other->footprint, member.footprint))
-                    refuse("%s of item %zu overlaps %s of item %zu", name_of(request, *member.rule), member.item,
-                           name_of(request, *other->rule), other->item);
+                if (!are_checked(*other, member) && share_bytes(other->footprint, member.footprint))
+                    refuse("%s overlaps %s", label(member).c_str(), label(*other).c_str());
         };
         check_against(results);
         if (member.rule->is(kResult)) check_against(inputs);

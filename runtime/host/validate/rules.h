@@ -112,6 +112,7 @@ struct TensorRule {
     double fill = 0;
     int primal = -1;  // for a gradient, the slot of its tensor
     int updates = -1; // for a result, the slot of the input that it is written over
+    int joins = -1;   // the axis along which the items of a call over lists lie end to end in it
 
     constexpr bool is(Trait trait) const { return traits & trait; }
 };

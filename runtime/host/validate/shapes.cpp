@@ -213,6 +213,26 @@ inline void Shapes::shape_of(const TensorRule& rule, Shape& shape) const {
     }
 }
 
+std::vector<int64_t> Shapes::lengths_of(const TensorRule& rule) const {
+    Shape shape;
+    shape_of(rule, shape);
+    std::vector<int64_t> lengths;
+    for (int i = 0; i < shape.rank; ++i) lengths.push_back(shape.extents[i].size);
+    return lengths;
+}
+
+int Shapes::dimension_of(const TensorRule& rule, int axis) const {
+    const auto [first, middle, end, loop] = axes_[axis];
+    if (end - first != 1)
+        refuse("%s joins the axis %s, which must then be one dimension", request_.names[rule.slot],
+               request_.rules().axes[axis].name);
+    Shape shape;
+    shape_of(rule, shape);
+    int dim = 0;
+    while (shape.extents[dim].first != first) ++dim;
+    return dim;
+}
+
 inline void Shapes::step(const Extent& extent, Index stride, View& view, Set& dims) const {
     for (int at = extent.first + extent.count - 1; at >= extent.first; --at) {
         const Factor& factor = factors_[at];

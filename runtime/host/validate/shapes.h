@@ -1,6 +1,8 @@
 // Reads the sizes of an op's axes off its arguments, and lays each tensor out along them.
 #pragma once
 
+#include <vector>
+
 #include "host/api/request.h"
 #include "host/launch/problem.h"
 
@@ -45,6 +47,10 @@ class Shapes {
 
     // Checks a tensor's shape and sets view.strides. Gives the set of dimensions that the tensor has.
     Set lay_out(const TensorRule& rule, View& view) const;
+
+    // The shape that a tensor should have, and the position in it of an axis that must be one dimension.
+    std::vector<int64_t> lengths_of(const TensorRule& rule) const;
+    int dimension_of(const TensorRule& rule, int axis) const;
 
     // The set of a tensor's loops.
     unsigned loops_of(const TensorRule& rule) const;

@@ -5,7 +5,7 @@ from string import Template
 from typing import assert_never
 
 from opsmith.render.c_api.dataflow import arguments_read
-from opsmith.render.c_api.prototypes import LIST_LENGTH, Prototype, mode_enum
+from opsmith.render.c_api.prototypes import Prototype, mode_enum
 from opsmith.render.c_api.rules import OpNames
 from opsmith.render.c_names import distinct_identifiers
 from opsmith.render.c_text import c_number, c_string, wrapped
@@ -42,8 +42,6 @@ class _Body:
     def statements(self) -> Iterator[str]:
         entry = self.entry
         yield f"opsmith::CallBuilder {self.call}(kRules, opsmith::Pass::{entry.direction});"
-        if entry.over_lists:
-            yield f"{self.call}.set_list_length({LIST_LENGTH});"
         for name in self.held:
             yield f"const auto {self.locals[f'{name}_given']} = {self._checked(self.arguments[name])};"
         targets = {argument.target for argument in entry.arguments}
@@ -67,8 +65,15 @@ class _Body:
         name, label = self.prototype.identifiers[argument.name], c_string(argument.name)
         descriptor = self.prototype.descriptors.get(argument.name)
         match argument.kind:
+            case "tensor" | "descriptor" if argument.count:
+                data = name if argument.kind == "tensor" else "nullptr"
+                count = self._checked(self.arguments[argument.count])
+                nullable = str(argument.nullable or argument.kind == "descriptor").lower()
+                return f"opsmith::given_list({label}, {count}, {descriptor}, {data}, {nullable})"
             case "tensor":
-                function = "given_or_null" if argument.nullable else "given"
+                function = ("given", "given_or_null", "given_or_omitted")[
+                    argument.nullable + argument.omittable
+                ]
                 return f"opsmith::{function}({label}, {descriptor}, {name})"
             case "descriptor":
                 return f"opsmith::given_or_null({label}, {descriptor}, nullptr)"
@@ -96,15 +101,6 @@ class _Body:
             return "" if argument.name in self.read else f"static_cast<void>({self._code(value)});"
         if target in self.modes:
             return self._choose(f"int {self._choice(target)}", target, argument.c_type, value)
-        if self.entry.over_lists and argument.kind == "tensor":
-            arrays = (self.prototype.descriptors[argument.name], self.prototype.identifiers[argument.name])
-            given = [
-                self.names.slot(target),
-                c_string(argument.name),
-                str(argument.nullable).lower(),
-                *arrays,
-            ]
-            return wrapped(f"{self.call}.set_list(", given, ");", _MARGIN)
         return self._assign(Assign(target, value))
 
     def _set_param(self, name: str, value: str) -> str:

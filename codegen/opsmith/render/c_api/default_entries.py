@@ -10,19 +10,31 @@ from opsmith.spec.c_api import query_for
 from opsmith.spec.c_api.signature import C_TYPES
 from opsmith.spec.entries import Argument, Assign, Entry
 from opsmith.spec.model import Spec
-from opsmith.spec.passes import all_pass_tensors, argument_tensors, pass_tensors, updated_inputs
+from opsmith.spec.passes import all_pass_tensors, argument_tensors, is_made_for_lists, pass_tensors
 
 
 def default_entries(spec: Spec, forward_needs_workspace: bool) -> Iterator[Entry]:
     for direction in DIRECTIONS:
         if all_pass_tensors(spec, direction).results:
             entry = _entry(spec, direction, forward_needs_workspace or direction == "backward")
-            if entry.takes_workspace:
-                yield query_for(entry, f"opsmithGet{camel(spec.name)}{direction.title()}WorkspaceSize")
-            yield entry
-            if updated_inputs(spec, direction) and not (entry.takes_workspace or entry.steps):
-                doc = "Does so for each of `count` sets of tensors. A pointwise op takes many in one launch."
-                yield replace(entry, name=f"{entry.name}Each", doc=doc, over_lists=True)
+            over_lists = any(is_made_for_lists(variant, direction) for variant in spec.variants)
+            for each in [entry, _over_lists(spec, entry)] if over_lists else [entry]:
+                if each.takes_workspace:
+                    yield query_for(each, f"opsmithGet{each.name.removeprefix('opsmith')}WorkspaceSize")
+                yield each
+
+
+def _over_lists(spec: Spec, entry: Entry) -> Entry:
+    count = Argument("count", "scalar", c_type="size_t")
+    while count.name in {argument.name for argument in entry.arguments}:
+        count = replace(count, name=f"list_{count.name}")
+    joined = {name for v in spec.variants for name, tensor in v.tensors.items() if tensor.joins}
+    arguments = [
+        replace(a, count=count.name) if a.kind in ("tensor", "descriptor") and a.target not in joined else a
+        for a in entry.arguments
+    ]
+    doc = "Does so for each item of the lists."
+    return replace(entry, name=f"{entry.name}Each", arguments=(count, *arguments), doc=doc)
 
 
 def _entry(spec: Spec, direction: Direction, workspace: bool) -> Entry:

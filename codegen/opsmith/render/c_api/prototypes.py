@@ -14,7 +14,6 @@ from opsmith.spec.model import Mode, Spec
 from opsmith.spec.passes import all_pass_tensors, updated_inputs
 
 _FIXED_NAMES = ("handle", "workspace", "workspaceSizeInBytes", "sizeInBytes", "kRules")
-LIST_LENGTH = "count"
 
 
 @dataclass(frozen=True)
@@ -47,24 +46,24 @@ class Prototype:
     @cached_property
     def identifiers(self) -> dict[str, str]:
         """The C names of the arguments."""
-        fixed = [*_FIXED_NAMES, *([LIST_LENGTH] if self.entry.over_lists else [])]
-        return distinct_identifiers((argument.name for argument in self._named), fixed)
+        single = distinct_identifiers((a.name for a in self._named if not a.count), _FIXED_NAMES)
+        lists = [argument.name for argument in self._named if argument.count]
+        plurals = distinct_identifiers((f"{name}s" for name in lists), [*_FIXED_NAMES, *single.values()])
+        return single | dict(zip(lists, plurals.values(), strict=True))
 
     @cached_property
     def descriptors(self) -> dict[str, str]:
         """The C names of the tensors' descriptors."""
-        tensors = [argument.name for argument in self._named if argument.kind in ("tensor", "descriptor")]
+        tensors = [argument for argument in self._named if argument.kind in ("tensor", "descriptor")]
         names = distinct_identifiers(
-            (name + DESCRIPTOR_SUFFIX for name in tensors), self.identifiers.values()
+            (a.name + DESCRIPTOR_SUFFIX + "s" * bool(a.count) for a in tensors), self.identifiers.values()
         )
-        return dict(zip(tensors, names.values(), strict=True))
+        return dict(zip((argument.name for argument in tensors), names.values(), strict=True))
 
     @cached_property
     def parameters(self) -> list[tuple[Parameter, ...]]:
         """In groups: a tensor's descriptor and pointer stay together."""
         groups = [(Parameter("miopenHandle_t", "handle", "The device and the stream."),)]
-        if self.entry.over_lists:
-            groups.append((Parameter("size_t", LIST_LENGTH, "The number of items in each list."),))
         closing = (
             [(Parameter("size_t*", "sizeInBytes", "Receives the size."),)] if self.entry.query_of else []
         )
@@ -115,17 +114,15 @@ class Prototype:
         name = self.identifiers[argument.name]
         const = "const " if self.entry.const_descriptors else ""
         if argument.name in self.descriptors:
+            star = "*" if argument.count else ""
             doc = f"Describes {name}."
-            descriptor = Parameter(f"{const}miopenTensorDescriptor_t", self.descriptors[argument.name], doc)
+            descriptor = Parameter(
+                f"{const}miopenTensorDescriptor_t{star}", self.descriptors[argument.name], doc
+            )
             if argument.kind == "descriptor":
                 return (descriptor,)
             pointer = "void*" if self._is_written(argument) else "const void*"
-            if self.entry.over_lists:
-                return (
-                    Parameter("const miopenTensorDescriptor_t*", descriptor.name, f"Describes each {name}."),
-                    Parameter(f"{pointer} const*", name, f"One for each item. {self._doc(argument)}"),
-                )
-            return descriptor, Parameter(pointer, name, self._doc(argument))
+            return descriptor, Parameter(pointer + (star and " const*"), name, self._doc(argument))
         c_type = {
             "scalar": f"const {argument.c_type}",
             "host_float": "const void*",
@@ -143,7 +140,9 @@ class Prototype:
 
     def _doc(self, argument: Argument) -> str:
         sentences = ["Points to a float on the host."] if argument.kind == "host_float" else []
-        if argument.target:
+        if any(other.count == argument.name for other in self._named):
+            sentences.append("The number of tensors in a list.")
+        elif argument.target:
             sentences += self._target_doc(argument, argument.target)
         else:
             reached = [
@@ -169,5 +168,8 @@ class Prototype:
                 kind = f", {tensor.dtype}" if tensor.dtype else ""
                 yield f"{role}{kind}, {'broadcast to ' * tensor.broadcast}[{', '.join(tensor.axes)}]."
                 yield tensor.doc if tensor.name == target else f"The gradient of {tensor.name}."
-                yield "May be null." if argument.nullable else ""
+                yield f"A list's tensors lie end to end in it, along {tensor.joins}." if tensor.joins else ""
+                yield ("", "May be null.", "May be null, with its descriptor.")[
+                    argument.nullable + argument.omittable
+                ]
                 return

@@ -143,4 +143,5 @@ def _tensor_rows(names: OpNames, variant: Variant, direction: Direction) -> Iter
             fill=not is_result and tensor.default and c_number(float(tensor.default)),
             primal=tensor.name != name and names.slot(tensor.name),
             updates=tensor.updates and is_result and names.slot(tensor.updates),
+            joins=tensor.joins and pieces[tensor.joins],
         )

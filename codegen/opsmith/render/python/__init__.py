@@ -131,6 +131,7 @@ def _tensor_doc(spec: Spec, name: str) -> str:
     facts = [shapes, *([first.dtype] if first.dtype else []), *(["or broadcast"] if first.broadcast else [])]
     facts += [f"{first.default:g} if left out"] if first.default is not None else []
     facts += [f"written over {first.updates}"] if first.updates else []
+    facts += [f"with a list's items end to end along {first.joins}"] if first.joins else []
     facts += ["updated in place"] if any(name in variant.overwritten for variant in spec.variants) else []
     return f"{', '.join(facts)}. {first.doc}"
 

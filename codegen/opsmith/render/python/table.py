@@ -51,6 +51,7 @@ def _tensors(variant: Variant, tensors: Iterable[Tensor]) -> tuple[table.Tensor,
             broadcast=tensor.broadcast,
             optional=tensor.default is not None,
             updates=tensor.updates,
+            joins=tensor.joins,
         )
         for tensor in tensors
     )

@@ -11,7 +11,7 @@ from opsmith.spec import limits
 from opsmith.spec.c_api.enums import enumerators_for, enums
 from opsmith.spec.entries import Argument
 from opsmith.spec.model import Mode, Spec
-from opsmith.spec.passes import argument_tensors, may_be_left_out
+from opsmith.spec.passes import all_pass_tensors, may_be_left_out
 from opsmith.spec.wording import quoted, suggestion
 from opsmith.spec.yaml.document import Node
 
@@ -21,14 +21,14 @@ C_TYPES = {name: f"{name}_t" if row.python_type == "int" else name for name, row
 REAL_TYPES = ("float", "double")
 ACTIVATION_TYPE = "miopenActivationDescriptor_t"
 DESCRIPTOR_SUFFIX = "Desc"
-_SCALAR_TYPES = (*C_TYPES.values(), "int", "uint32_t", "uint64_t", "size_t")
+_SCALAR_TYPES = (*C_TYPES.values(), "int", "unsigned int", "uint32_t", "uint64_t", "size_t")
 _UNUSED = "None"
 _MOST_ITEMS = 2 * (limits.SLOTS + limits.PARAMS)
 
 _NAME = rf"[A-Za-z]\w{{0,{limits.NAME_LENGTH + len(DESCRIPTOR_SUFFIX)}}}"
 _BOUND_NAME = rf"(?P<name>{_NAME})(?: ?= ?(?P<target>{_NAME}))?"
-_TENSOR = re.compile(rf"\[ ?{_BOUND_NAME} ?\] ?(?P<nullable>\?)?", re.ASCII)
-_SCALAR = re.compile(rf"(?:(?P<type>{_NAME}) )?{_BOUND_NAME}", re.ASCII)
+_TENSOR = re.compile(rf"\[ ?{_BOUND_NAME} ?\] ?(?P<nulls>\?{{0,2}})(?: ?\* ?(?P<count>{_NAME}))?", re.ASCII)
+_SCALAR = re.compile(rf"(?:(?P<type>(?:unsigned )?{_NAME}) )?{_BOUND_NAME}", re.ASCII)
 _HOST_FLOAT = re.compile(rf"({_NAME}) ?\*", re.ASCII)
 _FORMS = "write `[tensor]`, `tensorDesc`, `param`, `TYPE name`, `alpha*` or `workspace`"
 
@@ -54,6 +54,7 @@ def check_enum(mode: Mode, enum: str, error: ErrorAt) -> None:
 def read_signature(node: Node, spec: Spec, direction: Direction, used: set[str]) -> tuple[Argument, ...]:
     """`used` holds the words of the entry's `with`: a name that is neither there nor in the op is a slip."""
     arguments: dict[str, Argument] = {}
+    used = used | {*re.findall(rf"[\]?]\s*\*\s*({_NAME})", node.text())}
     for position, (text, error) in enumerate(items_of(node)):
         if text == "handle" and position == 0:
             continue
@@ -62,8 +63,14 @@ def read_signature(node: Node, spec: Spec, direction: Direction, used: set[str])
             raise error(f"there are two parameters named {quoted(argument.name)}", "")
         if argument.target and any(other.target == argument.target for other in arguments.values()):
             raise error(f"two parameters give {quoted(argument.target)}", "")
+        if argument.count and not _is_integer(arguments.get(argument.count)):
+            raise error(f"{quoted(argument.count)} is not an earlier parameter of an integer type", "")
         arguments[argument.name] = argument
     return tuple(arguments.values())
+
+
+def _is_integer(argument: Argument | None) -> bool:
+    return argument is not None and argument.kind == "scalar" and argument.c_type not in REAL_TYPES
 
 
 class _ParameterReader:
@@ -72,7 +79,7 @@ class _ParameterReader:
         self.used = used
         self.error = error
         self.spec = spec
-        self.tensors = list(argument_tensors(spec, direction).names)
+        self.tensors = list(all_pass_tensors(spec, direction).names)
         self.params = {param.name: param for param in spec.params}
         self.modes = {mode.name: mode for mode in spec.modes}
 
@@ -86,7 +93,7 @@ class _ParameterReader:
                 )
             return Argument(match[1], "host_float")
         if match := _TENSOR.fullmatch(text):
-            return self._tensor(match["name"], match["target"], bool(match["nullable"]))
+            return self._tensor(match["name"], match["target"], len(match["nulls"]), match["count"])
         if not (match := _SCALAR.fullmatch(text)):
             raise self.error(f"{quoted(text)} is not a parameter", _FORMS)
         name, target, c_type = match["name"], match["target"], match["type"]
@@ -102,18 +109,14 @@ class _ParameterReader:
             return target or name
         if target is None and name in self.used:
             return None
-        for variant in self.spec.variants if self.direction == "forward" else ():
-            if (tensor := variant.tensors.get(target or name)) and tensor.updates:
-                cause = f"{quoted(tensor.name)} is written over {quoted(tensor.updates)}"
-                raise self.error(f"{cause}, so it takes no parameter of its own", "")
         cause = f"the {self.direction} has no {what} {quoted(target or name)}"
         raise self.error(cause, suggestion(target or name, known))
 
-    def _tensor(self, name: str, target: str | None, nullable: bool) -> Argument:
+    def _tensor(self, name: str, target: str | None, nulls: int, count: str | None) -> Argument:
         target = self._target(name, target, self.tensors, "tensor")
-        if nullable and target and not may_be_left_out(self.spec, self.direction, target):
+        if nulls and target and not may_be_left_out(self.spec, self.direction, target):
             raise self.error(f"{quoted(name)} cannot be null", f"give the input {quoted(target)} a `default`")
-        return Argument(name, "tensor", target, nullable=nullable)
+        return Argument(name, "tensor", target, nullable=nulls > 0, omittable=nulls > 1, count=count)
 
     def _scalar(self, name: str, target: str | None, c_type: str | None) -> Argument:
         if c_type is None and (target or name) in self.spec.slots:

@@ -241,7 +241,9 @@ def _applied(operator: str, terms: list[_Term]) -> _Term:
 
 
 def _type_of(argument: Argument) -> str:
-    """Empty for what a step cannot read: the workspace, and the enum of one of the op's own modes."""
+    """Empty for what a step cannot read: the workspace, a list, and the enum of one of the op's own modes."""
+    if argument.count:
+        return ""
     if argument.kind == "scalar":
         return "real" if argument.c_type in REAL_TYPES else "integer"
     kinds = {

@@ -22,8 +22,8 @@ _LARGEST_FLOAT = 3.4028235e38
 
 PARAM_KEYS = ("type", "default", "assume", "doc")
 AXIS_KEYS = ("run", "size", "split", "clip")
-RESULT_KEYS = ("axes", "dtype", "doc", "updates")
-INPUT_KEYS = ("axes", "dtype", "doc", "broadcast", "default")
+RESULT_KEYS = ("axes", "dtype", "doc", "updates", "joins")
+INPUT_KEYS = ("axes", "dtype", "doc", "broadcast", "default", "joins")
 ASSUMPTIONS: tuple[Literal["positive", "nonnegative"], ...] = ("positive", "nonnegative")
 DTYPES = {name: name for name in ELEMENT_TYPES} | {"half": "float16", "float": "float32", "double": "float64"}
 
@@ -147,9 +147,9 @@ def read_tensor(
         dtype = DTYPES[fields["dtype"].choice(DTYPES, "dtype")]
     broadcast = "broadcast" in fields and fields["broadcast"].boolean()
     default = _fill(fields["default"], dtype) if "default" in fields else None
-    return Tensor(
-        name, tuple(axes), tuple(loops), dtype, broadcast, default, _doc(fields), node.key_location, updates
-    )
+    joins = fields["joins"].choice(axes, "axis") if "joins" in fields else None
+    doc, where = _doc(fields), node.key_location
+    return Tensor(name, tuple(axes), tuple(loops), dtype, broadcast, default, doc, where, updates, joins)
 
 
 def _fill(node: Node, dtype: str | None) -> float:

@@ -6,6 +6,7 @@ from functools import partial
 
 from opsmith.errors import Location, SpecError
 from opsmith.spec import limits
+from opsmith.spec.lists import check_joins
 from opsmith.spec.model import Axis, Documented, Param, Variant, gradient_name
 from opsmith.spec.sizes import read_size
 from opsmith.spec.state import check_updates, gradients_need_old_state
@@ -42,6 +43,7 @@ def build_variant(
     _check_names(variant, layers)
     check_runs(axes, inputs)
     check_updates(variant)
+    check_joins(variant)
     variant = replace(variant, forward=bind_forward(variant, [layer.forward for layer in layers]))
     documented = bind_formulas(variant, [formula for layer in layers for formula in layer.formulas])
     _check_used_once(documented)
