@@ -53,7 +53,7 @@ def load(spec: SpecSource, target: str | None = None) -> Op[Any, Any]:
     `target` is where NumPy arrays are computed: "emulator", "amd" or "nvidia", by default the GPU if there
     is one. Other tensors are computed where they lie.
     """
-    (op,) = load_specs([spec], target).values()
+    (op,) = load_specs([spec], target, on_demand=True).values()
     return op
 
 
@@ -62,6 +62,7 @@ def load_specs(
     target: str | None = None,
     *,
     sanitize: bool = False,
+    on_demand: bool = False,
     tuning: "Tuning | None" = None,
     progress: Progress | None = None,
 ) -> dict[str, Op[Any, Any]]:
@@ -85,7 +86,7 @@ def load_specs(
 
     files = generated["files"]
     compiled = {name: text.encode() for name, text in files.items() if name.startswith(("hip/", "include/"))}
-    builder = Builder(lambda: compiled, sanitize)
+    builder = Builder(lambda: compiled, sanitize, on_demand)
     builder.library(target, progress)
     return {op: op_class(files[f"python/opsmith/ops/_{op}.py"])(builder, target) for op in generated["ops"]}
 

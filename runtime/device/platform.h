@@ -3,6 +3,11 @@
 
 #include "element_types.h"
 
+// See host/on_demand/kernels_alone.h.
+#if !defined(OPSMITH_KERNEL_HEAD)
+#define OPSMITH_KERNEL_HEAD
+#endif
+
 #if defined(OPSMITH_EMULATOR)
 #include "emulator/emulator.h"
 #define OPSMITH_INLINE
@@ -14,7 +19,7 @@
 // A place in a left-out result is worked out but never used. On the host, null may not even be moved.
 #define OPSMITH_MOVED(address, bytes) ((address) ? (address) + (bytes) : nullptr)
 #define OPSMITH_KERNEL(name, threads, Math, Mapping, ...)                                                    \
-    void name(const void* arguments) {                                                                       \
+    OPSMITH_KERNEL_HEAD void name(const void* arguments) {                                                   \
         __VA_ARGS__(*static_cast<const ArgumentsOf<Math, Mapping>*>(arguments));                             \
     }
 #else
@@ -39,7 +44,7 @@
 #define OPSMITH_IN_FOURS _Pragma("unroll 4")
 #define OPSMITH_MOVED(address, bytes) ((address) + (bytes))
 #define OPSMITH_KERNEL(name, threads, Math, Mapping, ...)                                                    \
-    __global__ void __launch_bounds__(threads)                                                               \
+    OPSMITH_KERNEL_HEAD __global__ void __launch_bounds__(threads)                                           \
         name(const OPSMITH_BY_ADDRESS ArgumentsOf<Math, Mapping> arguments) {                                \
         __VA_ARGS__(reread(arguments));                                                                      \
     }

@@ -45,7 +45,7 @@ class BuildDir:
         def obtain(source: str) -> Path:
             return cache.cached_file(keys[source], lambda: self.run(jobs[source], [source], f"{source}.o"))
 
-        with ThreadPoolExecutor(_job_count()) as pool:
+        with ThreadPoolExecutor(job_count()) as pool:
             try:
                 futures = {pool.submit(obtain, source): source for source in missing}
                 for done, future in enumerate(as_completed(futures), 1):
@@ -105,7 +105,7 @@ class BuildDir:
         return f"{cache.digest([compiler.identity(), *parts])[:32]}.o"
 
 
-def _job_count() -> int:
+def job_count() -> int:
     named = os.environ.get("OPSMITH_JOBS") or str(len(os.sched_getaffinity(0)))
     if not named.isdecimal() or int(named) < 1:
         raise BuildError(f"OPSMITH_JOBS is {named!r}; it must be a positive integer")

@@ -1,12 +1,13 @@
 """From a generated tree to libopsmith.so and its headers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opsmith.build.build_dir import open_build_dir
 from opsmith.build.sources import Sources, read_sources
 from opsmith.build.targets import find_toolchain
+from opsmith.build.toolchain import Toolchain
 from opsmith.console import Progress
 from opsmith.output_folder import OutputFolder, read_file
 
@@ -49,14 +50,31 @@ def build_library(
 def compile_library(
     sources: Sources, target: str, archs: Sequence[str], sanitize: bool, progress: Progress | None
 ) -> bytes:
-    toolchain = find_toolchain(target, archs, sanitize)
     # Each small file of the runtime would spend most of its time on the standard headers, so they go as one.
+    sources = {**sources, RUNTIME: including(runtime_sources(sources, target))}
+    units = [RUNTIME, *op_sources(sources, ".cpp"), *(name for name in sources if name.endswith(".hip"))]
+    return link_units(sources, units, find_toolchain(target, archs, sanitize), progress)
+
+
+def runtime_sources(sources: Sources, target: str) -> list[str]:
     apart = ("hip/ops/",) if target == "emulator" else ("hip/ops/", "hip/emulator/")
-    runtime = [name for name in sources if name.endswith(".cpp") and not name.startswith(apart)]
-    sources = {**sources, RUNTIME: "".join(f'#include "../{name}"\n' for name in runtime).encode()}
-    entry_points = [name for name in sources if name.startswith("hip/ops/") and name.endswith(".cpp")]
-    jobs = dict.fromkeys([RUNTIME, *entry_points], toolchain.host)
-    jobs |= {name: toolchain.kernels for name in sources if name.endswith(".hip")}
+    return [name for name in sources if name.endswith(".cpp") and not name.startswith(apart)]
+
+
+def op_sources(sources: Sources, suffix: str) -> list[str]:
+    return [name for name in sources if name.startswith("hip/ops/") and name.endswith(suffix)]
+
+
+def including(files: Iterable[str]) -> bytes:
+    """The text of a file in hip/ that includes these."""
+    return "".join(f'#include "../{name}"\n' for name in files).encode()
+
+
+def link_units(
+    sources: Sources, units: Iterable[str], toolchain: Toolchain, progress: Progress | None = None
+) -> bytes:
+    """Compile some of the sources, and link them into a library."""
+    jobs = {name: toolchain.kernels if name.endswith(".hip") else toolchain.host for name in units}
     # -Bsymbolic binds our calls of our own miopen* functions to us, even if a real MIOpen is loaded.
     options = (f"-soname={_soname(sources)}", "--version-script=hip/exports.map", "-Bsymbolic")
     linker = toolchain.linker.with_flags(*(word for option in options for word in ("-Xlinker", option)))

@@ -1,28 +1,34 @@
 """Builds the library behind some bindings when it is first wanted, and keeps it in the cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
 from opsmith import build
 from opsmith.build.cache import cached_file, digest, folder_digest
 from opsmith.build.library import compile_library
+from opsmith.build.on_demand import Batch, compile_with_kernels
 from opsmith.build.sources import Sources, read_sources
 from opsmith.console import Progress
 from opsmith.paths import GENERATED, PACKAGE
+from opsmith.run.growing import GrowingLibrary
 from opsmith.run.library import Library
 
 
 class Builder:
-    """One set of generated sources, and its library for each target."""
+    """One set of generated sources, and its library for each target.
 
-    def __init__(self, read: Callable[[], Sources], sanitize: bool = False) -> None:
+    With `on_demand`, a GPU's kernels are compiled pass by pass and type by type, as calls need them.
+    """
+
+    def __init__(self, read: Callable[[], Sources], sanitize: bool = False, on_demand: bool = True) -> None:
         self._read = read
         self._sanitize = sanitize
+        self._on_demand = on_demand and not sanitize
         self._libraries: dict[str, Library] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Builder, (partial(dict, self._sources), self._sanitize)
+        return Builder, (partial(dict, self._sources), self._sanitize, self._on_demand)
 
     @classmethod
     def beside(cls, bindings_file: str, op: str) -> "Builder":
@@ -49,8 +55,22 @@ class Builder:
     def library(self, target: str | None, progress: Progress | None = None) -> Library:
         chosen = build.resolve_target(target)
         if chosen not in self._libraries:
-            tools = (folder_digest(PACKAGE / "build"), build.compiler_identity(chosen), str(self._sanitize))
-            key = digest(["library", self.identity, chosen, *tools])
-            make = partial(compile_library, self._sources, chosen, (), self._sanitize, progress)
-            self._libraries[chosen] = Library(cached_file(key, make), chosen)
+            # The emulator's compiler is quick enough to take all kernels at once.
+            grows = self._on_demand and chosen != "emulator"
+            self._libraries[chosen] = self.growing(chosen) if grows else self._whole(chosen, progress)
         return self._libraries[chosen]
+
+    def growing(self, target: str) -> GrowingLibrary:
+        return GrowingLibrary(partial(self._with_kernels, target), partial(self._whole, target))
+
+    def _whole(self, target: str, progress: Progress | None = None) -> Library:
+        make = partial(compile_library, self._sources, target, (), self._sanitize, progress)
+        return Library(cached_file(self._key(target, "whole"), make), target)
+
+    def _with_kernels(self, target: str, batches: Sequence[Batch]) -> Library:
+        make = partial(compile_with_kernels, self._sources, target, batches)
+        return Library(cached_file(self._key(target, repr(batches)), make), target)
+
+    def _key(self, target: str, contents: str) -> str:
+        tools = (folder_digest(PACKAGE / "build"), build.compiler_identity(target), str(self._sanitize))
+        return digest(["library", self.identity, target, contents, *tools])

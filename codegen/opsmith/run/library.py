@@ -21,18 +21,26 @@ class Library:
     """It is opened at the first call. Each instance makes handles of its own."""
 
     def __init__(self, path: str | os.PathLike[str], target: str) -> None:
-        self.path = Path(path).absolute()
+        self._path = Path(path).absolute()
         self.target = target
         self._entries: dict[str, Callable[[ctypes.c_void_p, Call], int]] = {}
         self._thread = threading.local()
+
+    @property
+    def path(self) -> Path:
+        return self._path
 
     @cached_property
     def hip_python(self) -> Any:
         """hip-python's `hip` module, if it works on the same runtime as this library."""
         return hip_runtime.hip_python() if self.target == "amd" else None
 
-    @cached_property
+    @property
     def symbols(self) -> ctypes.CDLL:
+        return self._opened
+
+    @cached_property
+    def _opened(self) -> ctypes.CDLL:
         if self.target == "amd":
             hip_runtime.share_runtime()
         try:
@@ -52,6 +60,10 @@ class Library:
             function.argtypes = (ctypes.c_void_p, ctypes.POINTER(Call))
             self._entries[op] = function
         return self._entries[op]
+
+    def call(self, op: str, handle: ctypes.c_void_p, call: Call) -> None:
+        if status := self.entry(op)(handle, call):
+            self.check(status)
 
     def handle(self, device: int) -> "Handle":
         """This thread's handle for a device, which must be the current one."""
@@ -82,5 +94,4 @@ class Handle:
         if stream != self._stream:
             library.check(library.symbols.miopenSetStream(self._pointer, ctypes.c_void_p(stream)))
             self._stream = stream
-        if status := library.entry(op)(self._pointer, call):
-            library.check(status)
+        library.call(op, self._pointer, call)

@@ -5,6 +5,7 @@
 #include "handle.h"
 #include "host/launch/launch.h"
 #include "host/launch/plan.h"
+#include "host/on_demand/missing.h"
 #include "host/validate/check.h"
 #include "host/validate/items.h"
 #include "host/validate/overlap.h"
@@ -89,6 +90,7 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     size_t used = checked_workspace(request, plan, seen, wanted);
     Set cleared = results_to_clear(request, shapes, whole);
     check_overlap(request, plan, whole, cleared, used);
+    require_kernels(plan, seen.dtype);
 
     Launch how = {device, handle.stream, used ? call.workspace : nullptr, used, call.choice, call.trace};
     if (!is_item) handle.start_timing();

@@ -13,7 +13,14 @@ constexpr int kMaxSlots = 64;
 
 // Thrown by any host code; entry points turn it into a status and a message. Values are miopenStatus_t's.
 struct Failure : std::runtime_error {
-    enum Status { invalid_value = 2, bad_parm = 3, alloc_failed = 4, not_implemented = 6, unknown = 7 };
+    enum Status {
+        not_initialized = 1,
+        invalid_value = 2,
+        bad_parm = 3,
+        alloc_failed = 4,
+        not_implemented = 6,
+        unknown = 7
+    };
     Status status;
     Failure(Status status, const std::string& message) : std::runtime_error(message), status(status) {}
 };
