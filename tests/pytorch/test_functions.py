@@ -155,17 +155,8 @@ def test_what_autograd_cannot_give_is_an_error_and_not_a_zero():
     arguments["cos"].requires_grad_()
     with pytest.raises(CallError, match="`cos` requires grad"):
         functions.rope(**arguments).sum().backward()
-
-    x = arguments["x"]
-    (slope,) = torch.autograd.grad(functions.silu(x).sum(), x, create_graph=True)
-    with pytest.raises(CallError, match="silu has no second derivative"):
-        (slope.sum() + x.sum()).backward()
-
-
-def test_forward_mode_is_an_error_and_not_a_zero():
-    x = Draw().normal(4)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(CallError, match="forward-mode"):
-        functions.silu(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(CallError, match="`cos` has a tangent"):
+        torch.func.jvp(lambda cos: functions.rope(**arguments | {"cos": cos}), *[(arguments["sin"],)] * 2)
 
 
 def test_signatures_and_mistakes():

@@ -5,6 +5,7 @@ torch.compile traces it, so it closes over plain tuples only.
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -16,14 +17,37 @@ from opsmith.torch.schema import Schema
 _REQUIRED = inspect.Parameter.empty
 
 
-def _unify_types(values: list[Any], whole: tuple[int, ...], partial: tuple[int, ...]) -> None:
-    """Under autocast, tensors of several types meet. They take the widest, but a weight may stay float32."""
-    whole_types = [values[i].dtype for i in whole if values[i] is not None]
+def _unify_types(
+    values: list[Any], whole: tuple[int, ...], partial: tuple[int, ...], state: tuple[int, ...]
+) -> None:
+    """Under autocast, tensors of several types meet. They take the widest, but a weight may stay float32.
+
+    A cast of state would take the update in its place, so the others follow that.
+    """
+    state_types = [values[i].dtype for i in whole if i in state and values[i] is not None]
+    whole_types = state_types or [values[i].dtype for i in whole if values[i] is not None]
     types = whole_types or [values[i].dtype for i in partial if values[i] is not None]
     dtype = functools.reduce(torch.promote_types, types) if types else torch.float32
     for i in (*whole, *partial):
-        if values[i] is not None and values[i].dtype != dtype:
+        if values[i] is not None and values[i].dtype != dtype and i not in state:
             values[i] = values[i].to(dtype if i in whole else torch.float32)
+
+
+def _picks(schema: Schema) -> tuple[tuple[tuple[str, ...], tuple[int, ...]], ...]:
+    """For each choice of modes, where the outputs lie among the operator's results and then its arguments."""
+    signature, picks = schema.signature, []
+    outputs = list(dict.fromkeys(tensor.name for variant in signature.variants for tensor in variant.outputs))
+    anywhere = {
+        result: name for variant in signature.variants for name, result in variant.overwritten.items()
+    }
+    choices = itertools.product(*(mode.values for mode in signature.modes))
+    for choice, variant in zip(choices, signature.variants, strict=True):
+        # State that this variant leaves alone is returned as it is.
+        state = {result: name for result, name in anywhere.items() if result not in schema.results}
+        state |= {result: name for name, result in variant.overwritten.items()}
+        places = (*schema.results, *schema.tensors)
+        picks.append((choice, tuple(places.index(state.get(name, name)) for name in outputs)))
+    return tuple(picks)
 
 
 def _numbers_to_tensors(
@@ -48,14 +72,18 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
 
     declared = [[v.tensors[name] for v in variants if name in v.tensors] for name in schema.tensors]
     open_typed = [i for i, tensors in enumerate(declared) if not any(tensor.dtype for tensor in tensors)]
+    state = tuple(i for i in open_typed if names[i] in schema.mutated)
     partial = tuple(i for i in open_typed if all(tensor.partial for tensor in declared[i]))
     whole = tuple(i for i in open_typed if i not in partial)
     single = tuple(
-        (i, getattr(torch, t[0].dtype or "", None)) for i, t in enumerate(declared) if not t[0].axes
+        (i, getattr(torch, t[0].dtype or "", None))
+        for i, t in enumerate(declared)
+        if not t[0].axes and names[i] not in schema.mutated
     )
     tensor_count, has_reduced_outputs = len(schema.tensors), schema.has_reduced_outputs
     output_count = len({tensor.name for variant in variants for tensor in variant.outputs})
-    returns_tuple = len(schema.results) > 1
+    result_count, first_mode = len(schema.results), schema.modes.start
+    picks = _picks(schema) if schema.mutated else ()
 
     def function(*positional: Any, **named: Any) -> Any:
         if len(positional) > len(names):
@@ -67,6 +95,10 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
                 raise TypeError(f"{label}() is missing `{spellings[i]}`")
         if named:
             raise TypeError(f"{label}() got `{next(iter(named))}` twice, or has no such argument")
+        for value in values:
+            if isinstance(value, torch.fx.Proxy):
+                # One node stands for all that follows, which depends on what only a real call knows.
+                return value.tracer.create_proxy("call_function", function, tuple(values), {})
         if single:
             _numbers_to_tensors(values, single, whole)
 
@@ -76,9 +108,16 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
                 autocast = torch.is_autocast_enabled("cuda" if value.is_cuda else "cpu")
                 break
         if autocast:
-            _unify_types(values, whole, partial)
+            _unify_types(values, whole, partial, state)
         results = operator(*values, autocast) if has_reduced_outputs else operator(*values)
-        if not returns_tuple:
+        for choice, positions in picks:
+            if choice == tuple(values[first_mode:]):
+                found = (
+                    *([results] if result_count == 1 else [results[i] for i in range(result_count)]),
+                    *values,
+                )
+                return found[positions[0]] if output_count == 1 else tuple([found[i] for i in positions])
+        if result_count == 1:
             return results
         return results[0] if output_count == 1 else results[:output_count]
 

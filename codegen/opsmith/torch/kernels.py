@@ -12,6 +12,7 @@ from opsmith.run.arguments import given_tensors, in_context, shape_params, varia
 from opsmith.run.frame import Frame
 from opsmith.run.operand import Device, View, common_device
 from opsmith.run.torch_place import current_stream, device_of, made_current, view_of
+from opsmith.torch.recording import as_returned
 from opsmith.torch.schema import Schema
 from opsmith.torch.symbolic import example_view, symbolic_views
 
@@ -30,7 +31,10 @@ class Request(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """All of a call that does not depend on addresses. `read` and `written` are positions."""
+    """All of a call that does not depend on addresses.
+
+    `read` and `state` are positions among the arguments, and `written` among the results and then the state.
+    """
 
     frame: Frame
     library: Library
@@ -38,10 +42,14 @@ class _Plan(NamedTuple):
     allocators: list[Callable[[], torch.Tensor]]
     read: list[int]
     written: list[int]
+    state: list[int]
 
 
 class Kernel:
-    def __init__(self, op: Op[Any, Any], schema: Schema) -> None:
+    """`name` is that of the op's forward operator."""
+
+    def __init__(self, name: str, op: Op[Any, Any], schema: Schema) -> None:
+        self.name = name
         self._op = op
         self.schema = schema
         self._plans: dict[tuple[Any, ...], _Plan] = {}
@@ -56,31 +64,50 @@ class Kernel:
         for tensor in arguments[: params.start]:
             key += (None,) if tensor is None else (tensor.shape, tensor.stride(), tensor.dtype, tensor.device)
         try:
-            frame, library, device, allocators, read, written = self._plans.get(key) or self._plan(
+            frame, library, device, allocators, read, written, state = self._plans.get(key) or self._plan(
                 key, arguments
             )
             results = [allocate() for allocate in allocators]
-            addresses = [arguments[i].data_ptr() for i in read] + [results[i].data_ptr() for i in written]
+            targets = results + [arguments[i] for i in state] if state else results
+            addresses = [arguments[i].data_ptr() for i in read] + [targets[i].data_ptr() for i in written]
             call = frame.fill(addresses, arguments[params])
             with made_current(device):
                 handle = library.handle(device.ordinal)
                 if size := frame.workspace_bytes(handle, call):
                     # The allocator hands it out again only to later work on the same stream.
-                    workspace = results[0].new_empty(size, dtype=torch.uint8)
+                    workspace = targets[0].new_empty(size, dtype=torch.uint8)
                     call.workspace, call.workspace_bytes = workspace.data_ptr(), size
                 handle.run(frame.op, call, current_stream(device))
         except CallError as error:
             raise in_context(error, self.schema.signature, self.schema.direction) from None
-        return tuple(results) if len(results) > 1 else results[0]
+        if state:
+            # So that autograd notices if it had saved the old state.
+            torch.autograd.graph.increment_version(targets[len(results) :])
+        return as_returned(results)
 
     def fake(self, *arguments: Any) -> Any:
         try:
             request = self.request(arguments)
         except CallError as error:
             raise in_context(error, self.schema.signature, self.schema.direction) from None
-        views = symbolic_views(request.frame, self.schema.signature.slots, request.given)
-        results = [allocate() for allocate in self._allocators(request, views)]
-        return tuple(results) if len(results) > 1 else results[0]
+        return as_returned([allocate() for allocate in self._allocators(request, self.views(request))])
+
+    def views(self, request: Request) -> dict[str, View]:
+        """Those of the results, whose sizes are symbolic if the arguments' are."""
+        return symbolic_views(request.frame, request.given)
+
+    def library(self, device: torch.device) -> Library:
+        # Every target has the same shape rules, so a fake tensor needs no card.
+        gpu = device_of(device).gpu if device.type == "cuda" and torch.cuda.is_available() else None
+        return self._op.library_for(gpu or "emulator")
+
+    def state(self, request: Request) -> dict[str, str]:
+        """For each input that the call overwrites, the result that it then holds."""
+        return request.frame.variant.overwritten if self.schema.direction == "forward" else {}
+
+    def written(self, request: Request) -> list[str]:
+        """The results that the call returns with their elements."""
+        return [name for name in request.frame.written if name not in self.state(request).values()]
 
     def request(self, arguments: Sequence[Any]) -> Request:
         schema, signature, direction = self.schema, self.schema.signature, self.schema.direction
@@ -89,20 +116,18 @@ class Kernel:
         tensors = given_tensors(signature.variants[position], direction, named)
         given = {name: view_of(name, tensor) for name, tensor in tensors.items()}
         device = common_device({name: tensor.device for name, tensor in tensors.items()})
-        # Every target has the same shape rules, so a fake tensor needs no card.
-        gpu = device_of(device).gpu if device.type == "cuda" and torch.cuda.is_available() else None
-        library = self._op.library_for(gpu or "emulator")
+        library = self.library(device)
 
         option = arguments[-1] if len(arguments) > schema.modes.stop else False
-        is_forward = direction == "forward"
-        unwanted = [name for bit, name in enumerate(schema.results) if not (is_forward or option >> bit & 1)]
+        unwanted, is_wide = schema.unwanted(option), schema.is_wide(option)
         params = shape_params(signature, arguments[schema.params])
         known = {name: example_view(view) for name, view in given.items()}
-        frame = Frame(library, signature, direction, position, params, known, unwanted, is_forward and option)
+        frame = Frame(library, signature, direction, position, params, known, unwanted, is_wide)
         return Request(position, given, device, library, frame)
 
     def _allocators(self, request: Request, views: Mapping[str, View]) -> list[Callable[[], torch.Tensor]]:
-        chosen = [views[name] if name in request.frame.written else _NOTHING for name in self.schema.results]
+        written = self.written(request)
+        chosen = [views[name] if name in written else _NOTHING for name in self.schema.results]
         return [
             partial(torch.empty_strided, shape, strides, dtype=getattr(torch, dtype), device=request.device)
             for shape, strides, dtype in chosen
@@ -110,7 +135,8 @@ class Kernel:
 
     def _plan(self, key: tuple[Any, ...], arguments: Sequence[Any]) -> _Plan:
         request = self.request(arguments)
-        frame = request.frame
+        frame, state = request.frame, self.state(request)
+        targets = {name: i for i, name in enumerate([*self.schema.results, *state.values()])}
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         plan = self._plans[key] = _Plan(
@@ -119,6 +145,7 @@ class Kernel:
             device_of(request.device),
             self._allocators(request, frame.views),
             [self.schema.tensors.index(name) for name in frame.read],
-            [self.schema.results.index(name) for name in frame.written],
+            [targets[name] for name in frame.written],
+            [self.schema.tensors.index(name) for name in state],
         )
         return plan

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from opsmith import ops
 from opsmith.errors import CallError
@@ -27,41 +27,66 @@ def _beside(input: Tensor, parameter: Tensor | None) -> Tensor | None:
     return parameter if parameter is None or parameter.dtype == input.dtype else parameter.float()
 
 
+# torch.fx cannot follow a test of a shape or a type, so it is to record each of these as one call.
+
+
+@fx.wrap
+def _apply_layer_norm(
+    input: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    _check_rows(input, shape)
+    output: Tensor = _layer_norm(input, _beside(input, weight), _beside(input, bias), epsilon, -len(shape))
+    return output
+
+
+@fx.wrap
+def _apply_rms_norm(x: Tensor, shape: tuple[int, ...], weight: Tensor | None, epsilon: float | None) -> Tensor:
+    if x.is_complex():
+        return nn.functional.rms_norm(x, list(shape), weight, epsilon)
+    _check_rows(x, shape)
+    if epsilon is None:
+        epsilon = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
+    weight = _beside(x, weight)
+    if len(shape) == 1:
+        output: Tensor = _t5_layer_norm(x, weight, epsilon)
+        return output
+    output = _t5_layer_norm(x.flatten(-len(shape)), None if weight is None else weight.flatten(), epsilon)
+    return output.reshape(x.shape)
+
+
+@fx.wrap
+def _apply_group_norm(
+    input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    output: Tensor = _group_norm(input, _beside(input, weight), _beside(input, bias), groups, epsilon)
+    return output
+
+
+@fx.wrap
+def _apply_prelu(input: Tensor, weight: Tensor) -> Tensor:
+    # With fewer than two dimensions there is one channel.
+    output: Tensor = _prelu(input if input.ndim > 1 else input.reshape(-1, 1), _beside(input, weight))
+    return output if input.ndim > 1 else output.reshape(input.shape)
+
+
 class LayerNorm(nn.LayerNorm):
     def forward(self, input: Tensor) -> Tensor:
-        _check_rows(input, self.normalized_shape)
-        weight, bias = _beside(input, self.weight), _beside(input, self.bias)
-        output: Tensor = _layer_norm(input, weight, bias, self.eps, -len(self.normalized_shape))
-        return output
+        return _apply_layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_complex():
-            return super().forward(x)
-        _check_rows(x, self.normalized_shape)
-        epsilon = self.eps
-        if epsilon is None:
-            epsilon = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
-        rows, weight = x.flatten(-len(self.normalized_shape)), _beside(x, self.weight)
-        output: Tensor = _t5_layer_norm(rows, None if weight is None else weight.flatten(), epsilon)
-        return output if len(self.normalized_shape) == 1 else output.reshape(x.shape)
+        return _apply_rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
 class GroupNorm(nn.GroupNorm):
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias = _beside(input, self.weight), _beside(input, self.bias)
-        output: Tensor = _group_norm(input, weight, bias, self.num_groups, self.eps)
-        return output
+        return _apply_group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class PReLU(nn.PReLU):
     def forward(self, input: Tensor) -> Tensor:
-        # With fewer than two dimensions there is one channel.
-        output: Tensor = _prelu(
-            input if input.ndim > 1 else input.reshape(-1, 1), _beside(input, self.weight)
-        )
-        return output if input.ndim > 1 else output.reshape(input.shape)
+        return _apply_prelu(input, self.weight)
 
 
 _REPLACEMENTS: dict[type, type] = {ours.__mro__[1]: ours for ours in (LayerNorm, RMSNorm, GroupNorm, PReLU)}

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import MethodType
 from typing import Any, cast
 
@@ -10,6 +11,9 @@ import torch
 from opsmith import ops
 from opsmith.run import Op
 from opsmith.torch.autograd import Differentiation
+from opsmith.torch.batching import batch_derived, batch_derived_for_autograd, batch_pass
+from opsmith.torch.derived import calls
+from opsmith.torch.derived.autograd import dispatch_backward, dispatch_derived
 from opsmith.torch.function import as_method, user_function
 from opsmith.torch.kernels import Kernel
 from opsmith.torch.schema import Schema
@@ -56,24 +60,43 @@ def _owner_of(op: Op[Any, Any]) -> Any:
 
 
 def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> Any:
-    backward = Schema(op.signature, "backward")
-    kernel = Kernel(op, forward)
-    operators = (
-        _define(name, kernel),
-        _define(f"{name}_backward", Kernel(op, backward)) if backward.results else None,
-    )
-    differentiation = Differentiation(forward, backward, kernel.run, operators)
-    _LIBRARY.impl(name, differentiation.dispatch, "Autograd", with_keyset=True)
-    return operators[0]
-
-
-def _define(name: str, kernel: Kernel) -> Any:
-    _LIBRARY.define(name + kernel.schema.text(), tags=(torch.Tag.pt2_compliant_tag,))
-    _LIBRARY.impl(name, kernel.run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"opsmith::{name}", kernel.fake, lib=_LIBRARY)
-    operator = getattr(torch.ops.opsmith, name).default
-    if torch.distributed.is_available():
-        from opsmith.torch.sharding import register_rules
-
-        register_rules(operator, kernel)
+    calls.OPS[name] = op
+    kernels = Kernel(name, op, forward), Kernel(name, op, Schema(op.signature, "backward"))
+    operator, backward = _define_pass(name, kernels[0]), None
+    if kernels[1].schema.results:
+        backward = _define_pass(f"{name}_backward", kernels[1])
+        _LIBRARY.impl(f"{name}_backward", partial(dispatch_backward, kernels[1], backward), "Autograd")
+    _LIBRARY.impl(name, Differentiation(kernels, (operator, backward)).dispatch, "Autograd", with_keyset=True)
     return operator
+
+
+def _define_pass(name: str, kernel: Kernel) -> Any:
+    operator = _define(name, kernel.schema.text(), kernel.run, kernel.fake)
+    torch.library.register_vmap(operator, partial(batch_pass, kernel, operator), lib=_LIBRARY)
+    if torch.distributed.is_available():
+        from opsmith.torch.sharding import register_pass
+
+        register_pass(operator, kernel)
+    return operator
+
+
+def _define_derived() -> None:
+    # No op's name starts with an underscore.
+    operator = _define("_derived", calls.SCHEMA, calls.run, calls.fake)
+    _LIBRARY.impl("_derived", dispatch_derived, "Autograd")
+    _LIBRARY.impl("_derived", batch_derived_for_autograd, "Batched")
+    torch.library.register_vmap(operator, batch_derived, lib=_LIBRARY)
+    if torch.distributed.is_available():
+        from opsmith.torch.sharding import register_derived
+
+        register_derived(operator)
+
+
+def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    _LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"opsmith::{name}", fake, lib=_LIBRARY)
+    return getattr(torch.ops.opsmith, name).default
+
+
+_define_derived()

@@ -26,7 +26,15 @@ class Schema:
 
     @cached_property
     def results(self) -> tuple[str, ...]:
-        return self.signature.results[self.direction]
+        """New state is not among them: an operator may not return what it mutates."""
+        variants = self.signature.variants
+        own = {name for v in variants for name in v.results[self.direction] if not v.tensors[name].updates}
+        return tuple(name for name in self.signature.results[self.direction] if name in own)
+
+    @cached_property
+    def mutated(self) -> frozenset[str]:
+        variants = self.signature.variants if self.direction == "forward" else ()
+        return frozenset(name for variant in variants for name in variant.overwritten)
 
     @cached_property
     def params(self) -> slice:
@@ -38,7 +46,16 @@ class Schema:
 
     @cached_property
     def has_reduced_outputs(self) -> bool:
-        return any(t.partial and not t.dtype for variant in self.signature.variants for t in variant.outputs)
+        return any(
+            t.partial and not (t.dtype or t.updates) for v in self.signature.variants for t in v.outputs
+        )
+
+    def unwanted(self, option: int) -> list[str]:
+        names = self.results if self.direction == "backward" else ()
+        return [name for bit, name in enumerate(names) if not option >> bit & 1]
+
+    def is_wide(self, option: int) -> bool:
+        return self.direction == "forward" and bool(option)
 
     def is_required(self, name: str) -> bool:
         variants = self.signature.variants
@@ -48,7 +65,7 @@ class Schema:
 
     def text(self) -> str:
         signature = self.signature
-        arguments = [("Tensor" if self.is_required(name) else "Tensor?", name) for name in self.tensors]
+        arguments = [(self._tensor_type(name), name) for name in self.tensors]
         arguments += [(self._param_type(param), param.name) for param in signature.params]
         arguments += [("str", mode.name) for mode in signature.modes]
         listed = [f"{kind} {signature.spellings[name]}" for kind, name in arguments]
@@ -57,7 +74,11 @@ class Schema:
         elif self.has_reduced_outputs:
             listed.append("bool _wide_outputs")
         returns = ", ".join(["Tensor"] * len(self.results))
-        return f"({', '.join(listed)}) -> {f'({returns})' if self.results[1:] else returns}"
+        return f"({', '.join(listed)}) -> {f'({returns})' if len(self.results) != 1 else returns}"
+
+    def _tensor_type(self, name: str) -> str:
+        mutation = f"(a{self.tensors.index(name)}!)" if name in self.mutated else ""
+        return f"Tensor{mutation}{'' if self.is_required(name) else '?'}"
 
     def _param_type(self, param: Param) -> str:
         kind = PARAM_TYPES[param.type].python_type

@@ -1,13 +1,14 @@
 """Symbolic sizes. The library sees example values, and says where each length of a result comes from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from opsmith.run.abi import Dimension
+from opsmith.run.abi import COMPUTED
 from opsmith.run.frame import Frame
 from opsmith.run.operand import View, dense_view
+from opsmith.run.sizes import Lengths
 
 # For a size that depends on data, and so has no example. Most sizes of a split axis's part divide it.
 _STAND_IN = 40320
@@ -24,12 +25,17 @@ def example_view(view: View) -> View:
     return View(tuple(map(_example, view.shape)), tuple(map(_example, view.strides)), view.dtype)
 
 
-def symbolic_views(frame: Frame, slots: Sequence[str], given: Mapping[str, View]) -> dict[str, View]:
-    """The results, in terms of the given sizes. What held of the examples becomes the graph's guards."""
+def lengths(frame: Frame, given: Mapping[str, View]) -> Lengths:
+    return Lengths(frame, {name: view.shape for name, view in given.items()}, torch.sym_min, torch.sym_max)
 
-    def length(dim: Dimension) -> Any:
-        size = 1 if dim.slot < 0 else given[slots[dim.slot]].shape[dim.dim]
-        return size * dim.times // dim.over
+
+def symbolic_views(frame: Frame, given: Mapping[str, View]) -> dict[str, View]:
+    """The results, in terms of the given sizes. What held of the examples becomes the graph's guards."""
+    length = lengths(frame, given).of
+    for dims in frame.axes.values():
+        for dim in dims:
+            if dim.slot == COMPUTED:
+                torch._check(length(dim) >= 0)  # type: ignore[no-untyped-call]
 
     for name, view in given.items():
         for size, dim in zip(view.shape, frame.dimensions[name], strict=True):
