@@ -12,6 +12,7 @@ from opsmith.ir.expr import (
     Axes,
     AxisNode,
     Both,
+    Condition,
     Either,
     Equal,
     Group,
@@ -125,6 +126,15 @@ class Program:
     def forward_nodes(self) -> list[Expr]:
         """All that the outputs depend on, operands first."""
         return list(self.nodes(self.outputs))
+
+    @cached_property
+    def unconditional(self) -> list[Expr]:
+        """The nodes of the forward without whose value, at every index, it has none. Operands come first."""
+        always = set(self.outputs)
+        for node in reversed(self.forward_nodes):
+            if node in always and not isinstance(node, Select | Condition | At | Scatter | ArgTop):
+                always.update(self.operands(node))
+        return [node for node in self.forward_nodes if node in always]
 
     @cached_property
     def all_nodes(self) -> list[Expr]:

@@ -1143,112 +1143,112 @@ const KernelPlan activation_clamp_backward_plan = {
 // activation[mode=pasthru], forward
 const KernelPlan* const steps0[] = {&activation_pasthru_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // activation[mode=pasthru], backward
 const KernelPlan* const steps1[] = {&activation_pasthru_backward_plan};
 const InPlace in_place1[] = {{3, 0}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 // activation[mode=logistic], forward
 const KernelPlan* const steps2[] = {&activation_logistic_forward_plan};
 const InPlace in_place2[] = {{1, 0}};
-const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}, {}};
 
 // activation[mode=logistic], backward
 const KernelPlan* const steps3[] = {&activation_logistic_backward_plan};
 const InPlace in_place3[] = {{3, 1}, {3, 2}};
-const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}, {}};
 
 // activation[mode=tanh], forward
 const KernelPlan* const steps4[] = {&activation_tanh_forward_plan};
 const InPlace in_place4[] = {{1, 0}};
-const PassPlan pass4 = {nullptr, steps4, {}, {}, in_place4, {}};
+const PassPlan pass4 = {nullptr, steps4, {}, {}, in_place4, {}, {}};
 
 // activation[mode=tanh], backward
 const KernelPlan* const steps5[] = {&activation_tanh_backward_plan};
 const InPlace in_place5[] = {{3, 0}, {3, 2}};
-const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}};
+const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}, {}};
 
 // activation[mode=relu], forward
 const KernelPlan* const steps6[] = {&activation_relu_forward_plan};
 const InPlace in_place6[] = {{1, 0}};
-const PassPlan pass6 = {nullptr, steps6, {}, {}, in_place6, {}};
+const PassPlan pass6 = {nullptr, steps6, {}, {}, in_place6, {}, {}};
 
 // activation[mode=relu], backward
 const KernelPlan* const steps7[] = {&activation_relu_backward_plan};
 const InPlace in_place7[] = {{3, 0}, {3, 2}};
-const PassPlan pass7 = {nullptr, steps7, {}, {}, in_place7, {}};
+const PassPlan pass7 = {nullptr, steps7, {}, {}, in_place7, {}, {}};
 
 // activation[mode=softrelu], forward
 const KernelPlan* const steps8[] = {&activation_softrelu_forward_plan};
 const InPlace in_place8[] = {{1, 0}};
-const PassPlan pass8 = {nullptr, steps8, {}, {}, in_place8, {}};
+const PassPlan pass8 = {nullptr, steps8, {}, {}, in_place8, {}, {}};
 
 // activation[mode=softrelu], backward
 const KernelPlan* const steps9[] = {&activation_softrelu_backward_plan};
 const InPlace in_place9[] = {{3, 0}, {3, 2}};
-const PassPlan pass9 = {nullptr, steps9, {}, {}, in_place9, {}};
+const PassPlan pass9 = {nullptr, steps9, {}, {}, in_place9, {}, {}};
 
 // activation[mode=abs], forward
 const KernelPlan* const steps10[] = {&activation_abs_forward_plan};
 const InPlace in_place10[] = {{1, 0}};
-const PassPlan pass10 = {nullptr, steps10, {}, {}, in_place10, {}};
+const PassPlan pass10 = {nullptr, steps10, {}, {}, in_place10, {}, {}};
 
 // activation[mode=abs], backward
 const KernelPlan* const steps11[] = {&activation_abs_backward_plan};
 const InPlace in_place11[] = {{3, 0}, {3, 2}};
-const PassPlan pass11 = {nullptr, steps11, {}, {}, in_place11, {}};
+const PassPlan pass11 = {nullptr, steps11, {}, {}, in_place11, {}, {}};
 
 // activation[mode=power], forward
 const KernelPlan* const steps12[] = {&activation_power_forward_plan};
 const InPlace in_place12[] = {{1, 0}};
-const PassPlan pass12 = {nullptr, steps12, {}, {}, in_place12, {}};
+const PassPlan pass12 = {nullptr, steps12, {}, {}, in_place12, {}, {}};
 
 // activation[mode=power], backward
 const KernelPlan* const steps13[] = {&activation_power_backward_plan};
 const InPlace in_place13[] = {{3, 0}, {3, 2}};
-const PassPlan pass13 = {nullptr, steps13, {}, {}, in_place13, {}};
+const PassPlan pass13 = {nullptr, steps13, {}, {}, in_place13, {}, {}};
 
 // activation[mode=clippedrelu], forward
 const KernelPlan* const steps14[] = {&activation_clippedrelu_forward_plan};
 const InPlace in_place14[] = {{1, 0}};
-const PassPlan pass14 = {nullptr, steps14, {}, {}, in_place14, {}};
+const PassPlan pass14 = {nullptr, steps14, {}, {}, in_place14, {}, {}};
 
 // activation[mode=clippedrelu], backward
 const KernelPlan* const steps15[] = {&activation_clippedrelu_backward_plan};
 const InPlace in_place15[] = {{3, 0}, {3, 2}};
-const PassPlan pass15 = {nullptr, steps15, {}, {}, in_place15, {}};
+const PassPlan pass15 = {nullptr, steps15, {}, {}, in_place15, {}, {}};
 
 // activation[mode=leakyrelu], forward
 const KernelPlan* const steps16[] = {&activation_leakyrelu_forward_plan};
 const InPlace in_place16[] = {{1, 0}};
-const PassPlan pass16 = {nullptr, steps16, {}, {}, in_place16, {}};
+const PassPlan pass16 = {nullptr, steps16, {}, {}, in_place16, {}, {}};
 
 // activation[mode=leakyrelu], backward
 const KernelPlan* const steps17[] = {&activation_leakyrelu_backward_plan};
 const InPlace in_place17[] = {{3, 0}, {3, 2}};
-const PassPlan pass17 = {nullptr, steps17, {}, {}, in_place17, {}};
+const PassPlan pass17 = {nullptr, steps17, {}, {}, in_place17, {}, {}};
 
 // activation[mode=elu], forward
 const KernelPlan* const steps18[] = {&activation_elu_forward_plan};
 const InPlace in_place18[] = {{1, 0}};
-const PassPlan pass18 = {nullptr, steps18, {}, {}, in_place18, {}};
+const PassPlan pass18 = {nullptr, steps18, {}, {}, in_place18, {}, {}};
 
 // activation[mode=elu], backward
 const KernelPlan* const steps19[] = {&activation_elu_backward_plan};
 const InPlace in_place19[] = {{3, 0}, {3, 2}};
-const PassPlan pass19 = {nullptr, steps19, {}, {}, in_place19, {}};
+const PassPlan pass19 = {nullptr, steps19, {}, {}, in_place19, {}, {}};
 
 // activation[mode=clamp], forward
 const KernelPlan* const steps20[] = {&activation_clamp_forward_plan};
 const InPlace in_place20[] = {{1, 0}};
-const PassPlan pass20 = {nullptr, steps20, {}, {}, in_place20, {}};
+const PassPlan pass20 = {nullptr, steps20, {}, {}, in_place20, {}, {}};
 
 // activation[mode=clamp], backward
 const KernelPlan* const steps21[] = {&activation_clamp_backward_plan};
 const InPlace in_place21[] = {{3, 0}, {3, 2}};
-const PassPlan pass21 = {nullptr, steps21, {}, {}, in_place21, {}};
+const PassPlan pass21 = {nullptr, steps21, {}, {}, in_place21, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -486,13 +486,13 @@ const KernelPlan add_layer_norm_backward_fused_plan = {
 // add_layer_norm, forward
 const KernelPlan* const steps0[] = {&add_layer_norm_forward_plan};
 const InPlace in_place0[] = {{4, 0}, {4, 1}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // add_layer_norm, backward
 const KernelPlan* const steps1[] = {&add_layer_norm_backward_step1_plan, &add_layer_norm_backward_step2_plan};
 const Loops temporaries1[] = {0b1, 0b1};
 const InPlace in_place1[] = {{8, 0}, {8, 1}, {8, 7}, {9, 0}, {9, 1}, {9, 7}};
-const PassPlan pass1 = {&add_layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}};
+const PassPlan pass1 = {&add_layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -403,13 +403,13 @@ const KernelPlan add_rms_norm_backward_fused_plan = {
 // add_rms_norm, forward
 const KernelPlan* const steps0[] = {&add_rms_norm_forward_plan};
 const InPlace in_place0[] = {{3, 0}, {3, 1}, {4, 0}, {4, 1}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // add_rms_norm, backward
 const KernelPlan* const steps1[] = {&add_rms_norm_backward_step1_plan, &add_rms_norm_backward_step2_plan};
 const Loops temporaries1[] = {0b1};
 const InPlace in_place1[] = {{8, 4}, {8, 6}, {8, 7}, {9, 4}, {9, 6}, {9, 7}};
-const PassPlan pass1 = {&add_rms_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}};
+const PassPlan pass1 = {&add_rms_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -220,12 +220,12 @@ const KernelPlan cross_entropy_backward_plan = {
 
 // cross_entropy, forward
 const KernelPlan* const steps0[] = {&cross_entropy_forward_plan};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // cross_entropy, backward
 const KernelPlan* const steps1[] = {&cross_entropy_backward_plan};
 const InPlace in_place1[] = {{5, 0}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

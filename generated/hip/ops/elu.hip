@@ -134,12 +134,12 @@ const KernelPlan elu_backward_plan = {
 // elu, forward
 const KernelPlan* const steps0[] = {&elu_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // elu, backward
 const KernelPlan* const steps1[] = {&elu_backward_plan};
 const InPlace in_place1[] = {{3, 1}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -215,22 +215,22 @@ const KernelPlan gelu_tanh_backward_plan = {
 // gelu[approximate=none], forward
 const KernelPlan* const steps0[] = {&gelu_none_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // gelu[approximate=none], backward
 const KernelPlan* const steps1[] = {&gelu_none_backward_plan};
 const InPlace in_place1[] = {{3, 0}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 // gelu[approximate=tanh], forward
 const KernelPlan* const steps2[] = {&gelu_tanh_forward_plan};
 const InPlace in_place2[] = {{1, 0}};
-const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}, {}};
 
 // gelu[approximate=tanh], backward
 const KernelPlan* const steps3[] = {&gelu_tanh_backward_plan};
 const InPlace in_place3[] = {{3, 0}, {3, 2}};
-const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

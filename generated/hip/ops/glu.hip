@@ -128,12 +128,12 @@ const KernelPlan glu_backward_plan = {
 
 // glu, forward
 const KernelPlan* const steps0[] = {&glu_forward_plan};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // glu, backward
 const KernelPlan* const steps1[] = {&glu_backward_plan};
 const InPlace in_place1[] = {{3, 0}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

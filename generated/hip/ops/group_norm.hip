@@ -456,13 +456,13 @@ const KernelPlan group_norm_backward_fused_plan = {
 // group_norm, forward
 const KernelPlan* const steps0[] = {&group_norm_forward_plan};
 const InPlace in_place0[] = {{3, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // group_norm, backward
 const KernelPlan* const steps1[] = {&group_norm_backward_step1_plan, &group_norm_backward_step2_plan};
 const Loops temporaries1[] = {0b11, 0b11};
 const InPlace in_place1[] = {{7, 0}, {7, 6}};
-const PassPlan pass1 = {&group_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}};
+const PassPlan pass1 = {&group_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

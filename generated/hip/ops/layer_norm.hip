@@ -450,13 +450,13 @@ const KernelPlan layer_norm_backward_fused_plan = {
 // layer_norm, forward
 const KernelPlan* const steps0[] = {&layer_norm_forward_plan};
 const InPlace in_place0[] = {{3, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // layer_norm, backward
 const KernelPlan* const steps1[] = {&layer_norm_backward_step1_plan, &layer_norm_backward_step2_plan};
 const Loops temporaries1[] = {0b1, 0b1};
 const InPlace in_place1[] = {{7, 0}, {7, 6}};
-const PassPlan pass1 = {&layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}};
+const PassPlan pass1 = {&layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

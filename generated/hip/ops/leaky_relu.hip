@@ -128,12 +128,12 @@ const KernelPlan leaky_relu_backward_plan = {
 // leaky_relu, forward
 const KernelPlan* const steps0[] = {&leaky_relu_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // leaky_relu, backward
 const KernelPlan* const steps1[] = {&leaky_relu_backward_plan};
 const InPlace in_place1[] = {{3, 0}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -221,12 +221,12 @@ const KernelPlan log_softmax_backward_plan = {
 // log_softmax, forward
 const KernelPlan* const steps0[] = {&log_softmax_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // log_softmax, backward
 const KernelPlan* const steps1[] = {&log_softmax_backward_plan};
 const InPlace in_place1[] = {{3, 1}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -219,12 +219,12 @@ const KernelPlan mean_variance_backward_plan = {
 
 // mean_variance, forward
 const KernelPlan* const steps0[] = {&mean_variance_forward_plan};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // mean_variance, backward
 const KernelPlan* const steps1[] = {&mean_variance_backward_plan};
 const InPlace in_place1[] = {{5, 0}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

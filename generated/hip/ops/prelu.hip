@@ -143,14 +143,14 @@ const KernelPlan prelu_backward_plan = {
 // prelu, forward
 const KernelPlan* const steps0[] = {&prelu_forward_plan};
 const InPlace in_place0[] = {{2, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // prelu, backward
 const KernelPlan* const steps1[] = {&prelu_backward_plan};
 const Loops temporaries1[] = {0b10};
 const Fold folds1[] = {{0, 5}};
 const InPlace in_place1[] = {{4, 0}, {4, 3}};
-const PassPlan pass1 = {nullptr, steps1, temporaries1, folds1, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, temporaries1, folds1, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

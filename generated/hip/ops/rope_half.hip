@@ -134,12 +134,12 @@ const KernelPlan rope_half_backward_plan = {
 // rope_half, forward
 const KernelPlan* const steps0[] = {&rope_half_forward_plan};
 const InPlace in_place0[] = {{3, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // rope_half, backward
 const KernelPlan* const steps1[] = {&rope_half_backward_plan};
 const InPlace in_place1[] = {{5, 4}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -251,22 +251,22 @@ const KernelPlan rrelu_eval_backward_plan = {
 // rrelu[phase=train], forward
 const KernelPlan* const steps0[] = {&rrelu_train_forward_plan};
 const InPlace in_place0[] = {{1, 0}, {2, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // rrelu[phase=train], backward
 const KernelPlan* const steps1[] = {&rrelu_train_backward_plan};
 const InPlace in_place1[] = {{4, 2}, {4, 3}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 // rrelu[phase=eval], forward
 const KernelPlan* const steps2[] = {&rrelu_eval_forward_plan};
 const InPlace in_place2[] = {{1, 0}};
-const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}, {}};
 
 // rrelu[phase=eval], backward
 const KernelPlan* const steps3[] = {&rrelu_eval_backward_plan};
 const InPlace in_place3[] = {{4, 0}, {4, 3}};
-const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -114,12 +114,12 @@ const KernelPlan silu_backward_plan = {
 // silu, forward
 const KernelPlan* const steps0[] = {&silu_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // silu, backward
 const KernelPlan* const steps1[] = {&silu_backward_plan};
 const InPlace in_place1[] = {{3, 0}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -356,30 +356,30 @@ const KernelPlan soft_margin_loss_mean_backward_plan = {
 // soft_margin_loss[reduction=none], forward
 const KernelPlan* const steps0[] = {&soft_margin_loss_none_forward_plan};
 const InPlace in_place0[] = {{2, 0}, {2, 1}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // soft_margin_loss[reduction=none], backward
 const KernelPlan* const steps1[] = {&soft_margin_loss_none_backward_plan};
 const InPlace in_place1[] = {{4, 0}, {4, 1}, {4, 3}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 // soft_margin_loss[reduction=sum], forward
 const KernelPlan* const steps2[] = {&soft_margin_loss_sum_forward_plan};
-const PassPlan pass2 = {nullptr, steps2, {}, {}, {}, {}};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, {}, {}, {}};
 
 // soft_margin_loss[reduction=sum], backward
 const KernelPlan* const steps3[] = {&soft_margin_loss_sum_backward_plan};
 const InPlace in_place3[] = {{4, 0}, {4, 1}};
-const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}, {}};
 
 // soft_margin_loss[reduction=mean], forward
 const KernelPlan* const steps4[] = {&soft_margin_loss_mean_forward_plan};
-const PassPlan pass4 = {nullptr, steps4, {}, {}, {}, {}};
+const PassPlan pass4 = {nullptr, steps4, {}, {}, {}, {}, {}};
 
 // soft_margin_loss[reduction=mean], backward
 const KernelPlan* const steps5[] = {&soft_margin_loss_mean_backward_plan};
 const InPlace in_place5[] = {{4, 0}, {4, 1}};
-const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}};
+const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -544,62 +544,62 @@ const KernelPlan softmax_log_instance_backward_plan = {
 // softmax[algorithm=fast, mode=instance], forward
 const KernelPlan* const steps0[] = {&softmax_fast_instance_forward_plan};
 const InPlace in_place0[] = {{1, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // softmax[algorithm=fast, mode=instance], backward
 const KernelPlan* const steps1[] = {&softmax_fast_instance_backward_plan};
 const InPlace in_place1[] = {{3, 1}, {3, 2}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 // softmax[algorithm=fast, mode=channel], forward
 const KernelPlan* const steps2[] = {&softmax_fast_instance_forward_plan};
 const InPlace in_place2[] = {{1, 0}};
-const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, in_place2, {}, {}};
 
 // softmax[algorithm=fast, mode=channel], backward
 const KernelPlan* const steps3[] = {&softmax_fast_instance_backward_plan};
 const InPlace in_place3[] = {{3, 1}, {3, 2}};
-const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, in_place3, {}, {}};
 
 // softmax[algorithm=accurate, mode=instance], forward
 const KernelPlan* const steps4[] = {&softmax_accurate_instance_forward_plan};
 const InPlace in_place4[] = {{1, 0}};
-const PassPlan pass4 = {nullptr, steps4, {}, {}, in_place4, {}};
+const PassPlan pass4 = {nullptr, steps4, {}, {}, in_place4, {}, {}};
 
 // softmax[algorithm=accurate, mode=instance], backward
 const KernelPlan* const steps5[] = {&softmax_fast_instance_backward_plan};
 const InPlace in_place5[] = {{3, 1}, {3, 2}};
-const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}};
+const PassPlan pass5 = {nullptr, steps5, {}, {}, in_place5, {}, {}};
 
 // softmax[algorithm=accurate, mode=channel], forward
 const KernelPlan* const steps6[] = {&softmax_accurate_instance_forward_plan};
 const InPlace in_place6[] = {{1, 0}};
-const PassPlan pass6 = {nullptr, steps6, {}, {}, in_place6, {}};
+const PassPlan pass6 = {nullptr, steps6, {}, {}, in_place6, {}, {}};
 
 // softmax[algorithm=accurate, mode=channel], backward
 const KernelPlan* const steps7[] = {&softmax_fast_instance_backward_plan};
 const InPlace in_place7[] = {{3, 1}, {3, 2}};
-const PassPlan pass7 = {nullptr, steps7, {}, {}, in_place7, {}};
+const PassPlan pass7 = {nullptr, steps7, {}, {}, in_place7, {}, {}};
 
 // softmax[algorithm=log, mode=instance], forward
 const KernelPlan* const steps8[] = {&softmax_log_instance_forward_plan};
 const InPlace in_place8[] = {{1, 0}};
-const PassPlan pass8 = {nullptr, steps8, {}, {}, in_place8, {}};
+const PassPlan pass8 = {nullptr, steps8, {}, {}, in_place8, {}, {}};
 
 // softmax[algorithm=log, mode=instance], backward
 const KernelPlan* const steps9[] = {&softmax_log_instance_backward_plan};
 const InPlace in_place9[] = {{3, 1}, {3, 2}};
-const PassPlan pass9 = {nullptr, steps9, {}, {}, in_place9, {}};
+const PassPlan pass9 = {nullptr, steps9, {}, {}, in_place9, {}, {}};
 
 // softmax[algorithm=log, mode=channel], forward
 const KernelPlan* const steps10[] = {&softmax_log_instance_forward_plan};
 const InPlace in_place10[] = {{1, 0}};
-const PassPlan pass10 = {nullptr, steps10, {}, {}, in_place10, {}};
+const PassPlan pass10 = {nullptr, steps10, {}, {}, in_place10, {}, {}};
 
 // softmax[algorithm=log, mode=channel], backward
 const KernelPlan* const steps11[] = {&softmax_log_instance_backward_plan};
 const InPlace in_place11[] = {{3, 1}, {3, 2}};
-const PassPlan pass11 = {nullptr, steps11, {}, {}, in_place11, {}};
+const PassPlan pass11 = {nullptr, steps11, {}, {}, in_place11, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

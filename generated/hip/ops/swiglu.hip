@@ -120,12 +120,12 @@ const KernelPlan swiglu_backward_plan = {
 // swiglu, forward
 const KernelPlan* const steps0[] = {&swiglu_forward_plan};
 const InPlace in_place0[] = {{2, 0}, {2, 1}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // swiglu, backward
 const KernelPlan* const steps1[] = {&swiglu_backward_plan};
 const InPlace in_place1[] = {{4, 0}, {4, 1}, {4, 3}, {5, 0}, {5, 1}, {5, 3}};
-const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -383,13 +383,13 @@ const KernelPlan t5_layer_norm_backward_fused_plan = {
 // t5_layer_norm, forward
 const KernelPlan* const steps0[] = {&t5_layer_norm_forward_plan};
 const InPlace in_place0[] = {{2, 0}};
-const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // t5_layer_norm, backward
 const KernelPlan* const steps1[] = {&t5_layer_norm_backward_step1_plan, &t5_layer_norm_backward_step2_plan};
 const Loops temporaries1[] = {0b1};
 const InPlace in_place1[] = {{5, 0}, {5, 4}};
-const PassPlan pass1 = {&t5_layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}};
+const PassPlan pass1 = {&t5_layer_norm_backward_fused_plan, steps1, temporaries1, {}, in_place1, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

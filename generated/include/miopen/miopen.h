@@ -308,6 +308,66 @@ MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(
     const miopenTensorDescriptor_t dxDesc, void* dx);
 
 /**
+ * @brief One step of AdamW, in place, with float32 moments for parameters of any type.
+ *
+ * @param handle The device and the stream.
+ * @param parameterDesc Describes parameter.
+ * @param parameter Updated in place, [element].
+ * @param gradientDesc Describes gradient.
+ * @param gradient Input, [element].
+ * @param exp_avgDesc Describes exp_avg.
+ * @param exp_avg Updated in place, float32, [element]. The running mean of the gradient, at first 0.
+ * @param exp_avg_sqDesc Describes exp_avg_sq.
+ * @param exp_avg_sq Updated in place, float32, [element]. The running mean of its square, at first 0.
+ * @param stepDesc Describes step.
+ * @param step Input, float32, []. The number of this step, from 1. The caller counts it up.
+ * @param lr The learning rate. Must be nonnegative.
+ * @param beta1 How much of exp_avg a step keeps. Must be nonnegative.
+ * @param beta2 How much of exp_avg_sq a step keeps. Must be nonnegative.
+ * @param epsilon Added to the root mean square. Must be nonnegative.
+ * @param weight_decay A step shrinks by lr times this. Must be nonnegative.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithAdamwForward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t parameterDesc, void* parameter,
+    const miopenTensorDescriptor_t gradientDesc, const void* gradient,
+    const miopenTensorDescriptor_t exp_avgDesc, void* exp_avg,
+    const miopenTensorDescriptor_t exp_avg_sqDesc, void* exp_avg_sq,
+    const miopenTensorDescriptor_t stepDesc, const void* step, const float lr, const float beta1,
+    const float beta2, const float epsilon, const float weight_decay);
+
+/**
+ * @brief One step of AdamW, in place, with float32 moments for parameters of any type.
+ *
+ * Does so for each item of the lists.
+ *
+ * @param handle The device and the stream.
+ * @param count The number of tensors in a list.
+ * @param parameterDescs Describes parameters.
+ * @param parameters Updated in place, [element].
+ * @param gradientDescs Describes gradients.
+ * @param gradients Input, [element].
+ * @param exp_avgDescs Describes exp_avgs.
+ * @param exp_avgs Updated in place, float32, [element]. The running mean of the gradient, at first 0.
+ * @param exp_avg_sqDescs Describes exp_avg_sqs.
+ * @param exp_avg_sqs Updated in place, float32, [element]. The running mean of its square, at first 0.
+ * @param stepDescs Describes steps.
+ * @param steps Input, float32, []. The number of this step, from 1. The caller counts it up.
+ * @param lr The learning rate. Must be nonnegative.
+ * @param beta1 How much of exp_avg a step keeps. Must be nonnegative.
+ * @param beta2 How much of exp_avg_sq a step keeps. Must be nonnegative.
+ * @param epsilon Added to the root mean square. Must be nonnegative.
+ * @param weight_decay A step shrinks by lr times this. Must be nonnegative.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithAdamwForwardEach(
+    miopenHandle_t handle, const size_t count,
+    const miopenTensorDescriptor_t* parameterDescs, void* const* parameters,
+    const miopenTensorDescriptor_t* gradientDescs, const void* const* gradients,
+    const miopenTensorDescriptor_t* exp_avgDescs, void* const* exp_avgs,
+    const miopenTensorDescriptor_t* exp_avg_sqDescs, void* const* exp_avg_sqs,
+    const miopenTensorDescriptor_t* stepDescs, const void* const* steps, const float lr, const float beta1,
+    const float beta2, const float epsilon, const float weight_decay);
+
+/**
  * @brief Layer norm of the sum of two tensors.
  *
  * With MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD the weight is 1 and the bias 0, and both may be null.
@@ -487,6 +547,55 @@ MIOPEN_EXPORT miopenStatus_t opsmithAddRmsNormBackward(
     const miopenTensorDescriptor_t dresidualDesc, void* dresidual,
     const miopenTensorDescriptor_t dweightDesc, void* dweight);
 
+/** The values of the mode format of add_rms_norm_fp8. */
+typedef enum {
+    opsmithAddRmsNormFp8FormatE4m3fn = 0,
+    opsmithAddRmsNormFp8FormatE4m3fnuz = 1
+} opsmithAddRmsNormFp8Format_t;
+
+/**
+ * @brief Add a residual, take the RMS norm of the sum, and quantise each row to FP8; the norm is q * scale.
+ *
+ * @param handle The device and the stream.
+ * @param format One of: e4m3fn, e4m3fnuz.
+ * @param xDesc Describes x.
+ * @param x Input, [row, col].
+ * @param residualDesc Describes residual.
+ * @param residual Input, [row, col].
+ * @param weightDesc Describes weight.
+ * @param weight Input, [col]. May be null.
+ * @param epsilon Added to the mean square. Must be nonnegative.
+ * @param qDesc Describes q.
+ * @param q Result, float8_e4m3fn, [row, col].
+ * @param scaleDesc Describes scale.
+ * @param scale Result, float32, [row].
+ * @param hDesc Describes h.
+ * @param h Result, [row, col]. The sum, which is the next layer's residual.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithAddRmsNormFp8Forward(
+    miopenHandle_t handle, opsmithAddRmsNormFp8Format_t format,
+    const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t residualDesc, const void* residual,
+    const miopenTensorDescriptor_t weightDesc, const void* weight, const float epsilon,
+    const miopenTensorDescriptor_t qDesc, void* q, const miopenTensorDescriptor_t scaleDesc, void* scale,
+    const miopenTensorDescriptor_t hDesc, void* h);
+
+/**
+ * @brief Join a list of tensors end to end along one dimension.
+ *
+ * @param handle The device and the stream.
+ * @param xCount The number of tensors in a list.
+ * @param xDescs Describes xs.
+ * @param xs Input, [before, along, after].
+ * @param yDesc Describes y.
+ * @param y Result, [before, along, after]. A list's tensors lie end to end in it, along along.
+ * @param dim The dimension in which the tensors may differ.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCatForward(
+    miopenHandle_t handle, const int32_t xCount,
+    const miopenTensorDescriptor_t* xDescs, const void* const* xs,
+    const miopenTensorDescriptor_t yDesc, void* y, const int32_t dim);
+
 /**
  * @brief Negative log-likelihood of each row's target class, and 0 for a row that is ignored.
  *
@@ -588,6 +697,51 @@ MIOPEN_EXPORT miopenStatus_t opsmithELUUpdateGradInput(
     miopenHandle_t handle, const miopenTensorDescriptor_t gradOutputDesc, const void* gradOutput,
     const miopenTensorDescriptor_t gradInputDesc, void* gradInput,
     const miopenTensorDescriptor_t outputDesc, const void* output, const double alpha, const double scale);
+
+/**
+ * @brief One step of Adam, AdamW or AMSGrad, in place, with loss scaling.
+ *
+ * The number of this step is stateStep plus 1, or state_step where stateStep is null.
+ *
+ * @param handle The device and the stream.
+ * @param paramDesc Describes param.
+ * @param param Updated in place, [element].
+ * @param gradDesc Describes grad.
+ * @param grad Input, [element].
+ * @param expAvgDesc Describes expAvg.
+ * @param expAvg Updated in place, [element]. The running mean of the gradient, at first 0.
+ * @param expAvgSqDesc Describes expAvgSq.
+ * @param expAvgSq Updated in place, [element]. The running mean of its square, at first 0.
+ * @param maxExpAvgSqDesc Describes maxExpAvgSq.
+ * @param maxExpAvgSq Updated in place, [element]. The largest exp_avg_sq so far. Give it for AMSGrad. May be
+ * null, with its descriptor.
+ * @param stateStepDesc Describes stateStep.
+ * @param stateStep Updated in place, int32, []. The number of steps so far. May be null, with its descriptor.
+ * @param state_step Added to step, for the number of this one. Must be positive.
+ * @param lr The learning rate.
+ * @param beta1 How much of exp_avg a step keeps. Must be nonnegative.
+ * @param beta2 How much of exp_avg_sq a step keeps. Must be nonnegative.
+ * @param weight_decay How strongly param is drawn to 0.
+ * @param eps Added to the root mean square.
+ * @param amsgrad Decides max_exp_avg_sq.
+ * @param maximize Climb the gradient.
+ * @param adamw Shrink param by the decay, rather than add that to the gradient.
+ * @param gradScaleDesc Describes gradScale.
+ * @param gradScale Input, int32, []. The gradient is divided by this. May be null, with its descriptor.
+ * @param foundInfDesc Describes foundInf.
+ * @param foundInf Input, bool, []. If true, nothing changes. May be null, with its descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFusedAdam(
+    miopenHandle_t handle, const miopenTensorDescriptor_t paramDesc, void* param,
+    const miopenTensorDescriptor_t gradDesc, const void* grad,
+    const miopenTensorDescriptor_t expAvgDesc, void* expAvg,
+    const miopenTensorDescriptor_t expAvgSqDesc, void* expAvgSq,
+    const miopenTensorDescriptor_t maxExpAvgSqDesc, void* maxExpAvgSq,
+    const miopenTensorDescriptor_t stateStepDesc, void* stateStep, const unsigned int state_step,
+    const float lr, const float beta1, const float beta2, const float weight_decay, const float eps,
+    const bool amsgrad, const bool maximize, const bool adamw,
+    const miopenTensorDescriptor_t gradScaleDesc, const void* gradScale,
+    const miopenTensorDescriptor_t foundInfDesc, const void* foundInf);
 
 /** The values of the mode approximate of gelu. */
 typedef enum {
@@ -888,6 +1042,70 @@ MIOPEN_EXPORT miopenStatus_t opsmithLeakyReLUUpdateGradInput(
     miopenHandle_t handle, const miopenTensorDescriptor_t inputDesc, const void* input,
     const miopenTensorDescriptor_t gradOutputDesc, void* gradOutput,
     const miopenTensorDescriptor_t gradInputDesc, void* gradInput, const double negval, const bool inplace);
+
+/**
+ * @brief RMS norm in Llama's order, which rounds to the input's type before it multiplies by the weight.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param x Input, [row, col].
+ * @param weightDesc Describes weight.
+ * @param weight Input, [col]. May be null.
+ * @param epsilon Added to the mean square. Must be nonnegative.
+ * @param yDesc Describes y.
+ * @param y Result, [row, col].
+ * @param rstdDesc Describes rstd.
+ * @param rstd Result, [row]. The reciprocal of the root mean square. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithLlamaRmsNormForward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t weightDesc, const void* weight, const float epsilon,
+    const miopenTensorDescriptor_t yDesc, void* y, const miopenTensorDescriptor_t rstdDesc, void* rstd);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithLlamaRmsNormBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dyDesc Describes dy.
+ * @param xDesc Describes x.
+ * @param weightDesc Describes weight.
+ * @param rstdDesc Describes rstd.
+ * @param dxDesc Describes dx.
+ * @param dweightDesc Describes dweight.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetLlamaRmsNormBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t xDesc,
+    const miopenTensorDescriptor_t weightDesc, const miopenTensorDescriptor_t rstdDesc,
+    const miopenTensorDescriptor_t dxDesc, const miopenTensorDescriptor_t dweightDesc, size_t* sizeInBytes);
+
+/**
+ * @brief The backward of llama_rms_norm: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dyDesc Describes dy.
+ * @param dy Input, [row, col]. The gradient of y.
+ * @param xDesc Describes x.
+ * @param x Input, [row, col].
+ * @param weightDesc Describes weight.
+ * @param weight Input, [col]. May be null.
+ * @param rstdDesc Describes rstd.
+ * @param rstd Input, [row]. The reciprocal of the root mean square.
+ * @param dxDesc Describes dx.
+ * @param dx Result, [row, col]. The gradient of x. May be null.
+ * @param dweightDesc Describes dweight.
+ * @param dweight Result, [col]. The gradient of weight. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithLlamaRmsNormBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dyDesc, const void* dy,
+    const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t weightDesc, const void* weight,
+    const miopenTensorDescriptor_t rstdDesc, const void* rstd,
+    const miopenTensorDescriptor_t dxDesc, void* dx,
+    const miopenTensorDescriptor_t dweightDesc, void* dweight);
 
 /**
  * @brief Logarithm of the softmax across channels, at every position.
@@ -1211,6 +1429,51 @@ MIOPEN_EXPORT miopenStatus_t opsmithPReLUAccGradParameters(
     const miopenTensorDescriptor_t gradInputDesc, const void* gradInput,
     const miopenTensorDescriptor_t weightDesc, const void* weight,
     const miopenTensorDescriptor_t gradWeightDesc, void* gradWeight, const double scale);
+
+/**
+ * @brief Quantise each row to int8, symmetrically; x is about q * scale.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param x Input, [row, col].
+ * @param qDesc Describes q.
+ * @param q Result, int8, [row, col].
+ * @param scaleDesc Describes scale.
+ * @param scale Result, float32, [row].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithQuantiseInt8Forward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t qDesc, void* q, const miopenTensorDescriptor_t scaleDesc, void* scale);
+
+/**
+ * @brief Quantise blocks of 32 elements to MXFP4, two elements to a byte, with a power of two for each block.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param x Input, [block, member]. Its last dimension is one block: view rows as (..., n // 32, 32).
+ * @param qDesc Describes q.
+ * @param q Result, uint8, [block, pair]. Two E2M1 codes, the first in the low four bits.
+ * @param scaleDesc Describes scale.
+ * @param scale Result, float8_e8m0fnu, [block].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithQuantiseMxfp4Forward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t qDesc, void* q, const miopenTensorDescriptor_t scaleDesc, void* scale);
+
+/**
+ * @brief Quantise to MXFP8, in which each 32 elements share a power of two; x is about q * scale.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param x Input, [row, col].
+ * @param qDesc Describes q.
+ * @param q Result, float8_e4m3fn, [row, col].
+ * @param scaleDesc Describes scale.
+ * @param scale Result, float8_e8m0fnu, [row, block].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithQuantiseMxfp8Forward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t qDesc, void* q, const miopenTensorDescriptor_t scaleDesc, void* scale);
 
 /**
  * @brief Rotate each pair of adjacent features by an angle from tables of cosines and sines.
@@ -1594,6 +1857,34 @@ MIOPEN_EXPORT miopenStatus_t opsmithSwigluBackward(
     const miopenTensorDescriptor_t gateDesc, const void* gate,
     const miopenTensorDescriptor_t upDesc, const void* up,
     const miopenTensorDescriptor_t dgateDesc, void* dgate, const miopenTensorDescriptor_t dupDesc, void* dup);
+
+/** The values of the mode format of swiglu_fp8. */
+typedef enum {
+    opsmithSwigluFp8FormatE4m3fn = 0,
+    opsmithSwigluFp8FormatE4m3fnuz = 1
+} opsmithSwigluFp8Format_t;
+
+/**
+ * @brief Multiply one projection by the SiLU of another, and quantise each group to FP8; the product is q *
+ * scale.
+ *
+ * @param handle The device and the stream.
+ * @param format One of: e4m3fn, e4m3fnuz.
+ * @param gateDesc Describes gate.
+ * @param gate Input, [row, col].
+ * @param upDesc Describes up.
+ * @param up Input, [row, col].
+ * @param group_size It must divide the last dimension. Must be positive.
+ * @param qDesc Describes q.
+ * @param q Result, float8_e4m3fn, [row, col].
+ * @param scaleDesc Describes scale.
+ * @param scale Result, float32, [row, group].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithSwigluFp8Forward(
+    miopenHandle_t handle, opsmithSwigluFp8Format_t format,
+    const miopenTensorDescriptor_t gateDesc, const void* gate,
+    const miopenTensorDescriptor_t upDesc, const void* up, const int32_t group_size,
+    const miopenTensorDescriptor_t qDesc, void* q, const miopenTensorDescriptor_t scaleDesc, void* scale);
 
 /**
  * @brief Scale each row by the reciprocal of its root mean square, then by a weight.

@@ -1,5 +1,6 @@
 """Makes each atom once."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -13,6 +14,14 @@ from opsmith.verify.symbolic.poly import NOTHING, ODD_AND_INCREASING, ONE, Atom,
 
 _SIGNS = {Kind.EXP: POSITIVE, Kind.INFINITY: POSITIVE, Kind.PARITY: NONZERO, Kind.INDICATOR: NONNEGATIVE}
 
+# Further indices along a loop have its name and a mark: for the gradient's element, for the upstream one, for
+# a sum on the way between them, and `'` for a sum inside another. The last index runs over all integers.
+HERE, THERE, SUMMED, UNBOUNDED = "@", "#", "+", "<step>"
+
+
+def loop_of(index: str) -> str:
+    return re.split(f"[{HERE}{THERE}{SUMMED}']", index)[0]
+
 
 class Atoms:
     """The atoms of one proof, and what is known about them in every case."""
@@ -20,8 +29,14 @@ class Atoms:
     def __init__(self) -> None:
         self._atoms: dict[Hashable, Atom] = {}
         self._factors: dict[Poly, Factors] = {}
-        self.sizes: dict[str, Poly] = {}
-        self.indices: dict[str, Atom] = {}
+        self.sizes: dict[str, Poly] = {UNBOUNDED: NOTHING}
+
+    def index(self, name: str) -> Atom:
+        """Its loop must have a size."""
+        self.sizes.setdefault(name, self.sizes[loop_of(name)])
+        axes = frozenset([] if name.endswith((HERE, THERE)) else [name])
+        signs = ANY if name == UNBOUNDED else NONNEGATIVE
+        return self.variable(sympy.Symbol(name), axes, signs=signs, is_integer=True)
 
     def of_kind(self, kind: Kind) -> list[Atom]:
         return [atom for atom in self._atoms.values() if atom.kind is kind]
@@ -61,7 +76,10 @@ class Atoms:
             is_upstream=any(inner.is_upstream for inner in argument.atoms),
             relation=relation,
         )
-        if kind is Kind.BASE:
+        if kind is Kind.ELEMENT:
+            (tensor,) = (inner for inner in argument.atoms if inner.is_marker)
+            atom.signs, atom.is_integer = tensor.signs, tensor.is_integer
+        elif kind is Kind.BASE:
             atom.relation = (1, argument)
         elif kind is Kind.PARITY:
             atom.relation = (2, ONE)

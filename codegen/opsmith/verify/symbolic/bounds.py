@@ -13,7 +13,7 @@ from opsmith.spec.interop import to_sympy
 from opsmith.verify.symbolic.atoms import Atoms
 from opsmith.verify.symbolic.display import expression
 from opsmith.verify.symbolic.linear import Fact, may_hold
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
+from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, common_divisor
 
 CONSTANT_DIGITS = 60
 CONSTANT_SLACK = Fraction(1, 10**40)
@@ -69,6 +69,7 @@ class Bounds:
         found = self._answers[poly] = self.facts.get(poly, ANY)
         for rule in (
             self._by_terms,
+            self._by_divisor,
             self._by_factors,
             self._by_elimination,
             self._by_discriminant,
@@ -86,6 +87,11 @@ class Bounds:
             signs.of_product([signs.of_number(factor), self._of_monomial(monomial)])
             for monomial, factor in poly.terms.items()
         )
+
+    def _by_divisor(self, poly: Poly) -> Signs:
+        """A multiple of 2 plus 1 is not 0."""
+        steps = [factor for monomial, factor in poly.terms.items() if monomial]
+        return NONZERO if poly.is_integer and poly.constant % common_divisor(steps) else ANY
 
     def _by_factors(self, poly: Poly) -> Signs:
         factors = self._atoms.factors(poly)
@@ -135,7 +141,7 @@ class Bounds:
         return signs.of_product(found)
 
     def _of_atom(self, atom: Atom) -> Signs:
-        if atom.bound:
+        if atom.bound and atom.kind is not Kind.SEQUENCE:
             form: Any = atom.kind.value
             return signs.of_reduction(form.monoid, self._for_all(atom.bound).signs(atom.argument))
         if atom.kind is Kind.INDICATOR and (atom.argument.is_integer or atom.argument in self.facts):

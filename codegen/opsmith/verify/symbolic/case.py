@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeVar
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.signs import NONNEGATIVE, NONZERO, Signs, of_number
+from opsmith.ir.signs import NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs, of_number
 from opsmith.verify.budget import OutOfSteps, spend
-from opsmith.verify.symbolic.atoms import Atoms
+from opsmith.verify.symbolic.atoms import UNBOUNDED, Atoms
 from opsmith.verify.symbolic.bounds import Bounds, Impossible
-from opsmith.verify.symbolic.poly import NOTHING, Atom, Kind, Poly
+from opsmith.verify.symbolic.poly import HALF, NOTHING, Atom, Kind, Poly
 
 Result = TypeVar("Result")
 MAX_ASSUMPTIONS = 40
@@ -68,6 +68,14 @@ class Case:
     def size(self, axis: str) -> Poly:
         return self.rewrite(self.atoms.sizes[axis])
 
+    def index(self, name: str) -> Poly:
+        """Its range becomes a fact only here, since unused facts slow every question down."""
+        value = self.rewrite(Poly.atom(self.atoms.index(name)))
+        if name != UNBOUNDED:
+            self.bounds.record(value, NONNEGATIVE)
+            self.bounds.record(self.size(name) - value, POSITIVE)
+        return value
+
     def is_negligible(self) -> bool:
         """Whether a formula may lack a value here. Asking for the domain can show this to be a null set."""
         return self.is_null_set or self.excludes(self) or self.is_null_set
@@ -121,6 +129,8 @@ class Case:
             if sign == 0:
                 child.is_null_set |= is_almost_never_zero(poly)
                 child._solve(self._rewritten(poly))
+            elif (tight := (poly - Poly.number(sign)).scaled(HALF)).is_integer and child.signs(tight) == ZERO:
+                child._solve(self._rewritten(tight))  # Two bounds on an integer have met.
             child._rewrite_facts()
         except BaseException:
             del self._children[poly, sign]
@@ -143,11 +153,11 @@ class Case:
                     self._solve(Poly.atom(monomial[0][0]))
             if not self.solved.keys().isdisjoint(poly.atoms):
                 return
-        for atom in sorted(poly.atoms, key=lambda a: (a.is_integer, -len(a.axes), -a.serial)):
+        for atom in sorted(poly.atoms, key=_order_of_solving):
             coefficients = poly.by_power(atom)
             slope, rest = coefficients.get(1, NOTHING), coefficients.get(0, NOTHING)
             if (
-                atom.kind in (Kind.VARIABLE, Kind.SUM, Kind.MAX, Kind.FLOOR)
+                atom.kind in (Kind.VARIABLE, Kind.ELEMENT, Kind.SUM, Kind.MAX, Kind.FLOOR)
                 and atom not in self.solved
                 and not (atom.label is not None and atom.label.is_number)
                 and set(coefficients) <= {0, 1}
@@ -170,11 +180,17 @@ class Case:
             self.bounds.learn(rewritten, possible)
 
 
+def _order_of_solving(atom: Atom) -> tuple[int, ...]:
+    return atom.is_integer, -len(atom.axes), atom.kind is Kind.ELEMENT, -atom.serial
+
+
 def is_almost_never_zero(poly: Poly) -> bool:
     """Whether the polynomial is zero only on a set of measure zero, whatever the sizes and other integers.
 
     That takes one that is smooth in a real variable, and that no value of the integers can make constant.
     """
+    if poly.contains(Kind.ELEMENT) and any(_is_free_in(poly, atom) for atom in poly.atoms):
+        return True
     is_opaque = any(atom.bound and atom.kind is not Kind.SUM for atom in poly.deep_atoms)
     if is_opaque or poly.contains(Kind.INDICATOR, Kind.OPAQUE, Kind.FLOOR) or not _reals_in(poly):
         return False
@@ -195,11 +211,26 @@ def is_almost_never_zero(poly: Poly) -> bool:
     return False
 
 
+def _is_free_in(poly: Poly, atom: Atom) -> bool:
+    """Whether it is a real variable that is added on, and that nothing else in the polynomial depends on."""
+    own = _reals_in(Poly.atom(atom))
+    if not (atom.is_continuous or _is_real_element(atom)) or len(own) != 1:
+        return False
+    return own.isdisjoint((poly - Poly.atom(atom).scaled(poly.terms.get(((atom, 1),), 0))).deep_atoms)
+
+
+def _is_real_element(atom: Atom) -> bool:
+    return atom.kind is Kind.ELEMENT and any(inner.is_continuous for inner in atom.argument.atoms)
+
+
 def _reals_in(poly: Poly) -> set[Atom]:
+    """The elements of one tensor count as one, since their indices may be equal."""
     return {atom for atom in poly.deep_atoms if atom.is_continuous}
 
 
 def _varies(atom: Atom) -> bool:
+    if atom.kind is Kind.ELEMENT:
+        return _is_real_element(atom)
     return atom.is_continuous or is_almost_never_zero(atom.argument)
 
 

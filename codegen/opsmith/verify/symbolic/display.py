@@ -59,7 +59,7 @@ def _atom(atom: Atom) -> Expr:
         case Kind.VARIABLE:
             return atom.label
         case Kind.OPAQUE:
-            (marker,) = (inner for inner in atom.argument.atoms if str(inner.label).startswith("<"))
+            (marker,) = (inner for inner in atom.argument.atoms if inner.is_marker)
             parts = atom.argument.by_power(marker)
             (function,) = (node for node in FUNCTIONS if f"<{node.__name__}>" == str(marker.label))
             return function(

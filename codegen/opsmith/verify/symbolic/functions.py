@@ -10,13 +10,12 @@ import sympy
 
 from opsmith.ir.signs import NEGATIVE, NONNEGATIVE, POSITIVE, ZERO
 from opsmith.verify.symbolic.case import Case, Undefined, Unsupported, explore, is_almost_never_zero
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Monomial, Poly, Rational, common_divisor
+from opsmith.verify.symbolic.poly import HALF, NOTHING, ONE, Kind, Monomial, Poly, Rational, common_divisor
 from opsmith.verify.symbolic.zero import canonical
 
 TRIAL_DIVISORS = 1000
 MAX_FACTORED_BITS = 2000
 MAX_MULTIPLE = 12
-HALF = Fraction(1, 2)
 Rotation = tuple[Poly, Poly]  # A cosine and a sine.
 
 

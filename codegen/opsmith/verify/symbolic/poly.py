@@ -17,6 +17,7 @@ from opsmith.ir.signs import ANY, Signs
 from opsmith.verify.budget import OutOfSteps, spend
 
 Rational = int | Fraction
+HALF = Fraction(1, 2)
 MAX_EXPANDED_POWER = 2000
 MAX_CONJUGATE_TERMS = 4
 
@@ -38,6 +39,8 @@ class Kind(Enum):
     PARITY = "parity"  # (-1) ** argument.
     INDICATOR = "indicator"  # 1 where the argument's sign is in `accepted`, else 0.
     OPAQUE = "opaque"  # A function of which nothing is known but its name and its arguments.
+    ELEMENT = "element"  # As OPAQUE, with the traits of the variable that names it: a tensor at its indices.
+    SEQUENCE = "sequence"  # All the values of its argument along `bound`. Only an ELEMENT takes it.
     SUM = SumOver
     MAX = MaxOver
     PRODUCT = ProdOver
@@ -69,6 +72,11 @@ class Atom:
     is_differentiated: bool = False
     relation: tuple[int, "Poly"] | None = field(default=None, repr=False)
     same_sign_as: "Poly | None" = field(default=None, repr=False)
+
+    @property
+    def is_marker(self) -> bool:
+        """Whether it names a function, whose arguments are its coefficients."""
+        return self.label is not None and self.label.is_Symbol and self.label.name.endswith(">") and not self.axes
 
 
 Monomial = tuple[tuple[Atom, Rational], ...]

@@ -1,6 +1,6 @@
 """Proves that a formula equals the derived gradient in every case."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,16 +12,22 @@ from opsmith.ir import signs
 from opsmith.verify.budget import OutOfSteps, limited
 from opsmith.verify.program import DERIVED, FORMULA, SIZE_LIMIT, Program, domain_of
 from opsmith.verify.symbolic import display
-from opsmith.verify.symbolic.atoms import Atoms
+from opsmith.verify.symbolic.atoms import HERE, THERE, Atoms
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, MaybeUndefined, Split, Undefined, Unsupported, explore
-from opsmith.verify.symbolic.poly import Kind, Poly
+from opsmith.verify.symbolic.indexed import IndexedTranslator
+from opsmith.verify.symbolic.paths import Path, Paths
+from opsmith.verify.symbolic.poly import NOTHING, Kind, Poly
 from opsmith.verify.symbolic.rewrite import rewrite
 from opsmith.verify.symbolic.translate import Translator
 from opsmith.verify.symbolic.zero import is_zero
 
 PROOF_STEPS = 100_000
+# Each read by index has cases of its own, at the ends of its axis.
+INDEXED_SHARE = 10
 MAX_SHOWN_TERMS = 12
+
+Side = Callable[[Case], Poly]
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,10 @@ def find_gap(
     steps: int = PROOF_STEPS,
 ) -> Gap | None:
     """None if the formula for this gradient is proved wherever the condition `given` holds."""
-    if program.indexing:
-        return Gap("there is no rule for reads by index")
     try:
-        with limited(steps=steps):
+        with limited(steps=steps * (INDEXED_SHARE if program.indexing else 1)):
+            if program.indexing:
+                return _IndexedProof(program, given, with_kinks).gap(gradient)
             admitted = S.One if with_any_labels else program.admitted
             return _Proof(program, given, admitted, with_kinks).gap(gradient)
     except (OutOfSteps, RecursionError):
@@ -67,12 +73,15 @@ class _Proof:
         self._admitted = admitted
         self._with_kinks = with_kinks
         self._root = Case(Atoms(), rewrite, self._is_excluded)
-        sides = frozenset((loop, 0) for loop in program.variant.pair_loops)
-        self._translator = Translator(program, {}, sides)
-        forward = replace(self._translator, is_forward=True)
-        self._forward = forward.on_every_side(frozenset(program.variant.loops))
+        self._translator, self._forward = self._translators()
         self._declare_axes()
         self._learn_domain()
+
+    def _translators(self) -> tuple[Translator, list[Translator]]:
+        """One for the gradients, and those that show where the forward has a value."""
+        variant = self._program.variant
+        own = Translator(self._program, {}, frozenset((loop, 0) for loop in variant.pair_loops))
+        return own, replace(own, is_forward=True).on_every_side(frozenset(variant.loops))
 
     def gap(self, gradient: str) -> Gap | None:
         units = self._units()
@@ -88,16 +97,17 @@ class _Proof:
 
     def _gaps(self, gradient: str) -> Iterator[Gap]:
         for translator in self._translator.on_every_side(self._program.variant.scope[gradient]):
-            found = explore(self._root, partial(self._gap_in_case, translator, gradient))
+            sides = (partial(translator.value, expr=Symbol(side + gradient)) for side in (DERIVED, FORMULA))
+            found = explore(self._root, partial(self._gap_in_case, translator, *sides))
             yield from (gap for _, gap in found if gap)
 
-    def _gap_in_case(self, translator: Translator, gradient: str, case: Case) -> Gap | None:
+    def _gap_in_case(self, translator: Translator, derived: Side, formula: Side, case: Case) -> Gap | None:
         if not translator.holds(case, self._given):
             return None
         right = None
         try:
-            right = translator.value(case, Symbol(DERIVED + gradient))
-            difference = translator.value(case, Symbol(FORMULA + gradient)) - right
+            right = derived(case)
+            difference = formula(case) - right
             if is_zero(case, difference, where_claimed=True):
                 return None
         except (Undefined, MaybeUndefined) as error:
@@ -105,13 +115,17 @@ class _Proof:
             is_unclaimed = right is None and isinstance(error, Undefined)
             if is_unclaimed or all(result for _, result in explore(case, Case.is_negligible)):
                 return None
-            return Gap("it may have no value where the forward has one", None, _conditions(case))
+            return self._gap("it may have no value where the forward has one", case)
         if all(is_excluded for _, is_excluded in explore(case, self._is_excluded)):
             return None
+        return self._gap("its difference from the gradient did not reduce to zero", case, difference)
+
+    def _gap(self, reason: str, case: Case, difference: Poly | None = None) -> Gap:
         shown = None
-        if len(difference.terms) <= MAX_SHOWN_TERMS:
+        if difference is not None and len(difference.terms) <= MAX_SHOWN_TERMS:
             shown = display.factored_expression(case.atoms.factors(difference))
-        return Gap("its difference from the gradient did not reduce to zero", shown, _conditions(case))
+        where = tuple(display.condition(poly, frozenset([sign])) for poly, sign in case.assumptions)
+        return Gap(reason, shown, where)
 
     def _is_excluded(self, case: Case) -> bool:
         if not self._with_kinks and case.is_at_kink():
@@ -136,30 +150,63 @@ class _Proof:
             if size is None or not size.is_integer:
                 label = nodes.Size(Symbol(loop))
                 size = Poly.atom(atoms.variable(label, signs=signs.POSITIVE, is_integer=True))
-            index = atoms.variable(Symbol(loop), frozenset([loop]), signs=signs.NONNEGATIVE, is_integer=True)
-            atoms.sizes[loop], atoms.indices[loop] = size, index
+            atoms.sizes[loop] = size
             root.bounds.learn(size, signs.POSITIVE)
-            root.bounds.record(Poly.number(SIZE_LIMIT) - size, signs.POSITIVE)
-            root.bounds.record(size - Poly.atom(index), signs.POSITIVE)
+            self._declare_index(loop)
+
+    def _declare_index(self, loop: str) -> None:
+        self._root.bounds.record(Poly.number(SIZE_LIMIT) - self._root.size(loop), signs.POSITIVE)
+        self._root.index(loop)
 
     def _learn_domain(self) -> None:
         """What every element must satisfy for the forward to have a value, such as x > 0 under log(x)."""
-        for operand, needed in filter(None, map(domain_of, _unconditional(self._program))):
+        for operand, needed in filter(None, map(domain_of, self._program.unconditional)):
             for forward in self._forward if needed != signs.ANY else []:
                 with suppress(Split, Undefined, MaybeUndefined):
                     self._root.bounds.learn(forward.value(self._root, operand), needed)
         self._root.forget_cases()
 
 
-def _unconditional(program: Program) -> list[Expr]:
-    """The nodes of the forward without whose value it has none, operands first."""
-    order = program.forward_nodes
-    always = set(program.outputs)
-    for node in reversed(order):
-        if node in always and not isinstance(node, (nodes.Select, nodes.Condition)):
-            always.update(program.operands(node))
-    return [node for node in order if node in always]
+class _IndexedProof(_Proof):
+    """For a program that reads by index. It makes no use of the labels' being valid."""
 
+    def __init__(self, program: Program, given: Expr, with_kinks: bool) -> None:
+        self._paths = Paths(program)
+        super().__init__(program, given, S.One, with_kinks)
 
-def _conditions(case: Case) -> tuple[Expr, ...]:
-    return tuple(display.condition(poly, frozenset([sign])) for poly, sign in case.assumptions)
+    def _translators(self) -> tuple[Translator, list[Translator]]:
+        self._own = IndexedTranslator(self._program, {}, frozenset(), placed=self._paths.placed)
+        return self._own, [replace(self._own, is_forward=True)]
+
+    def _declare_index(self, loop: str) -> None:
+        """Its range is recorded where it is used."""
+
+    def _gaps(self, gradient: str) -> Iterator[Gap]:
+        program, forward = self._program, replace(self._own, is_forward=True)
+        loops = sorted(program.variant.scope[gradient])
+        derived = self._paths.of(Symbol(DERIVED + gradient), loops)
+        self._paths.partial.clear()
+        formula = self._paths.of(Symbol(FORMULA + gradient), loops)
+        self._forward = [forward]
+        for factor in self._paths.partial:
+            yield from self._unequal(lambda _: NOTHING, partial(self._own.value, expr=factor))
+        for upstream in dict.fromkeys(path.upstream for path in derived + formula):
+            here = self._places(loops, HERE)
+            there = self._places(program.tensors[upstream].loops if upstream else (), THERE)
+            self._forward = [forward.at(here | there), forward.at(there | here), forward]
+            sides = ([path for path in paths if path.upstream == upstream] for paths in (derived, formula))
+            yield from self._unequal(*(partial(self._total, paths) for paths in sides))
+
+    def _places(self, loops: Iterable[str], mark: str) -> dict[str, Poly]:
+        return {loop: self._root.index(loop + mark) for loop in loops}
+
+    def _total(self, paths: Sequence[Path], case: Case) -> Poly:
+        return Poly.total([self._own.path(case, path) for path in paths])
+
+    def _unequal(self, right: Side, claimed: Side) -> Iterator[Gap]:
+        found = explore(self._root, partial(self._gap_in_case, self._own, right, claimed))
+        return (gap for _, gap in found if gap)
+
+    def _gap(self, reason: str, case: Case, difference: Poly | None = None) -> Gap:
+        """The case is in terms of one upstream element, and would mean nothing to a reader."""
+        return Gap(reason)

@@ -5,14 +5,15 @@ Inside it, a branch that depends on the index becomes an indicator.
 """
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 from opsmith.ir.expr import Axes
-from opsmith.ir.signs import ANY, NEGATIVE, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
+from opsmith.ir.signs import ANY, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs
 from opsmith.verify.symbolic.bounds import Impossible
 from opsmith.verify.symbolic.case import Case, Split, branches
 from opsmith.verify.symbolic.compare import has_sign
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
+from opsmith.verify.symbolic.poly import HALF, NOTHING, ONE, Atom, Kind, Monomial, Poly, monomial_of
 from opsmith.verify.symbolic.zero import canonical
 
 # It gives None in a case in which its value does not matter.
@@ -56,6 +57,12 @@ def product_over(case: Case, axes: Axes, body: Body) -> Poly:
         for part, count in powers
         if part != ONE
     )
+
+
+def sequence_over(case: Case, axes: Axes, body: Body) -> Poly:
+    whole = _in_every_case(case, axes, body) or NOTHING
+    earlier = [atom.argument for atom in case.atoms.of_kind(Kind.SEQUENCE) if atom.bound == axes]
+    return Poly.atom(case.atoms.make(Kind.SEQUENCE, canonical(case, whole, earlier), axes))
 
 
 def _count_of_zeros(case: Case, axes: Axes, value: Poly) -> Signs:
@@ -165,10 +172,8 @@ def _sum_of_linked(case: Case, monomial: Monomial, axes: Axes) -> Poly:
         opened = max(nested, key=lambda atom: (atom.is_upstream, -atom.serial))
         rest = Poly({monomial_of([*monomial, (opened, -1)]): 1})
         return _summed(case, rest * opened.argument, axes | opened.bound)
-    if len(monomial) == 1 and (index := _selected_index(case, monomial[0][0], axes)) is not None:
-        (axis,) = axes
-        is_inside = case.holds(index, NONNEGATIVE) and case.holds(index - case.size(axis), NEGATIVE)
-        return ONE if is_inside else NOTHING
+    if (count := _count_in_interval(case, monomial, axes)) is not None:
+        return count
     if len(monomial) == 1 and monomial[0][0].kind is Kind.INDICATOR and -1 in monomial[0][0].accepted:
         # A count gets one form, whichever way round it was asked for.
         atom = monomial[0][0]
@@ -177,12 +182,41 @@ def _sum_of_linked(case: Case, monomial: Monomial, axes: Axes) -> Poly:
     return Poly.atom(case.atoms.make(Kind.SUM, body, axes))
 
 
+def _count_in_interval(case: Case, monomial: Monomial, axes: Axes) -> Poly | None:
+    """The sum of indicators that each compare the index along the one axis with an integer."""
+    intervals = [_interval(case, atom, axes) for atom, _ in monomial]
+    if None in intervals:
+        return None
+    (axis,) = axes
+    first, last = NOTHING, case.size(axis) - ONE
+    for low, high in filter(None, intervals):
+        first = low if low is not None and case.holds(low - first, NONNEGATIVE) else first
+        last = high if high is not None and case.holds(last - high, NONNEGATIVE) else last
+    return last - first + ONE if case.holds(last - first, NONNEGATIVE) else NOTHING
+
+
+def _interval(case: Case, atom: Atom, axes: Axes) -> tuple[Poly | None, Poly | None] | None:
+    """The least and the largest index at which an indicator holds, where there is one."""
+    if atom.kind is not Kind.INDICATOR or len(axes) != 1 or atom.accepted >= NONZERO:
+        return None
+    index = case.atoms.index(*axes)
+    if not (slope := atom.argument.terms.get(((index, 1),))):
+        return None
+    border = Poly.atom(index) - atom.argument.scaled(1 / Fraction(slope))
+    half = Poly.number(HALF)
+    if border.axes & axes or not (border.is_integer or (border + half).is_integer):
+        return None
+    step = Poly.number(int(0 not in atom.accepted)) if border.is_integer else half
+    sides = {sign if slope > 0 else -sign for sign in atom.accepted}
+    return None if -1 in sides else border + step, None if 1 in sides else border - step
+
+
 def _selected_index(case: Case, atom: Atom, axes: Axes) -> Poly | None:
     """For an indicator of `index == t`, where t is an integer that does not vary along the one axis: t."""
     if atom.kind is not Kind.INDICATOR or atom.accepted != ZERO or len(axes) != 1:
         return None
     (axis,) = axes
-    index = Poly.atom(case.atoms.indices[axis])
+    index = Poly.atom(case.atoms.index(axis))
     for selected in (index - atom.argument, index + atom.argument):
         if selected.is_integer and axis not in selected.axes:
             return selected

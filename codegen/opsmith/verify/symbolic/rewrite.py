@@ -3,7 +3,7 @@
 from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.case import Case, Undefined
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Atom, Kind, Monomial, Poly
-from opsmith.verify.symbolic.reductions import REDUCTIONS, selected_term
+from opsmith.verify.symbolic.reductions import REDUCTIONS, selected_term, sequence_over
 from opsmith.verify.symbolic.rules import RULES
 
 
@@ -60,18 +60,22 @@ def _atom(case: Case, atom: Atom) -> Poly:
             return argument
         case Kind.PARITY:
             return functions.parity(case, argument)
-        case Kind.OPAQUE:
-            return Poly.atom(case.atoms.make(Kind.OPAQUE, argument))
+        case Kind.OPAQUE | Kind.ELEMENT:
+            made = case.atoms.make(atom.kind, argument)
+            is_settled = made in case.solved and not case.solved[made].contains(Kind.ELEMENT)
+            return rewrite(case, case.solved[made]) if is_settled else Poly.atom(made)
     return RULES[atom.kind.value](case, argument)
 
 
 def _reduction(case: Case, atom: Atom) -> Poly:
-    if all(case.size(axis) == ONE for axis in atom.bound):
+    is_sequence = atom.kind is Kind.SEQUENCE
+    if not is_sequence and all(case.size(axis) == ONE for axis in atom.bound):
         return rewrite(case, atom.argument)
     if (term := selected_term(case, atom)) is not None:
         return term
     inside = case.without(atom.bound)
     if atom.inner.isdisjoint(inside.solved):
         return Poly.atom(atom)
-    result = REDUCTIONS[atom.kind.value].over(inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
+    over = sequence_over if is_sequence else REDUCTIONS[atom.kind.value].over
+    result = over(inside, atom.bound, lambda inner: rewrite(inner, atom.argument))
     return result if atom in result.atoms else rewrite(case, result)

@@ -3,8 +3,8 @@
 from opsmith.ir.signs import NONNEGATIVE, NONPOSITIVE, NONZERO, POSITIVE, ZERO
 from opsmith.verify.symbolic.case import Case
 from opsmith.verify.symbolic.compare import has_sign
-from opsmith.verify.symbolic.functions import HALF, power
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
+from opsmith.verify.symbolic.functions import power
+from opsmith.verify.symbolic.poly import HALF, NOTHING, ONE, Kind, Poly
 from opsmith.verify.symbolic.zero import canonical
 
 

@@ -1,8 +1,10 @@
 """Gives an expression's value in a case, as a polynomial."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import product
 
 import sympy
@@ -17,7 +19,7 @@ from opsmith.verify.symbolic import functions
 from opsmith.verify.symbolic.case import Case, MaybeUndefined, Undefined, Unsupported
 from opsmith.verify.symbolic.compare import has_sign
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
-from opsmith.verify.symbolic.reductions import REDUCTIONS
+from opsmith.verify.symbolic.reductions import REDUCTIONS, Body
 from opsmith.verify.symbolic.rules import RULES
 from opsmith.verify.symbolic.zero import canonical
 
@@ -46,7 +48,7 @@ class Translator:
         ]
 
     def value(self, case: Case, expr: Expr) -> Poly:
-        key = (expr, self.sides, self.is_forward)
+        key = self._key(expr)
         if key not in case.values:
             spend(1)
             case.values[key] = self._value(case, expr)
@@ -57,6 +59,16 @@ class Translator:
             return has_sign(case, replace(self, is_forward=False).value(case, condition), signs.NONZERO)
         except Undefined:
             return True  # NaN is not 0.
+
+    def _key(self, expr: Expr) -> Hashable:
+        return expr, self.sides, self.is_forward
+
+    def _has_sign(self, case: Case, value: Poly, wanted: signs.Signs) -> bool:
+        return has_sign(case, value, wanted)
+
+    def _index(self, case: Case, loop: str) -> Poly:
+        side = dict(self.sides).get(loop)
+        return case.rewrite(Poly.atom(case.atoms.index(loop))) if side is None else Poly.number(side)
 
     def _value(self, case: Case, expr: Expr) -> Poly:
         if expr.is_Rational:
@@ -89,10 +101,8 @@ class Translator:
             if name in program.truncated and not value.is_integer:
                 raise Unsupported(f"{name} is cut to an integer")
             return value
-        if name in program.variant.pair_loops:
-            return Poly.number(dict(self.sides)[name])
         if name in program.variant.loops:
-            return case.rewrite(Poly.atom(case.atoms.indices[name]))
+            return self._index(case, name)
         is_bool, whole = program.kind(name) == "bool", program.integer_range(name)
         value = self._variable(
             case,
@@ -118,7 +128,7 @@ class Translator:
 
     def _signed(self, case: Case, expr: Expr) -> Poly:
         """A finite value whose sign will be asked for."""
-        value = _finite(self.value(case, expr))
+        value = finite(self.value(case, expr))
         if len(value.terms) > 1 or value.contains(Kind.SUM, Kind.MAX):
             case.bounds.learn(value, self.program.evident_signs(expr))
         return value
@@ -130,16 +140,16 @@ class Translator:
             return Poly.total(operands) if expr.is_Add else Poly.product(operands)
         if expr.is_Add and len(set(infinite)) == 1:
             return infinite[0]
-        finite = Poly.product(operand for operand in operands if not _infinite_sign(operand))
+        bounded = Poly.product(operand for operand in operands if not _infinite_sign(operand))
         if expr.is_Mul and len(infinite) > 1:
             raise Unsupported("infinities are multiplied")
-        if expr.is_Add or not case.holds(finite, signs.NONZERO):
+        if expr.is_Add or not case.holds(bounded, signs.NONZERO):
             raise Undefined
-        return infinite[0] if case.holds(finite, signs.POSITIVE) else -infinite[0]
+        return infinite[0] if case.holds(bounded, signs.POSITIVE) else -infinite[0]
 
     def _power(self, case: Case, base: Expr, exponent: Expr) -> Poly:
         if exponent.is_Integer and exponent > 0:
-            return _finite(self.value(case, base)) ** int(exponent)
+            return finite(self.value(case, base)) ** int(exponent)
         value, power = self._signed(case, base), self._signed(case, exponent)
         if any(atom.kind is Kind.INDICATOR and atom.argument.contains(Kind.MAX) for atom in value.deep_atoms):
             self._learn_ties(case, base)
@@ -179,7 +189,8 @@ class Translator:
         left, right = (_infinite_sign(self.value(case, operand)) for operand in expr.args)
         if left or right:
             return signs.of_number(left - right) <= wanted
-        return has_sign(case, self._signed(case, expr.args[0]) - self._signed(case, expr.args[1]), wanted)
+        difference = self._signed(case, expr.args[0]) - self._signed(case, expr.args[1])
+        return self._has_sign(case, difference, wanted)
 
     def _across_axes(self, case: Case, expr: nodes.AxisNode) -> Poly:
         if isinstance(expr, nodes.Size):
@@ -197,7 +208,7 @@ class Translator:
             raise Unsupported(f"there is no rule for {expr.spelling}")
         total, *others = (side._reduction(case, expr) for side in self.on_every_side(frozenset(expr.axes)))
         for other in others:
-            total = REDUCTIONS[expr.func].of_two(case, _finite(total), _finite(other))
+            total = REDUCTIONS[expr.func].of_two(case, finite(total), finite(other))
         if isinstance(expr, forms.SumOver) and len(total.terms) > 1:
             case.bounds.learn(total, self.program.evident_signs(expr))
         return total
@@ -206,23 +217,27 @@ class Translator:
         pairs = self.program.variant.pair_loops
         axes = frozenset(axis for axis in expr.axes if axis not in pairs and case.size(axis) != ONE)
 
-        def body(inner: Case) -> Poly | None:
-            try:
-                value = self.value(inner, expr.body)
-            except (Undefined, MaybeUndefined) as error:
-                if inner is inside:
-                    raise
-                if isinstance(error, Undefined) if self.is_forward else inner.is_negligible():
-                    return None
-                raise MaybeUndefined from error
-            return value if isinstance(expr, forms.MaxOver) else _finite(value)
+        def term(inner: Case) -> Poly:
+            value = self.value(inner, expr.body)
+            return value if isinstance(expr, forms.MaxOver) else finite(value)
 
         inside = case.without(axes)
         key = (expr, self.sides, self.is_forward, axes)
         if key not in inside.values:
-            result = REDUCTIONS[expr.func].over(inside, axes, body)
+            result = REDUCTIONS[expr.func].over(inside, axes, partial(self._unless_negligible, term, inside))
             inside.values[key] = self._canonical(inside, forms.Reduce, result)
         return case.rewrite(inside.values[key])
+
+    def _unless_negligible(self, term: Body, whole: Case, case: Case) -> Poly | None:
+        """A reduction's term in a case of its own, where it may lack a value that nothing depends on."""
+        try:
+            return term(case)
+        except (Undefined, MaybeUndefined) as error:
+            if case is whole:
+                raise
+            if isinstance(error, Undefined) if self.is_forward else case.is_negligible():
+                return None
+            raise MaybeUndefined from error
 
     def _function(self, case: Case, expr: Expr) -> Poly:
         kind, operand = expr.func, expr.args[0]
@@ -270,7 +285,7 @@ def _infinite_sign(value: Poly) -> int:
     return next((int(sum(value.terms.values())) for atom in value.atoms if atom.kind is Kind.INFINITY), 0)
 
 
-def _finite(value: Poly) -> Poly:
+def finite(value: Poly) -> Poly:
     if _infinite_sign(value):
         raise Unsupported("an infinity is summed or raised to a power")
     return value

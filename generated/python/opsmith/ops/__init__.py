@@ -2,18 +2,26 @@
 """The ops. Each builds its library when it is first called."""
 
 from ._activation import OP as activation
+from ._adamw import OP as adamw
 from ._add_layer_norm import OP as add_layer_norm
 from ._add_rms_norm import OP as add_rms_norm
+from ._add_rms_norm_fp8 import OP as add_rms_norm_fp8
+from ._cat import OP as cat
 from ._cross_entropy import OP as cross_entropy
 from ._elu import OP as elu
+from ._fused_adam import OP as fused_adam
 from ._gelu import OP as gelu
 from ._glu import OP as glu
 from ._group_norm import OP as group_norm
 from ._layer_norm import OP as layer_norm
 from ._leaky_relu import OP as leaky_relu
+from ._llama_rms_norm import OP as llama_rms_norm
 from ._log_softmax import OP as log_softmax
 from ._mean_variance import OP as mean_variance
 from ._prelu import OP as prelu
+from ._quantise_int8 import OP as quantise_int8
+from ._quantise_mxfp4 import OP as quantise_mxfp4
+from ._quantise_mxfp8 import OP as quantise_mxfp8
 from ._rope import OP as rope
 from ._rope_half import OP as rope_half
 from ._rrelu import OP as rrelu
@@ -21,23 +29,32 @@ from ._silu import OP as silu
 from ._soft_margin_loss import OP as soft_margin_loss
 from ._softmax import OP as softmax
 from ._swiglu import OP as swiglu
+from ._swiglu_fp8 import OP as swiglu_fp8
 from ._t5_layer_norm import OP as t5_layer_norm
 from ._threshold import OP as threshold
 
 __all__ = [
     "activation",
+    "adamw",
     "add_layer_norm",
     "add_rms_norm",
+    "add_rms_norm_fp8",
+    "cat",
     "cross_entropy",
     "elu",
+    "fused_adam",
     "gelu",
     "glu",
     "group_norm",
     "layer_norm",
     "leaky_relu",
+    "llama_rms_norm",
     "log_softmax",
     "mean_variance",
     "prelu",
+    "quantise_int8",
+    "quantise_mxfp4",
+    "quantise_mxfp8",
     "rope",
     "rope_half",
     "rrelu",
@@ -45,6 +62,7 @@ __all__ = [
     "soft_margin_loss",
     "softmax",
     "swiglu",
+    "swiglu_fp8",
     "t5_layer_norm",
     "threshold",
 ]

@@ -109,5 +109,44 @@ class AddRmsNormOp(Op[AddRmsNormForward, AddRmsNormBackward]):
             out,
         )
 
+    spec_texts = (
+        (
+            "add_rms_norm.yaml",
+            "op: add_rms_norm\n"
+            "summary: Add a residual and take the RMS norm of the sum; return both.\n"
+            "\n"
+            "axes:\n"
+            "  row: x.shape[:-1]\n"
+            "  col: x.shape[-1:]\n"
+            "inputs:\n"
+            "  x: [row, col]\n"
+            "  residual: [row, col]\n"
+            "  weight: {axes: [col], default: 1}\n"
+            "params:\n"
+            "  epsilon: {type: float, default: 1e-5, assume: nonnegative, doc: Added to the mean s"
+            "quare.}\n"
+            "outputs:\n"
+            "  y: [row, col]\n"
+            "  h: {axes: [row, col], doc: \"The sum, which is the next layer's residual.\"}\n"
+            "saved:\n"
+            "  rstd: {axes: [row], doc: The reciprocal of the root mean square.}\n"
+            "\n"
+            "forward: |\n"
+            "  h = x + residual\n"
+            "  rstd = 1 / sqrt(Mean(h**2, col) + epsilon)\n"
+            "  y = h * rstd * weight\n"
+            "\n"
+            "backward:\n"
+            "  reads: [h, weight, rstd]\n"
+            "  documented:\n"
+            "    - source: the RMS norm's gradient, plus dh, which bypasses the norm\n"
+            "      formula: |\n"
+            "        g = dy * weight\n"
+            "        dx = dh + rstd * g - rstd**3 * h * Mean(g * h, col)\n"
+            "        dresidual = dx\n"
+            "        dweight = Sum(dy * h * rstd, row)\n",
+        ),
+    )  # fmt: skip
+
 
 OP = AddRmsNormOp(Builder.beside(__file__, "add_rms_norm"))

@@ -105,5 +105,50 @@ class CrossEntropyOp(Op[CrossEntropyForward, CrossEntropyBackward]):
             out,
         )
 
+    spec_texts = (
+        (
+            "cross_entropy.yaml",
+            "op: cross_entropy\n"
+            "summary: Negative log-likelihood of each row's target class, and 0 for a row that is "
+            "ignored.\n"
+            "\n"
+            "axes:\n"
+            "  row: logits.shape[:-1]\n"
+            "  cls: logits.shape[-1:]\n"
+            "inputs:\n"
+            "  logits: [row, cls]\n"
+            "  target: {axes: [row], dtype: int64, doc: \"A class, or ignore_index. Any other give"
+            "s the row NaN.\"}\n"
+            "params:\n"
+            "  ignore_index: {type: int64, default: -100, doc: The target of rows that do not coun"
+            "t.}\n"
+            "outputs:\n"
+            "  loss: [row]\n"
+            "saved:\n"
+            "  lse: {axes: [row], doc: The logarithm of the sum of the row's exponentials.}\n"
+            "\n"
+            "forward: |\n"
+            "  top = MaxOver(logits, cls)\n"
+            "  spread = log(Sum(exp(logits - top), cls))\n"
+            "  lse = top + spread\n"
+            "  # A call cannot raise without waiting for the card, so a target that is no class gi"
+            "ves NaN.\n"
+            "  one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))"
+            "\n"
+            "  # The large values cancel first: lse has already rounded away digits that the loss "
+            "needs.\n"
+            "  surprise = top - At(logits, cls, target) + spread\n"
+            "  loss = Piecewise((0, target == ignore_index), (surprise * one_or_nan, True))\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: softmax minus the one-hot target\n"
+            "      formula: |\n"
+            "        error = exp(logits - lse) - (cls == target)\n"
+            "        dlogits = Piecewise((0, target == ignore_index), (dloss * error * one_or_nan,"
+            " True))\n",
+        ),
+    )  # fmt: skip
+
 
 OP = CrossEntropyOp(Builder.beside(__file__, "cross_entropy"))

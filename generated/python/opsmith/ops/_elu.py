@@ -85,5 +85,47 @@ class EluOp(Op[EluForward, EluBackward]):
         """
         return self._backward({**others, "dy": dy, "y": y, "alpha": alpha, "scale": scale}, out)
 
+    spec_texts = (
+        (
+            "elu.yaml",
+            "op: elu\n"
+            "summary: Scaled exponential linear unit, whose backward needs only the output.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "params:\n"
+            "  # Under these assumptions y is positive exactly where x is, so the backward may bra"
+            "nch on y.\n"
+            "  alpha: {type: double, default: 1, assume: nonnegative}\n"
+            "  scale: {type: double, default: 1, assume: positive}\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "forward: y = Piecewise((scale * x, x > 0), (scale * alpha * expm1(x), True))\n"
+            "\n"
+            "backward:\n"
+            "  reads: [y]\n"
+            "  documented:\n"
+            "    - source: THNN, ELU_updateGradInput\n"
+            "      formula: dx = Piecewise((dy * (y + alpha * scale), y <= 0), (scale * dy, True))"
+            "\n"
+            "\n"
+            "c_api:\n"
+            "  opsmithELUUpdateOutput:\n"
+            "    forward: handle, [input=x], [output=y], alpha, scale, bool inplace\n"
+            "    doc: THNN's ELU_updateOutput. With inplace it overwrites input, and output is nul"
+            "l or input.\n"
+            "    with: |\n"
+            "      if inplace:\n"
+            "        assert address(output) in (None, address(input))\n"
+            "        y = input\n"
+            "  opsmithELUUpdateGradInput:\n"
+            "    backward: handle, [gradOutput=dy], [gradInput=dx], [output=y], alpha, scale\n"
+            "    doc: THNN's ELU_updateGradInput.\n",
+        ),
+    )  # fmt: skip
+
 
 OP = EluOp(Builder.beside(__file__, "elu"))

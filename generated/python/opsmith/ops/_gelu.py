@@ -86,5 +86,44 @@ class GeluOp(Op[GeluForward, GeluBackward]):
         """
         return self._backward({**others, "dy": dy, "x": x, "approximate": approximate}, out)
 
+    spec_texts = (
+        (
+            "gelu.yaml",
+            "op: gelu\n"
+            "summary: Gaussian error linear unit, exact or by its tanh approximation.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "modes:\n"
+            "  approximate:\n"
+            "    default: none\n"
+            "    values:\n"
+            "      none:\n"
+            "        forward: |\n"
+            "          cdf = (1 + erf(x / sqrt(2))) / 2\n"
+            "          y = x * cdf\n"
+            "        backward:\n"
+            "          documented:\n"
+            "            - source: the product rule, with the normal density\n"
+            "              formula: dx = dy * (cdf + x * exp(-x**2 / 2) / sqrt(2 * pi))\n"
+            "      tanh:\n"
+            "        forward: |\n"
+            "          inner = sqrt(2 / pi) * (x + 0.044715 * x**3)\n"
+            "          y = x * (1 + tanh(inner)) / 2\n"
+            "        backward:\n"
+            "          documented:\n"
+            "            - source: the product and chain rules\n"
+            "              formula: |\n"
+            "                t = tanh(inner)\n"
+            "                slope = sqrt(2 / pi) * (1 + 3 * 0.044715 * x**2)\n"
+            "                dx = dy * ((1 + t) / 2 + x * (1 - t**2) * slope / 2)\n",
+        ),
+    )  # fmt: skip
+
 
 OP = GeluOp(Builder.beside(__file__, "gelu"))

@@ -84,5 +84,42 @@ class GluOp(Op[GluForward, GluBackward]):
         """
         return self._backward({**others, "dy": dy, "x": x, "dim": dim}, out)
 
+    spec_texts = (
+        (
+            "glu.yaml",
+            "op: glu\n"
+            "summary: Multiply the first half of a dimension by the sigmoid of the second half.\n"
+            "\n"
+            "axes:\n"
+            "  outer: x.shape[:dim]\n"
+            "  halved: {run: \"x.shape[dim:dim + 1]\", split: [half = 2, lane]}\n"
+            "  inner: x.shape[dim + 1:]\n"
+            "inputs:\n"
+            "  x: [outer, halved, inner]\n"
+            "params:\n"
+            "  dim: {type: int32, default: -1, doc: \"The dimension to halve, whose length must be"
+            " even.\"}\n"
+            "outputs:\n"
+            "  y: [outer, lane, inner]\n"
+            "\n"
+            "forward: |\n"
+            "  value = At(x, half, 0)\n"
+            "  gate = sigmoid(At(x, half, 1))\n"
+            "  y = value * gate\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: MIOpen, miopenGLUBackward\n"
+            "      formula: dx = Piecewise((dy * gate, half == 0), (dy * value * gate * (1 - gate)"
+            ", True))\n"
+            "\n"
+            "c_api:\n"
+            "  miopenGLUForward:\n"
+            "    forward: handle, [input=x], [output=y], uint32_t dim\n"
+            "  miopenGLUBackward:\n"
+            "    backward: handle, [input=x], [outputGrad=dy], [inputGrad=dx], uint32_t dim\n",
+        ),
+    )  # fmt: skip
+
 
 OP = GluOp(Builder.beside(__file__, "glu"))

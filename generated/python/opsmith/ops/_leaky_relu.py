@@ -81,5 +81,48 @@ class LeakyReluOp(Op[LeakyReluForward, LeakyReluBackward]):
         """
         return self._backward({**others, "dy": dy, "x": x, "negative_slope": negative_slope}, out)
 
+    spec_texts = (
+        (
+            "leaky_relu.yaml",
+            "op: leaky_relu\n"
+            "summary: Multiply negative values by a fixed slope.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "params:\n"
+            "  negative_slope: {type: double, default: 0.01}\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "forward: y = Piecewise((x, x > 0), (negative_slope * x, True))\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: THNN, LeakyReLU_updateGradInput\n"
+            "      formula: dx = Piecewise((dy, x > 0), (negative_slope * dy, True))\n"
+            "\n"
+            "c_api:\n"
+            "  opsmithLeakyReLUUpdateOutput:\n"
+            "    forward: handle, [input=x], [output=y], negval=negative_slope, bool inplace\n"
+            "    doc: THNN's LeakyReLU_updateOutput. With inplace it overwrites input, and output "
+            "is null or input.\n"
+            "    with: |\n"
+            "      if inplace:\n"
+            "        assert address(output) in (None, address(input))\n"
+            "        y = input\n"
+            "  opsmithLeakyReLUUpdateGradInput:\n"
+            "    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], negval=negative_slo"
+            "pe, bool inplace\n"
+            "    doc: THNN's LeakyReLU_updateGradInput.\n"
+            "      With inplace it overwrites gradOutput, and gradInput is null or gradOutput.\n"
+            "    with: |\n"
+            "      if inplace:\n"
+            "        assert address(gradInput) in (None, address(gradOutput))\n"
+            "        dx = gradOutput\n",
+        ),
+    )  # fmt: skip
+
 
 OP = LeakyReluOp(Builder.beside(__file__, "leaky_relu"))

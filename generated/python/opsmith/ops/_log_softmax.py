@@ -83,5 +83,44 @@ class LogSoftmaxOp(Op[LogSoftmaxForward, LogSoftmaxBackward]):
         """
         return self._backward({**others, "dy": dy, "y": y, "dim": dim}, out)
 
+    spec_texts = (
+        (
+            "log_softmax.yaml",
+            "op: log_softmax\n"
+            "summary: Logarithm of the softmax across channels, at every position.\n"
+            "\n"
+            "axes:\n"
+            "  batch: x.shape[:dim]\n"
+            "  channel: x.shape[dim:dim + 1]\n"
+            "  pixel: x.shape[dim + 1:]\n"
+            "inputs:\n"
+            "  x: [batch, channel, pixel]\n"
+            "params:\n"
+            "  dim: {type: int32, default: 1, doc: The dimension that holds the channels.}\n"
+            "outputs:\n"
+            "  y: [batch, channel, pixel]\n"
+            "\n"
+            "forward: |\n"
+            "  shifted = x - MaxOver(x, channel)\n"
+            "  y = shifted - log(Sum(exp(shifted), channel))\n"
+            "\n"
+            "backward:\n"
+            "  reads: [y]\n"
+            "  documented:\n"
+            "    - source: Apple, MPSCNNLogSoftMaxGradient\n"
+            "      formula: dx = dy - exp(y) * Sum(dy, channel)\n"
+            "\n"
+            "c_api:\n"
+            "  opsmithLogSoftmaxForward:\n"
+            "    forward: handle, [x], dim, [y]\n"
+            "  opsmithLogSoftmaxBackward:\n"
+            "    backward: handle, [dy], [y], dim, [dx]\n"
+            "  opsmithCNNLogSoftMaxGradient:\n"
+            "    backward: handle, [primary=dy], [secondary=y], [destination=dx]\n"
+            "    doc: Metal's MPSCNNLogSoftMaxGradient. Lengths are N, C, H, W; for channels last,"
+            " set the NHWC layout.\n",
+        ),
+    )  # fmt: skip
+
 
 OP = LogSoftmaxOp(Builder.beside(__file__, "log_softmax"))

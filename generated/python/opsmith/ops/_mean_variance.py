@@ -133,5 +133,67 @@ class MeanVarianceOp(Op[MeanVarianceForward, MeanVarianceBackward]):
             out,
         )
 
+    spec_texts = (
+        (
+            "mean_variance.yaml",
+            "op: mean_variance\n"
+            "summary: Mean and variance of each channel of an image, over a rectangle that is cut "
+            "to fit the image.\n"
+            "\n"
+            "axes:\n"
+            "  batch: x.shape[:1]\n"
+            "  channel: x.shape[1:2]\n"
+            "  row: {run: \"x.shape[2:3]\", clip: [top, height]}\n"
+            "  col: {run: \"x.shape[3:]\", clip: [left, width]}\n"
+            "inputs:\n"
+            "  x: [batch, channel, row, col]\n"
+            "params:\n"
+            "  top: {type: int32, default: 0}\n"
+            "  left: {type: int32, default: 0}\n"
+            "  height: {type: int32, default: 2147483647, assume: nonnegative, doc: The default re"
+            "aches the last row.}\n"
+            "  width: {type: int32, default: 2147483647, assume: nonnegative, doc: The default rea"
+            "ches the last column.}\n"
+            "  correction: {type: int32, default: 0, assume: nonnegative, doc: The variance divide"
+            "s by n minus this.}\n"
+            "outputs:\n"
+            "  mean: [batch, channel]\n"
+            "  variance: [batch, channel]\n"
+            "\n"
+            "forward: |\n"
+            "  mean = Mean(x, row, col)\n"
+            "  variance = Sum((x - mean)**2, row, col) / (Size(row, col) - correction)\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: the textbook gradients of a sample's mean and variance\n"
+            "      formula: |\n"
+            "        n = Size(row, col)\n"
+            "        dx = dmean / n + 2 * dvariance * (x - mean) / (n - correction)\n"
+            "\n"
+            "c_api:\n"
+            "  opsmithMeanVarianceForward:\n"
+            "    forward: handle, workspace, [x], top, left, height, width, correction, [mean]?, ["
+            "variance]?\n"
+            "    query: opsmithGetMeanVarianceForwardWorkspaceSize\n"
+            "  opsmithMeanVarianceBackward:\n"
+            "    backward: handle, workspace, [dmean]?, [dvariance]?, [x], top, left, height, widt"
+            "h, correction, [dx]\n"
+            "    query: opsmithGetMeanVarianceBackwardWorkspaceSize\n"
+            "  opsmithImageStatisticsMeanAndVariance:\n"
+            "    forward: handle, workspace, [source=x], clipX=left, clipY=top, clipWidth=width, c"
+            "lipHeight=height,\n"
+            "      correction, [destination], int32_t destinationX, int32_t destinationY\n"
+            "    query: opsmithGetImageStatisticsMeanAndVarianceWorkspaceSize\n"
+            "    doc: Metal's MPSImageStatisticsMeanAndVariance. The mean goes to the pixel (desti"
+            "nationX, destinationY),\n"
+            "      and the variance to the next on its right.\n"
+            "      Lengths are N, C, H, W; for channels last, set the NHWC layout.\n"
+            "    with: |\n"
+            "      mean = destination[:, :, destinationY, destinationX]\n"
+            "      variance = destination[:, :, destinationY, destinationX + 1]\n",
+        ),
+    )  # fmt: skip
+
 
 OP = MeanVarianceOp(Builder.beside(__file__, "mean_variance"))

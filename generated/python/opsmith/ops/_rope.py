@@ -83,5 +83,61 @@ class RopeOp(Op[RopeForward, RopeBackward]):
         """
         return self._backward({**others, "dy": dy, "cos": cos, "sin": sin}, out)
 
+    spec_texts = (
+        (
+            "rope.yaml",
+            "op: rope\n"
+            "summary: Rotate each pair of adjacent features by an angle from tables of cosines and"
+            " sines.\n"
+            "\n"
+            "include: [shared/rotation.yaml]\n"
+            "axes:\n"
+            "  token: x.shape[:-1]\n"
+            "  feature: {run: \"x.shape[-1:]\", split: [pair, side = 2]}\n"
+            "\n"
+            "c_api:\n"
+            "  miopenRoPEForward:\n"
+            "    forward: handle, [x], [cos], [sin], [y]\n"
+            "    with:\n"
+            "      - &like_tables assert count(cos) == count(sin), \"cos and sin differ in their n"
+            "umber of elements\"\n"
+            "      - assert dtype(x) == dtype(y), NotImplemented(\"x and y differ in type\")\n"
+            "  miopenRoPEBackward:\n"
+            "    backward: handle, [dy], [cos], [sin], [dx]\n"
+            "    with:\n"
+            "      - *like_tables\n"
+            "      - assert dtype(dy) == dtype(dx), NotImplemented(\"dy and dx differ in type\")\n",
+        ),
+        (
+            "shared/rotation.yaml",
+            "# Rotary position embedding. The spec that includes this says which features form a p"
+            "air,\n"
+            "# by splitting the axis `feature` so that one part is `side = 2`.\n"
+            "\n"
+            "inputs:\n"
+            "  x: [token, feature]\n"
+            "  cos: {axes: [token, feature], broadcast: true, doc: The cosine of each element's an"
+            "gle.}\n"
+            "  sin: {axes: [token, feature], broadcast: true, doc: The sine of each element's angl"
+            "e.}\n"
+            "outputs:\n"
+            "  y: [token, feature]\n"
+            "\n"
+            "forward: |\n"
+            "  turned = Piecewise((-Partner(x, side), side == 0), (Partner(x, side), True))\n"
+            "  y = x * cos + turned * sin\n"
+            "\n"
+            "backward:\n"
+            "  wrt: [x]\n"
+            "  reads: [cos, sin]\n"
+            "  documented:\n"
+            "    # Each element takes its partner's sine, which need not equal its own.\n"
+            "    - source: MIOpen, miopenRoPEBackward\n"
+            "      formula: |\n"
+            "        crossed = Partner(dy * sin, side)\n"
+            "        dx = dy * cos + Piecewise((crossed, side == 0), (-crossed, True))\n",
+        ),
+    )  # fmt: skip
+
 
 OP = RopeOp(Builder.beside(__file__, "rope"))

@@ -84,5 +84,48 @@ class RopeHalfOp(Op[RopeHalfForward, RopeHalfBackward]):
         """
         return self._backward({**others, "dy": dy, "cos": cos, "sin": sin}, out)
 
+    spec_texts = (
+        (
+            "rope_half.yaml",
+            "op: rope_half\n"
+            "summary: Rotary position embedding that pairs each feature of the first half with its"
+            " match in the second.\n"
+            "\n"
+            "include: [shared/rotation.yaml]\n"
+            "axes:\n"
+            "  token: x.shape[:-1]\n"
+            "  feature: {run: \"x.shape[-1:]\", split: [side = 2, pair]}\n",
+        ),
+        (
+            "shared/rotation.yaml",
+            "# Rotary position embedding. The spec that includes this says which features form a p"
+            "air,\n"
+            "# by splitting the axis `feature` so that one part is `side = 2`.\n"
+            "\n"
+            "inputs:\n"
+            "  x: [token, feature]\n"
+            "  cos: {axes: [token, feature], broadcast: true, doc: The cosine of each element's an"
+            "gle.}\n"
+            "  sin: {axes: [token, feature], broadcast: true, doc: The sine of each element's angl"
+            "e.}\n"
+            "outputs:\n"
+            "  y: [token, feature]\n"
+            "\n"
+            "forward: |\n"
+            "  turned = Piecewise((-Partner(x, side), side == 0), (Partner(x, side), True))\n"
+            "  y = x * cos + turned * sin\n"
+            "\n"
+            "backward:\n"
+            "  wrt: [x]\n"
+            "  reads: [cos, sin]\n"
+            "  documented:\n"
+            "    # Each element takes its partner's sine, which need not equal its own.\n"
+            "    - source: MIOpen, miopenRoPEBackward\n"
+            "      formula: |\n"
+            "        crossed = Partner(dy * sin, side)\n"
+            "        dx = dy * cos + Piecewise((crossed, side == 0), (-crossed, True))\n",
+        ),
+    )  # fmt: skip
+
 
 OP = RopeHalfOp(Builder.beside(__file__, "rope_half"))

@@ -72,5 +72,27 @@ class SiluOp(Op[SiluForward, SiluBackward]):
         """
         return self._backward({**others, "dy": dy, "x": x}, out)
 
+    spec_texts = (
+        (
+            "silu.yaml",
+            "op: silu\n"
+            "summary: Multiply each element by its sigmoid.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "forward: y = x * sigmoid(x)\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: the product rule\n"
+            "      formula: dx = dy * sigmoid(x) * (1 + x * (1 - sigmoid(x)))\n",
+        ),
+    )  # fmt: skip
+
 
 OP = SiluOp(Builder.beside(__file__, "silu"))

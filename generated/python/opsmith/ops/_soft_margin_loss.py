@@ -108,5 +108,68 @@ class SoftMarginLossOp(Op[SoftMarginLossForward, SoftMarginLossBackward]):
             blend,
         )
 
+    spec_texts = (
+        (
+            "soft_margin_loss.yaml",
+            "op: soft_margin_loss\n"
+            "summary: Logistic loss of scores against targets of 1 or -1, for each element or redu"
+            "ced.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "  target: [element]\n"
+            "outputs:\n"
+            "  loss: []\n"
+            "\n"
+            "forward: penalty = softplus(-x * target)\n"
+            "\n"
+            "backward:\n"
+            "  wrt: [x]\n"
+            "\n"
+            "blend: [dx]\n"
+            "\n"
+            "modes:\n"
+            "  reduction:\n"
+            "    default: mean\n"
+            "    values:\n"
+            "      none:\n"
+            "        outputs:\n"
+            "          loss: [element]\n"
+            "        forward: loss = penalty\n"
+            "        backward: &unscaled_gradient\n"
+            "          documented:\n"
+            "            - source: the chain rule\n"
+            "              formula: dx = -dloss * target * sigmoid(-x * target)\n"
+            "      sum:\n"
+            "        forward: loss = Sum(penalty, element)\n"
+            "        backward: *unscaled_gradient\n"
+            "      mean:\n"
+            "        forward: loss = Mean(penalty, element)\n"
+            "        backward:\n"
+            "          documented:\n"
+            "            - source: the chain rule\n"
+            "              formula: dx = -dloss * target * sigmoid(-x * target) / Size(element)\n"
+            "\n"
+            "c_api:\n"
+            "  miopenSoftMarginLossForward:\n"
+            "    forward: handle, [input=x], [target], [output=loss], miopenLossReductionMode_t re"
+            "duction, workspace\n"
+            "    query: miopenGetSoftMarginLossForwardWorkspaceSize\n"
+            "    const_descriptors: false\n"
+            "  miopenSoftMarginLossBackward:\n"
+            "    backward: handle, [input=x], [target], [doutput=dloss], [dinput=dx], miopenLossRe"
+            "ductionMode_t reduction\n"
+            "    const_descriptors: false\n"
+            "    doc: Under SUM and MEAN, doutput has one element, or else the input's shape and a"
+            " factor for each element.\n"
+            "    with: |\n"
+            "      if reduction != MIOPEN_LOSS_REDUCTION_NONE and count(doutput) > 1:\n"
+            "          reduction = \"none\"\n"
+            "          if reduction == MIOPEN_LOSS_REDUCTION_MEAN: dx.alpha = 1 / count(input)\n",
+        ),
+    )  # fmt: skip
+
 
 OP = SoftMarginLossOp(Builder.beside(__file__, "soft_margin_loss"))

@@ -82,5 +82,31 @@ class SwigluOp(Op[SwigluForward, SwigluBackward]):
         """
         return self._backward({**others, "dy": dy, "gate": gate, "up": up}, out)
 
+    spec_texts = (
+        (
+            "swiglu.yaml",
+            "op: swiglu\n"
+            "summary: Multiply one projection by the SiLU of another.\n"
+            "\n"
+            "axes:\n"
+            "  element: gate.shape[:]\n"
+            "inputs:\n"
+            "  gate: [element]\n"
+            "  up: [element]\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "forward: y = gate * sigmoid(gate) * up\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: the product rule\n"
+            "      formula: |\n"
+            "        s = sigmoid(gate)\n"
+            "        dgate = dy * up * s * (1 + gate * (1 - s))\n"
+            "        dup = dy * gate * s\n",
+        ),
+    )  # fmt: skip
+
 
 OP = SwigluOp(Builder.beside(__file__, "swiglu"))

@@ -96,5 +96,54 @@ class T5LayerNormOp(Op[T5LayerNormForward, T5LayerNormBackward]):
             out,
         )
 
+    spec_texts = (
+        (
+            "t5_layer_norm.yaml",
+            "op: t5_layer_norm\n"
+            "summary: Scale each row by the reciprocal of its root mean square, then by a weight.\n"
+            "\n"
+            "axes:\n"
+            "  row: x.shape[:-1]\n"
+            "  col: x.shape[-1:]\n"
+            "inputs:\n"
+            "  x: [row, col]\n"
+            "  weight: {axes: [col], default: 1}\n"
+            "params:\n"
+            "  epsilon: {type: float, default: 1e-5, assume: nonnegative, doc: Added to the mean s"
+            "quare.}\n"
+            "outputs:\n"
+            "  y: [row, col]\n"
+            "saved:\n"
+            "  rstd: {axes: [row], doc: The reciprocal of the root mean square.}\n"
+            "\n"
+            "forward: |\n"
+            "  rstd = 1 / sqrt(Mean(x**2, col) + epsilon)\n"
+            "  y = x * rstd * weight\n"
+            "\n"
+            "backward:\n"
+            "  reads: [x, weight, rstd]\n"
+            "  documented:\n"
+            "    - source: MIOpen, miopenT5LayerNormBackward\n"
+            "      formula: |\n"
+            "        g = dy * weight\n"
+            "        dx = rstd * g - rstd**3 * x * Mean(g * x, col)\n"
+            "        dweight = Sum(dy * x * rstd, row)\n"
+            "\n"
+            "c_api:\n"
+            "  miopenT5LayerNormForward:\n"
+            "    forward: handle, miopenNormMode_t mode, [x], [weight], epsilon, [y], [rstd]?\n"
+            "    doc: &modes With MIOPEN_ELEMENTWISE_AFFINE_T5 the weight is 1, and may be null.\n"
+            "    with: &weight_by_mode |\n"
+            "      assert mode in (MIOPEN_ELEMENTWISE_AFFINE_T5, MIOPEN_WEIGHT_BIAS_T5)\n"
+            "      if mode == MIOPEN_ELEMENTWISE_AFFINE_T5: weight = None\n"
+            "  miopenT5LayerNormBackward:\n"
+            "    backward: handle, miopenNormMode_t mode, workspace, [dy]?, [x], [weight], [rstd],"
+            " [dx], [dw=dweight]?\n"
+            "    query: miopenGetT5LayerNormBackwardWorkspaceSize\n"
+            "    doc: *modes\n"
+            "    with: *weight_by_mode\n",
+        ),
+    )  # fmt: skip
+
 
 OP = T5LayerNormOp(Builder.beside(__file__, "t5_layer_norm"))

@@ -85,5 +85,50 @@ class ThresholdOp(Op[ThresholdForward, ThresholdBackward]):
         """
         return self._backward({**others, "dy": dy, "x": x, "threshold": threshold, "value": value}, out)
 
+    spec_texts = (
+        (
+            "threshold.yaml",
+            "op: threshold\n"
+            "summary: Replace each element that is not above a threshold by a value.\n"
+            "\n"
+            "axes:\n"
+            "  element: x.shape[:]\n"
+            "inputs:\n"
+            "  x: [element]\n"
+            "params:\n"
+            "  threshold: {type: double, default: 1e-6}\n"
+            "  value: {type: double, default: 0}\n"
+            "outputs:\n"
+            "  y: [element]\n"
+            "\n"
+            "# NaN fails the test, and so passes through.\n"
+            "forward: y = Piecewise((value, x <= threshold), (x, True))\n"
+            "\n"
+            "backward:\n"
+            "  documented:\n"
+            "    - source: THNN, Threshold_updateGradInput\n"
+            "      formula: dx = Piecewise((dy, x > threshold), (0, True))\n"
+            "\n"
+            "c_api:\n"
+            "  opsmithThresholdUpdateOutput:\n"
+            "    forward: handle, [input=x], [output=y], threshold, val=value, bool inplace\n"
+            "    doc: THNN's Threshold_updateOutput. With inplace it overwrites input, and output "
+            "is null or input.\n"
+            "    with: |\n"
+            "      if inplace:\n"
+            "        assert address(output) in (None, address(input))\n"
+            "        y = input\n"
+            "  opsmithThresholdUpdateGradInput:\n"
+            "    backward: handle, [input=x], [gradOutput=dy], [gradInput=dx], threshold, val=valu"
+            "e, bool inplace\n"
+            "    doc: THNN's Threshold_updateGradInput.\n"
+            "      With inplace it overwrites gradOutput, and gradInput is null or gradOutput.\n"
+            "    with: |\n"
+            "      if inplace:\n"
+            "        assert address(gradInput) in (None, address(gradOutput))\n"
+            "        dx = gradOutput\n",
+        ),
+    )  # fmt: skip
+
 
 OP = ThresholdOp(Builder.beside(__file__, "threshold"))
