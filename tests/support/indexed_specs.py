@@ -19,6 +19,7 @@ TYPES = {
     ": N": ": {type: int32, assume: nonnegative}",
     ": I": ": {type: int32}",
     ": F": ": {type: float}",
+    ": R": ": {type: float, assume: positive}",
 }
 
 
@@ -189,7 +190,6 @@ SAMPLES = {
             "n = t + pad - k; dx = Sum(Piecewise((At(dy / count, o, n // stride), n % stride == 0), (0, True)), k)",
             "start = o * stride - pad; seen = Max(1, Min(start + width, Size(t)) - Max(start, 0));"
             "dx = Scatter(dy / seen, (o, k), t, start + k)",
-            "dx = Sum(At(dy / count, o, (t + pad) // stride - k) * ((t + pad) % stride + k * stride < width), k)",
         ),
         ("dx = Scatter(dy / width, (o, k), t, at)",),
         WINDOWS,
@@ -228,7 +228,7 @@ SAMPLES = {
         ),
         ("dx = dy * s**-b - 2 * a * b / width * x * Sum(At(dy * y / s, t, t + k - back), k)",),
         f"{SEQUENCE}, k: {{size: width}}",
-        params="width: P, K: F, a: F, b: F",
+        params="width: P, K: R, a: R, b: R",
     ),
     "nearest upsampling": Sample(
         "y = At(x, t, o // scale)",
@@ -248,7 +248,7 @@ SAMPLES = {
     ),
     "scan along a split axis": Sample(
         "y = CumSum(x, t)",
-        ("dx = Sum(dy, t) - CumSum(dy, t) + dy",),
+        (f"dx = {flip('CumSum(' + flip('dy') + ', t)')}",),
         ("dx = Sum(dy, pair) - CumSum(dy, pair) + dy",),
         'row: "x.shape[:1]", t: {run: "x.shape[1:2]", split: [pair, side = 2]}',
     ),

@@ -43,6 +43,9 @@ class Bounds:
         self.facts[poly] = self.facts.get(poly, ANY) & possible
         self._answers.clear()
 
+    def forget(self, kind: Kind) -> None:
+        self.facts = {poly: known for poly, known in self.facts.items() if not poly.contains(kind)}
+
     def learn(self, poly: Poly, possible: Signs) -> None:
         """Record a fact, and what follows from it for the polynomial's factors."""
         if possible == ANY or (poly.is_number and signs.of_number(poly.constant) <= possible):
@@ -108,7 +111,7 @@ class Bounds:
                 unknowns += [monomial for monomial in fact[0].terms if monomial and monomial not in unknowns]
         if all(len(known.terms) == 1 for known, _ in relevant):
             return ANY
-        return frozenset(sign for sign in ANY if may_hold([*relevant, (poly, frozenset([sign]))]))
+        return frozenset(sign for sign in self._answers.get(poly, ANY) if may_hold([*relevant, (poly, frozenset([sign]))]))
 
     def _by_discriminant(self, poly: Poly) -> Signs:
         """A quadratic without real roots has the sign of its leading coefficient."""

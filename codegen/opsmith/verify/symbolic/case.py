@@ -12,7 +12,7 @@ from opsmith.ir.signs import NONNEGATIVE, NONZERO, POSITIVE, ZERO, Signs, of_num
 from opsmith.verify.budget import OutOfSteps, spend
 from opsmith.verify.symbolic.atoms import UNBOUNDED, Atoms
 from opsmith.verify.symbolic.bounds import Bounds, Impossible
-from opsmith.verify.symbolic.poly import HALF, NOTHING, Atom, Kind, Poly
+from opsmith.verify.symbolic.poly import HALF, NOTHING, ONE, Atom, Kind, Poly
 
 Result = TypeVar("Result")
 MAX_ASSUMPTIONS = 40
@@ -43,7 +43,7 @@ class Case:
     """Assumptions about one element, at whichever indices. `is_null_set`: they leave a set of measure zero.
 
     `restate` applies a case's equalities and settles its indicators. `excludes` says whether a case lies
-    outside of what is claimed.
+    outside of what is claimed. With `keeps_integers`, no integer is solved for as a quotient.
     """
 
     atoms: Atoms
@@ -53,6 +53,7 @@ class Case:
     assumptions: tuple[tuple[Poly, int], ...] = ()
     solved: dict[Atom, Poly] = field(default_factory=dict)
     is_null_set: bool = False
+    keeps_integers: bool = False
 
     def __post_init__(self) -> None:
         self.bounds = Bounds(self.atoms, lambda axes: self.without(axes).bounds)
@@ -129,8 +130,8 @@ class Case:
             if sign == 0:
                 child.is_null_set |= is_almost_never_zero(poly)
                 child._solve(self._rewritten(poly))
-            elif (tight := (poly - Poly.number(sign)).scaled(HALF)).is_integer and child.signs(tight) == ZERO:
-                child._solve(self._rewritten(tight))  # Two bounds on an integer have met.
+            elif self.keeps_integers and poly.is_integer:
+                child._tighten(self._rewritten(poly).scaled(sign) - ONE)
             child._rewrite_facts()
         except BaseException:
             del self._children[poly, sign]
@@ -142,6 +143,19 @@ class Case:
             return self.rewrite(poly)
         except (Split, Undefined):
             return poly
+
+    def _tighten(self, slack: Poly) -> None:
+        """Draw what follows from an integer's not being negative."""
+        if slack.scaled(HALF).is_integer:
+            slack = slack.scaled(HALF)
+        if self.signs(slack) == ZERO:
+            return self._solve(slack)
+        for atom in slack.atoms:
+            slope = slack.terms.get(((atom, 1),), 0)
+            if atom.kind is Kind.FLOOR and slope and len(slack.by_power(atom)[1].terms) == 1:
+                # In terms of the dividend, which multiplies the bound through by the divisor.
+                bound = atom.argument - Poly.atom(atom) - (NOTHING if slope > 0 else ONE)
+                self.bounds.learn(slack + bound.scaled(slope), NONNEGATIVE if slope > 0 else POSITIVE)
 
     def _solve(self, poly: Poly) -> None:
         """Turn `poly = 0` into a value for one atom, where it is linear in one."""
@@ -164,6 +178,7 @@ class Case:
                 and atom not in slope.deep_atoms | rest.deep_atoms
                 and len(slope.terms) == 1
                 and 0 not in self.signs(slope)
+                and not (self.keeps_integers and atom.is_integer and not (rest * slope**-1).is_integer)
             ):
                 self.bounds.record(Poly.atom(atom), atom.signs)
                 self.solved[atom] = -rest * slope**-1
@@ -212,11 +227,13 @@ def is_almost_never_zero(poly: Poly) -> bool:
 
 
 def _is_free_in(poly: Poly, atom: Atom) -> bool:
-    """Whether it is a real variable that is added on, and that nothing else in the polynomial depends on."""
+    """Whether the polynomial is linear in this real variable, which nothing else in it depends on."""
     own = _reals_in(Poly.atom(atom))
     if not (atom.is_continuous or _is_real_element(atom)) or len(own) != 1:
         return False
-    return own.isdisjoint((poly - Poly.atom(atom).scaled(poly.terms.get(((atom, 1),), 0))).deep_atoms)
+    parts = poly.by_power(atom)
+    is_alone = all(own.isdisjoint(part.deep_atoms) for part in parts.values())
+    return is_alone and parts.keys() - {0} == {1} and _is_seldom_zero(parts[1])
 
 
 def _is_real_element(atom: Atom) -> bool:

@@ -4,9 +4,11 @@ Here a tensor's element is a function of its indices, of which nothing is known 
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 from sympy import Expr, Symbol
 
@@ -14,7 +16,7 @@ from opsmith.ir import expr as nodes
 from opsmith.ir import forms, signs
 from opsmith.ir.functions import FloorDivide, Remainder
 from opsmith.verify.symbolic import functions, steps
-from opsmith.verify.symbolic.case import Case
+from opsmith.verify.symbolic.case import Case, MaybeUndefined, Split, Undefined
 from opsmith.verify.symbolic.compare import has_sign
 from opsmith.verify.symbolic.paths import STEP, Chain, InRange, Path, Placed
 from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
@@ -50,7 +52,10 @@ class IndexedTranslator(Translator):
         return case.rewrite(sum_over(inside, summed, partial(self._unless_negligible, term, inside)))
 
     def _passes(self, case: Case, guard: Expr) -> bool:
-        return has_sign(case, self._outer(case, guard), signs.NONZERO)
+        try:
+            return has_sign(case, self._outer(case, guard), signs.NONZERO)
+        except Undefined:
+            return False  # An index that has no value reads nothing.
 
     def _outer(self, case: Case, expr: Expr) -> Poly:
         """The value of a part of a path, whose symbols are indices."""
@@ -127,6 +132,12 @@ class IndexedTranslator(Translator):
         return _element(case, str(label), [self._index(case, loop) for loop in sorted(axes)], **traits)
 
     def _across_axes(self, case: Case, expr: nodes.AxisNode) -> Poly:
+        if case.root and isinstance(expr, forms.Reduce | forms.Scan | forms.Scatter):
+            # What holds without assumptions is found once for all cases.
+            with suppress(Split, Undefined, MaybeUndefined):
+                moved = {loop: case.rewrite(place) for loop, place in self.places}
+                whole = self.at(moved).value(case.root, expr)
+                return self._with_signs(case, expr, case.rewrite(whole))
         match expr:
             case forms.Read():
                 index = finite(self.value(case, expr.index))
@@ -208,6 +219,9 @@ class IndexedTranslator(Translator):
         total, *others = parts
         for other in others:
             total = reduction.of_two(case, finite(total), finite(other))
+        return self._with_signs(case, form, total)
+
+    def _with_signs(self, case: Case, form: forms.Form, total: Poly) -> Poly:
         if len(total.terms) > 1:
             case.bounds.learn(total, self.program.evident_signs(form))
         return total
@@ -217,7 +231,7 @@ def _is_short(size: Poly) -> bool:
     return size.is_number and size.constant <= LONGEST_WRITTEN_OUT
 
 
-def _element(case: Case, name: str, indices: Sequence[Poly], **traits: object) -> Poly:
+def _element(case: Case, name: str, indices: Sequence[Poly], **traits: Any) -> Poly:
     marker = Poly.atom(case.atoms.variable(Symbol(f"<{name}>"), **traits))
     argument = Poly.total(index * marker**i for i, index in enumerate([*indices, ONE]))
     return case.rewrite(Poly.atom(case.atoms.make(Kind.ELEMENT, argument)))

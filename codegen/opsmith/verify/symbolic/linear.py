@@ -1,6 +1,8 @@
 """Decides whether inequalities can hold together, treating each monomial as an unknown of its own."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from opsmith.ir.signs import Signs
 from opsmith.verify.budget import spend
@@ -20,10 +22,14 @@ def may_hold(facts: Iterable[Fact]) -> bool:
         for poly, is_strict in system:
             if poly.is_number and (poly.constant < 0 or (is_strict and not poly)):
                 return False
-        unknowns = {monomial for poly, _ in system for monomial in poly.terms if monomial}
-        if not unknowns:
+        sides = Counter((m, factor > 0) for poly, _ in system for m, factor in poly.terms.items() if m)
+        if not sides:
             break
-        unknown = max(unknowns, key=rank)
+        # What is bounded on one side only can always be met.
+        if free := {monomial for monomial, side in sides if (monomial, not side) not in sides}:
+            system = {item: None for item in system if free.isdisjoint(item[0].terms)}
+            continue
+        unknown = min((m for m, _ in sides), key=lambda m: (sides[m, True] * sides[m, False], rank(m)))
         below = [item for item in system if item[0].terms.get(unknown, 0) > 0]
         above = [item for item in system if item[0].terms.get(unknown, 0) < 0]
         system = {item: None for item in system if unknown not in item[0].terms}
@@ -34,6 +40,7 @@ def may_hold(facts: Iterable[Fact]) -> bool:
     return True
 
 
+@lru_cache(maxsize=1 << 12)
 def _inequalities(poly: Poly, signs: Signs) -> list[Inequality]:
     poly = _reduced(poly)
     sides = [side for side, excluded in ((poly, -1), (-poly, 1)) if excluded not in signs]
@@ -43,4 +50,5 @@ def _inequalities(poly: Poly, signs: Signs) -> list[Inequality]:
 
 
 def _reduced(poly: Poly) -> Poly:
-    return poly.scaled(1 / common_divisor(poly.terms.values())) if poly else poly
+    divisor = common_divisor(poly.terms.values())
+    return poly if divisor in (0, 1) else poly.scaled(1 / divisor)

@@ -42,7 +42,7 @@ class Chain(Function):
 
 @dataclass(frozen=True)
 class Path:
-    """The sum, over `summed`, of the product of `factors` where the `guards` hold, each tested in turn.
+    """The sum, over `summed`, of the product of `factors` where the `guards` hold.
 
     Each of `equations` is 0 wherever that product is not. A path from no upstream tensor is a constant term.
     """
@@ -213,7 +213,7 @@ class Paths:
             return places[expr.name]
         is_line = expr.is_Symbol and expr.name in program.definitions and expr.name not in program.truncated
         if is_line or isinstance(expr, Group):
-            return self._index(*program.operands(expr), places)
+            return self._index(program.operands(expr)[0], places)
         if expr.is_Add or expr.is_Mul:
             return expand_mul(expr.func(*(self._index(part, places) for part in expr.args)))
         if isinstance(expr, FloorDivide | Remainder):
@@ -229,7 +229,8 @@ class Paths:
             path = Path(guards=(guard,)) + replace(path, summed=summed).where({index: value})
         loops = [loop_of(index.name) for index in path.summed]
         names = [Symbol(f"{loop}{SUMMED}{loops[:i].count(loop)}") for i, loop in enumerate(loops)]
-        return path.where(dict(zip(path.summed, names, strict=True)))
+        guards = tuple(sorted(path.guards, key=lambda guard: _precedence(guard, path.summed)))
+        return replace(path, guards=guards).where(dict(zip(path.summed, names, strict=True)))
 
     def _with_chains_cut(self, path: Path) -> Path:
         factors = (_cut(*own.args) if isinstance(own, Chain) else own for own in path.factors)
@@ -238,6 +239,11 @@ class Paths:
 
 def _equality(left: Expr, right: Expr) -> Path:
     return Path(guards=(Equal(left, right, evaluate=False),), equations=(left - right,))
+
+
+def _precedence(guard: Expr, summed: Sequence[Symbol]) -> int:
+    """Equal indices come first, since most cases end there."""
+    return 2 if not isinstance(guard, Equal) or guard.has(FloorDivide, Remainder) else guard.has(*summed)
 
 
 def _solutions(path: Path) -> Iterator[tuple[Symbol, Expr]]:

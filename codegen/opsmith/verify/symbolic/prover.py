@@ -72,7 +72,7 @@ class _Proof:
         self._given = given
         self._admitted = admitted
         self._with_kinks = with_kinks
-        self._root = Case(Atoms(), rewrite, self._is_excluded)
+        self._root = Case(Atoms(), rewrite, self._is_excluded, keeps_integers=bool(program.indexing))
         self._translator, self._forward = self._translators()
         self._declare_axes()
         self._learn_domain()
@@ -97,8 +97,8 @@ class _Proof:
 
     def _gaps(self, gradient: str) -> Iterator[Gap]:
         for translator in self._translator.on_every_side(self._program.variant.scope[gradient]):
-            sides = (partial(translator.value, expr=Symbol(side + gradient)) for side in (DERIVED, FORMULA))
-            found = explore(self._root, partial(self._gap_in_case, translator, *sides))
+            right, claimed = (partial(translator.value, expr=Symbol(s + gradient)) for s in (DERIVED, FORMULA))
+            found = explore(self._root, partial(self._gap_in_case, translator, right, claimed))
             yield from (gap for _, gap in found if gap)
 
     def _gap_in_case(self, translator: Translator, derived: Side, formula: Side, case: Case) -> Gap | None:
@@ -147,7 +147,8 @@ class _Proof:
             if loop in tied:
                 with suppress(Split, Undefined):
                     size = self._translator.value(root, tied[loop])
-            if size is None or not size.is_integer:
+            # The number of windows along an axis seldom matters, and its bounds are costly.
+            if size is None or not size.is_integer or (root.keeps_integers and size.contains(Kind.FLOOR)):
                 label = nodes.Size(Symbol(loop))
                 size = Poly.atom(atoms.variable(label, signs=signs.POSITIVE, is_integer=True))
             atoms.sizes[loop] = size
@@ -179,7 +180,9 @@ class _IndexedProof(_Proof):
         return self._own, [replace(self._own, is_forward=True)]
 
     def _declare_index(self, loop: str) -> None:
-        """Its range is recorded where it is used."""
+        """Its range is recorded where it is used, and so are the facts that its size has brought."""
+        self._root.bounds.forget(Kind.FLOOR)
+        self._root.values.clear()
 
     def _gaps(self, gradient: str) -> Iterator[Gap]:
         program, forward = self._program, replace(self._own, is_forward=True)

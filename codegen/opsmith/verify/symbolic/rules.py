@@ -13,8 +13,8 @@ from opsmith.ir.signs import NONNEGATIVE, NONZERO, POSITIVE, ZERO
 from opsmith.verify.symbolic import steps
 from opsmith.verify.symbolic.case import Case, Undefined, is_almost_never_zero
 from opsmith.verify.symbolic.compare import has_sign
-from opsmith.verify.symbolic.functions import HALF, cos_and_sin, exp, log, odd, opaque, packed, power
-from opsmith.verify.symbolic.poly import NOTHING, ONE, Kind, Poly
+from opsmith.verify.symbolic.functions import cos_and_sin, exp, log, odd, opaque, packed, power
+from opsmith.verify.symbolic.poly import HALF, NOTHING, ONE, Kind, Poly
 from opsmith.verify.symbolic.zero import is_zero
 
 TWO = Poly.number(2)

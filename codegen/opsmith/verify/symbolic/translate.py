@@ -113,7 +113,8 @@ class Translator:
             is_upstream=name in program.tensors and name != program.tensors[name].name,
             is_differentiated=name in program.variant.wrt,
         )
-        if whole:
+        # Among many bounds on indices, those of a wide type are costly and of no use.
+        if whole and not (case.keeps_integers and program.element_type(name).bytes > 1):
             case.bounds.learn(value - Poly.number(whole.start), signs.NONNEGATIVE)
             case.bounds.learn(Poly.number(whole.stop) - value, signs.POSITIVE)
         return ONE if is_bool and case.holds(value, signs.POSITIVE) else value
@@ -263,8 +264,7 @@ class Translator:
 
     def _canonical(self, case: Case, kind: type, value: Poly) -> Poly:
         earlier = self.earlier.setdefault(kind, [])
-        usable = [other for other in earlier if other.deep_atoms.isdisjoint(case.solved)]
-        found = canonical(case, value, usable)
+        found = canonical(case, value, earlier)
         if found not in earlier:
             earlier.append(found)
         return found

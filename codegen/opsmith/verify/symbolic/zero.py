@@ -36,6 +36,7 @@ def canonical(case: Case, poly: Poly, earlier: Iterable[Poly]) -> Poly:
     others = list(earlier)
     if poly in others:
         return poly
+    others = [other for other in others if other.deep_atoms.isdisjoint(case.solved)]
     is_open = has_many_forms(poly)
     for other in others[-MAX_COMPARED:]:
         is_candidate = other.axes == poly.axes and (is_open or has_many_forms(other))
