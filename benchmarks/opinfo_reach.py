@@ -2,13 +2,14 @@
 
     python benchmarks/opinfo_reach.py [--samples N] [--kernels] [FAMILY ...]
 
-A family is all the entries of one name. It is in scope if it supports autograd in float64 on the CPU, and no sample
+A family is all the entries of one name. It is in scope if it supports autograd in float64 on the CPU,
+and no sample
 - calls a matrix product, a convolution, a factorisation or an FFT, which are not memory-bound;
 - takes or gives a complex or sparse tensor; or
 - draws random numbers, so that there are no values to compare.
-It passes if each sample traces, and the spec gives PyTorch's values and gradients to within 1e-6. The spec and
-its derived backward are evaluated by `opsmith.bench.torch_reference`, or with --kernels compiled and run.
-The database needs the package expecttest.
+It passes if each sample traces, and the spec gives PyTorch's values and gradients to within 1e-6. The spec
+and its derived backward are evaluated by `opsmith.bench.torch_reference`, or with --kernels compiled and
+run. The database needs the package expecttest.
 """
 
 import argparse
@@ -84,7 +85,11 @@ def failure(calls, evaluate, verbose):
 
 
 def spread(items, count):
-    return items if not count or len(items) <= count else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+    return (
+        items
+        if not count or len(items) <= count
+        else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+    )
 
 
 def main():
@@ -99,7 +104,9 @@ def main():
 
     families = defaultdict(list)
     for entry in op_db:
-        is_differentiable = entry.supports_autograd and torch.float64 in entry.supported_backward_dtypes("cpu")
+        is_differentiable = entry.supports_autograd and torch.float64 in entry.supported_backward_dtypes(
+            "cpu"
+        )
         if is_differentiable and entry.name in (options.families or [entry.name]):
             families[entry.name].append(entry)
     excluded, passed, failed, samples = defaultdict(list), [], [], 0

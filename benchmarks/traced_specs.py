@@ -57,7 +57,11 @@ def by_kernels(text, tensors, upstream):
     if not (variant.wrt and variant.upstream):
         return outputs, [None] * len(tensors)
     known = given | results
-    seeds = {f"d{o.name}": seed for o, seed in zip(variant.outputs, upstream, strict=False) if o.name in variant.upstream}
+    seeds = {
+        f"d{o.name}": seed
+        for o, seed in zip(variant.outputs, upstream, strict=False)
+        if o.name in variant.upstream
+    }
     read = {name: known[name] for name in op.signature.accepted["backward"] if name in known}
     gradients = op.backward(**seeds, **read)._asdict()
     return outputs, [gradients.get(f"d{declared.name}") for declared in variant.inputs]
@@ -67,22 +71,33 @@ def compare(text, function, tensors, evaluate=by_reference, tolerance=1e-6):
     """Raises an AssertionError that starts with `values` or `gradients` if the spec differs."""
     leaves = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in tensors]
     returned = function(*tree_map_only(torch.Tensor, torch.clone, leaves))
-    expected = list({id(leaf): leaf for leaf in tree_leaves(returned) if isinstance(leaf, torch.Tensor)}.values())
+    expected = list(
+        {id(leaf): leaf for leaf in tree_leaves(returned) if isinstance(leaf, torch.Tensor)}.values()
+    )
     generator = torch.Generator().manual_seed(0)
     upstream = [(torch.randn(y.shape, generator=generator) * y.requires_grad).to(y.dtype) for y in expected]
     outputs, gradients = evaluate(text, [leaf.detach() for leaf in leaves], upstream)
 
     def check(what, ours, theirs, like):
-        narrowest = max([torch.finfo(t.dtype).eps for t in (*like, theirs) if t.is_floating_point()], default=0)
+        narrowest = max(
+            [torch.finfo(t.dtype).eps for t in (*like, theirs) if t.is_floating_point()], default=0
+        )
         allowed = max(tolerance, 4 * narrowest) if theirs.is_floating_point() else 0
         torch.testing.assert_close(
-            ours.to(theirs.dtype), theirs, rtol=allowed, atol=allowed, equal_nan=True, msg=f"{what}: {{}}".format
+            ours.to(theirs.dtype),
+            theirs,
+            rtol=allowed,
+            atol=allowed,
+            equal_nan=True,
+            msg=f"{what}: {{}}".format,
         )
 
     assert len(outputs) >= len(expected), "values: an output is missing"
     for ours, theirs in zip(outputs, expected, strict=False):
         check("values", ours, theirs.detach(), ())
-    wanted = [(leaf, gradient) for leaf, gradient in zip(leaves, gradients, strict=True) if leaf.requires_grad]
+    wanted = [
+        (leaf, gradient) for leaf, gradient in zip(leaves, gradients, strict=True) if leaf.requires_grad
+    ]
     pairs = [(y, seed) for y, seed in zip(expected, upstream, strict=True) if y.requires_grad]
     if wanted and pairs:
         ys, seeds = zip(*pairs, strict=True)

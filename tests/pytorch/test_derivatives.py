@@ -52,7 +52,7 @@ def no_slow_fallback():
     torch._C._functorch._set_vmap_fallback_enabled(True)
 
 
-# Between them: statistics, an output that the backward reads, labels, a split axis and a weight of one element.
+# Between them: statistics, an output that the backward reads, labels, a split axis and a scalar weight.
 @pytest.mark.parametrize(
     "name",
     [
@@ -76,7 +76,7 @@ def test_a_second_derivative_says_which_input_it_lacks(tmp_path):
     x = Draw(torch.float64).normal(5).requires_grad_()
     assert torch.autograd.gradgradcheck(function, x)
     (slope,) = torch.autograd.grad(function(x * 2).sum(), x, create_graph=True)
-    with pytest.raises(CallError, match="needs `x`, which was not kept; add it to backward.reads"):
+    with pytest.raises(CallError, match=r"needs `x`, which was not kept; add it to backward\.reads"):
         slope.sum().backward()
 
 
@@ -92,7 +92,9 @@ TRANSFORMS = {
     "jacrev of jacrev": lambda norm: func.jacrev(func.jacrev(loss_of(norm))),
     "a gradient for each sample": lambda norm: func.vmap(func.grad(loss_of(norm), 1), (0, None)),
     "vmap of rows": lambda norm: func.vmap(norm, (1, None), 1),
-    "vmap of weights": lambda norm: lambda x, w: func.vmap(norm, (None, 1))(x, torch.stack([w, -w, w * w], 1)),
+    "vmap of weights": lambda norm: (
+        lambda x, w: func.vmap(norm, (None, 1))(x, torch.stack([w, -w, w * w], 1))
+    ),
     "vmap of vmap": lambda norm: lambda x, w: func.vmap(func.vmap(norm, (0, None)))(x, x[:, 0] * w),
 }
 SLOW_TRANSFORMS = {

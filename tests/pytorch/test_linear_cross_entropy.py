@@ -23,7 +23,9 @@ def whole(hidden, weight, target, bias=None, *, softcap=None, z_loss=0, scale=1,
 
 def example(dtype=torch.float64, rows=(3, 7), classes=37, width=8, ignored=-100):
     torch.manual_seed(0)
-    hidden, weight, bias = (torch.randn(shape).to(dtype) for shape in ((*rows, width), (classes, width), classes))
+    hidden, weight, bias = (
+        torch.randn(shape).to(dtype) for shape in ((*rows, width), (classes, width), classes)
+    )
     target = torch.randint(classes, rows).masked_fill(torch.rand(rows) < 0.2, ignored)
     return hidden.requires_grad_(), weight.requires_grad_(), target, bias.requires_grad_()
 

@@ -18,7 +18,9 @@ from support.processes import run
 def test_sharded_ops_agree_with_whole_ones(cases, tmp_path):
     def worker(rank):
         script = Path(__file__).with_name("sharded_worker.py")
-        return run(sys.executable, script, str(rank), tmp_path / "store", cases, GLOO_SOCKET_IFNAME="lo").stdout
+        return run(
+            sys.executable, script, str(rank), tmp_path / "store", cases, GLOO_SOCKET_IFNAME="lo"
+        ).stdout
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(worker, range(2))) == ["all agree\n"] * 2

@@ -187,7 +187,8 @@ SAMPLES = {
         "y = Sum(At(x, t, at), k) / count",
         (
             "start = o * stride - pad; dx = Sum(dy / count * ((start <= t) & (t < start + width)), o)",
-            "n = t + pad - k; dx = Sum(Piecewise((At(dy / count, o, n // stride), n % stride == 0), (0, True)), k)",
+            "n = t + pad - k;"
+            "dx = Sum(Piecewise((At(dy / count, o, n // stride), n % stride == 0), (0, True)), k)",
             "start = o * stride - pad; seen = Max(1, Min(start + width, Size(t)) - Max(start, 0));"
             "dx = Scatter(dy / seen, (o, k), t, start + k)",
         ),

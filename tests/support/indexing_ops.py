@@ -63,87 +63,87 @@ def image_scan(x):
 
 CASES = {
     "lookup": Case(
-        dict(
-            axes={"entry": "table.shape[0]", "col": "table.shape[1]", "token": "ids.shape[:]"},
-            inputs={"table": ["entry", "col"], "ids": {"axes": ["token"], **INDEX}},
-            outputs={"y": ["token", "col"]},
-            forward="y = tanh(At(table, entry, ids))",
-        ),
+        {
+            "axes": {"entry": "table.shape[0]", "col": "table.shape[1]", "token": "ids.shape[:]"},
+            "inputs": {"table": ["entry", "col"], "ids": {"axes": ["token"], **INDEX}},
+            "outputs": {"y": ["token", "col"]},
+            "forward": "y = tanh(At(table, entry, ids))",
+        },
         lambda n: {"table": (n, 5), "ids": (3, n)},
         lookup,
     ),
     "histogram": Case(
-        dict(
-            params={"bins": "int64"},
-            axes={"row": "x.shape[0]", "col": "x.shape[1]", "bin": {"size": "bins"}},
-            inputs={"x": ["row", "col"], "ids": {"axes": ["row", "col"], **INDEX}},
-            outputs={"y": ["row", "bin"]},
-            forward="s = Scatter(x * x, col, bin, ids)\ny = s / (1 + Sum(s, bin))",
-        ),
+        {
+            "params": {"bins": "int64"},
+            "axes": {"row": "x.shape[0]", "col": "x.shape[1]", "bin": {"size": "bins"}},
+            "inputs": {"x": ["row", "col"], "ids": {"axes": ["row", "col"], **INDEX}},
+            "outputs": {"y": ["row", "bin"]},
+            "forward": "s = Scatter(x * x, col, bin, ids)\ny = s / (1 + Sum(s, bin))",
+        },
         lambda n: {"x": (3, n), "ids": (3, n)},
         histogram,
         {"bins": 6},
         lambda n: (-2, 8),
     ),
     "windows": Case(
-        dict(
-            params={"stride": "int64"},
-            axes={
+        {
+            "params": {"stride": "int64"},
+            "axes": {
                 "n": "x.shape[0]",
                 "c": "x.shape[1]",
                 "t": "x.shape[2]",
                 "k": "w.shape[1]",
                 "o": {"size": "(Size(t) + 2 - Size(k)) // stride + 1"},
             },
-            inputs={"x": ["n", "c", "t"], "w": ["c", "k"]},
-            outputs={"y": ["n", "c", "t"], "top": ["n", "c", "o"]},
-            forward="y = Sum(w * At(x, t, t - k), k)\ntop = MaxOver(At(x, t, o * stride + k - 1, -oo), k)",
-        ),
+            "inputs": {"x": ["n", "c", "t"], "w": ["c", "k"]},
+            "outputs": {"y": ["n", "c", "t"], "top": ["n", "c", "o"]},
+            "forward": "y = Sum(w * At(x, t, t - k), k)\ntop = MaxOver(At(x, t, o * stride + k - 1, -oo), k)",
+        },
         lambda n: {"x": (2, 3, n), "w": (3, 3)},
         pooled,
         {"stride": 2},
     ),
     "scans": Case(
-        dict(
-            axes={"n": "a.shape[0]", "t": "a.shape[1]", "c": "a.shape[2:]"},
-            inputs={"a": ["n", "t", "c"], "b": ["n", "t", "c"]},
-            outputs={"y": ["n", "t", "c"], "rest": ["n", "t", "c"]},
-            forward="""
+        {
+            "axes": {"n": "a.shape[0]", "t": "a.shape[1]", "c": "a.shape[2:]"},
+            "inputs": {"a": ["n", "t", "c"], "b": ["n", "t", "c"]},
+            "outputs": {"y": ["n", "t", "c"], "rest": ["n", "t", "c"]},
+            "forward": """
                 y = Recurrence(sigmoid(a), b, t) * b
                 rest = At(CumSum(At(b, t, Size(t) - 1 - t), t), t, Size(t) - 1 - t)
             """,
-        ),
+        },
         lambda n: {"a": (2, n, 3), "b": (2, n, 3)},
         scanned,
     ),
     "ranks": Case(
-        dict(
-            params={"count": "int64"},
-            axes={"row": "x.shape[:-1]", "col": "x.shape[-1]", "k": {"size": "count"}},
-            inputs={"x": ["row", "col"]},
-            outputs={
+        {
+            "params": {"count": "int64"},
+            "axes": {"row": "x.shape[:-1]", "col": "x.shape[-1]", "k": {"size": "count"}},
+            "inputs": {"x": ["row", "col"]},
+            "outputs": {
                 "y": ["row", "k"],
                 "chosen": {"axes": ["row", "k"], "dtype": "int32"},
                 "least": {"axes": ["row"], "dtype": "int32"},
             },
-            forward="""
+            "forward": """
                 chosen = ArgTop(x, col, k)
                 e = exp(At(x, col, chosen))
                 y = e / Sum(e, k)
                 least = ArgMin(x, col)
             """,
-        ),
+        },
         lambda n: {"x": (2, 3, n)},
         ranked,
         {"count": 1},
     ),
     "image_scan": Case(
-        dict(
-            axes={"n": "x.shape[0]", "pixel": "x.shape[1:]"},
-            inputs={"x": ["n", "pixel"]},
-            outputs={"y": ["n", "pixel"]},
-            forward="y = CumSum(x, pixel) - At(x, pixel, (pixel - 1) % Size(pixel))",
-        ),
+        {
+            "axes": {"n": "x.shape[0]", "pixel": "x.shape[1:]"},
+            "inputs": {"x": ["n", "pixel"]},
+            "outputs": {"y": ["n", "pixel"]},
+            "forward": "y = CumSum(x, pixel) - At(x, pixel, (pixel - 1) % Size(pixel))",
+        },
         lambda n: {"x": (2, 3, n, 2)},
         image_scan,
     ),

@@ -22,7 +22,7 @@ def read(body: Tensor, index: Tensor, dims: Dims, outside: int = 0) -> Tensor:
 
 def scatter(body: Tensor, index: Tensor, sources: Dims, targets: dict[int, int]) -> Tensor:
     """`zeros[index] += body`. `targets` gives the length of each of their dimensions."""
-    whole = torch.broadcast_shapes(body.shape, index.shape)
+    whole = torch.broadcast_shapes(body.shape, index.shape)  # type: ignore[no-untyped-call]
     shape = [targets.get(dim, 1 if dim in sources else size) for dim, size in enumerate(whole)]
     if not all(targets.values()):
         return body.sum().expand(shape)
@@ -60,7 +60,7 @@ def running_sum(body: Tensor, dims: Dims) -> Tensor:
 
 
 def recurrence(body: Tensor, factor: Tensor, dims: Dims) -> Tensor:
-    return _in_line(_doubling, dims, *torch.broadcast_tensors(body, factor))
+    return _in_line(_doubling, dims, *torch.broadcast_tensors(body, factor))  # type: ignore[no-untyped-call]
 
 
 def _doubling(state: Tensor, factor: Tensor, dim: int) -> Tensor:

@@ -140,7 +140,7 @@ def workload_of(spec: Spec, case: Case) -> Workload:
             )
 
     rng = np.random.default_rng(0)
-    anchors = list(dict.fromkeys(axis.run.tensor for axis in variant.axes))
+    anchors = list(dict.fromkeys(axis.run.tensor for axis in variant.axes if axis.run))
     sizing = find_sizing(variant, _default_sizes(variant), rng)
     undecided = {
         p.name: sizing.params[p.name] for p in spec.params if p.default is None and p.name in sizing.params

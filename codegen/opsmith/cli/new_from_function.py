@@ -45,7 +45,9 @@ def _imported(reference: str) -> Callable[..., Any]:
     is_file = module.endswith(".py")
     sys.path.insert(0, str(Path(module).resolve().parent if is_file else Path.cwd()))
     try:
-        function: Callable[..., Any] = pkgutil.resolve_name(f"{Path(module).stem if is_file else module}:{name}")
+        function: Callable[..., Any] = pkgutil.resolve_name(
+            f"{Path(module).stem if is_file else module}:{name}"
+        )
     except Exception as error:
         raise OpsmithError(f"cannot import {reference}: {type(error).__name__}: {error}") from None
     if isinstance(function, type) or not callable(function):

@@ -82,7 +82,7 @@ class Reader:
         node = self._graph.nodes[expr.table.name]
         assert isinstance(node.kind, Table)
         array = node.expr.name
-        places = {
+        places: dict[tuple[str, ...], Expr] = {
             (loop,): indices[loop] for loop in self._graph.scope[array] - node.kind.indexed & indices.keys()
         }
         for loops, index in zip(node.kind.groups, expr.indices, strict=True):

@@ -18,7 +18,17 @@ from opsmith.torch.derived.autograd import like, pushed_forward
 from opsmith.torch.derived.calls import Tensors, program_of
 from opsmith.torch.derived.lifting import fitted, lift
 from opsmith.torch.kernels import Kernel
-from opsmith.torch.recording import Operator, as_returned, as_tuple, has_tangents, is_enclosed, may_have_tangents, pass_on, primal, recorder
+from opsmith.torch.recording import (
+    Operator,
+    as_returned,
+    as_tuple,
+    has_tangents,
+    is_enclosed,
+    may_have_tangents,
+    pass_on,
+    primal,
+    recorder,
+)
 from opsmith.torch.schema import Schema
 
 _PLAIN_KEYS = (torch.DispatchKeySet(torch.DispatchKey.CPU), torch.DispatchKeySet(torch.DispatchKey.CUDA))

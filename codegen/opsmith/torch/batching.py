@@ -24,9 +24,9 @@ def batch_derived_for_autograd(recipe: str, tensors: Tensors, *others: Any) -> l
     torch._C._vmapmode_decrement_nesting()
     dims = [0 if t is not None and torch._C._functorch.is_legacy_batchedtensor(t) else None for t in tensors]
     plain = [
-        t if dim is None else torch._remove_batch_dim(t, level, 1, 0)
+        t if t is None or dim is None else torch._remove_batch_dim(t, level, 1, 0)
         for t, dim in zip(tensors, dims, strict=True)
-    ]  # type: ignore[arg-type]
+    ]
     size = max(t.shape[0] for t, dim in zip(plain, dims, strict=True) if t is not None and dim is not None)
     results = _batched_results(Call.of(recipe, plain, *others[:-1]), dims, size, others[-1])
     return [
@@ -110,7 +110,7 @@ class _Batch:
                     results = as_tuple(self._operator(*self._with(dict.fromkeys(self._tensors) | tensors)))
                     views = self._kernel.views(self._request)
                     return [
-                        result.unflatten(0, (self._size, views[name].shape[0]))
+                        result.unflatten(0, (self._size, views[name].shape[0]))  # type: ignore[no-untyped-call]
                         if name in self.written
                         else result
                         for name, result in zip(self._schema.results, results, strict=True)

@@ -32,9 +32,9 @@ _FLAT = (Tensor, float, int, str, torch.nn.Module, type(None))
 
 
 def fuse(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A function that gives the same results as a PyTorch function or module, through the kernels of its spec.
+    """A function that gives the results of a PyTorch function or module, through the kernels of its spec.
 
-    The first call traces and compiles. A later one does so again if anything that the trace baked in has changed.
+    The first call traces and compiles. A later one does so again if what the trace baked in has changed.
     """
     if not callable(function):
         raise TypeError(f"fuse takes a function or a module, not a {type(function).__name__}")
@@ -51,7 +51,7 @@ def _operator(text: str) -> Callable[..., Any]:
 
 
 def _compiled(exprs: Sequence[Any]) -> Callable[[Mapping[str, Any]], Any]:
-    """From the values of symbols to those of PyTorch's symbolic expressions. No text of the user's is in it."""
+    """From the values of symbols to those of PyTorch's symbolic expressions, which hold no user's text."""
     texts = (PythonPrinter().doprint(sympy.sympify(expr)) for expr in exprs)
     code = compile(f"[{', '.join(texts)}]", "<sizes>", "eval")
     return lambda symbols: eval(code, {"math": math, "torch": torch}, symbols)
@@ -79,7 +79,9 @@ class Plan:
         self._params = _compiled([param.expr for param in writer.params]) if writer.params else None
         self._minus_one = [-1.0] * writer.takes_nan
         self._shapes = [_compiled(list(map(_expr, result.value.shape))) for result in self._results]
-        self._numbers = {i: _compiled([_expr(n)]) for i, n in enumerate(self._returned) if isinstance(n, SYMBOLIC)}
+        self._numbers = {
+            i: _compiled([_expr(n)]) for i, n in enumerate(self._returned) if isinstance(n, SYMBOLIC)
+        }
         self._has_units = [1 in given.symbols for given in self._inputs]
         self._operator: Callable[..., Any] | None = None
 
@@ -167,7 +169,9 @@ class Fused:
         plan, values, sizes = self.planned(args, kwargs)
         return plan.run(values, sizes)
 
-    def planned(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Plan, list[Any], dict[str, Any]]:
+    def planned(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Plan, list[Any], dict[str, Any]]:
         leaves: list[Any] = [*args, *kwargs.values()]
         structure: Any = tuple(kwargs)
         if not all(isinstance(leaf, _FLAT) for leaf in leaves):
@@ -179,9 +183,9 @@ class Fused:
             pass
         else:
             key, shapes = _describe(values, len(leaves), structure, steps)
-            if found := self._recent.get((key, shapes)):
-                if not found[0].depends_on_floats or found[0].sizes(values) is not None:
-                    return found[0], values, found[1]
+            found = self._recent.get((key, shapes))
+            if found and (not found[0].depends_on_floats or found[0].sizes(values) is not None):
+                return found[0], values, found[1]
             if found := self._find(key, shapes, values):
                 return found[0], values, found[1]
         with self._lock:
@@ -233,7 +237,9 @@ def _describe(values: Sequence[Any], count: int, structure: Any, steps: Any) -> 
     """What a trace bakes in for certain, and the shapes. The function and `count` arguments come first."""
     key: list[Any] = [structure, id(steps), torch.is_grad_enabled(), torch.get_default_dtype()]
     if torch._C._is_any_autocast_enabled():
-        key += [torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")]
+        key += [
+            torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")
+        ]
     shapes = []
     reached: dict[int, int] = {}
     for position, value in enumerate(values):

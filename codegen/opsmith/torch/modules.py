@@ -40,7 +40,9 @@ def _apply_layer_norm(
 
 
 @fx.wrap
-def _apply_rms_norm(x: Tensor, shape: tuple[int, ...], weight: Tensor | None, epsilon: float | None) -> Tensor:
+def _apply_rms_norm(
+    x: Tensor, shape: tuple[int, ...], weight: Tensor | None, epsilon: float | None
+) -> Tensor:
     if x.is_complex():
         return nn.functional.rms_norm(x, list(shape), weight, epsilon)
     _check_rows(x, shape)
@@ -50,8 +52,10 @@ def _apply_rms_norm(x: Tensor, shape: tuple[int, ...], weight: Tensor | None, ep
     if len(shape) == 1:
         output: Tensor = _t5_layer_norm(x, weight, epsilon)
         return output
-    output = _t5_layer_norm(x.flatten(-len(shape)), None if weight is None else weight.flatten(), epsilon)
-    return output.reshape(x.shape)
+    flat: Tensor = _t5_layer_norm(
+        x.flatten(-len(shape)), None if weight is None else weight.flatten(), epsilon
+    )
+    return flat.reshape(x.shape)
 
 
 @fx.wrap

@@ -67,12 +67,12 @@ def recorder(name: str, forward: Operator, backward: Operator, jvp: Operator) ->
             name, (torch.autograd.Function,), {k: staticmethod(v) for k, v in members.items()}
         )
         # The subclass's `apply` would start the transforms again from the innermost.
-        return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return, misc]
+        return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
 
     def transformed_forward(ctx: Any, *arguments: Any) -> Any:
         # Autograd has switched both off, which would hide the call from the transforms outside.
         # Those set them back to what they were before this transform.
-        with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):  # type: ignore[no-untyped-call]
+        with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
             return forward(ctx, *arguments)
 
     plain, transformed = apply_of(forward), apply_of(transformed_forward)

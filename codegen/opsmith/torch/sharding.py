@@ -41,7 +41,7 @@ def register_pass(operator: Operator, kernel: Kernel) -> None:
 
 
 def register_derived(operator: Operator) -> None:
-    DTensor._op_dispatcher._custom_op_handlers[operator] = _run_whole  # type: ignore[index]
+    DTensor._op_dispatcher._custom_op_handlers[operator] = _run_whole  # type: ignore[assignment]
 
 
 def _run_pass(kernel: Kernel, operator: Operator, arguments: Sequence[Any], _named: object) -> Any:
@@ -73,7 +73,7 @@ def _common_mesh(tensors: dict[str, torch.Tensor]) -> DeviceMesh:
 
 def _spread(local: torch.Tensor, mesh: DeviceMesh, placements: Placements, whole: View) -> DTensor:
     meta = TensorMeta(torch.Size(whole.shape), whole.strides, local.dtype)
-    return DTensor(local, DTensorSpec(mesh, placements, meta), requires_grad=False)  # type: ignore[call-arg]
+    return DTensor(local, DTensorSpec(mesh, placements, meta), requires_grad=False)
 
 
 def _replicated(tensor: torch.Tensor, mesh: DeviceMesh) -> DTensor:
@@ -98,7 +98,7 @@ def _combined(part: torch.Tensor, monoid: str, group: tuple[DeviceMesh, int]) ->
     if monoid == "Maximum" and part.is_floating_point():
         # No backend promises to pass NaN on.
         largest, has_nan = all_reduce(torch.stack([part, part.isnan().to(part.dtype)]), "max")
-        return largest.masked_fill(has_nan != 0, torch.nan)
+        return largest.masked_fill(has_nan != 0, torch.nan)  # type: ignore[no-any-return]
     return all_reduce(part, {"Sum": "sum", "Maximum": "max", "Product": "product"}[monoid])
 
 
@@ -216,8 +216,8 @@ class _ShardedCall:
         for mesh_dim, own in enumerate(self._origins):
             if own and own == origin:
                 chunk = -(-length // self._mesh.size(mesh_dim))
-                skipped = torch.sym_min(chunk * self._mesh.get_local_rank(mesh_dim), length)
-                start, length = start + skipped, torch.sym_min(chunk, length - skipped)
+                skipped = torch.sym_min(chunk * self._mesh.get_local_rank(mesh_dim), length)  # type: ignore[no-untyped-call]
+                start, length = start + skipped, torch.sym_min(chunk, length - skipped)  # type: ignore[no-untyped-call]
         return start, length
 
     def _local_shape(self, name: str, view: View) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -82,4 +83,5 @@ def _crop(array: Array, shape: Shape, from_the_end: bool) -> Array:
         (size - length if from_the_end else 0, length)
         for size, length in zip(array.shape, lengths, strict=True)
     )
-    return array[(*(slice(start, start + length) for start, length in starts), ...)]
+    window: Any = (*(slice(start, start + length) for start, length in starts), ...)
+    return array[window]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _variants(spec: Spec, function: ForeignFunction) -> list[Variant]:
     }
     variants = [variant for variant in spec.variants if fixed.items() <= dict(variant.choices).items()]
     for variant in variants:
-        names = [part.name for part in (*variant.inputs, *variant.params)]
+        names = [tensor.name for tensor in variant.inputs] + [param.name for param in variant.params]
         given = f"it is called with {', '.join(names)}, by name"
         if missing := [name for name in names if takes is not None and name not in takes]:
             raise OpsmithError(f"{function.label} has no parameter `{missing[0]}`; {given}")
@@ -152,10 +153,10 @@ def _difficulty(trial: Trial) -> tuple[bool, bool, int]:
 def _numbers(array: Array) -> str:
     """With the digits that tell float32 numbers apart."""
     shown = array.astype(np.float32) if is_float(array.dtype) and array.itemsize < 8 else array
-    formatter = {"all": str}
+    formatter: Any = {"all": str}
     text = np.array2string(
         shown, 10**6, separator=", ", threshold=_MOST_NUMBERS_SHOWN, edgeitems=2, formatter=formatter
-    )  # type: ignore[arg-type]
+    )
     return " ".join(text.split())
 
 

@@ -59,7 +59,7 @@ class _Storing(Tape):
             )
         if expr.is_Add:
             # Its terms may be grouped otherwise, as in x - logsumexp(x).
-            size = sum(np.abs(values[part].value) for part in node.operands)
+            size = np.asarray(sum(np.abs(values[part].value) for part in node.operands))
         steps = max(len(node.operands) - 1, 1)
         return self._stored(result, steps * size + isinstance(expr, _LEVELLING))
 

@@ -170,7 +170,8 @@ class Call(NamedTuple):
 
     def rank(self, axes: Sequence[str]) -> int:
         """That of a tensor with these axes in full, and with the batch's."""
-        runs, ranks = iter(self.runs[1:]), {}
+        runs = iter(self.runs[1:])
+        ranks: dict[str, int] = {}
         for axis in self.program.variant.axes:
             ranks |= dict.fromkeys((axis.name, *axis.loops), len(next(runs)) if axis.run else 1)
             if axis.split:

@@ -142,8 +142,8 @@ def _settled(
 
 
 def names_of(program: Variant) -> set[str]:
-    declared = (*program.inputs, *program.outputs, *program.forward, *program.params, *program.axes)
-    return {item.name for item in declared}.union(program.loops)
+    declared: Any = (program.inputs, program.outputs, program.forward, program.params, program.axes)
+    return {item.name for items in declared for item in items}.union(program.loops)
 
 
 def fresh_name(wanted: str, taken: Collection[str]) -> str:

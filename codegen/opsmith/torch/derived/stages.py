@@ -89,9 +89,9 @@ class _Stager:
         self._program, self._real_type = program, real_type
         self._taken, self._scope = names_of(program), dict(program.scope)
         self._params = list(program.params)
+        given: list[Tensor | Param] = [*program.inputs, *program.params]
         self._numbers = dict.fromkeys(program.loops, Number.INTEGER) | {
-            item.name: Number.REAL if item.is_float else Number.INTEGER
-            for item in (*program.inputs, *program.params)
+            item.name: Number.REAL if item.is_float else Number.INTEGER for item in given
         }
         self._cuts = [
             _Cut(axis, *(self._param(f"{axis}_{part}") for part in ("block", "gap", "start")))

@@ -38,7 +38,7 @@ def spec_text(
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         args, kwargs = bound.args, bound.kwargs
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         call = Call(function, args, kwargs)
         program = _without_unit_sizes(call) or record(call, hoists=False)
         text = Writer(program, stands_alone=True).text(name, _assumptions(program))
@@ -58,7 +58,7 @@ def _without_unit_sizes(call: Call) -> Program | None:
     for alignment in (lambda tensor: tensor.ndim - largest.ndim, lambda _: 0):
         wider = {}
         for position, tensor in tensors.items():
-            chosen = {dim + alignment(tensor) for dim in units}  # type: ignore[no-untyped-call]
+            chosen = {dim + alignment(tensor) for dim in units}
             shape = [3 if size == 1 and dim in chosen else size for dim, size in enumerate(tensor.shape)]
             wider[position] = tensor.detach().expand(shape).contiguous()
         with suppress(Exception):  # The trace at the example's own sizes reports what is really wrong.
@@ -71,7 +71,9 @@ def _without_unit_sizes(call: Call) -> Program | None:
 def _agrees(call: Call, tensors: Mapping[int, torch.Tensor], wider: Mapping[int, torch.Tensor]) -> bool:
     def run(*given: torch.Tensor) -> list[torch.Tensor]:
         replaced = dict(zip(tensors, given, strict=True))
-        leaves = tree_leaves(call.with_leaves([replaced.get(i, leaf) for i, leaf in enumerate(call.leaves, 1)]))
+        leaves = tree_leaves(
+            call.with_leaves([replaced.get(i, leaf) for i, leaf in enumerate(call.leaves, 1)])
+        )
         return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
     def drawn(tensor: torch.Tensor) -> torch.Tensor:
@@ -96,7 +98,9 @@ def _assumptions(program: Program) -> list[str]:
         if term.op == "param":
             spelled[term.detail.expr], examples[term.detail.expr] = term.detail.name, (-1.0, 0.0, 0.5, 1e9)
     remarks = []
-    for condition in dict.fromkeys(program.shape_env.replace(guard.expr) for guard in program.shape_env.guards):
+    for condition in dict.fromkeys(
+        program.shape_env.replace(guard.expr) for guard in program.shape_env.guards
+    ):
         symbols = sorted(condition.free_symbols, key=str)
         trials = itertools.islice(itertools.product(*(examples.get(s, _LENGTHS_TRIED) for s in symbols)), 32)
         if symbols and not all(_holds(condition, dict(zip(symbols, t, strict=True))) for t in trials):

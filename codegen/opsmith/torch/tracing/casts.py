@@ -20,7 +20,8 @@ def _wrapped(term: Term, dtype: torch.dtype) -> Term:
     info = torch.iinfo(dtype)
     if info.bits == 64 or (term.op == "number" and info.min <= term.detail <= info.max):
         return term
-    return (term + -info.min) % 2**info.bits + info.min
+    wrapped: Term = (term + -info.min) % 2**info.bits + info.min
+    return wrapped
 
 
 def _is_exact(term: Term) -> bool:

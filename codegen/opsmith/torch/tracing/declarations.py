@@ -28,7 +28,9 @@ class Declarations:
             self._declare(axis)
         formulas = [axis.formula for axis in self.order if axis.formula is not None]
         self._forms = [term for term in walk([*roots, *formulas]) if term.axes and term.op != "input"]
-        self._absorbed = {b for axes in self._inputs.values() for a, b in pairwise(axes) if self._is_one_run(a, b)}
+        self._absorbed = {
+            b for axes in self._inputs.values() for a, b in pairwise(axes) if self._is_one_run(a, b)
+        }
         self.order = [axis for axis in self.order if axis not in self._absorbed]
         self.names: dict[Axis, str] = {}
         self._runs: dict[Axis, str] = {}
@@ -39,8 +41,16 @@ class Declarations:
                 self.names[axis] = names.take(axis.label or "place")
             if axis.parts:
                 outer, inner = (part.fixed for part in axis.loops)
-                parts = ("half", "lane") if outer == 2 else ("pair", "side") if inner == 2 else ("group", "member")
-                self.names.update({part: names.take(name) for part, name in zip(axis.loops, parts, strict=True)})
+                parts = (
+                    ("half", "lane")
+                    if outer == 2
+                    else ("pair", "side")
+                    if inner == 2
+                    else ("group", "member")
+                )
+                self.names.update(
+                    {part: names.take(name) for part, name in zip(axis.loops, parts, strict=True)}
+                )
 
     def _declare(self, axis: Axis) -> None:
         """After the axes that its size depends on."""
@@ -66,8 +76,10 @@ class Declarations:
         starts = [dim for dim, axis in enumerate(axes) if axis not in self._absorbed]
         spans = list(pairwise([*starts, len(axes)]))
         used = {loop for term in self._forms for loop in loops_of(term.axes)}
-        is_idle = [axes[start].is_run and not axes[start].parts and axes[start] not in used for start in starts]
-        # One run takes any number of dimensions: those before it count from the front, the others from the end.
+        is_idle = [
+            axes[start].is_run and not axes[start].parts and axes[start] not in used for start in starts
+        ]
+        # One run takes any number of dimensions: earlier ones count from the front, others from the end.
         candidates = [n for n, (start, stop) in enumerate(spans) if stop - start > 1]
         candidates += [n for n in (0, len(spans) - 1) if spans and is_idle[n]]
         elastic = candidates[0] if candidates else len(spans)
@@ -107,5 +119,7 @@ class Declarations:
                 parts = (self.names[p] + (f" = {p.fixed}" if p.fixed else "") for p in axis.loops)
                 keys.append(f"split: [{', '.join(parts)}]")
             is_plain = axis.formula is None and not axis.parts
-            lines.append(f"{self.names[axis]}: {self._runs[axis] if is_plain else '{' + ', '.join(keys) + '}'}")
+            lines.append(
+                f"{self.names[axis]}: {self._runs[axis] if is_plain else '{' + ', '.join(keys) + '}'}"
+            )
         return lines

@@ -73,7 +73,7 @@ def use_counts(roots: Iterable[Term]) -> Counter[Term]:
 
 
 class Printer:
-    """`spell` gives the name of an input, a param or a cast's type. Axes that `axis_names` lacks are left out."""
+    """`spell` names an input, a param or a cast's type. Axes that `axis_names` lacks are left out."""
 
     def __init__(self, axis_names: Mapping[Axis, str], spell: Callable[[Term], str]) -> None:
         self._axis_names, self._spell = axis_names, spell

@@ -117,7 +117,9 @@ class Program:
     @property
     def conditions(self) -> list[sympy.Basic]:
         """What the trace assumed of the sizes and floats."""
-        equal = [sympy.Eq(symbol, value, evaluate=False) for symbol, value in self.shape_env.replacements.items()]
+        equal = [
+            sympy.Eq(symbol, value, evaluate=False) for symbol, value in self.shape_env.replacements.items()
+        ]
         return [*(guard.expr for guard in self.shape_env.guards), *equal]
 
 
@@ -128,13 +130,17 @@ def record(call: Call, hoists: bool, tensors: Mapping[int, torch.Tensor] | None 
             program = _Session(call, hoists, tensors or {}, symbolic_sizes=True).run()
         except SpecError:
             raise
-        except Exception:  # Some of PyTorch takes no symbolic size. A fault of the function's own comes again.
+        except (
+            Exception
+        ):  # Some of PyTorch takes no symbolic size. A fault of the function's own comes again.
             return _Session(call, hoists, tensors or {}, symbolic_sizes=False).run()
         if any(type(leaf) is float and math.isfinite(leaf) for leaf in call.leaves):
             with suppress(Exception):
                 general = _Session(call, hoists, tensors or {}, True, symbolic_floats=True).run()
                 # A symbolic float is no `float`, so code that asks would take another branch.
-                is_same = [op.overloadpacket for op in general.ops] == [op.overloadpacket for op in program.ops]
+                is_same = [op.overloadpacket for op in general.ops] == [
+                    op.overloadpacket for op in program.ops
+                ]
                 return general if is_same else program
         return program
 
@@ -144,7 +150,7 @@ def isolated() -> Iterator[None]:
     """Leaves any other trace, and inference mode. Gradient checkpointing does not see what is saved here."""
     has_grad = torch.is_grad_enabled()
     with (
-        _disable_current_modes(),  # type: ignore[no-untyped-call]
+        _disable_current_modes(),
         torch.inference_mode(False),
         torch.set_grad_enabled(has_grad),
         torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor, lambda tensor: tensor),
@@ -158,7 +164,7 @@ def _tracing() -> Iterator[None]:
     """Lets `math.sqrt` of a size stay symbolic. Fake tensors raise their errors without also logging them."""
     with _TRACING, isolated():
         sqrt, was_tracing, was_quiet = math.sqrt, is_tracing(), fake_tensor.log.disabled
-        math.sqrt = lambda x: torch.sym_sqrt(x) if isinstance(x, SYMBOLIC) else sqrt(x)  # type: ignore[attr-defined]
+        math.sqrt = lambda x: torch.sym_sqrt(x) if isinstance(x, SYMBOLIC) else sqrt(x)
         _THREAD.is_tracing = fake_tensor.log.disabled = True
         try:
             yield
@@ -198,7 +204,9 @@ class _Session:
             if isinstance(leaf, torch.Tensor) and id(leaf) not in results:
                 key = getattr(path[-1], "key", None) or getattr(path[-1], "name", "") if path else ""
                 results[id(leaf)] = self._output(str(key), self._lift(leaf))
-            elif not isinstance(leaf, torch.Tensor | torch.dtype | int | float | str | torch.SymInt | torch.SymFloat | None):
+            elif not isinstance(
+                leaf, torch.Tensor | torch.dtype | int | float | str | torch.SymInt | torch.SymFloat | None
+            ):
                 raise SpecError(f"cannot trace a function that returns a {type(leaf).__name__}")
         function = self._call.function
         return Program(
@@ -228,7 +236,9 @@ class _Session:
         source = ConstantSource(f"float_{position}")
         symbol = self._shape_env.create_unspecified_symbol(leaf, source, DimDynamic.DYNAMIC)
         self._floats[position] = symbol
-        self._builder.symbols[symbol] = call("param", detail=Param(self._call.survey.labels[position], symbol, leaf))
+        self._builder.symbols[symbol] = call(
+            "param", detail=Param(self._call.survey.labels[position], symbol, leaf)
+        )
         return self._shape_env.create_symfloatnode(symbol, hint=leaf, source=source)
 
     def _lift(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -250,7 +260,7 @@ class _Session:
     def _input(self, position: int | None, tensor: torch.Tensor) -> torch.Tensor:
         survey, builder = self._call.survey, self._builder
         name = "constant" if position is None else survey.labels[position]
-        with _disable_current_modes(), torch._C.DisableTorchFunction():  # type: ignore[no-untyped-call]
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
             example = tensor if position is None else self._tensors.get(position, tensor)
             try:
                 type_name(example.dtype)
@@ -264,7 +274,7 @@ class _Session:
                 dims.append(() if example_of(size) == 1 else (builder.axes.add(Axis(size)),))
                 if not isinstance(size, int):
                     builder.symbols[size.node.expr] = size_of(dims[-1])
-            with self._mode, torch.enable_grad():  # type: ignore[no-untyped-call]
+            with self._mode, torch.enable_grad():
                 fake = torch.empty(shape, dtype=example.dtype, device=example.device)
                 fake = fake.requires_grad_().clone() if example.requires_grad else fake
             buffers = (value.buffers() for value in survey.values if isinstance(value, nn.Module))

@@ -132,7 +132,9 @@ class Recorder(TorchDispatchMode):
         except Inexpressible as error:
             raise refusal(what, str(error)) from None
         except _DEPENDS_ON_DATA:
-            raise refusal(what, "its result's shape, or a Python value, depends on a tensor's contents") from None
+            raise refusal(
+                what, "its result's shape, or a Python value, depends on a tensor's contents"
+            ) from None
 
     def _top_level(self, func: Any, args: Any, kwargs: Any) -> Any:
         if not torch.is_grad_enabled() and any(
@@ -155,7 +157,9 @@ class Recorder(TorchDispatchMode):
         if written is None:
             slot.value = frozen
         elif written.term in differentiable([written.term]) and self._is_tracked(slot):
-            through = self.builder.pointwise(lambda new, old: new + (old - without_gradient(old)), frozen, written)
+            through = self.builder.pointwise(
+                lambda new, old: new + (old - without_gradient(old)), frozen, written
+            )
             slot.set(replace(through, dtype=value.dtype))
         else:
             slot.set(frozen)
@@ -261,7 +265,7 @@ class Recorder(TorchDispatchMode):
     def _literal(self, func: Any, tensor: torch.Tensor) -> Any:
         """What `torch.tensor` makes of Python numbers."""
         require(tensor.numel() <= _LARGEST_LITERAL, "a table this large must be passed in as a tensor")
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             *numbers, last = tensor.flatten().tolist() or [0]
         dim, term = self.builder.dim_of(tensor.numel(), ()), as_term(last)
         for position, number in reversed(list(enumerate(numbers))):

@@ -13,7 +13,20 @@ import numpy as np
 import torch
 from torch import nn
 
-PLAIN = (bool, int, float, complex, str, bytes, type(None), range, Enum, np.generic, torch.dtype, torch.device)
+PLAIN = (
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    type(None),
+    range,
+    Enum,
+    np.generic,
+    torch.dtype,
+    torch.device,
+)
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "opsmith", "einops"}
 _MODULE_INTERNALS = frozenset(vars(nn.Module())) - {"training"}
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
@@ -77,7 +90,7 @@ def _names_in(code: types.CodeType) -> set[str]:
 
 
 class Survey:
-    """Finds the steps from some roots. Of an object it takes the attributes that any code on the way names."""
+    """Finds the steps from some roots. Of an object it takes the attributes that code on the way names."""
 
     def __init__(self, roots: Sequence[Any], labels: Sequence[str]) -> None:
         self._names = {"__call__", "forward"}
@@ -148,7 +161,9 @@ class Survey:
         return [(False, name) for name in self._attributes(value)]
 
     def _attributes(self, value: Any) -> list[str]:
-        classes = [c for c in (value if isinstance(value, type) else type(value)).__mro__ if c is not nn.Module]
+        classes = [
+            c for c in (value if isinstance(value, type) else type(value)).__mro__ if c is not nn.Module
+        ]
         is_module = isinstance(value, nn.Module)
         found = {*getattr(value, "__dict__", ())} & {*self._names, "__wrapped__"}
         for owner in classes:
@@ -157,7 +172,7 @@ class Survey:
                     member = vars(owner)[name]
                     # Getting a property would run it, so its code only adds to the names.
                     if isinstance(member, property | functools.cached_property):
-                        getter = member.fget if isinstance(member, property) else member.func
+                        getter: Any = member.fget if isinstance(member, property) else member.func
                         self._names |= _names_in(getter.__code__) if hasattr(getter, "__code__") else set()
                     elif not name.startswith("__") or (name == "__call__" and owner is not object):
                         found.add(name)

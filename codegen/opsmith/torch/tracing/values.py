@@ -104,7 +104,9 @@ class Builder:
             return as_term(number)
         expr = number.node.expr
         if self.hoists and expr.free_symbols and isinstance(number, torch.SymFloat):
-            return self.hoisted.setdefault(expr, call("param", detail=Param("scalar", expr, example_of(number))))
+            return self.hoisted.setdefault(
+                expr, call("param", detail=Param("scalar", expr, example_of(number)))
+            )
         return term_of(expr, self.symbols)
 
     def filled(self, number: Any, shape: Sequence[Size] = ()) -> Value:
@@ -143,7 +145,9 @@ class Builder:
         for dim, given in indices.items():
             axes = joined(value.dims[dim])
             for position, axis in enumerate(axes):
-                index = as_term(given) // size_of(inner) if (inner := axes[position + 1 :]) else as_term(given)
+                index = (
+                    as_term(given) // size_of(inner) if (inner := axes[position + 1 :]) else as_term(given)
+                )
                 index = index % size_of([axis]) if position else index
                 if not (index.op == "index" and index.axes[0].root is axis):
                     wanted[axis] = index
@@ -205,7 +209,9 @@ class Builder:
         return [Value(self.moved(value, dims), tuple(dims), tuple(shape), value.dtype) for value in values]
 
     def _unify(self, a: Dim, b: Dim) -> None:
-        if len(a) == len(b) and all(example_of(x.size) == example_of(y.size) for x, y in zip(a, b, strict=True)):
+        if len(a) == len(b) and all(
+            example_of(x.size) == example_of(y.size) for x, y in zip(a, b, strict=True)
+        ):
             for x, y in zip(a, b, strict=True):
                 if x.size == y.size:  # True, and from now on a guard.
                     self.axes.unify(x, y)
@@ -221,7 +227,9 @@ class Builder:
         listed = [dims] if isinstance(dims, int) else dims or range(value.rank)
         chosen = sorted({dim % value.rank for dim in listed}) if value.rank else []
         value = self.spread(value, chosen)
-        over = Over(tuple(a for dim in chosen for a in value.dims[dim]), math.prod(value.shape[d] for d in chosen))
+        over = Over(
+            tuple(a for dim in chosen for a in value.dims[dim]), math.prod(value.shape[d] for d in chosen)
+        )
         term = function(value.term, over)
         for dim in reversed(chosen):
             value = value.spliced(dim, term, *[((), 1)] * keepdim)

@@ -56,7 +56,9 @@ class Writer:
         self._terms = list(walk(result.term for result in self._results))
 
         reached = self._reached([r.term for r in self._results if self._takes_gradient(r)])
-        wanted = [i for i in inputs if (not i.is_buffer and not i.written if stands_alone else i.requires_grad)]
+        wanted = [
+            i for i in inputs if (not i.is_buffer and not i.written if stands_alone else i.requires_grad)
+        ]
         self.wrt = [given for given in wanted if given in reached]
         # With a backward, `fuse` copies instead: the gradient may need the old value.
         self.is_in_place = stands_alone or not self.wrt
@@ -159,7 +161,9 @@ class Writer:
         for param in self.params:
             spellings[param] = names.take(param.name)
         self._minus_one = names.take("minus_one")
-        variables = {self._final[t]: n for t, n in reversed(self._builder.variables.items()) if t in self._final}
+        variables = {
+            self._final[t]: n for t, n in reversed(self._builder.variables.items()) if t in self._final
+        }
         hints = {self._final[t]: n for t, n in self._builder.names.items() if t in self._final}
         result_names = [names.take(*self._wishes(r, variables), is_tensor=True) for r in self._results]
         saved = {
@@ -186,20 +190,33 @@ class Writer:
             return names.take(variables.get(term, ""), hints.get(term) or _hint(term))
 
         forward = printer.lines(roots, name_of)
-        forward += [f"{n} = {printer.text(r)}" for n, r in zip(result_names, roots, strict=True) if targets.get(r) != n]
+        forward += [
+            f"{n} = {printer.text(r)}"
+            for n, r in zip(result_names, roots, strict=True)
+            if targets.get(r) != n
+        ]
         saved_lines = [f"{name}: {axes.listed(axes.in_order(free[term]))}" for term, name in saved.items()]
-        if self._program.is_wide and all(t.dtype != torch.float64 for t in (*inputs, *self._results)):
+        dtypes = {t.dtype for t in inputs} | {t.dtype for t in self._results}
+        if self._program.is_wide and torch.float64 not in dtypes:
             wide = names.take("wide", is_tensor=True)
             saved_lines.append(f"{wide}: {{axes: [], dtype: float64, doc: Makes the arithmetic float64.}}")
             forward.append(f"{wide} = 0")
         params = [f"{spellings[p]}: {self._param(p)}" for p in self.params]
-        params += [f"{self._minus_one}: {{type: double, default: -1, doc: Its root is NaN.}}"] if self.takes_nan else []
+        params += (
+            [f"{self._minus_one}: {{type: double, default: -1, doc: Its root is NaN.}}"]
+            if self.takes_nan
+            else []
+        )
         sections = {
             "axes:": axis_lines,
-            "inputs:": [self._tensor(spellings[i], axes.listed(self._input_axes[i]), i.dtype) for i in inputs],
+            "inputs:": [
+                self._tensor(spellings[i], axes.listed(self._input_axes[i]), i.dtype) for i in inputs
+            ],
             "params:": params,
             "outputs:": [
-                self._tensor(name, axes.listed(r.axes), r.dtype, spellings.get(r.origin) if self.is_in_place else None)
+                self._tensor(
+                    name, axes.listed(r.axes), r.dtype, spellings.get(r.origin) if self.is_in_place else None
+                )
                 for name, r in zip(result_names, self._results, strict=True)
             ],
             "saved:": saved_lines,
@@ -213,7 +230,9 @@ class Writer:
         return "\n".join(lines) + "\n"
 
     def _backward(self) -> list[str]:
-        usual = [given for given in self._program.inputs if given.dtype.is_floating_point and not given.written]
+        usual = [
+            given for given in self._program.inputs if given.dtype.is_floating_point and not given.written
+        ]
         if self.wrt == usual or (self._stands_alone and any(given.written for given in self._program.inputs)):
             return []
         return [f"wrt: [{', '.join(self._spellings[given] for given in self.wrt)}]"]
@@ -228,7 +247,9 @@ class Writer:
         """The results, less the casts that storing them does anyway."""
         uses = use_counts(result.term for result in self._results)
         return [
-            r.term.args[0] if r.term.op == "Cast" and r.term.detail == r.dtype and uses[r.term] == 1 else r.term
+            r.term.args[0]
+            if r.term.op == "Cast" and r.term.detail == r.dtype and uses[r.term] == 1
+            else r.term
             for r in self._results
         ]
 

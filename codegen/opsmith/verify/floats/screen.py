@@ -19,7 +19,7 @@ from opsmith.verify.floats.rules import (
     is_unexplained,
     limit,
 )
-from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, quantises, rounded
+from opsmith.verify.floats.tape import Array, Float, SumHook, Tape, float_type, quantises, rounded, unseen_in
 from opsmith.verify.numeric.points import Point, Space
 
 # Steps times elements times probes. A longer program gets fewer probes, down to `_LEAST_PROBES`.
@@ -94,6 +94,8 @@ class Screen:
             slack = np.minimum(
                 BEYOND_NOISE * by_rounding[name], self._slack(probes, right[name], usual[name])
             )
+            if name in self._results:
+                slack = np.maximum(slack, unseen_in(self.variant.tensors[name].dtype))
             failed[name] &= is_unexplained(found[name], right[name], by_inputs[name], usual[name])
             failed[name] &= ~(np.abs(found[name] - right[name]) <= slack)
             if name in gradients:

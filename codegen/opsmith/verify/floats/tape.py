@@ -233,6 +233,15 @@ def quantises(dtype: str | None) -> bool:
     return dtype is not None and ELEMENT_TYPES[dtype].bytes == 1
 
 
+def unseen_in(dtype: str | None) -> float:
+    """An error that is too small to show in a float that quantises, even beside 0."""
+    if not dtype or not quantises(dtype):
+        return 0
+    import ml_dtypes
+
+    return float(ml_dtypes.finfo(float_type(dtype)).smallest_subnormal) / 4
+
+
 def float_type(name: str) -> Float:
     if hasattr(np, name):
         return getattr(np, name)  # type: ignore[no-any-return]

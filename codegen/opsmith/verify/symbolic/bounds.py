@@ -111,7 +111,9 @@ class Bounds:
                 unknowns += [monomial for monomial in fact[0].terms if monomial and monomial not in unknowns]
         if all(len(known.terms) == 1 for known, _ in relevant):
             return ANY
-        return frozenset(sign for sign in self._answers.get(poly, ANY) if may_hold([*relevant, (poly, frozenset([sign]))]))
+        return frozenset(
+            sign for sign in self._answers.get(poly, ANY) if may_hold([*relevant, (poly, frozenset([sign]))])
+        )
 
     def _by_discriminant(self, poly: Poly) -> Signs:
         """A quadratic without real roots has the sign of its leading coefficient."""

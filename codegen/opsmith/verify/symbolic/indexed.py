@@ -151,7 +151,9 @@ class IndexedTranslator(Translator):
                 return self._reduced(case, expr, sources, partial(self._contribution, expr))
             case forms.Recurrence():
                 operands = [self._sequence(case, expr, operand) for operand in expr.operands]
-                return _element(case, f"Recurrence{expr.axes}", [*operands, self._flat_index(case, expr.axes)])
+                return _element(
+                    case, f"Recurrence{expr.axes}", [*operands, self._flat_index(case, expr.axes)]
+                )
             case forms.ArgTop():
                 return self._ranked(case, expr)
         return super()._across_axes(case, expr)
@@ -161,7 +163,9 @@ class IndexedTranslator(Translator):
             gap = finite(source.value(case, form.index)) - self._flat_index(case, form.targets)
             counts = case.holds(gap, signs.ZERO)
         else:
-            counts = not _is_below(case, self._flat_index(case, form.axes), source._flat_index(case, form.axes))
+            counts = not _is_below(
+                case, self._flat_index(case, form.axes), source._flat_index(case, form.axes)
+            )
         return source.value(case, form.body) if counts else NOTHING
 
     def _ranked(self, case: Case, expr: forms.ArgTop) -> Poly:

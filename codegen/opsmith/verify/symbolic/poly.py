@@ -76,7 +76,12 @@ class Atom:
     @property
     def is_marker(self) -> bool:
         """Whether it names a function, whose arguments are its coefficients."""
-        return self.label is not None and self.label.is_Symbol and self.label.name.endswith(">") and not self.axes
+        return (
+            self.label is not None
+            and self.label.is_Symbol
+            and self.label.name.endswith(">")
+            and not self.axes
+        )
 
 
 Monomial = tuple[tuple[Atom, Rational], ...]

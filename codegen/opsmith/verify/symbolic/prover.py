@@ -97,7 +97,9 @@ class _Proof:
 
     def _gaps(self, gradient: str) -> Iterator[Gap]:
         for translator in self._translator.on_every_side(self._program.variant.scope[gradient]):
-            right, claimed = (partial(translator.value, expr=Symbol(s + gradient)) for s in (DERIVED, FORMULA))
+            right, claimed = (
+                partial(translator.value, expr=Symbol(s + gradient)) for s in (DERIVED, FORMULA)
+            )
             found = explore(self._root, partial(self._gap_in_case, translator, right, claimed))
             yield from (gap for _, gap in found if gap)
 

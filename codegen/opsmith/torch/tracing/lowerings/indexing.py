@@ -25,7 +25,9 @@ def _looked_up(b: Builder, x: Value, indices: dict[int, Value], place: int) -> V
 
     # The table keeps its axes, and an index that shares one with it moves to a twin.
     rank = aligned[0].rank
-    frame = Value(as_term(0), (*before.dims, *[()] * rank, *after.dims), (*before.shape, *[1] * rank, *after.shape))
+    frame = Value(
+        as_term(0), (*before.dims, *[()] * rank, *after.dims), (*before.shape, *[1] * rank, *after.shape)
+    )
     frame, *aligned = b.align([frame, *(padded(index, after.rank) for index in aligned)])
     return frame.having(b.read(x, {dim: index.term for dim, index in zip(indices, aligned, strict=True)}))
 
@@ -33,7 +35,9 @@ def _looked_up(b: Builder, x: Value, indices: dict[int, Value], place: int) -> V
 @lowers("index", "_unsafe_index")
 def index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
-    wrapped = {d: i.having(where(i.term < 0, i.term + b.scalar(x.shape[d]), i.term)) for d, i in given.items()}
+    wrapped = {
+        d: i.having(where(i.term < 0, i.term + b.scalar(x.shape[d]), i.term)) for d, i in given.items()
+    }
     return _looked_up(b, x, wrapped, min(given) if max(given) - min(given) < len(given) else 0)
 
 
@@ -50,7 +54,9 @@ def embedding(
     rows = _looked_up(b, table, {0: ids}, 0)
     if padding < 0:
         return rows
-    return b.pointwise(lambda r, i: where(i.equals(padding), without_gradient(r), r), rows, ids.unsqueezed(ids.rank))
+    return b.pointwise(
+        lambda r, i: where(i.equals(padding), without_gradient(r), r), rows, ids.unsqueezed(ids.rank)
+    )
 
 
 def _cut_to(b: Builder, x: Value, shape: Sequence[Any], but: int | None = None) -> Value:
@@ -77,14 +83,24 @@ def gather(b: Builder, x: Value, dim: int, index: Value, sparse_grad: bool = Fal
 
 
 def _scatter(
-    b: Builder, x: Value, dim: int, index: Value, source: Any, reduce: str | None = None, include_self: bool = True
+    b: Builder,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Any,
+    reduce: str | None = None,
+    include_self: bool = True,
 ) -> Value:
     if 0 in index.shape:
         return x
     shape, x, index = x.shape, x.with_rank(1), index.with_rank(1)
     dim %= x.rank
     is_number = not isinstance(source, Value) or not source.axes
-    source = _cut_to(b, source.with_rank(1), index.shape) if isinstance(source, Value) else b.filled(source, index.shape)
+    source = (
+        _cut_to(b, source.with_rank(1), index.shape)
+        if isinstance(source, Value)
+        else b.filled(source, index.shape)
+    )
     for d, size in enumerate(x.shape):
         if d != dim and index.shape[d] != size:  # Rows that the index lacks send nothing.
             axes = b.dim_of(size, index.spliced(d, index.term).axes)
@@ -121,7 +137,13 @@ def _scatter(
 
 
 def _by_slices(
-    b: Builder, x: Value, dim: int, index: Value, source: Any, reduce: str | None = None, include_self: bool = True
+    b: Builder,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Any,
+    reduce: str | None = None,
+    include_self: bool = True,
 ) -> Value:
     """A scatter whose index is the same along all other dimensions."""
     rank = max(x.rank, 1)
@@ -150,7 +172,9 @@ LOWERINGS.update(index_copy=_by_slices, index_reduce=_by_slices)
 
 
 @lowers("nll_loss_forward", "nll_loss2d_forward")
-def nll_loss(b: Builder, x: Value, target: Value, weight: Any, reduction: int, ignored: Any) -> tuple[Value, Value]:
+def nll_loss(
+    b: Builder, x: Value, target: Value, weight: Any, reduction: int, ignored: Any
+) -> tuple[Value, Value]:
     dim = min(x.rank - 1, 1)
     target = reshaped(b, target, x.spliced(dim, x.term).shape)
     weighted = [] if weight is None else [reshaped(b, weight, [*weight.shape, *[1] * (x.rank - dim - 1)])]

@@ -75,7 +75,7 @@ def _reshaped_stretch(b: Builder, x: Value, old: range, sizes: Sequence[Size]) -
     x = x.spliced(old.start, x.term, (axes, math.prod(sizes)))
     term, dims = x.term, _regrouped(b, axes, sizes) if varies else [()] * len(sizes)
     if dims is None:
-        dims = []
+        dims: list[tuple[Axis, ...]] = []
         for size in sizes:
             dims.append(b.dim_of(size, [*x.axes, *(axis for dim in dims for axis in dim)]))
         term = b.read(x, {old.start: index_along(tuple(axis for dim in dims for axis in dim))})
@@ -153,12 +153,15 @@ def _holds_for_multiples(size: Size, parts: int, start: Size, count: Size, part:
     whole = size.node.expr
     bounds = [bound if isinstance(bound, int) else bound.node.expr for bound in (start, count)]
     return whole.is_Symbol and all(
-        [bound if isinstance(bound, int) else bound.subs(whole, parts * n) for bound in bounds] == [part * n, n]
+        [bound if isinstance(bound, int) else bound.subs(whole, parts * n) for bound in bounds]
+        == [part * n, n]
         for n in (5, 12)
     )
 
 
-def _as_part(b: Builder, x: Value, dim: int, start: Size, count: Size, step: Size) -> tuple[Axis, Axis, int] | None:
+def _as_part(
+    b: Builder, x: Value, dim: int, start: Size, count: Size, step: Size
+) -> tuple[Axis, Axis, int] | None:
     """If a slice is one index of a split: the part that it fixes, the part that it keeps, and the index."""
     axes, size, first, length = joined(x.dims[dim]), x.shape[dim], example_of(start), example_of(count)
     if len(axes) != 1 or length < 2 or example_of(size) % length:
@@ -199,7 +202,9 @@ def slice_scatter(
     x = b.spread(x, [dim])
     if part := _as_part(b, x, dim, start, count, step):
         fixed, kept, index = part
-        old, new = b.align([x.spliced(dim, x.term, ((fixed,), fixed.size), ((kept,), count)), new.unsqueezed(dim)])
+        old, new = b.align(
+            [x.spliced(dim, x.term, ((fixed,), fixed.size), ((kept,), count)), new.unsqueezed(dim)]
+        )
         term = where(index_along((fixed,)).equals(index), _in_branch(new.term, fixed, index), old.term)
         return old.spliced(dim, term).spliced(dim, term, (x.dims[dim], x.shape[dim]))
 
@@ -255,7 +260,9 @@ def _rejoined(b: Builder, pieces: Sequence[Value], dim: int) -> Value | None:
     if part.fixed != len(pieces) or any(part in axis.loops for piece in pieces for axis in piece.axes):
         return None
     aligned = b.align(pieces)
-    if any(part in free for term, free in free_loops(p.term for p in aligned).items() if term is aligned[0].term):
+    if any(
+        part in free for term, free in free_loops(p.term for p in aligned).items() if term is aligned[0].term
+    ):
         return None
     *others, term = (_in_branch(piece.term, part, index) for index, piece in enumerate(aligned))
     for index, other in reversed(list(enumerate(others))):
@@ -326,7 +333,9 @@ def diagonal(b: Builder, x: Value, offset: int = 0, first: int = 0, second: int 
 
 @lowers("diagonal_scatter")
 @writes_back("diagonal")
-def diagonal_scatter(b: Builder, x: Value, new: Value, offset: int = 0, first: int = 0, second: int = 1) -> Value:
+def diagonal_scatter(
+    b: Builder, x: Value, new: Value, offset: int = 0, first: int = 0, second: int = 1
+) -> Value:
     first, second = first % x.rank, second % x.rank
     x = b.spread(x, [first, second])
     is_on = x.having((index_along(x.dims[first]) + offset).equals(index_along(x.dims[second])))

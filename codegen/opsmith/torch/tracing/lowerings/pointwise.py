@@ -61,7 +61,7 @@ def _divide(a: Term, b: Term, rounding_mode: str | None = None) -> Term:
 def _round(x: Term, decimals: Operand = 0) -> Term:
     require(as_term(decimals).op == "number", "its decimals are not a constant")
     digits = as_term(decimals).detail
-    scale = 10 ** abs(digits)
+    scale: int = 10 ** abs(digits)
     return call("round", x * scale) / scale if digits >= 0 else call("round", x / scale) * scale
 
 
@@ -178,7 +178,10 @@ def nan_to_num(b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf
     if not b.result.is_floating_point():
         return x
     largest, t = torch.finfo(b.result.dtype).max, x.term
-    high, low = b.scalar(largest if posinf is None else posinf), b.scalar(-largest if neginf is None else neginf)
+    high, low = (
+        b.scalar(largest if posinf is None else posinf),
+        b.scalar(-largest if neginf is None else neginf),
+    )
     finite = where(t.equals(INFINITY), high, where(t.equals(-INFINITY), low, t))
     return x.having(where(is_nan(t), b.scalar(0 if nan is None else nan), finite))
 

@@ -20,7 +20,9 @@ def _as_result(b: Builder, x: Value, dtype: torch.dtype | None) -> Value:
     return x.having(call("Cast", x.term, detail=dtype))
 
 
-def _plain(form: str, b: Builder, x: Value, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Value:
+def _plain(
+    form: str, b: Builder, x: Value, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Value:
     return b.reduce(_as_result(b, x, dtype), dim, keepdim, lambda term, over: over(form, term))
 
 
@@ -51,7 +53,13 @@ def _root(square: Term, power: Any = None) -> Term:
 
 
 def _moments(
-    is_deviation: bool, b: Builder, x: Value, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+    is_deviation: bool,
+    b: Builder,
+    x: Value,
+    dim: Any = None,
+    *,
+    correction: Any = None,
+    keepdim: bool = False,
 ) -> Any:
     spread = b.reduce(x, dim, keepdim, lambda term, over: _variance(b, term, over, correction)[0])
     spread = spread.having(b.named("std", _root(spread.term))) if is_deviation else spread

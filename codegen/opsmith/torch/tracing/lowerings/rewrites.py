@@ -46,7 +46,9 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 @rewrites("index_put", "_unsafe_index_put")
-def index_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+def index_put(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
     given = [index for index in indices if index is not None]
     if any(index.dtype in _MASK_TYPES for index in given):
         is_fill = len(indices) == 1 and values.numel() == 1

@@ -1,5 +1,6 @@
 """Sliding windows: unfolding, pooling and depthwise convolution."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -58,13 +59,11 @@ def _pooled(
 
 
 def _inside(b: Builder, indices: Sequence[Term], sizes: Sequence[Size], margins: Sequence[Any]) -> Term:
-    first, *others = (
+    conditions: list[Term] = [
         (index >= -margin) & (index < b.scalar(size + margin))
         for index, size, margin in zip(indices, sizes, margins, strict=True)
-    )
-    for other in others:
-        first &= other
-    return first
+    ]
+    return functools.reduce(lambda a, b: a & b, conditions)
 
 
 def _largest(b: Builder, x: Value, windows: Sequence[tuple[Size, Source]]) -> tuple[Value, Value]:
@@ -76,14 +75,23 @@ def _largest(b: Builder, x: Value, windows: Sequence[tuple[Size, Source]]) -> tu
     top = b.named("top", over("MaxOver", y.term))
     is_top = ~(y.term < top) & (y.term.equals(top) | ~(y.term <= math.inf))
     is_candidate = is_top & _inside(b, indices, sizes, [0] * len(sizes))
-    position = b.named("position", over("MinOver", where(is_candidate, flat, b.scalar(math.prod(sizes)))))
-    return y.having(over("Sum", where(is_candidate & flat.equals(position), y.term, 0))), y.having(position)
+    first = b.named("position", over("MinOver", where(is_candidate, flat, b.scalar(math.prod(sizes)))))
+    return y.having(over("Sum", where(is_candidate & flat.equals(first), y.term, 0))), y.having(first)
 
 
 def _max_pool(
-    rank: int, b: Builder, x: Value, width: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any
+    rank: int,
+    b: Builder,
+    x: Value,
+    width: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    *_: Any,
 ) -> tuple[Value, Value]:
-    options = zip(*(_each(option, rank) for option in (width, stride or width, padding, dilation)), strict=True)
+    options = zip(
+        *(_each(option, rank) for option in (width, stride or width, padding, dilation)), strict=True
+    )
     return _largest(b, x, [(size, _strided(b, *rest)) for size, *rest in options])
 
 
@@ -128,7 +136,9 @@ def adaptive_max_pool(b: Builder, x: Value, counts: Sequence[Size]) -> tuple[Val
 @lowers("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def adaptive_average_pool(b: Builder, x: Value, counts: Sequence[Size]) -> Value:
     y, over, indices = _pooled(b, x, b.result.shape, _adaptive_windows(b, x, counts), 0)
-    return y.having(over("Sum", y.term) / over("Sum", _inside(b, indices, x.shape[-len(counts) :], [0] * len(counts))))
+    return y.having(
+        over("Sum", y.term) / over("Sum", _inside(b, indices, x.shape[-len(counts) :], [0] * len(counts)))
+    )
 
 
 for _rank in (2, 3):
