@@ -2,17 +2,18 @@
 
 from opsmith.ir.expr import Axes
 from opsmith.plan.model import Kernel, Operand, PassPlan, Role, VariantPlan
+from opsmith.spec.model import Variant
 
 
 def describe(variant: VariantPlan) -> list[str]:
     lines = []
     for direction, plan in variant.passes.items():
         if plan.steps:
-            lines += _describe_pass(direction, plan)
+            lines += _describe_pass(direction, plan, variant.variant)
     return lines
 
 
-def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
+def _describe_pass(direction: str, plan: PassPlan, variant: Variant) -> list[str]:
     lines = []
     if plan.fused:
         lines.append(f"{direction}, where the layout allows: one fused kernel")
@@ -24,9 +25,26 @@ def _describe_pass(direction: str, plan: PassPlan) -> list[str]:
     )
     if plan.steps[0].is_wide:
         lines.append("  in float64 arithmetic and one element at a time, whatever the type of the call")
-    for step in plan.steps:
-        lines += _describe_kernel(step, sweeps_memory=True)
+    for number, step in enumerate(plan.steps):
+        lines += _describe_kernel(step, sweeps_memory=True) + _describe_excess(step, variant)
+        for sort in plan.sorts:
+            if sort.step == number:
+                along = ", ".join(loop for loop in variant.loops if loop in sort.along)
+                keys = plan.temporaries[sort.keys].name
+                lines.append(f"  then a stable sort of {keys} along {along}, in launches of its own")
     return lines
+
+
+def _describe_excess(kernel: Kernel, variant: Variant) -> list[str]:
+    """Says so if a kernel visits more elements than any tensor of the op has."""
+    visited = kernel.rows | kernel.columns
+    if any(visited <= set(tensor.loops) for tensor in variant.tensors.values()):
+        return []
+    product = " * ".join(f"Size({loop})" for loop in kernel.loops if loop in visited)
+    return [
+        f"    takes time in proportion to {product}, though no tensor has all these axes;",
+        "    that is quadratic if two of them grow with the same length",
+    ]
 
 
 def describe_loops(kernel: Kernel) -> str:
@@ -45,6 +63,11 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     for number, stage in enumerate(kernel.stages, 1):
         only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
         lines.append(f"    stage {number} takes {', '.join(term.name for term in stage.terms)}{only}")
+    if kernel.scans:
+        way = "backwards" if kernel.scans.backwards else "forwards"
+        lines.append(f"    scans {', '.join(step.name for step in kernel.scans.steps)} {way}")
+    if kernel.tables:
+        lines.append(f"    reads {', '.join(name for name, _ in kernel.tables)} by index")
     if written := kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.ROW_RESULTS):
         lines.append(f"    writes {names(written)}")
     if sums := kernel.having(Role.SUMS):
@@ -54,7 +77,6 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     sweeps = len(kernel.sweeps())
     least, most = read + wrote, read * (max(sweeps, 1) if sweeps_memory else 1) + wrote
     moved = f"    moves {2 * least} bytes an element in 16-bit types and {4 * least} in fp32"
-    return [
-        *lines,
-        moved + (f"; {2 * most} and {4 * most} if rows outgrow the caches" if most > least else ""),
-    ]
+    moved += ", besides what it reads by index" if kernel.tables else ""
+    moved += f"; {2 * most} and {4 * most} if rows outgrow the caches" if most > least else ""
+    return [*lines, moved] if least or not kernel.tables else lines
