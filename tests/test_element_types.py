@@ -71,6 +71,7 @@ def test_codes_are_distinct_and_miopens_where_it_has_the_type():
     enum = re.search(r"\{([^}]*)\} miopenDataType_t", (RUNTIME / "host/api/api.h").read_text())[1]
     known = {name: int(code) for name, code in re.findall(r"miopen(\w+) = (\d+)", enum)}
     spellings = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}
+    spellings |= {"float8_e4m3fnuz": "Float8", "float8_e5m2fnuz": "BFloat8"}
     assert len({row.code for row in ELEMENT_TYPES.values()}) == len(ELEMENT_TYPES)
     for name, row in ELEMENT_TYPES.items():
         assert row.code == known.get(spellings.get(name, name.title()), max(row.code, FIRST_OWN_CODE))
@@ -83,7 +84,14 @@ def test_kernels_load_and_store_every_type(group):
     for name in names:
         copy, cast = getattr(got, f"copy_{name}"), getattr(got, f"cast_{name}")
         assert (copy.dtype, copy.tobytes()) == (numpy_type(name), extremes(name).tobytes())
-        if ELEMENT_TYPES[name].is_float or name == "bool":
+        if name == "float8_e8m0fnu":  # It has no sign.
+            np.testing.assert_array_equal(
+                cast[1:].astype(float), x[1:].astype(numpy_type(name)).astype(float)
+            )
+        elif ELEMENT_TYPES[name].is_narrow_float:
+            saturated = x.clip(*extremes(name)[[0, -1]].astype(np.float32))
+            assert cast.tolist() == saturated.astype(numpy_type(name)).tolist()
+        elif ELEMENT_TYPES[name].is_float or name == "bool":
             with np.errstate(over="ignore"):
                 assert cast.tolist() == x.astype(numpy_type(name)).tolist()
         else:

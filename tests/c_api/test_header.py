@@ -30,7 +30,7 @@ def test_a_prototype_is_the_documented_one(api, name):
 
 def test_no_op_has_a_miopen_name_that_miopen_lacks(api):
     ops = {name for name in api.prototypes if re.match(r"miopen.*(Forward|Backward)", name)}
-    assert ops == FUNCTIONS.keys()
+    assert ops == {*FUNCTIONS, "miopenCatForward"}  # test_lists.py holds its prototype
 
 
 def test_enumerators_have_the_documented_values(api):

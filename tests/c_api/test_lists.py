@@ -47,7 +47,7 @@ def test_a_refused_cat_writes_nothing(api):
         ([a, a[:, :2]], {}, r"item 1 .* of shape \(2, 2\), does not fit"),
         ([a, a.half()], {}, "item 1 .* y is float32, but must be float16 like x"),
         ([a, y[:2]], {}, "x of item 1 overlaps y|y overlaps x of item 1"),
-        ([a[:1]] * 4, {"y": y[:1].expand(4, 3)}, "y overlaps itself"),
+        ([a[:1]] * 4, {"y": y.as_strided((4, 3), (1, 1))}, "y overlaps itself"),
         ([a, a], {"dim": 2}, "dim is 2, which is out of range"),
         ([a, a], {"xCount": 0}, "nothing to join"),
         ([a, a], {"xCount": -1}, "cannot have -1 items"),

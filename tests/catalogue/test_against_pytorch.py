@@ -9,6 +9,7 @@ from opsmith.paths import catalogue_paths
 from support import pytorch_ops
 from support.catalogue_ops import ON_CARD, catalogue_op, catalogue_spec
 from support.tensors import FLOAT_TYPES, Draw, assert_close
+from support.torch_calls import WITHOUT_GRADIENTS
 
 _EMULATED_ELEMENTS = 12_000
 
@@ -56,7 +57,10 @@ def assert_matches_pytorch(name, draw, tensors, upstream_mean=0, **options):
 
     results = op.named(op.forward(**tensors, **options))
     for key, want in (outputs | saved).items():
-        assert_close(results[key], want, key, conditioning)
+        if want.is_floating_point():
+            assert_close(results[key], want, key, conditioning)
+        else:
+            assert torch.equal(results[key].long(), want), key
     assert all(results[key].dtype == dtype for key in outputs)
 
     upstream = {f"d{key}": upstream_mean + draw.normal(*output.shape) for key, output in outputs.items()}
@@ -73,7 +77,9 @@ def assert_matches_pytorch(name, draw, tensors, upstream_mean=0, **options):
 
 
 def test_every_op_has_a_reference():
-    assert all(callable(getattr(pytorch_ops, path.stem, None)) for path in catalogue_paths())
+    """Those without gradients are in test_quantisers.py and test_optimizers.py."""
+    lacking = {path.stem for path in catalogue_paths() if not hasattr(pytorch_ops, path.stem)}
+    assert lacking == WITHOUT_GRADIENTS.keys()
 
 
 @pytest.mark.parametrize("affine", [True, False])
@@ -221,3 +227,47 @@ def test_mean_variance(options, channels_last, draw):
     x = 1 + draw.normal(2, 4, 19, 40)
     x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
     assert_matches_pytorch("mean_variance", draw, {"x": x}, **options)
+
+
+def test_embedding_with_repeated_ids(draw):
+    tensors = {"ids": draw.integers(0, 20, 4, 37), "weight": draw.normal(50, 72)}
+    assert_matches_pytorch("embedding", draw, tensors)
+
+
+def tables(draw, pairs, *tokens):
+    cos, sin = draw.normal(2, 30, pairs)
+    return {"cos": cos, "sin": sin, "positions": draw.integers(0, 30, *tokens)}
+
+
+def test_qk_norm_rope_on_a_slice_of_a_packed_projection(draw):
+    qk, weights = (
+        draw.normal(2, 9, 8, 64)[:, :, :6],
+        {"q_weight": draw.normal(64), "k_weight": draw.normal(64)},
+    )
+    assert_matches_pytorch("qk_norm_rope", draw, {"qk": qk, **weights, **tables(draw, 32, 2, 9)}, q_heads=4)
+
+
+@pytest.mark.parametrize("pairs", [5, 16, 40])
+def test_partial_rope(pairs, draw):
+    assert_matches_pytorch("partial_rope", draw, {"x": draw.normal(2, 9, 3, 80), **tables(draw, pairs, 2, 9)})
+
+
+@pytest.mark.parametrize(("length", "taps"), [(133, 4), (2, 4), (64, 1)])
+def test_causal_conv_silu(length, taps, draw):
+    x = draw.normal(3, length, 10).transpose(1, 2)
+    tensors = {"x": x, "weight": draw.normal(10, taps), "bias": draw.normal(10)}
+    assert_matches_pytorch("causal_conv_silu", draw, tensors, upstream_mean=1)
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((2, 150, 24), 1), ((3, 2, 1100), -1)], ids=str)
+def test_linear_recurrence(shape, dim, draw):
+    tensors = {"gate": draw.normal(*shape).sigmoid(), "x": draw.normal(*shape)}
+    assert_matches_pytorch("linear_recurrence", draw, tensors, dim=dim)
+
+
+@pytest.mark.parametrize("normalise", ["all", "chosen"])
+@pytest.mark.parametrize(("experts", "k"), [(8, 2), (256, 8), (5, 5)])
+def test_topk_router(experts, k, normalise, draw):
+    assert_matches_pytorch(
+        "topk_router", draw, {"logits": draw.normal(33, experts)}, k=k, normalise=normalise
+    )

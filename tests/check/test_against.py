@@ -72,7 +72,7 @@ def test_a_fault_is_found_named_and_shrunk(run, op, function, kind, words):
     assert printed.startswith(kind), printed
     example = printed.partition("\n\n")[0]
     assert all(word in example for word in words), printed
-    assert "..." not in example and len(example) < 700, printed
+    assert ", ...," not in example and len(example) < 700, printed
 
 
 def test_a_refusal_is_no_difference_but_some_case_must_be_taken(run):

@@ -50,15 +50,16 @@ class Tampered:
 
     def __init__(self, op, direction, tamper):
         self._op, self._direction, self._tamper = op, direction, tamper
-        self.library, self.workspace_bytes = op.library, op.workspace_bytes
+        self.library, self.workspace_bytes, self.named = op.library, op.workspace_bytes, op.named
 
     def on(self, library):
         return Tampered(self._op.on(library), self._direction, self._tamper)
 
     def call(self, direction, arguments, **options):
-        self._op.call(direction, arguments, **options)
+        results = self._op.call(direction, arguments, **options)
         if direction == self._direction:
             self._tamper(arguments, options["out"], options["workspace"])
+        return results
 
 
 def tampered_failures(name, direction, tamper, case):

@@ -139,9 +139,10 @@ def test_verify_and_explain(text):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5)])
-def test_the_kernels(dtype, tolerance):
-    """One op, with an output for each sample."""
-    names = {f"y{number}": text for number, text in enumerate(SAMPLES)}
+@pytest.mark.parametrize("half", [0, 1])
+def test_the_kernels(dtype, tolerance, half):
+    """Two ops, with an output for each sample."""
+    names = {f"y{number}": text for number, text in enumerate(SAMPLES) if number % 2 == half}
     outputs = ", ".join(f"{name}: [row, col]" for name in names)
     lines = "; ".join(f"{name} = {text}" for name, text in names.items())
     op = opsmith.load(parse_spec(f"{HEAD}outputs: {{{outputs}}}\nforward: {lines}"))

@@ -49,7 +49,9 @@ def test_the_layout_does_not_matter(name):
         order = tuple(range(tensor.ndim))[::-1]
         return tensor.permute(order).contiguous().permute(order)
 
-    assert_matches(name, {key: reversed_in_memory(t) for key, t in inputs_of(name, 45, torch.float32).items()})
+    assert_matches(
+        name, {key: reversed_in_memory(t) for key, t in inputs_of(name, 45, torch.float32).items()}
+    )
 
 
 @pytest.mark.parametrize("name", ["lookup", "histogram"])

@@ -14,7 +14,7 @@ import opsmith
 import opsmith.torch as functions
 from opsmith import CallError, ops
 from support.tensors import DEVICE, Draw
-from support.torch_calls import CALLS, arguments_of, outputs_and_gradients
+from support.torch_calls import CALLS, WITHOUT_GRADIENTS, arguments_of, outputs_and_gradients
 
 # Between them: optional inputs, two outputs, a mode, an integer tensor, a seed and an unread input.
 VARIED = ("layer_norm", "add_rms_norm", "cross_entropy", "rrelu", "rope", "mean_variance")
@@ -44,7 +44,7 @@ def check_operators(function, arguments):
 
 
 def test_every_op_has_a_call():
-    assert sorted(CALLS) == sorted(ops.__all__)
+    assert sorted(CALLS | WITHOUT_GRADIENTS) == sorted(ops.__all__)
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -74,6 +74,19 @@ def test_every_op_compiles_whole():
             rtol=0,
             atol=0,
         )
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", WITHOUT_GRADIENTS)
+def test_quantisers_and_updates_compile_whole(name, backend):
+    def bytes_after(function):
+        draw, call = Draw(), WITHOUT_GRADIENTS[name]
+        arguments = {key: draw.normal(*v).abs() + 1 if isinstance(v, tuple) else v for key, v in call.items()}
+        tensors = [*function(**arguments), *arguments.values()]
+        return [t.reshape(-1).view(torch.uint8) for t in tensors if torch.is_tensor(t)]
+
+    function = getattr(functions, name)
+    assert_close(bytes_after(torch.compile(function, fullgraph=True, backend=backend)), bytes_after(function))
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])

@@ -123,7 +123,7 @@ def test_text_in_normal_form_prints_as_it_is(text):
 
 
 def test_every_line_of_the_catalogue_parses_back():
-    for variant in (variant for spec in load_specs([]) for variant in spec.variants):
+    for variant in (variant for spec in load_specs([]) for variant in spec.variants if variant.wrt):
         for statement in variant.forward:
             again = parse_formula(variant, f"d{variant.wrt[0]} = {to_text(statement.expr)}", "printed")
             assert again.statements[0].expr == statement.expr

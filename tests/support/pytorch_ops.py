@@ -108,6 +108,54 @@ def mean_variance(x, top=0, left=0, height=2**31 - 1, width=2**31 - 1, correctio
     return {"mean": mean, "variance": variance}, {}
 
 
+def llama_rms_norm(x, weight, epsilon=1e-6):
+    """Without its rounding, which test_quantisers.py checks."""
+    return t5_layer_norm(x, weight, epsilon)
+
+
+def embedding(ids, weight):
+    return {"y": functional.embedding(ids, weight)}, {}
+
+
+def _turned(x, cos, sin, positions):
+    tables = (table[positions].unsqueeze(-2).tile(2) for table in (cos, sin))
+    return rope_half(x, *tables)[0]["y"]
+
+
+def qk_norm_rope(qk, q_weight, k_weight, cos, sin, positions, q_heads, epsilon=1e-6):
+    parts = zip(qk.tensor_split([q_heads], -2), (q_weight, k_weight), strict=True)
+    normed = torch.cat([functional.rms_norm(x, x.shape[-1:], weight, epsilon) for x, weight in parts], -2)
+    return {"y": _turned(normed, cos, sin, positions)}, t5_layer_norm(qk, None, epsilon)[1]
+
+
+def partial_rope(x, cos, sin, positions):
+    turning, still = x.tensor_split([2 * cos.shape[1]], -1)
+    return {"y": torch.cat([_turned(turning, cos, sin, positions), still], -1)}, {}
+
+
+def causal_conv_silu(x, weight, bias=None):
+    padded = functional.pad(x, (weight.shape[1] - 1, 0))
+    return {"y": functional.silu(functional.conv1d(padded, weight[:, None], bias, groups=len(weight)))}, {}
+
+
+def linear_recurrence(gate, x, dim=1):
+    states = [0]
+    for factor, addend in zip(gate.unbind(dim), x.unbind(dim), strict=True):
+        states.append(factor * states[-1] + addend)
+    return {"h": torch.stack(states[1:], dim)}, {}
+
+
+def topk_router(logits, k, normalise="all"):
+    experts = logits.argsort(dim=-1, descending=True, stable=True)[..., :k]
+    weights = logits.softmax(-1).gather(-1, experts)
+    weights = weights if normalise == "all" else weights / weights.sum(-1, keepdim=True)
+    return {"weights": weights}, {"experts": experts}
+
+
+def cat(x, dim=0):
+    return {"y": torch.cat([x], dim)}, {}
+
+
 def _power(x, alpha, beta, gamma):
     base = alpha + beta * x
     return torch.where(base > 0, base.clamp(min=1e-30) ** gamma, 0)

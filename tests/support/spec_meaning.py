@@ -1,6 +1,9 @@
 """What a spec means, as lines of text to compare with a record."""
 
-from opsmith.ir.forms import At
+from sympy import Symbol
+
+from opsmith.ir.expr import Equal, Select
+from opsmith.ir.forms import At, SumOver
 from opsmith.ir.printing import to_text
 from opsmith.spec import load_spec
 from support.processes import CHECKOUT
@@ -25,4 +28,9 @@ def meaning_of(path, root):
 
 def _spelt_out(expr):
     """The records have `At` as the sum that it means."""
-    return expr.replace(lambda node: isinstance(node, At), At.lowered)
+    return expr.replace(lambda node: isinstance(node, At), _as_a_sum)
+
+
+def _as_a_sum(read):
+    (axis,) = map(Symbol, read.axes)
+    return SumOver(Select(Equal(axis, read.index), read.body, 0), axis)

@@ -1,5 +1,6 @@
 """What the walks of the tables in ir/ ask of each function and form."""
 
+import re
 from xml.etree import ElementTree
 
 import opsmith
@@ -25,7 +26,7 @@ def assert_verified(spec):
     assert {finding.verdict for finding in verify_variant(variant)} == {"agrees"}
     for factor, verdict in ((1, "proved"), (2, "wrong")):
         lines = [f"{line.name} = {to_text(line.expr)}" for line in derive(variant).backward]
-        formula = "\n".join(lines).replace("dy", f"({factor} * dy)").replace(f"_({factor} * dy)", "_dy")
+        formula = re.sub(r"\bdy\b", f"({factor} * dy)", "\n".join(lines))
         assert {finding.verdict for finding in opsmith.verify_formula(spec, formula)} == {verdict}
 
 

@@ -150,9 +150,9 @@ class _CallBuilder:
         updates = {
             name: Result(wanted[name], self._dtype(name), replaces=old, is_update=True)
             for old, name in overwritten.items()
-            if name in wanted
+            if name in wanted and old in arguments
         }
-        wanted = {name: want for name, want in wanted.items() if name not in updates}
+        wanted = {name: want for name, want in wanted.items() if name not in overwritten.values()}
         arguments = {name: array for name, array in arguments.items() if name not in overwritten}
         results: dict[str, Result | None] = {name: self._result(name, want) for name, want in wanted.items()}
         if self._case.in_place:

@@ -99,9 +99,11 @@ def _flipped(body: Bounded, dims: Dims) -> Bounded:
 
 def _vjp_recurrence(use: Use, gradient: Bounded, position: int, states: Bounded) -> Bounded:
     of_states = ordered.along(use.dims, ordered.recurrence_from_the_end, gradient, use.operands[1])
-    return (
-        ordered.along(use.dims, ordered.times_the_state_before, of_states, states) if position else of_states
-    )
+    if not position:
+        return of_states
+    # The first factor multiplies no state, but a kernel may still take its slope.
+    of_factors = ordered.along(use.dims, ordered.times_the_state_before, of_states, states)
+    return of_factors.unchecked(~np.isfinite(use.operands[1].value))
 
 
 def ranked(use: Use, causes: Sequence[Bounded]) -> Bounded:

@@ -167,9 +167,3 @@ def row_loops(variant: Variant) -> list[str]:
     first = (n.reduced for n in graph_of(variant).values() if not any(part.reduced for part in n.operands))
     reduced = frozenset[str]().union(*first)
     return [loop for loop in variant.loops if loop not in reduced]
-
-
-@lru_cache(maxsize=64)
-def spans_of(variant: Variant) -> dict[Node, frozenset[str]]:
-    """The loops along which each node varies."""
-    return {node: nodes.axes_of(node.expr, variant.scope) for node in graph_of(variant).values()}

@@ -11,7 +11,7 @@ import sympy
 from opsmith.check.bounded import Bounded, as_truth
 from opsmith.check.form_rules import FORM_RULES, Use, ranked
 from opsmith.check.formats import INTEGERS, Array, Precision, Shape
-from opsmith.check.graph import Node, graph_of, spans_of
+from opsmith.check.graph import Node, graph_of
 from opsmith.check.philox import uniform
 from opsmith.check.scalar_rules import RULES, cast
 from opsmith.ir import expr as nodes
@@ -157,7 +157,7 @@ class Tape:
         expr, (body, *others) = node.expr, operands
         axes = expr.sources if isinstance(expr, forms.Scatter) else expr.axes if node.mixes_elements else ()
         body = body.broadcast_to(np.broadcast_shapes(body.shape, self._shape(axes)))
-        return Use([body, *others], self.dims(node), self._shape(spans_of(self.variant)[node]))
+        return Use([body, *others], self.dims(node), self._shape(nodes.axes_of(expr, self.variant.scope)))
 
     def _shape(self, axes: Collection[str]) -> Shape:
         return tuple(self.sizes[loop] if loop in axes else 1 for loop in self.variant.loops)

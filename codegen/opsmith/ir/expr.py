@@ -120,6 +120,8 @@ class Uniform(AxisNode):
 class Draw(Function):
     """`Draw(seed, offset, i)`: a `Uniform` with its element's index written out, made by lowering."""
 
+    spelling = "Draw"
+
 
 def flat_index(axes: Sequence[str]) -> Expr:
     """The row-major index over the axes."""

@@ -597,6 +597,76 @@ MIOPEN_EXPORT miopenStatus_t miopenCatForward(
     const miopenTensorDescriptor_t yDesc, void* y, const int32_t dim);
 
 /**
+ * @brief Convolve each channel with its own short filter over the past, then take the SiLU.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param x Input, [batch, channel, time].
+ * @param weightDesc Describes weight.
+ * @param weight Input, [channel, tap]. Its last tap meets the present, as in a Conv1d that is padded on the
+ * left.
+ * @param biasDesc Describes bias.
+ * @param bias Input, [channel]. May be null.
+ * @param yDesc Describes y.
+ * @param y Result, [batch, channel, time].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithCausalConvSiluForward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t weightDesc, const void* weight,
+    const miopenTensorDescriptor_t biasDesc, const void* bias, const miopenTensorDescriptor_t yDesc, void* y);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithCausalConvSiluBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dyDesc Describes dy.
+ * @param xDesc Describes x.
+ * @param weightDesc Describes weight.
+ * @param biasDesc Describes bias.
+ * @param dxDesc Describes dx.
+ * @param dweightDesc Describes dweight.
+ * @param dbiasDesc Describes dbias.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetCausalConvSiluBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t xDesc,
+    const miopenTensorDescriptor_t weightDesc, const miopenTensorDescriptor_t biasDesc,
+    const miopenTensorDescriptor_t dxDesc, const miopenTensorDescriptor_t dweightDesc,
+    const miopenTensorDescriptor_t dbiasDesc, size_t* sizeInBytes);
+
+/**
+ * @brief The backward of causal_conv_silu: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dyDesc Describes dy.
+ * @param dy Input, [batch, channel, time]. The gradient of y.
+ * @param xDesc Describes x.
+ * @param x Input, [batch, channel, time].
+ * @param weightDesc Describes weight.
+ * @param weight Input, [channel, tap]. Its last tap meets the present, as in a Conv1d that is padded on the
+ * left.
+ * @param biasDesc Describes bias.
+ * @param bias Input, [channel]. May be null.
+ * @param dxDesc Describes dx.
+ * @param dx Result, [batch, channel, time]. The gradient of x. May be null.
+ * @param dweightDesc Describes dweight.
+ * @param dweight Result, [channel, tap]. The gradient of weight. May be null.
+ * @param dbiasDesc Describes dbias.
+ * @param dbias Result, [channel]. The gradient of bias. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithCausalConvSiluBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dyDesc, const void* dy,
+    const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t weightDesc, const void* weight,
+    const miopenTensorDescriptor_t biasDesc, const void* bias,
+    const miopenTensorDescriptor_t dxDesc, void* dx,
+    const miopenTensorDescriptor_t dweightDesc, void* dweight,
+    const miopenTensorDescriptor_t dbiasDesc, void* dbias);
+
+/**
  * @brief Negative log-likelihood of each row's target class, and 0 for a row that is ignored.
  *
  * @param handle The device and the stream.
@@ -697,6 +767,59 @@ MIOPEN_EXPORT miopenStatus_t opsmithELUUpdateGradInput(
     miopenHandle_t handle, const miopenTensorDescriptor_t gradOutputDesc, const void* gradOutput,
     const miopenTensorDescriptor_t gradInputDesc, void* gradInput,
     const miopenTensorDescriptor_t outputDesc, const void* output, const double alpha, const double scale);
+
+/**
+ * @brief Look up a row of a table for each id.
+ *
+ * @param handle The device and the stream.
+ * @param idsDesc Describes ids.
+ * @param ids Input, int64, [token]. One that is outside the table gives zeros, and no gradient.
+ * @param weightDesc Describes weight.
+ * @param weight Input, [entry, col].
+ * @param yDesc Describes y.
+ * @param y Result, [token, col].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithEmbeddingForward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t idsDesc, const void* ids,
+    const miopenTensorDescriptor_t weightDesc, const void* weight,
+    const miopenTensorDescriptor_t yDesc, void* y);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithEmbeddingBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dyDesc Describes dy.
+ * @param idsDesc Describes ids.
+ * @param weightDesc Describes weight.
+ * @param dweightDesc Describes dweight.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetEmbeddingBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t idsDesc,
+    const miopenTensorDescriptor_t weightDesc, const miopenTensorDescriptor_t dweightDesc,
+    size_t* sizeInBytes);
+
+/**
+ * @brief The backward of embedding: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dyDesc Describes dy.
+ * @param dy Input, [token, col]. The gradient of y.
+ * @param idsDesc Describes ids.
+ * @param ids Input, int64, [token]. One that is outside the table gives zeros, and no gradient.
+ * @param weightDesc Describes weight.
+ * @param weight Input, [entry, col].
+ * @param dweightDesc Describes dweight.
+ * @param dweight Result, [entry, col]. The gradient of weight.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithEmbeddingBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dyDesc, const void* dy,
+    const miopenTensorDescriptor_t idsDesc, const void* ids,
+    const miopenTensorDescriptor_t weightDesc, const void* weight,
+    const miopenTensorDescriptor_t dweightDesc, void* dweight);
 
 /**
  * @brief One step of Adam, AdamW or AMSGrad, in place, with loss scaling.
@@ -1044,6 +1167,65 @@ MIOPEN_EXPORT miopenStatus_t opsmithLeakyReLUUpdateGradInput(
     const miopenTensorDescriptor_t gradInputDesc, void* gradInput, const double negval, const bool inplace);
 
 /**
+ * @brief The gated linear recurrence h[t] = gate[t] * h[t - 1] + x[t], which starts from 0.
+ *
+ * @param handle The device and the stream.
+ * @param gateDesc Describes gate.
+ * @param gate Input, [batch, time, channel].
+ * @param xDesc Describes x.
+ * @param x Input, [batch, time, channel].
+ * @param dim The dimension of time.
+ * @param hDesc Describes h.
+ * @param h Result, [batch, time, channel].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithLinearRecurrenceForward(
+    miopenHandle_t handle, const miopenTensorDescriptor_t gateDesc, const void* gate,
+    const miopenTensorDescriptor_t xDesc, const void* x, const int32_t dim,
+    const miopenTensorDescriptor_t hDesc, void* h);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithLinearRecurrenceBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dhDesc Describes dh.
+ * @param gateDesc Describes gate.
+ * @param hDesc Describes h.
+ * @param dim The dimension of time.
+ * @param dgateDesc Describes dgate.
+ * @param dxDesc Describes dx.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetLinearRecurrenceBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dhDesc, const miopenTensorDescriptor_t gateDesc,
+    const miopenTensorDescriptor_t hDesc, const int32_t dim, const miopenTensorDescriptor_t dgateDesc,
+    const miopenTensorDescriptor_t dxDesc, size_t* sizeInBytes);
+
+/**
+ * @brief The backward of linear_recurrence: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dhDesc Describes dh.
+ * @param dh Input, [batch, time, channel]. The gradient of h.
+ * @param gateDesc Describes gate.
+ * @param gate Input, [batch, time, channel].
+ * @param hDesc Describes h.
+ * @param h Input, [batch, time, channel].
+ * @param dim The dimension of time.
+ * @param dgateDesc Describes dgate.
+ * @param dgate Result, [batch, time, channel]. The gradient of gate. May be null.
+ * @param dxDesc Describes dx.
+ * @param dx Result, [batch, time, channel]. The gradient of x. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithLinearRecurrenceBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dhDesc, const void* dh,
+    const miopenTensorDescriptor_t gateDesc, const void* gate,
+    const miopenTensorDescriptor_t hDesc, const void* h, const int32_t dim,
+    const miopenTensorDescriptor_t dgateDesc, void* dgate, const miopenTensorDescriptor_t dxDesc, void* dx);
+
+/**
  * @brief RMS norm in Llama's order, which rounds to the input's type before it multiplies by the weight.
  *
  * @param handle The device and the stream.
@@ -1300,6 +1482,90 @@ MIOPEN_EXPORT miopenStatus_t opsmithImageStatisticsMeanAndVariance(
     const int32_t destinationY);
 
 /**
+ * @brief Gives the bytes of workspace that opsmithPartialRopeForward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param xDesc Describes x.
+ * @param cosDesc Describes cos.
+ * @param sinDesc Describes sin.
+ * @param positionsDesc Describes positions.
+ * @param yDesc Describes y.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetPartialRopeForwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t xDesc, const miopenTensorDescriptor_t cosDesc,
+    const miopenTensorDescriptor_t sinDesc, const miopenTensorDescriptor_t positionsDesc,
+    const miopenTensorDescriptor_t yDesc, size_t* sizeInBytes);
+
+/**
+ * @brief Rotary position embedding of each head's first features, with tables that are read by position.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param xDesc Describes x.
+ * @param x Input, [token, head, feature].
+ * @param cosDesc Describes cos.
+ * @param cos Input, [position, pair]. Twice as many features turn as this has columns, one half with the
+ * other.
+ * @param sinDesc Describes sin.
+ * @param sin Input, [position, pair].
+ * @param positionsDesc Describes positions.
+ * @param positions Input, int64, [token]. One that is outside the tables gives zeros where x would turn.
+ * @param yDesc Describes y.
+ * @param y Result, [token, head, feature].
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithPartialRopeForward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t xDesc, const void* x,
+    const miopenTensorDescriptor_t cosDesc, const void* cos,
+    const miopenTensorDescriptor_t sinDesc, const void* sin,
+    const miopenTensorDescriptor_t positionsDesc, const void* positions,
+    const miopenTensorDescriptor_t yDesc, void* y);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithPartialRopeBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dyDesc Describes dy.
+ * @param cosDesc Describes cos.
+ * @param sinDesc Describes sin.
+ * @param positionsDesc Describes positions.
+ * @param dxDesc Describes dx.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetPartialRopeBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t cosDesc,
+    const miopenTensorDescriptor_t sinDesc, const miopenTensorDescriptor_t positionsDesc,
+    const miopenTensorDescriptor_t dxDesc, size_t* sizeInBytes);
+
+/**
+ * @brief The backward of partial_rope: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dyDesc Describes dy.
+ * @param dy Input, [token, head, feature]. The gradient of y.
+ * @param cosDesc Describes cos.
+ * @param cos Input, [position, pair]. Twice as many features turn as this has columns, one half with the
+ * other.
+ * @param sinDesc Describes sin.
+ * @param sin Input, [position, pair].
+ * @param positionsDesc Describes positions.
+ * @param positions Input, int64, [token]. One that is outside the tables gives zeros where x would turn.
+ * @param dxDesc Describes dx.
+ * @param dx Result, [token, head, feature]. The gradient of x.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithPartialRopeBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dyDesc, const void* dy,
+    const miopenTensorDescriptor_t cosDesc, const void* cos,
+    const miopenTensorDescriptor_t sinDesc, const void* sin,
+    const miopenTensorDescriptor_t positionsDesc, const void* positions,
+    const miopenTensorDescriptor_t dxDesc, void* dx);
+
+/**
  * @brief Multiply negative values by a learned slope, shared or one for each channel.
  *
  * @param handle The device and the stream.
@@ -1429,6 +1695,135 @@ MIOPEN_EXPORT miopenStatus_t opsmithPReLUAccGradParameters(
     const miopenTensorDescriptor_t gradInputDesc, const void* gradInput,
     const miopenTensorDescriptor_t weightDesc, const void* weight,
     const miopenTensorDescriptor_t gradWeightDesc, void* gradWeight, const double scale);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithQkNormRopeForward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param qkDesc Describes qk.
+ * @param q_weightDesc Describes q_weight.
+ * @param k_weightDesc Describes k_weight.
+ * @param cosDesc Describes cos.
+ * @param sinDesc Describes sin.
+ * @param positionsDesc Describes positions.
+ * @param q_heads How many of the heads are queries.
+ * @param yDesc Describes y.
+ * @param rstdDesc Describes rstd.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetQkNormRopeForwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t qkDesc, const miopenTensorDescriptor_t q_weightDesc,
+    const miopenTensorDescriptor_t k_weightDesc, const miopenTensorDescriptor_t cosDesc,
+    const miopenTensorDescriptor_t sinDesc, const miopenTensorDescriptor_t positionsDesc,
+    const int32_t q_heads, const miopenTensorDescriptor_t yDesc, const miopenTensorDescriptor_t rstdDesc,
+    size_t* sizeInBytes);
+
+/**
+ * @brief Take the RMS norm of each query and key head, and turn it by the angles of its token's position.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param qkDesc Describes qk.
+ * @param qk Input, [token, head, feature]. The query heads, then the key heads.
+ * @param q_weightDesc Describes q_weight.
+ * @param q_weight Input, [feature].
+ * @param k_weightDesc Describes k_weight.
+ * @param k_weight Input, [feature].
+ * @param cosDesc Describes cos.
+ * @param cos Input, [position, pair]. The cosine of each pair's angle. A pair has one feature of each half.
+ * @param sinDesc Describes sin.
+ * @param sin Input, [position, pair].
+ * @param positionsDesc Describes positions.
+ * @param positions Input, int64, [token]. One that is outside the tables gives zeros.
+ * @param q_heads How many of the heads are queries.
+ * @param epsilon Added to the mean square. Must be nonnegative.
+ * @param yDesc Describes y.
+ * @param y Result, [token, head, feature].
+ * @param rstdDesc Describes rstd.
+ * @param rstd Result, [token, head]. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithQkNormRopeForward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t qkDesc, const void* qk,
+    const miopenTensorDescriptor_t q_weightDesc, const void* q_weight,
+    const miopenTensorDescriptor_t k_weightDesc, const void* k_weight,
+    const miopenTensorDescriptor_t cosDesc, const void* cos,
+    const miopenTensorDescriptor_t sinDesc, const void* sin,
+    const miopenTensorDescriptor_t positionsDesc, const void* positions, const int32_t q_heads,
+    const float epsilon, const miopenTensorDescriptor_t yDesc, void* y,
+    const miopenTensorDescriptor_t rstdDesc, void* rstd);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithQkNormRopeBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param dyDesc Describes dy.
+ * @param qkDesc Describes qk.
+ * @param q_weightDesc Describes q_weight.
+ * @param k_weightDesc Describes k_weight.
+ * @param cosDesc Describes cos.
+ * @param sinDesc Describes sin.
+ * @param positionsDesc Describes positions.
+ * @param rstdDesc Describes rstd.
+ * @param q_heads How many of the heads are queries.
+ * @param dqkDesc Describes dqk.
+ * @param dq_weightDesc Describes dq_weight.
+ * @param dk_weightDesc Describes dk_weight.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetQkNormRopeBackwardWorkspaceSize(
+    miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t qkDesc,
+    const miopenTensorDescriptor_t q_weightDesc, const miopenTensorDescriptor_t k_weightDesc,
+    const miopenTensorDescriptor_t cosDesc, const miopenTensorDescriptor_t sinDesc,
+    const miopenTensorDescriptor_t positionsDesc, const miopenTensorDescriptor_t rstdDesc,
+    const int32_t q_heads, const miopenTensorDescriptor_t dqkDesc,
+    const miopenTensorDescriptor_t dq_weightDesc, const miopenTensorDescriptor_t dk_weightDesc,
+    size_t* sizeInBytes);
+
+/**
+ * @brief The backward of qk_norm_rope: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dyDesc Describes dy.
+ * @param dy Input, [token, head, feature]. The gradient of y.
+ * @param qkDesc Describes qk.
+ * @param qk Input, [token, head, feature]. The query heads, then the key heads.
+ * @param q_weightDesc Describes q_weight.
+ * @param q_weight Input, [feature].
+ * @param k_weightDesc Describes k_weight.
+ * @param k_weight Input, [feature].
+ * @param cosDesc Describes cos.
+ * @param cos Input, [position, pair]. The cosine of each pair's angle. A pair has one feature of each half.
+ * @param sinDesc Describes sin.
+ * @param sin Input, [position, pair].
+ * @param positionsDesc Describes positions.
+ * @param positions Input, int64, [token]. One that is outside the tables gives zeros.
+ * @param rstdDesc Describes rstd.
+ * @param rstd Input, [token, head].
+ * @param q_heads How many of the heads are queries.
+ * @param dqkDesc Describes dqk.
+ * @param dqk Result, [token, head, feature]. The gradient of qk. May be null.
+ * @param dq_weightDesc Describes dq_weight.
+ * @param dq_weight Result, [feature]. The gradient of q_weight. May be null.
+ * @param dk_weightDesc Describes dk_weight.
+ * @param dk_weight Result, [feature]. The gradient of k_weight. May be null.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithQkNormRopeBackward(
+    miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dyDesc, const void* dy,
+    const miopenTensorDescriptor_t qkDesc, const void* qk,
+    const miopenTensorDescriptor_t q_weightDesc, const void* q_weight,
+    const miopenTensorDescriptor_t k_weightDesc, const void* k_weight,
+    const miopenTensorDescriptor_t cosDesc, const void* cos,
+    const miopenTensorDescriptor_t sinDesc, const void* sin,
+    const miopenTensorDescriptor_t positionsDesc, const void* positions,
+    const miopenTensorDescriptor_t rstdDesc, const void* rstd, const int32_t q_heads,
+    const miopenTensorDescriptor_t dqkDesc, void* dqk,
+    const miopenTensorDescriptor_t dq_weightDesc, void* dq_weight,
+    const miopenTensorDescriptor_t dk_weightDesc, void* dk_weight);
 
 /**
  * @brief Quantise each row to int8, symmetrically; x is about q * scale.
@@ -1998,6 +2393,93 @@ MIOPEN_EXPORT miopenStatus_t opsmithThresholdUpdateGradInput(
     const miopenTensorDescriptor_t gradOutputDesc, void* gradOutput,
     const miopenTensorDescriptor_t gradInputDesc, void* gradInput, const double threshold, const double val,
     const bool inplace);
+
+/** The values of the mode normalise of topk_router. */
+typedef enum {
+    opsmithTopkRouterNormaliseAll = 0,
+    opsmithTopkRouterNormaliseChosen = 1
+} opsmithTopkRouterNormalise_t;
+
+/**
+ * @brief Gives the bytes of workspace that opsmithTopkRouterForward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param normalise One of: all, chosen.
+ * @param logitsDesc Describes logits.
+ * @param k How many experts a token gets. At most as many as there are. Must be positive.
+ * @param weightsDesc Describes weights.
+ * @param expertsDesc Describes experts.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetTopkRouterForwardWorkspaceSize(
+    miopenHandle_t handle, opsmithTopkRouterNormalise_t normalise, const miopenTensorDescriptor_t logitsDesc,
+    const int32_t k, const miopenTensorDescriptor_t weightsDesc, const miopenTensorDescriptor_t expertsDesc,
+    size_t* sizeInBytes);
+
+/**
+ * @brief Choose each token's most likely experts, the best first, and give their softmax weights.
+ *
+ * @param handle The device and the stream.
+ * @param normalise One of: all, chosen.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param logitsDesc Describes logits.
+ * @param logits Input, [token, expert].
+ * @param k How many experts a token gets. At most as many as there are. Must be positive.
+ * @param weightsDesc Describes weights.
+ * @param weights Result, [token, place].
+ * @param expertsDesc Describes experts.
+ * @param experts Result, int32, [token, place]. Of equal logits, the lower index comes first.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithTopkRouterForward(
+    miopenHandle_t handle, opsmithTopkRouterNormalise_t normalise,
+    void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t logitsDesc, const void* logits, const int32_t k,
+    const miopenTensorDescriptor_t weightsDesc, void* weights,
+    const miopenTensorDescriptor_t expertsDesc, void* experts);
+
+/**
+ * @brief Gives the bytes of workspace that opsmithTopkRouterBackward() needs for these arguments.
+ *
+ * @param handle The device and the stream.
+ * @param normalise One of: all, chosen.
+ * @param dweightsDesc Describes dweights.
+ * @param logitsDesc Describes logits.
+ * @param expertsDesc Describes experts.
+ * @param k How many experts a token gets. At most as many as there are. Must be positive.
+ * @param dlogitsDesc Describes dlogits.
+ * @param sizeInBytes Receives the size.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithGetTopkRouterBackwardWorkspaceSize(
+    miopenHandle_t handle, opsmithTopkRouterNormalise_t normalise,
+    const miopenTensorDescriptor_t dweightsDesc, const miopenTensorDescriptor_t logitsDesc,
+    const miopenTensorDescriptor_t expertsDesc, const int32_t k, const miopenTensorDescriptor_t dlogitsDesc,
+    size_t* sizeInBytes);
+
+/**
+ * @brief The backward of topk_router: gradients of its inputs, from those of its outputs.
+ *
+ * @param handle The device and the stream.
+ * @param normalise One of: all, chosen.
+ * @param workspace Device memory for the call's own use, at any alignment.
+ * @param workspaceSizeInBytes At least the size that the query gives.
+ * @param dweightsDesc Describes dweights.
+ * @param dweights Input, [token, place]. The gradient of weights.
+ * @param logitsDesc Describes logits.
+ * @param logits Input, [token, expert].
+ * @param expertsDesc Describes experts.
+ * @param experts Input, int32, [token, place]. Of equal logits, the lower index comes first.
+ * @param k How many experts a token gets. At most as many as there are. Must be positive.
+ * @param dlogitsDesc Describes dlogits.
+ * @param dlogits Result, [token, expert]. The gradient of logits.
+ */
+MIOPEN_EXPORT miopenStatus_t opsmithTopkRouterBackward(
+    miopenHandle_t handle, opsmithTopkRouterNormalise_t normalise,
+    void* workspace, size_t workspaceSizeInBytes,
+    const miopenTensorDescriptor_t dweightsDesc, const void* dweights,
+    const miopenTensorDescriptor_t logitsDesc, const void* logits,
+    const miopenTensorDescriptor_t expertsDesc, const void* experts, const int32_t k,
+    const miopenTensorDescriptor_t dlogitsDesc, void* dlogits);
 
 #ifdef __cplusplus
 }

@@ -81,7 +81,10 @@ def _variants(spec: Spec, function: ForeignFunction) -> list[Variant]:
 
 def _trials(spec: Spec, variant: Variant, seed: int, on_device: bool) -> Iterator[Trial]:
     """The kernels' cases, less what PyTorch has no word for. Most kernels compute in float32 at best."""
-    for case in cases_for(spec, variant, seed, on_device):
+    cases = cases_for(spec, variant, seed, on_device)
+    # Our kernels never compute in float16, but another's squares may leave its range.
+    ranges = [case for case in cases if case.distribution in ("wide", "tiny") and case.dtype == "float32"]
+    for case in [*cases, *(replace(case, dtype="float16") for case in ranges)]:
         case = replace(
             case,
             dtype="float32" if case.dtype == "float64" else case.dtype,

@@ -7,18 +7,23 @@ from ._add_layer_norm import OP as add_layer_norm
 from ._add_rms_norm import OP as add_rms_norm
 from ._add_rms_norm_fp8 import OP as add_rms_norm_fp8
 from ._cat import OP as cat
+from ._causal_conv_silu import OP as causal_conv_silu
 from ._cross_entropy import OP as cross_entropy
 from ._elu import OP as elu
+from ._embedding import OP as embedding
 from ._fused_adam import OP as fused_adam
 from ._gelu import OP as gelu
 from ._glu import OP as glu
 from ._group_norm import OP as group_norm
 from ._layer_norm import OP as layer_norm
 from ._leaky_relu import OP as leaky_relu
+from ._linear_recurrence import OP as linear_recurrence
 from ._llama_rms_norm import OP as llama_rms_norm
 from ._log_softmax import OP as log_softmax
 from ._mean_variance import OP as mean_variance
+from ._partial_rope import OP as partial_rope
 from ._prelu import OP as prelu
+from ._qk_norm_rope import OP as qk_norm_rope
 from ._quantise_int8 import OP as quantise_int8
 from ._quantise_mxfp4 import OP as quantise_mxfp4
 from ._quantise_mxfp8 import OP as quantise_mxfp8
@@ -32,6 +37,7 @@ from ._swiglu import OP as swiglu
 from ._swiglu_fp8 import OP as swiglu_fp8
 from ._t5_layer_norm import OP as t5_layer_norm
 from ._threshold import OP as threshold
+from ._topk_router import OP as topk_router
 
 __all__ = [
     "activation",
@@ -40,18 +46,23 @@ __all__ = [
     "add_rms_norm",
     "add_rms_norm_fp8",
     "cat",
+    "causal_conv_silu",
     "cross_entropy",
     "elu",
+    "embedding",
     "fused_adam",
     "gelu",
     "glu",
     "group_norm",
     "layer_norm",
     "leaky_relu",
+    "linear_recurrence",
     "llama_rms_norm",
     "log_softmax",
     "mean_variance",
+    "partial_rope",
     "prelu",
+    "qk_norm_rope",
     "quantise_int8",
     "quantise_mxfp4",
     "quantise_mxfp8",
@@ -65,4 +76,5 @@ __all__ = [
     "swiglu_fp8",
     "t5_layer_norm",
     "threshold",
+    "topk_router",
 ]
