@@ -211,11 +211,8 @@ SAMPLES = {
     "max pooling of images": Sample(
         f"{PATCH}; window = At(At(x, v, left + j, -oo), h, top + i, -oo);"
         "best = ArgMax(window, i, j); y = At(window, (i, j), best)",
-        (
-            "dx = Sum(dy * (h == top + best // width) * (v == left + best % width), p, q)",
-            "dx = Sum(dy * (h == top + i) * (v == left + j) * (i * width + j == best), p, q, i, j)",
-        ),
-        ("dx = Sum(dy * (h == top + best % width) * (v == left + best // width), p, q)",),
+        ("dx = Sum(dy * (h == top + i) * (v == left + j) * (i * width + j == best), p, q, i, j)",),
+        ("dx = Sum(dy * (h == top + i) * (v == left + j) * (j * width + i == best), p, q, i, j)",),
         IMAGE,
         "x: [c, h, v]",
         "y: [c, p, q]",

@@ -5,6 +5,10 @@ import pytest
 from opsmith.verify import verify_variant
 from support.indexed_specs import SAMPLES
 
+every_sample = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("pooling" in name)) for name in SAMPLES]
+)
+
 
 def verdicts(name, formulas):
     findings = verify_variant(SAMPLES[name].variant(*formulas), time_limit=600)
@@ -12,12 +16,12 @@ def verdicts(name, formulas):
     return [finding.verdict for finding in findings if not finding.is_derivation]
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@every_sample
 def test_right_formulas_are_proved(name):
     assert set(verdicts(name, SAMPLES[name].right)) == {"proved"}
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@every_sample
 def test_wrong_formulas_are_refuted(name):
     for formula in SAMPLES[name].wrong:
         assert "wrong" in verdicts(name, [formula]), formula

@@ -5,14 +5,15 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry, bound_value, run_dims
-from opsmith.check.graph import spans_of
+from opsmith.check.graph import graph_of
 from opsmith.errors import CallError, SpecError
-from opsmith.ir.expr import Size, names_in
+from opsmith.ir.expr import Size, axes_of, names_in
 from opsmith.spec.model import Axis, Bound, Param, Tensor, Variant
 
 _ATTEMPTS = 200
@@ -116,7 +117,12 @@ def _propose(
 
 def _most_elements(variant: Variant, geometry: Geometry) -> int:
     sizes = geometry.sizes
-    return max(math.prod(sizes[loop] for loop in span) for span in set(spans_of(variant).values()))
+    return max(math.prod(sizes[loop] for loop in span) for span in _spans(variant))
+
+
+@lru_cache(maxsize=64)
+def _spans(variant: Variant) -> set[frozenset[str]]:
+    return {axes_of(expr, variant.scope) for expr in graph_of(variant)}
 
 
 def _draw_size_params(

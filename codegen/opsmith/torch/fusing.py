@@ -66,7 +66,7 @@ class Plan:
 
     def __init__(self, program: Program) -> None:
         writer = Writer(program, stands_alone=False)
-        self.text, self.reduces = writer.text(), writer.reduces
+        self.text = writer.text()
         self._inputs, self._results, self._is_in_place = program.inputs, writer.results, writer.is_in_place
         self._wrt = writer.wrt
         self._returned, self._structure = program.returned, program.structure

@@ -103,7 +103,8 @@ class Kernel:
 
     def state(self, request: Request) -> dict[str, str]:
         """For each input that the call overwrites, the result that it then holds."""
-        return request.frame.variant.overwritten if self.schema.direction == "forward" else {}
+        overwritten = request.frame.variant.overwritten if self.schema.direction == "forward" else {}
+        return {name: result for name, result in overwritten.items() if name in request.given}
 
     def written(self, request: Request) -> list[str]:
         """The results that the call returns with their elements."""
@@ -120,6 +121,9 @@ class Kernel:
 
         option = arguments[-1] if len(arguments) > schema.modes.stop else False
         unwanted, is_wide = schema.unwanted(option), schema.is_wide(option)
+        if direction == "forward":
+            overwritten = signature.variants[position].overwritten
+            unwanted += [result for name, result in overwritten.items() if name not in given]
         params = shape_params(signature, arguments[schema.params])
         known = {name: example_view(view) for name, view in given.items()}
         frame = Frame(library, signature, direction, position, params, known, unwanted, is_wide)

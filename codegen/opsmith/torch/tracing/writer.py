@@ -67,7 +67,6 @@ class Writer:
         order = [term.detail for term in self._builder.symbols.values()]
         self.params.sort(key=lambda param: order.index(param) if param in order else len(order))
         self.takes_nan = any(term.op == "number" and math.isnan(term.detail) for term in self._terms)
-        self.reduces = any(term.op in REDUCTIONS for term in self._terms)
 
     def _takes_gradient(self, result: _Result) -> bool:
         if isinstance(result.origin, Input):
