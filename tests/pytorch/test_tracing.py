@@ -49,7 +49,7 @@ FUNCTIONS = {
     router: lambda n: [(3, n)],
     lambda x: functional.group_norm(x, 2).tanh(): lambda n: [(3, 4, n)],
     lambda x: (x[:, 1:] - x[:, :-1]).abs().cumsum(1): lambda n: [(3, n)],
-    lambda x: functional.avg_pool1d(x, 3, 2, 1) + functional.max_pool1d(x, 3, 2, 1): lambda n: [(2, 3, n)],
+    lambda x: functional.avg_pool2d(x, 3, 2) * functional.max_pool2d(x, 3, 2): lambda n: [(2, 7, n)],
     lambda x, y: functional.cosine_similarity(x, y).mean(): lambda n: [(3, n), (3, n)],
 }
 
@@ -86,7 +86,7 @@ def test_a_refusal_names_the_op_and_the_users_line(way_in):
 
 
 def test_a_branch_on_values_is_refused():
-    with pytest.raises(SpecError, match="x.sum\\(\\) > 0"):
+    with pytest.raises(SpecError, match=r"x\.sum\(\) > 0"):
         trace(lambda x: x if x.sum() > 0 else -x, torch.ones(3, 4))
 
 

@@ -63,7 +63,9 @@ def patch(model: nn.Module) -> dict[str, int]:
 
 
 def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, SpecError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, SpecError):
+        return str(error).removeprefix("error: ")
+    return f"{type(error).__name__}: {error}"
 
 
 class _Replacement:

@@ -132,16 +132,19 @@ def _check(model: Any, _: Arguments | None) -> None:
         raise SpecError("the model's head is no plain Linear")
     if not _has_usual_loss(model):
         raise SpecError("the model has a loss_function of its own")
-    # A new model's loss hardly depends on the labels, but the gradient does.
-    embedded = model.get_input_embeddings()(tokens).detach().requires_grad_()
-    arguments = {"inputs_embeds": embedded, "labels": tokens.flip(1) % head.out_features, "use_cache": False}
-    with torch.enable_grad():
+    hidden: list[Tensor] = []
+
+    def as_leaf(_: nn.Module, args: tuple[Tensor]) -> Tensor:
+        hidden.append(args[0].detach().requires_grad_())
+        return hidden[-1]
+
+    arguments = {"input_ids": tokens, "labels": tokens.flip(1) % head.out_features, "use_cache": False}
+    with torch.enable_grad(), head.register_forward_pre_hook(as_leaf):
         losses = [forward(model, **arguments)[0] for forward in (type(model).forward, _without_logits)]
-        gradients = [torch.autograd.grad(loss, embedded) for loss in losses]
-    # 16-bit gradients take new rounding errors in every layer on their way back.
-    eps = torch.finfo(head.weight.dtype).eps
-    require_close("losses", losses[:1], losses[1:], eps)
-    require_close("gradients", gradients[0], gradients[1], 4 * eps)
+    # A new model's loss hardly depends on the labels, but its gradient does.
+    gradients = torch.autograd.grad(losses, hidden)
+    require_close("losses", losses[:1], losses[1:], torch.finfo(head.weight.dtype).eps)
+    require_close("gradients", gradients[:1], gradients[1:])
 
 
 KIND = Kind(_label, _forward, _check)

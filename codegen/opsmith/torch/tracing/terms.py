@@ -1,5 +1,6 @@
 """Expressions of the spec language, as the tracer builds them. Their axes are not final until it ends."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -76,11 +77,22 @@ _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+_COMPARED = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def _always_holds(term: Term) -> bool:
+    """As the bounds of a dimension of length 1 do."""
+    is_constant = term.op in _COMPARED and all(side.op == "number" for side in term.args)
+    return is_constant and _COMPARED[term.op](*(side.detail for side in term.args))
+
+
 def binary(op: str, left: Operand, right: Operand) -> Term:
     """Leaves out the neutral operands that default arguments bring, such as `alpha=1`."""
     a, b = as_term(left), as_term(right)
     if op in _FOLDED and a.op == b.op == "number":
         return as_term(_FOLDED[op](a.detail, b.detail))
+    if op == "&" and (_always_holds(a) or _always_holds(b)):
+        return b if _always_holds(a) else a
     if (op in ("+", "-") and b.is_number(0)) or (op in ("*", "/", "**") and b.is_number(1)):
         return a
     if (op == "+" and a.is_number(0)) or (op == "*" and a.is_number(1)):
@@ -101,6 +113,8 @@ def truth(value: Operand) -> Term:
 
 
 def where(condition: Term, chosen: Operand, otherwise: Operand) -> Term:
+    if _always_holds(condition):
+        return as_term(chosen)
     return call("Piecewise", truth(condition), chosen, otherwise)
 
 
