@@ -26,7 +26,7 @@ from traced_specs import by_kernels, by_reference, compare
 from opsmith.torch.tracing import trace
 
 COMPUTE_BOUND = re.compile(
-    r"(add|addb|badd|b|sparse_sampled_add)?mm|(add)?mv|_trilinear|convolution|.*attention.*|_fft_.*|_linear_cross.*"
+    r"(add|addb|baddb|b|sparse_sampled_add)?mm|(add)?mv|_trilinear|convolution|.*attention.*|_fft_.*|_linear_cross.*"
     r"|_?linalg_(?!vector_norm|cross).*|cholesky.*|lu_unpack|ormqr|geqrf|triangular_solve"
 )
 
@@ -64,6 +64,8 @@ def as_function(entry, sample):
 def exclusion(calls):
     with Exclusions() as seen:
         for call, tensors in calls:
+            if any(tensor.layout != torch.strided for tensor in tensors):
+                return "complex or sparse"
             call(*(deepcopy(tensor.detach()) for tensor in tensors))
             if seen.reasons:
                 return min(seen.reasons)

@@ -105,6 +105,17 @@ def _extreme(of_tensors: Any, bound: str, a: Any, b: Any) -> Any:
     return of_tensors(a, b) if isinstance(b, torch.Tensor) else a.clamp(**{bound: b})
 
 
+def _power(base: Any, exponent: Any) -> Any:
+    """Python's own root of a negative number is complex."""
+    power = _number(base) ** _number(exponent)
+    return math.nan if isinstance(power, complex) else power
+
+
+def _largest(value: torch.Tensor, dims: list[int], keepdim: bool) -> torch.Tensor:
+    is_empty = any(value.shape[dim] == 0 for dim in dims)
+    return value.sum(dims, keepdim) - math.inf if is_empty else value.amax(dims, keepdim)
+
+
 def _product(value: torch.Tensor, dims: list[int], keepdim: bool) -> torch.Tensor:
     for dim in reversed(dims):
         value = value.prod(dim, keepdim)
@@ -112,7 +123,7 @@ def _product(value: torch.Tensor, dims: list[int], keepdim: bool) -> torch.Tenso
 
 
 ELEMENTWISE: dict[type, Callable[..., Any]] = {
-    sympy.Pow: lambda base, exponent: _number(base) ** _number(exponent),
+    sympy.Pow: _power,
     # PyTorch returns the argument itself above the threshold, and its default of 20 shows in float64.
     fn.Softplus: _on_tensors(partial(torch.nn.functional.softplus, threshold=40)),
     fn.Erfcx: _on_tensors(torch.special.erfcx),
@@ -144,7 +155,7 @@ ELEMENTWISE |= {
 }
 REDUCTIONS: dict[type, Callable[..., torch.Tensor]] = {
     forms.SumOver: torch.sum,
-    forms.MaxOver: torch.amax,
+    forms.MaxOver: _largest,
     forms.ProdOver: _product,
 }
 # PyTorch cannot repeat our random draws.
@@ -218,7 +229,7 @@ class Evaluator:
         if expr.is_Symbol:
             shape = self.shape([expr.name])
             return torch.arange(math.prod(shape), device=self.device).reshape(shape)
-        return int(expr) if expr.is_Integer else float(expr)
+        return int(expr) if expr.is_Integer and -(2**63) <= expr < 2**63 else float(expr)
 
     def _chain(self, parts: list[tuple[Expr, bool]], direct: Any, inverse: Any, neutral: int) -> Getter:
         """SymPy has no difference or quotient, and eager PyTorch would pay for each -1 and reciprocal."""

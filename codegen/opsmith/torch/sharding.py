@@ -41,7 +41,7 @@ def register_pass(operator: Operator, kernel: Kernel) -> None:
 
 
 def register_derived(operator: Operator) -> None:
-    DTensor._op_dispatcher._custom_op_handlers[operator] = _run_whole  # type: ignore[assignment]
+    DTensor._op_dispatcher._custom_op_handlers[operator] = _run_whole  # type: ignore[assignment, index]
 
 
 def _run_pass(kernel: Kernel, operator: Operator, arguments: Sequence[Any], _named: object) -> Any:

@@ -84,4 +84,4 @@ def _crop(array: Array, shape: Shape, from_the_end: bool) -> Array:
         for size, length in zip(array.shape, lengths, strict=True)
     )
     window: Any = (*(slice(start, start + length) for start, length in starts), ...)
-    return array[window]
+    return np.asarray(array[window])

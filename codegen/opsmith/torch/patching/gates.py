@@ -43,7 +43,7 @@ def _gate(module: nn.Module, graph: fx.Graph) -> tuple[list[fx.Node], list[fx.No
     for last in graph.nodes:
         if is_border(last) or not all(is_border(user) and user.op != "output" for user in last.users):
             continue
-        inside, inputs = [last], []
+        inside, inputs = [last], list[fx.Node]()
         for node in inside:
             for source in node.all_input_nodes:
                 if source not in (*inside, *inputs):

@@ -88,7 +88,7 @@ def compare(original: Forward, ours: Forward, arguments: Arguments, weights: Ite
         gradients = (
             torch.autograd.grad(y, leaves, upstream, materialize_grads=True) for y in (wanted, found)
         )
-        require_close("gradients", *gradients)
+        require_close("gradients", next(gradients), next(gradients))
 
 
 def require_close(what: str, wanted: Iterable[Tensor], found: Iterable[Tensor], eps: float = 0) -> None:

@@ -63,7 +63,13 @@ def _without_unit_sizes(call: Call) -> Program | None:
             wider[position] = tensor.detach().expand(shape).contiguous()
         with suppress(Exception):  # The trace at the example's own sizes reports what is really wrong.
             program = record(call, False, wider)
-            if not any(given.written for given in program.inputs) and _agrees(call, tensors, wider):
+            sizes = (symbol for given in program.inputs for symbol in given.symbols if symbol != 1)
+            is_general = not any(program.shape_env.replace(size) == 3 for size in sizes)
+            if (
+                is_general
+                and not any(given.written for given in program.inputs)
+                and _agrees(call, tensors, wider)
+            ):
                 return program
     return None
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import fake_tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -229,7 +230,8 @@ class Recorder(TorchDispatchMode):
         return target
 
     def _lower(self, func: Any, args: Any, kwargs: Any) -> Any:
-        name, returned = func.overloadpacket.__name__, func(*args, **kwargs)
+        with enable_python_dispatcher():  # Some shape rules in C++, such as that of pad, would fix the sizes.
+            name, returned = func.overloadpacket.__name__, func(*args, **kwargs)
         values, options = tree_map_only(torch.Tensor, self.value, (args, kwargs))
         results = tree_leaves(returned)
         require(not any(result.is_complex() for result in results), "a spec has no complex numbers")

@@ -239,7 +239,7 @@ def unseen_in(dtype: str | None) -> float:
         return 0
     import ml_dtypes
 
-    return float(ml_dtypes.finfo(float_type(dtype)).smallest_subnormal) / 4
+    return float(ml_dtypes.finfo(float_type(dtype)).smallest_subnormal) / 4  # type: ignore[no-untyped-call]
 
 
 def float_type(name: str) -> Float:

@@ -8,7 +8,7 @@ from typing import Any
 from opsmith.torch.tracing.lowerings.layout import reshaped, slice_
 from opsmith.torch.tracing.lowerings.table import LOWERINGS, lowers
 from opsmith.torch.tracing.terms import Term, as_term, call, where, without_gradient
-from opsmith.torch.tracing.values import Builder, Over, Value, index_along, require
+from opsmith.torch.tracing.values import Builder, Over, Value, index_along, is_one, require
 
 _NO_REDUCTION, _MEAN = 0, 1
 
@@ -133,7 +133,10 @@ def _scatter(
     else:  # Of several writes to one place the last one stays, as on the CPU.
         last = b.named("last", over("MaxOver", where(is_here, index_along((along,)), -1)))
         term = where(last >= 0, call("At", new, last, axes=[along]), own)
-    return reshaped(b, x.spliced(dim + 1, term if include_self else where(count > 0, term, own)), shape)
+    x = x.spliced(dim + 1, term if include_self else where(count > 0, term, own))
+    if is_one(x.shape[dim]):  # The target's axis was made for the scatter alone.
+        x = x.spliced(dim, call("At", x.term, 0, axes=[target]), ((), 1))
+    return reshaped(b, x, shape)
 
 
 def _by_slices(

@@ -75,7 +75,7 @@ def _reshaped_stretch(b: Builder, x: Value, old: range, sizes: Sequence[Size]) -
     x = x.spliced(old.start, x.term, (axes, math.prod(sizes)))
     term, dims = x.term, _regrouped(b, axes, sizes) if varies else [()] * len(sizes)
     if dims is None:
-        dims: list[tuple[Axis, ...]] = []
+        dims = list[Dim]()
         for size in sizes:
             dims.append(b.dim_of(size, [*x.axes, *(axis for dim in dims for axis in dim)]))
         term = b.read(x, {old.start: index_along(tuple(axis for dim in dims for axis in dim))})
@@ -302,6 +302,8 @@ def flip(b: Builder, x: Value, dims: Sequence[int]) -> Value:
 
 @lowers("repeat")
 def repeat(b: Builder, x: Value, times: Sequence[Size]) -> Value:
+    if 0 in map(example_of, b.result.shape):
+        return b.filled(0, b.result.shape)
     x = x.with_rank(len(times))
     for dim, (old, new) in enumerate(zip(x.shape, b.result.shape, strict=True)):
         if not is_one(times[dim]):
