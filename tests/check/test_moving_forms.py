@@ -39,8 +39,9 @@ def in_pytorch(variant, forward, backward, wide):
     types = dict.fromkeys(variant.tensors, "float32")
     outputs = reference_forward(variant, geometry, forward.scalars, "cpu", types)(inputs)
     given = [name for name in outputs if f"d{name}" in backward.tensors]
-    sum((outputs[name] * tensor(backward.tensors[f"d{name}"])).sum() for name in given).backward()
-    return {name: y.detach() for name, y in outputs.items()} | {f"d{n}": inputs[n].grad for n in variant.wrt}
+    total = sum((outputs[name] * tensor(backward.tensors[f"d{name}"])).sum() for name in given)
+    gradients = torch.autograd.grad(total, {f"d{n}": inputs[n] for n in variant.wrt}, materialize_grads=True)
+    return {name: y.detach() for name, y in outputs.items()} | gradients
 
 
 @pytest.mark.parametrize("name", ["windows", "lookup", "scans", "router", "roundings"])

@@ -84,8 +84,7 @@ def recurrence_from_the_end(gradient: Bounded, factors: Bounded) -> Bounded:
 
 
 def times_the_state_before(gradient: Bounded, states: Bounded) -> Bounded:
-    has_one = gradient.like(np.arange(gradient.shape[-1]) > 0)
-    return selected(has_one, gradient * _delayed(states), gradient.like(0))
+    return gradient * _delayed(states)
 
 
 def descending(line: Bounded, *causes: Bounded) -> Bounded:

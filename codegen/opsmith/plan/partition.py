@@ -8,7 +8,7 @@ from sympy import Function, Pow
 
 from opsmith.ir.algebra import reachable
 from opsmith.ir.expr import Axes, Group, axes_of
-from opsmith.plan.graph import Array, Graph, Node, Scan, Table
+from opsmith.plan.graph import Array, Graph, Node, Order, Scan, Table
 from opsmith.plan.model import Number
 
 
@@ -123,7 +123,9 @@ class _Placement:
                 continue
             seen.add(name)
             node, source = graph.nodes[name], self._home.get(name, self.ready[name])
-            if 0 <= source < position and (name in self._home or self._is_row_value(node, source)):
+            if isinstance(node.kind, Order):  # The sort has written it.
+                work.takes.add(name)
+            elif 0 <= source < position and (name in self._home or self._is_row_value(node, source)):
                 work.takes.add(name)
                 self._hand_on(name)
             else:
