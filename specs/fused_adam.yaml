@@ -23,10 +23,26 @@ c_api:
     forward: handle, [param], [grad], [expAvg=exp_avg], [expAvgSq=exp_avg_sq], [maxExpAvgSq=max_exp_avg_sq]??,
       [stateStep=step]??, unsigned int state_step, lr, beta1, beta2, weight_decay, eps,
       bool amsgrad, maximize, adamw, [gradScale=grad_scale]??, [foundInf=found_inf]??
-    doc: &doc The number of this step is stateStep plus 1, or state_step where stateStep is null.
+    doc: The number of this step is stateStep plus 1, or state_step where stateStep is null.
+    allocates: true
     with: |
       if address(stateStep) != None: state_step = 1
       if amsgrad: assert address(maxExpAvgSq) != None, "amsgrad needs maxExpAvgSq"
       else: max_exp_avg_sq = None
       if dtype(grad) != dtype(param):
         precision = "float32_state" if dtype(param) == miopenFloat else "float32_grad"
+  miopenFusedAdamWithOutput:
+    forward: handle, [paramIn=param], [paramOut=param_next], [paramOutFloat16=param_float16]??, [gradIn=grad],
+      [expAvgIn=exp_avg], [expAvgOut=exp_avg_next], [expAvgSqIn=exp_avg_sq], [expAvgSqOut=exp_avg_sq_next],
+      [maxExpAvgSqIn=max_exp_avg_sq]??, [maxExpAvgSqOut=max_exp_avg_sq_next]??,
+      [stateStepIn=step]??, [stateStepOut=step_next]??, unsigned int state_step, lr, beta1, beta2, weight_decay, eps,
+      bool amsgrad, maximize, adamw, [gradScale=grad_scale]??, [foundInf=found_inf]??
+    doc: As miopenFusedAdam(), but with a place for each new value, which may be that of the old one.
+    allocates: true
+    with: |
+      if address(stateStepIn) != None: state_step = 1
+      else: step_next = None
+      if amsgrad: assert address(maxExpAvgSqIn) != None and address(maxExpAvgSqOut) != None, "amsgrad needs maxExpAvgSq"
+      else: max_exp_avg_sq = max_exp_avg_sq_next = None
+      if dtype(gradIn) != dtype(paramIn):
+        precision = "float32_state" if dtype(paramIn) == miopenFloat else "float32_grad"

@@ -16,7 +16,7 @@ TABLE = re.compile(r"^\| Op \| C entry points \|.*?\n(?=\n|\Z)", re.MULTILINE | 
 
 def row(spec):
     api = op_api(spec, plan_op(spec).forward_needs_workspace)
-    entries = (prototype.entry for prototype in api.prototypes if not prototype.entry.query_of)
+    entries = (prototype.function for prototype in api.prototypes if not prototype.function.query_of)
     names = ", ".join(f"`{entry.name}`{'†' * entry.takes_workspace}" for entry in entries)
     verdicts = Counter(
         f"{finding.verdict}{', as expected' * finding.expected_wrong}"

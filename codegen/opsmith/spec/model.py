@@ -11,7 +11,7 @@ from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import Location
 from opsmith.ir.expr import Axes, axes_of
 from opsmith.ir.forms import At, Form, Partner, Reduce
-from opsmith.spec.entries import Entry
+from opsmith.spec.entries import CTypes, Entry, Function
 
 
 def gradient_name(name: str) -> str:
@@ -303,6 +303,8 @@ class Spec:
     location: Location = field(compare=False)
     files: tuple[Path, ...] = field(default=(), compare=False)
     texts: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    c_types: CTypes = field(default_factory=CTypes)
+    host_functions: tuple[Function, ...] = ()
 
     @cached_property
     def slots(self) -> tuple[str, ...]:

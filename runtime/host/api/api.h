@@ -1,4 +1,4 @@
-/* The part of the C API that every library has: statuses, handles, descriptors and MIOpen's enums. */
+/* The part of the C API that every library has: statuses, handles and tensor descriptors. */
 #ifndef MIOPEN_GUARD_CORE_API_H
 #define MIOPEN_GUARD_CORE_API_H
 
@@ -24,9 +24,6 @@ typedef struct miopenHandle* miopenHandle_t;
 
 /** A tensor's type, lengths and strides. */
 typedef struct miopenTensorDescriptor* miopenTensorDescriptor_t;
-
-/** An activation's mode and its three coefficients. */
-typedef struct miopenActivationDescriptor* miopenActivationDescriptor_t;
 
 /** What a call came to. After a failure, opsmithGetLastError() names the cause. */
 typedef enum {
@@ -71,51 +68,6 @@ typedef enum {
     miopenTensorNDHWC = 8
 } miopenTensorLayout_t;
 
-/** Whether a norm has a weight and a bias. ELEMENTWISE_AFFINE means that it has none. */
-typedef enum {
-    MIOPEN_ELEMENTWISE_AFFINE = 0,
-    MIOPEN_WEIGHT_BIAS = 1,
-    MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD = 2,
-    MIOPEN_WEIGHT_BIAS_FUSED_ADD = 3,
-    MIOPEN_ELEMENTWISE_AFFINE_T5 = 4,
-    MIOPEN_WEIGHT_BIAS_T5 = 5
-} miopenNormMode_t;
-
-/** FAST does not subtract the maximum first, so it can overflow. LOG gives the logarithm of the softmax. */
-typedef enum {
-    MIOPEN_SOFTMAX_FAST = 0,
-    MIOPEN_SOFTMAX_ACCURATE = 1,
-    MIOPEN_SOFTMAX_LOG = 2
-} miopenSoftmaxAlgorithm_t;
-
-/** Whether a softmax runs over all of each sample, or across the channels of each pixel. */
-typedef enum {
-    MIOPEN_SOFTMAX_MODE_INSTANCE = 0,
-    MIOPEN_SOFTMAX_MODE_CHANNEL = 1
-} miopenSoftmaxMode_t;
-
-/** Activation functions of x, with the descriptor's alpha, beta and gamma. */
-typedef enum {
-    miopenActivationPASTHRU = 0,     /**< x */
-    miopenActivationLOGISTIC = 1,    /**< 1 / (1 + exp(-x)) */
-    miopenActivationTANH = 2,        /**< beta * tanh(alpha * x) */
-    miopenActivationRELU = 3,        /**< max(0, x) */
-    miopenActivationSOFTRELU = 4,    /**< log(1 + exp(x)) */
-    miopenActivationABS = 5,         /**< |x| */
-    miopenActivationPOWER = 6,       /**< (alpha + beta * x) to the power gamma */
-    miopenActivationCLIPPEDRELU = 7, /**< min(alpha, max(0, x)) */
-    miopenActivationLEAKYRELU = 8,   /**< x if x > 0, else alpha * x */
-    miopenActivationELU = 9,         /**< x if x > 0, else alpha * (exp(x) - 1) */
-    miopenActivationCLAMP = 10       /**< max(alpha, min(beta, x)) */
-} miopenActivationMode_t;
-
-/** Whether a loss is given for each element, or as their sum or mean. */
-typedef enum {
-    MIOPEN_LOSS_REDUCTION_NONE = 0,
-    MIOPEN_LOSS_REDUCTION_SUM = 1,
-    MIOPEN_LOSS_REDUCTION_MEAN = 2
-} miopenLossReductionMode_t;
-
 typedef void* (*miopenAllocatorFunction)(void* context, size_t sizeBytes);
 typedef void (*miopenDeallocatorFunction)(void* context, void* memory);
 
@@ -147,7 +99,7 @@ MIOPEN_EXPORT miopenStatus_t miopenSetStream(miopenHandle_t handle, miopenAccele
 /** The stream on which the handle's ops are queued. */
 MIOPEN_EXPORT miopenStatus_t miopenGetStream(miopenHandle_t handle, miopenAcceleratorQueue_t* streamID);
 
-/** Has no effect, because no op allocates. */
+/** Sets where the handle gets its scratch memory. Without both functions, that is the GPU runtime. */
 MIOPEN_EXPORT miopenStatus_t miopenSetAllocator(miopenHandle_t handle, miopenAllocatorFunction allocator,
                                                 miopenDeallocatorFunction deallocator,
                                                 void* allocatorContext);
@@ -210,22 +162,6 @@ MIOPEN_EXPORT miopenStatus_t miopenGet4dTensorDescriptor(miopenTensorDescriptor_
 
 /** Gives the bytes from the first element to the end of the last, gaps included. */
 MIOPEN_EXPORT miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size_t* numBytes);
-
-/** Makes a descriptor, with the mode PASTHRU until it is set. */
-MIOPEN_EXPORT miopenStatus_t miopenCreateActivationDescriptor(miopenActivationDescriptor_t* activDesc);
-
-/** Stores a mode and its coefficients. They are checked when an op uses them. */
-MIOPEN_EXPORT miopenStatus_t miopenSetActivationDescriptor(const miopenActivationDescriptor_t activDesc,
-                                                           miopenActivationMode_t mode, double activAlpha,
-                                                           double activBeta, double activGamma);
-
-/** Gives the mode and its coefficients. No output may be null. */
-MIOPEN_EXPORT miopenStatus_t miopenGetActivationDescriptor(const miopenActivationDescriptor_t activDesc,
-                                                           miopenActivationMode_t* mode, double* activAlpha,
-                                                           double* activBeta, double* activGamma);
-
-/** Frees an activation descriptor. */
-MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc);
 
 #ifdef __cplusplus
 }

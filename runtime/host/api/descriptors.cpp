@@ -193,33 +193,3 @@ miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size
         deref(numBytes, "numBytes") = span_bytes(deref(tensorDesc, "tensorDesc"));
     });
 }
-
-miopenStatus_t miopenCreateActivationDescriptor(miopenActivationDescriptor_t* activDesc) {
-    return guarded(__func__, [&] { create(activDesc, "activDesc"); });
-}
-
-miopenStatus_t miopenSetActivationDescriptor(const miopenActivationDescriptor_t activDesc,
-                                             miopenActivationMode_t mode, double activAlpha, double activBeta,
-                                             double activGamma) {
-    return guarded(__func__, [&] {
-        deref(activDesc, "activDesc") = {number_of(mode), activAlpha, activBeta, activGamma};
-    });
-}
-
-miopenStatus_t miopenGetActivationDescriptor(const miopenActivationDescriptor_t activDesc,
-                                             miopenActivationMode_t* mode, double* activAlpha,
-                                             double* activBeta, double* activGamma) {
-    return guarded(__func__, [&] {
-        const miopenActivationDescriptor& activation = deref(activDesc, "activDesc");
-        if (!mode || !activAlpha || !activBeta || !activGamma) refuse("an output is null");
-        memcpy(mode, &activation.mode, sizeof *mode);
-        *activAlpha = activation.alpha;
-        *activBeta = activation.beta;
-        *activGamma = activation.gamma;
-    });
-}
-
-miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc) {
-    delete activDesc;
-    return miopenStatusSuccess;
-}

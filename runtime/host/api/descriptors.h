@@ -1,4 +1,4 @@
-// What the C API's descriptors hold.
+// What a tensor descriptor holds.
 #pragma once
 
 #include <stdint.h>
@@ -11,9 +11,4 @@ struct miopenTensorDescriptor {
     int dtype = miopenFloat;
     int vector_length = 1; // elements at each index: more than 1 in the vector layouts
     std::vector<int64_t> dims, strides;
-};
-
-struct miopenActivationDescriptor {
-    int mode = miopenActivationPASTHRU; // or whatever number the caller gave
-    double alpha = 0, beta = 0, gamma = 0;
 };

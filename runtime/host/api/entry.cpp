@@ -35,13 +35,9 @@ GivenList given_list(const char* name, int64_t count, const miopenTensorDescript
 }
 
 GivenTensor GivenList::operator[](size_t item) const {
+    if (item >= count) refuse("the list of %s has no item %lld", name, Index(item));
     if (!descriptors) return given_or_omitted(name, nullptr, nullptr);
     return given(name, descriptors[item], data ? data[item] : nullptr);
-}
-
-GivenActivation given(const char* name, miopenActivationDescriptor_t descriptor) {
-    const miopenActivationDescriptor& activation = deref(descriptor, name);
-    return {activation.mode, activation.alpha, activation.beta, activation.gamma};
 }
 
 int64_t count(const GivenTensor& tensor) {
@@ -81,35 +77,7 @@ void CallBuilder::leave_out(int slot) {
 void CallBuilder::set_workspace(void* workspace, size_t bytes) {
     call_.workspace = workspace;
     call_.workspace_bytes = bytes;
-    takes_workspace_ = true;
-}
-
-GivenTensor CallBuilder::select(const GivenTensor& tensor, std::initializer_list<Subscript> subscripts) {
-    const TensorArgument& whole = tensor.argument;
-    if (whole.rank != static_cast<int>(subscripts.size()))
-        refuse("%s has rank %d, but must have rank %zu", tensor.name, whole.rank, subscripts.size());
-    if (view_dims_used_ + whole.rank > kViewDims)
-        fail(miopenStatusNotImplemented, "the views of one call may have %d dimensions in all", kViewDims);
-
-    GivenTensor view = tensor;
-    view.argument.dims = view_dims_ + view_dims_used_;
-    view.argument.strides = view_strides_ + view_dims_used_;
-    int64_t offset = 0;
-    for (int i = 0; i < whole.rank; ++i) {
-        Subscript subscript = subscripts.begin()[i];
-        if (subscript.all) {
-            view_dims_[view_dims_used_] = whole.dims[i];
-            view_strides_[view_dims_used_++] = whole.strides[i];
-            continue;
-        }
-        if (subscript.index < 0 || subscript.index >= whole.dims[i])
-            refuse("index %lld lies outside dimension %d of %s, which has length %lld",
-                   Index(subscript.index), i, tensor.name, Index(whole.dims[i]));
-        offset += subscript.index * whole.strides[i];
-        --view.argument.rank;
-    }
-    if (whole.data) view.argument.data = static_cast<char*>(whole.data) + offset * element_bytes(whole.dtype);
-    return view;
+    workspace_ = Workspace::callers;
 }
 
 // New state goes over the old, unless the caller has given it a place.
@@ -131,7 +99,7 @@ void CallBuilder::run(miopenHandle_t handle, int variant) {
         place_state(row);
     }
     if (!lists_.empty()) call_.tensors = items.data();
-    const Request request = {op_, call_, names_, nullable_, takes_workspace_};
+    const Request request = {op_, call_, names_, nullable_, workspace_};
     lists_.empty() ? serve(handle, request) : serve_list(handle, request);
 }
 
@@ -151,7 +119,7 @@ int choose(const char* name, int number, std::initializer_list<int> numbers) {
 
 miopenStatus_t serve_call(const char* name, const OpRules& op, miopenHandle_t handle, const Call* call) {
     return guarded(name, [&] {
-        const Request request = {op, deref(call, "call"), op.slots.items, ~Set{0}, false};
+        const Request request = {op, deref(call, "call"), op.slots.items, ~Set{0}, Workspace::optional};
         if (call->shape_query) return describe(request);
         call->list_length ? serve_list(handle, request) : serve(handle, request);
     });

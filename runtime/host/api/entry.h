@@ -26,17 +26,11 @@ struct GivenList {
     GivenTensor operator[](size_t item) const;
 };
 
-struct GivenActivation {
-    int mode;
-    double alpha, beta, gamma;
-};
-
 GivenTensor given(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
 GivenTensor given_or_null(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
 GivenTensor given_or_omitted(const char* name, miopenTensorDescriptor_t descriptor, const void* data);
 GivenList given_list(const char* name, int64_t count, const miopenTensorDescriptor_t* descriptors,
                      const void* const* data, bool nullable);
-GivenActivation given(const char* name, miopenActivationDescriptor_t descriptor);
 
 inline double host_float(const char* name, const void* pointer) {
     return deref(static_cast<const float*>(pointer), name);
@@ -50,14 +44,6 @@ inline int64_t rank(const GivenTensor& tensor) { return tensor.argument.rank; }
 inline int dtype(const GivenTensor& tensor) { return static_cast<int>(tensor.argument.dtype); }
 inline const void* address(const GivenTensor& tensor) { return tensor.argument.data; }
 int64_t count(const GivenTensor& tensor);
-
-// One subscript of a tensor: an index, or with no index the whole dimension.
-struct Subscript {
-    bool all = true;
-    int64_t index = 0;
-};
-
-inline Subscript index(int64_t position) { return {false, position}; }
 
 // A call in the making. Each tensor starts out left out, each param as 0 and each blend as (1, 0).
 class CallBuilder {
@@ -79,29 +65,24 @@ class CallBuilder {
     double& real(int param) { return params_[param].real; }
     int64_t& integer(int param) { return params_[param].integer; }
     void set_workspace(void* workspace, size_t bytes);
-
-    // A view of a tensor, without the dimensions that have an index. It lives as long as the builder.
-    GivenTensor select(const GivenTensor& tensor, std::initializer_list<Subscript> subscripts);
+    void use_handles_scratch() { workspace_ = Workspace::handles; }
 
     void run(miopenHandle_t handle, int variant);
     void query(miopenHandle_t handle, int variant, size_t* bytes);
 
   private:
     static constexpr int kSlots = 8 * sizeof(Set);
-    static constexpr int kViewDims = 64;
 
     void place_state(TensorArgument* tensors) const;
 
     const OpRules& op_;
     Call call_;
-    bool takes_workspace_ = false;
+    Workspace workspace_ = Workspace::optional;
     Set nullable_ = ~Set{0}, is_set_ = 0;
     TensorArgument tensors_[kSlots];
     std::vector<std::pair<int, GivenList>> lists_; // by slot
     const char* names_[kSlots];
     ParamValue params_[kMaxParams] = {};
-    int view_dims_used_ = 0;
-    int64_t view_dims_[kViewDims], view_strides_[kViewDims];
 };
 
 constexpr int kNoEnumerator = -1;

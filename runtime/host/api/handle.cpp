@@ -53,9 +53,13 @@ miopenStatus_t miopenGetStream(miopenHandle_t handle, miopenAcceleratorQueue_t* 
     });
 }
 
-miopenStatus_t miopenSetAllocator(miopenHandle_t handle, miopenAllocatorFunction, miopenDeallocatorFunction,
-                                  void*) {
-    return guarded(__func__, [&] { deref(handle, "handle"); });
+miopenStatus_t miopenSetAllocator(miopenHandle_t handle, miopenAllocatorFunction allocator,
+                                  miopenDeallocatorFunction deallocator, void* allocatorContext) {
+    return guarded(__func__, [&] {
+        auto& own = deref(handle, "handle").scratch.allocator;
+        own = {};
+        if (allocator && deallocator) own = {allocator, deallocator, allocatorContext};
+    });
 }
 
 miopenStatus_t miopenEnableProfiling(miopenHandle_t handle, bool enable) {

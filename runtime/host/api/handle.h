@@ -3,6 +3,7 @@
 
 #include "api.h"
 #include "host/targets/target.h"
+#include "scratch.h"
 
 struct miopenHandle {
     explicit miopenHandle(void* stream) : device(opsmith::current_device()), stream(stream) {}
@@ -16,6 +17,7 @@ struct miopenHandle {
 
     const opsmith::Device device;
     void* stream;
+    opsmith::HandleScratch scratch;
 
 private:
     bool profiling_ = false, timed_ = false;

@@ -58,13 +58,13 @@ Set results_to_clear(const Request& request, const Shapes& shapes, const Problem
 size_t checked_workspace(const Request& request, const PassPlan& plan, const Problem& problem,
                          size_t wanted) {
     const Call& call = request.call;
-    if (wanted == 0) return 0;
+    if (wanted == 0 || request.workspace == Workspace::handles) return 0;
     // Where only a sweep that rows seldom take would use it, the caller need not bring any.
     const bool is_optional = plan.steps.count == 1 && plan.steps[0]->facts.sweeps_seldom;
     if (is_optional && !needs_workspace(plan, problem) && (!call.workspace || call.workspace_bytes < wanted))
         return 0;
     if (!call.workspace || call.workspace_bytes == 0) {
-        if (!request.takes_workspace && !needs_workspace(plan, problem)) return 0;
+        if (request.workspace == Workspace::optional && !needs_workspace(plan, problem)) return 0;
         refuse("the call needs a workspace of %zu bytes, but has none", wanted);
     }
     if (call.workspace_bytes < wanted)
@@ -93,6 +93,8 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     require_kernels(plan, seen.dtype);
 
     Launch how = {device, handle.stream, used ? call.workspace : nullptr, used, call.choice, call.trace};
+    if (wanted && request.workspace == Workspace::handles)
+        how.workspace = handle.scratch.at_least(how.workspace_bytes = wanted, handle.stream);
     if (!is_item) handle.start_timing();
     for (const TensorRule& rule : request.rules().tensors) {
         if (!contains(cleared, rule.slot)) continue;

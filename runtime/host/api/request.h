@@ -6,12 +6,19 @@
 
 namespace opsmith {
 
+// Where a call's workspace comes from.
+enum class Workspace {
+    optional, // The call does without, unless it hands values from kernel to kernel.
+    callers,  // The caller has been told to ask for its size and to bring it.
+    handles,  // The handle keeps one.
+};
+
 struct Request {
     const OpRules& op;
     const Call& call;
     const char* const* names; // by slot: what the caller knows each tensor as
     Set nullable;             // the slots whose data may be null, where the op can do without them
-    bool takes_workspace;     // whether the caller has been told to ask for a workspace and bring it
+    Workspace workspace;
 
     const PassRules& rules() const { return op.passes[2 * call.variant + static_cast<int>(call.pass)]; }
     const TensorArgument& tensor(int slot) const { return call.tensors[slot]; }

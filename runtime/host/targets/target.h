@@ -32,6 +32,10 @@ void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid,
 // How many such blocks the whole device runs at once (0 if none fits), ignoring grid.blocks. Cached.
 int resident_blocks(const Device& device, KernelAddress kernel, const Grid& grid);
 
+// Null if the device has no more.
+void* allocate_memory(size_t bytes);
+void free_memory(void* memory) noexcept;
+
 // A mark in a stream, for timing. On the emulator it is a reading of the host's clock.
 using Event = void*;
 

@@ -61,6 +61,9 @@ int resident_blocks(const Device& device, KernelAddress, const Grid& grid) {
     return device.compute_units * (by_shared < by_threads ? by_shared : by_threads);
 }
 
+void* allocate_memory(size_t bytes) { return malloc(bytes); }
+void free_memory(void* memory) noexcept { free(memory); }
+
 Event create_event() { return new Clock::time_point; }
 void destroy_event(Event event) noexcept { delete static_cast<Clock::time_point*>(event); }
 void record_event(Event event, void*) { *static_cast<Clock::time_point*>(event) = Clock::now(); }

@@ -182,6 +182,15 @@ int resident_blocks(const Device& device, KernelAddress kernel, const Grid& grid
     return answers.get(device.ordinal, kernel, grid, [&] { return ask_resident_blocks(device, kernel, grid); });
 }
 
+void* allocate_memory(size_t bytes) {
+    void* memory = nullptr;
+    if (hipMalloc(&memory, bytes) == hipSuccess) return memory;
+    static_cast<void>(hipGetLastError()); // so that the next launch does not report it
+    return nullptr;
+}
+
+void free_memory(void* memory) noexcept { static_cast<void>(hipFree(memory)); }
+
 Event create_event() {
     hipEvent_t event = nullptr;
     check(hipEventCreate(&event), "create an event");

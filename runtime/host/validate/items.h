@@ -19,7 +19,7 @@ class Items {
     template <class Serve> void visit(size_t item, const Trace* trace, Serve serve) const try {
         Call call = list_.call;
         call.tensors = &tensors_[item * list_.op.slots.count], call.trace = trace;
-        serve(Request{list_.op, call, list_.names, list_.nullable, list_.takes_workspace});
+        serve(Request{list_.op, call, list_.names, list_.nullable, list_.workspace});
     } catch (const Failure& failure) {
         throw Failure(failure.status, "item " + std::to_string(item) + " of the lists: " + failure.what());
     }

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.errors import Location, SpecError
-from opsmith.render.c_api.bodies import entry_body
+from opsmith.render.c_api.bodies import entry_body, host_body
 from opsmith.render.c_api.dataflow import check_complete
+from opsmith.render.c_api.declared_types import library_types, names_in_types, render_types
 from opsmith.render.c_api.default_entries import default_entries
 from opsmith.render.c_api.prefix import STEMS, Prefix, with_stem
-from opsmith.render.c_api.prototypes import ModeEnum, Prototype, mode_enum
+from opsmith.render.c_api.prototypes import EntryPrototype, Prototype, mode_enum
 from opsmith.render.c_api.rules import OpNames, rule_tables
 from opsmith.render.c_names import c_identifier
 from opsmith.render.c_text import c_string, wrapped
 from opsmith.render.environment import render_template
 from opsmith.spec.c_api.enums import CORE_HEADER
-from opsmith.spec.entries import Entry
+from opsmith.spec.entries import CTypes, Entry, Enum, Function
 from opsmith.spec.model import Spec
 from opsmith.spec.wording import quoted
 
@@ -35,28 +36,39 @@ _MACRO_HEADERS: dict[str, dict[str, int | str]] = {
 @dataclass(frozen=True)
 class OpApi:
     spec: Spec
-    prototypes: tuple[Prototype, ...]
-    enums: tuple[ModeEnum, ...]
+    prototypes: tuple[EntryPrototype, ...]
+    host_prototypes: tuple[Prototype, ...]
+    enums: tuple[Enum, ...]
+
+    @property
+    def functions(self) -> list[Function]:
+        return [prototype.function for prototype in (*self.host_prototypes, *self.prototypes)]
 
 
 def op_api(spec: Spec, forward_needs_workspace: bool, prefix: Prefix | None = None) -> OpApi:
     entries = spec.entries or tuple(default_entries(spec, forward_needs_workspace))
     for entry in entries:
         check_complete(spec, entry)
-        if c_identifier(entry.name) != entry.name:
-            raise SpecError(f"{quoted(entry.name)} cannot be the name of a C function", entry.location)
+    for function in (*entries, *spec.host_functions):
+        if c_identifier(function.name) != function.name:
+            raise SpecError(f"{quoted(function.name)} cannot be the name of a C function", function.location)
     own_enums = {a.target for entry in entries for a in entry.arguments if a.kind == "enum" and not a.c_type}
-    prototypes = tuple(Prototype(spec, _renameable(entry) if prefix else entry) for entry in entries)
     return OpApi(
-        spec, prototypes, tuple(mode_enum(spec, mode) for mode in spec.modes if mode.name in own_enums)
+        spec,
+        tuple(EntryPrototype(_renameable(entry) if prefix else entry, spec) for entry in entries),
+        tuple(Prototype(replace(f, name=with_stem(f.name)) if prefix else f) for f in spec.host_functions),
+        tuple(mode_enum(spec, mode) for mode in spec.modes if mode.name in own_enums),
     )
 
 
 def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
     """The files before `prefix` renames them. A prefix drops Python's calls and the small headers."""
     core = CORE_HEADER.read_text("utf-8")
-    _check_distinct(apis, core, prefix)
-    functions = [prototype.entry.name for api in apis for prototype in api.prototypes]
+    types = library_types([api.spec for api in apis])
+    _check_distinct(apis, core, types, prefix)
+    declared = render_types(types)
+    functions = [function.name for api in apis for function in api.functions]
+    functions += re.findall(r"^MIOPEN_EXPORT .*?(\w+)\(", declared["hip/c_types.h"], re.MULTILINE)
     if prefix:
         exports = [*re.findall(r"^MIOPEN_EXPORT .*?(\w+)\(", core, re.MULTILINE), *functions]
     else:
@@ -64,7 +76,10 @@ def render_api(apis: Sequence[OpApi], prefix: Prefix | None) -> dict[str, str]:
         exports = [f"{stem}*" for stem in STEMS] + [name for name in functions if not name.startswith(STEMS)]
     config = _MACRO_HEADERS["config"]
     return {
-        "include/miopen/miopen.h": render_template("miopen.h.j2", core=core, apis=apis, config=config),
+        **declared,
+        "include/miopen/miopen.h": render_template(
+            "miopen.h.j2", core=core, types=declared["hip/c_types.h"], apis=apis, config=config
+        ),
         **{
             f"include/miopen/{header}.h": render_template("macros.h.j2", header=header, macros=macros)
             for header, macros in _MACRO_HEADERS.items()
@@ -88,23 +103,28 @@ def _source(api: OpApi, for_python: bool) -> str:
         slot_names=wrapped("constexpr const char* kSlots[] = {", list(map(c_string, names.slots)), "};"),
         params=names.params and wrapped("enum : int {", list(names.params.values()), "};"),
         tables=rule_tables(names),
-        functions=[(p.declaration("", " {"), entry_body(p, names)) for p in api.prototypes],
+        functions=[
+            *((prototype, host_body(prototype)) for prototype in api.host_prototypes),
+            *((prototype, entry_body(prototype, names)) for prototype in api.prototypes),
+        ],
         for_python=for_python,
     )
 
 
 def _declared(api: OpApi) -> Iterator[tuple[str, Location]]:
-    yield from ((prototype.entry.name, prototype.entry.location) for prototype in api.prototypes)
-    yield from ((name, api.spec.location) for enum in api.enums for name in (enum.name, *enum.enumerators))
+    yield from ((function.name, function.location) for function in api.functions)
+    yield from names_in_types(CTypes(api.enums))
 
 
-def _check_distinct(apis: Sequence[OpApi], core: str, prefix: Prefix | None) -> None:
+def _check_distinct(apis: Sequence[OpApi], core: str, types: CTypes, prefix: Prefix | None) -> None:
     rename = prefix.rename if prefix else str
     in_core = re.findall(r"\b(?:miopen|opsmith)[A-Z]\w*", core)
     owners = dict.fromkeys(map(rename, in_core), "the library's core")
-    for api in apis:
-        for name, location in _declared(api):
+    groups = [("a declared type", names_in_types(types))]
+    groups += [(f"the op {quoted(api.spec.name)}", _declared(api)) for api in apis]
+    for label, names in groups:
+        for name, location in names:
             if owner := owners.get(rename(name)):
                 hint = "rename the op, or give it other names under `c_api`"
                 raise SpecError(f"the C name {quoted(rename(name))} is taken by {owner}", location, hint)
-            owners[rename(name)] = f"the op {quoted(api.spec.name)}"
+            owners[rename(name)] = label

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opsmith.errors import SpecError
 from opsmith.render.needs import lacking_shapes, params_used, shape_params
-from opsmith.spec.entries import Assign, Entry, Step, When, arguments_in
+from opsmith.spec.entries import Assign, Entry, Function, Local, Repeat, Require, Step, Store, When, arguments_in
 from opsmith.spec.model import Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
 from opsmith.spec.wording import quoted
@@ -23,22 +23,52 @@ class Flow(NamedTuple):
 def _walk(steps: tuple[Step, ...], conditions: set[str]) -> Iterator[tuple[Step, set[str]]]:
     """Every step, with the arguments that it tests or that decide whether it runs."""
     for step in steps:
-        tested = conditions if isinstance(step, Assign) else conditions | arguments_in(step.condition)
-        yield step, tested
-        if isinstance(step, When):
-            yield from _walk(step.steps + step.otherwise, tested)
+        match step:
+            case When(condition, chosen, otherwise):
+                yield step, (tested := conditions | arguments_in(condition))
+                yield from _walk(chosen + otherwise, tested)
+            case Repeat(_, count, repeated):
+                yield step, (tested := conditions | arguments_in(count))
+                yield from _walk(repeated, tested)
+            case Require(condition):
+                yield step, conditions | arguments_in(condition)
+            case Store(_, place):
+                yield step, conditions | arguments_in(place)
+            case _:
+                yield step, conditions
 
 
-def arguments_read(entry: Entry) -> set[str]:
-    steps = _walk(entry.steps, set())
+def names_read(function: Function) -> set[str]:
+    """The arguments and variables that its steps read."""
+    steps = _walk(function.steps, set())
     return {name for step, tested in steps for name in tested | arguments_in(getattr(step, "value", None))}
+
+
+def variables_of(function: Function) -> list[str]:
+    return [*dict.fromkeys(step.name for step, _ in _walk(function.steps, set()) if isinstance(step, Local))]
+
+
+def stored_to(function: Function) -> set[str]:
+    return {step.owner for step, _ in _walk(function.steps, set()) if isinstance(step, Store)}
+
+
+def makes_views(function: Function) -> bool:
+    steps = (step for step, _ in _walk(function.steps, set()))
+    return any("$_views" in str(part) for step in steps for part in vars(step).values())
 
 
 def flows(entry: Entry) -> Iterator[Flow]:
     yield from (Flow(a.target, None, {a.name}, set()) for a in entry.arguments if a.target)
+    variables: dict[str, set[str]] = {}
+
+    def sources(code: str | None) -> set[str]:
+        return {source for name in arguments_in(code) for source in variables.get(name, [name])}
+
     for step, tested in _walk(entry.steps, set()):
-        if isinstance(step, Assign):
-            yield Flow(step.target, step.factor, arguments_in(step.value), tested)
+        if isinstance(step, Local):
+            variables[step.name] = sources(step.value)
+        elif isinstance(step, Assign):
+            yield Flow(step.target, step.factor, sources(step.value), tested)
 
 
 def check_complete(spec: Spec, entry: Entry) -> None:
@@ -54,6 +84,8 @@ def check_complete(spec: Spec, entry: Entry) -> None:
     if all(lacks):
         hint = "add it to the parameters, or assign it in `with`"
         raise SpecError(f"{quoted(entry.name)} does not give {lacks[0][0]}", entry.location, hint)
+    if entry.sequel:
+        check_complete(spec, entry.sequel)
 
 
 def _lacks(variant: Variant, entry: Entry, given: set[str]) -> Iterator[str]:

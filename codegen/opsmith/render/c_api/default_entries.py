@@ -65,7 +65,7 @@ def _entry(spec: Spec, direction: Direction, workspace: bool) -> Entry:
     factors = {"alpha": alpha, "beta": beta}
     steps = tuple(Assign(name, f"${factors[factor]}", factor) for name in blended for factor in factors)
     name = f"opsmith{camel(spec.name)}{direction.title()}"
-    return Entry(name, direction, tuple(arguments), steps, "", spec.location)
+    return Entry(name, tuple(arguments), steps, "", spec.location, direction=direction)
 
 
 def _is_nullable(spec: Spec, direction: Direction, name: str) -> bool:

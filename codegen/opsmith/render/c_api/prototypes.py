@@ -1,4 +1,4 @@
-"""An entry point's C parameters, and the documentation that the header gives them."""
+"""A C function's parameters, and the documentation that the header gives them."""
 
 import textwrap
 from collections.abc import Iterator
@@ -8,27 +8,24 @@ from functools import cached_property
 from opsmith.render.c_api.dataflow import flows
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.c_text import LINE_WIDTH, wrapped
-from opsmith.spec.c_api.signature import ACTIVATION_TYPE, DESCRIPTOR_SUFFIX
-from opsmith.spec.entries import Argument, Entry
+from opsmith.spec.c_api.signature import DESCRIPTOR_SUFFIX, TENSOR_DESCRIPTOR
+from opsmith.spec.entries import Argument, Entry, Enum, Enumerator, Function
 from opsmith.spec.model import Mode, Spec
 from opsmith.spec.passes import all_pass_tensors, updated_inputs
 
 _FIXED_NAMES = ("handle", "workspace", "workspaceSizeInBytes", "sizeInBytes", "kRules")
+_KIND_DOCS = {
+    "host_float": "Points to a float on the host.",
+    "array": "An array on the host.",
+    "output": "Receives a result, on the host.",
+}
 
 
-@dataclass(frozen=True)
-class ModeEnum:
+def mode_enum(spec: Spec, mode: Mode) -> Enum:
     """The C enum that stands for one of an op's modes."""
-
-    name: str
-    enumerators: tuple[str, ...]
-    doc: str
-
-
-def mode_enum(spec: Spec, mode: Mode) -> ModeEnum:
     stem = f"opsmith{camel(spec.name)}{camel(mode.name)}"
-    enumerators = tuple(stem + camel(value) for value in mode.values)
-    return ModeEnum(f"{stem}_t", enumerators, f"The values of the mode {mode.name} of {spec.name}.")
+    enumerators = tuple(Enumerator(stem + camel(value), number) for number, value in enumerate(mode.values))
+    return Enum(f"{stem}_t", enumerators, f"The values of the mode {mode.name} of {spec.name}.", spec.location)
 
 
 @dataclass(frozen=True)
@@ -40,70 +37,68 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Prototype:
-    spec: Spec
-    entry: Entry
+    """That of a function which calls no op."""
+
+    function: Function
 
     @cached_property
     def identifiers(self) -> dict[str, str]:
         """The C names of the arguments."""
-        single = distinct_identifiers((a.name for a in self._named if not a.count), _FIXED_NAMES)
+        single = distinct_identifiers((a.name for a in self._named if not a.count), self._fixed_names)
         lists = [argument.name for argument in self._named if argument.count]
-        plurals = distinct_identifiers((f"{name}s" for name in lists), [*_FIXED_NAMES, *single.values()])
+        plurals = distinct_identifiers((f"{name}s" for name in lists), [*self._fixed_names, *single.values()])
         return single | dict(zip(lists, plurals.values(), strict=True))
 
     @cached_property
     def descriptors(self) -> dict[str, str]:
         """The C names of the tensors' descriptors."""
         tensors = [argument for argument in self._named if argument.kind in ("tensor", "descriptor")]
-        names = distinct_identifiers(
-            (a.name + DESCRIPTOR_SUFFIX + "s" * bool(a.count) for a in tensors), self.identifiers.values()
-        )
-        return dict(zip((argument.name for argument in tensors), names.values(), strict=True))
+        own = {a.name: a.name + DESCRIPTOR_SUFFIX + "s" * bool(a.count) for a in tensors if not a.descriptor}
+        names = distinct_identifiers(own.values(), self.identifiers.values())
+        shared = {a.name: self.identifiers[a.descriptor] for a in tensors if a.descriptor}
+        return {tensor: names[name] for tensor, name in own.items()} | shared
 
     @cached_property
     def parameters(self) -> list[tuple[Parameter, ...]]:
         """In groups: a tensor's descriptor and pointer stay together."""
-        groups = [(Parameter("miopenHandle_t", "handle", "The device and the stream."),)]
-        closing = (
-            [(Parameter("size_t*", "sizeInBytes", "Receives the size."),)] if self.entry.query_of else []
-        )
-        return [*groups, *map(self._group, self.entry.arguments), *closing]
+        return self._groups()
 
     @property
-    def ends_with_workspace(self) -> bool:
-        """In C++, MIOpen lets a caller leave out such a workspace."""
-        return any(argument.kind == "workspace" for argument in self.entry.arguments[-1:])
+    def defaults(self) -> dict[str, int]:
+        """The parameters that a C++ caller may leave out. MIOpen has those for a last workspace too."""
+        if any(argument.kind == "workspace" for argument in self.function.arguments[-1:]):
+            return {"workspace": 0, "workspaceSizeInBytes": 0}
+        return {self.identifiers[name]: value for name, value in self.function.defaults}
 
-    def declaration(self, opening: str, closing: str, last_default: str = "") -> str:
-        groups = [", ".join(f"{p.c_type} {p.name}" for p in group) for group in self.parameters]
-        groups[-1] = groups[-1].replace(",", f"{last_default},") + last_default
-        return wrapped(f"{opening}miopenStatus_t {self.entry.name}(", groups, f"){closing}")
+    def declaration(self, opening: str, closing: str, with_defaults: bool = False) -> str:
+        endings = {name: f" = {value}" for name, value in self.defaults.items() if with_defaults}
+        groups = [
+            ", ".join(f"{p.c_type} {p.name}{endings.get(p.name, '')}" for p in group) for group in self.parameters
+        ]
+        return wrapped(f"{opening}miopenStatus_t {self.function.name}(", groups or ["void"], f"){closing}")
 
     @property
     def doc_lines(self) -> list[str]:
-        entry, spec = self.entry, self.spec
-        if entry.query_of:
-            paragraphs = [f"Gives the bytes of workspace that {entry.query_of}() needs for these arguments."]
-        elif entry.direction == "forward":
-            paragraphs = [spec.summary or f"The forward of {spec.name}.", entry.doc]
-        else:
-            paragraphs = [
-                f"The backward of {spec.name}: gradients of its inputs, from those of its outputs.",
-                entry.doc,
-            ]
-        paragraphs[0] = f"@brief {paragraphs[0]}"
-        lines = [line for text in paragraphs if text for line in (*textwrap.wrap(text, LINE_WIDTH - 3), "")]
-        for parameter in (parameter for group in self.parameters for parameter in group):
+        first, *others = self._paragraphs()
+        texts = filter(None, (f"@brief {first}", *others))
+        lines = [line for text in texts for line in (*textwrap.wrap(text, LINE_WIDTH - 3), "")]
+        for parameter in (parameter for group in self.parameters for parameter in group if parameter.doc):
             lines += textwrap.wrap(f"@param {parameter.name} {parameter.doc}", LINE_WIDTH - 3)
-        return lines
+        return lines if lines[-1] else lines[:-1]
+
+    @property
+    def _fixed_names(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def _named(self) -> list[Argument]:
-        return [argument for argument in self.entry.arguments if argument.kind != "workspace"]
+        return [argument for argument in self.function.arguments if argument.kind != "workspace"]
 
-    @property
-    def _state(self) -> set[str]:
-        return updated_inputs(self.spec, self.entry.direction)
+    def _paragraphs(self) -> list[str]:
+        return [self.function.doc or "Runs on the host alone."]
+
+    def _groups(self) -> list[tuple[Parameter, ...]]:
+        return [group for group in map(self._group, self.function.arguments) if group]
 
     def _group(self, argument: Argument) -> tuple[Parameter, ...]:
         if argument.kind == "workspace":
@@ -111,35 +106,78 @@ class Prototype:
                 Parameter("void*", "workspace", "Device memory for the call's own use, at any alignment."),
                 Parameter("size_t", "workspaceSizeInBytes", "At least the size that the query gives."),
             )
-        name = self.identifiers[argument.name]
-        const = "const " if self.entry.const_descriptors else ""
-        if argument.name in self.descriptors:
-            star = "*" if argument.count else ""
-            doc = f"Describes {name}."
-            descriptor = Parameter(
-                f"{const}miopenTensorDescriptor_t{star}", self.descriptors[argument.name], doc
-            )
-            if argument.kind == "descriptor":
-                return (descriptor,)
-            pointer = "void*" if self._is_written(argument) else "const void*"
-            return descriptor, Parameter(pointer + (star and " const*"), name, self._doc(argument))
-        c_type = {
+        name, group = self.identifiers[argument.name], []
+        if argument.name in self.descriptors and argument.descriptor in (None, argument.name):
+            described = [a.name for a in self._named if a.descriptor == argument.name != a.name] or [name]
+            c_type = self._const + TENSOR_DESCRIPTOR + "*" * bool(argument.count)
+            doc = "" if described == [self.descriptors[argument.name]] else f"Describes {', '.join(described)}."
+            group.append(Parameter(c_type, self.descriptors[argument.name], doc))
+        if argument.kind != "descriptor":
+            c_type = dict(self.function.pointer_types).get(argument.name) or self._type(argument)
+            group.append(Parameter(c_type, name, self._doc(argument)))
+        return tuple(group)
+
+    @property
+    def _const(self) -> str:
+        return "const " if self.function.const_descriptors else ""
+
+    def _type(self, argument: Argument) -> str:
+        return {
+            "handle": "miopenHandle_t",
             "scalar": f"const {argument.c_type}",
-            "host_float": "const void*",
-            "activation_descriptor": const + ACTIVATION_TYPE,
             "enum": argument.c_type,
+            "settings": self._const + argument.c_type,
+            "host_float": "const void*",
+            "pointer": argument.c_type,
+            "array": f"const {argument.c_type}*",
+            "output": f"{argument.c_type}*",
         }[argument.kind]
-        if not c_type:
-            c_type = next(mode_enum(self.spec, m).name for m in self.spec.modes if m.name == argument.target)
-        return (Parameter(c_type, name, self._doc(argument)),)
+
+    def _doc(self, argument: Argument) -> str:
+        return _KIND_DOCS.get(argument.kind, "")
+
+
+@dataclass(frozen=True)
+class EntryPrototype(Prototype):
+    function: Entry
+    spec: Spec
+
+    @property
+    def _fixed_names(self) -> tuple[str, ...]:
+        """With `allocates`, a pointer may take the place and the name of a workspace that is not used."""
+        return tuple(name for name in _FIXED_NAMES if not (self.function.allocates and "workspace" in name))
+
+    @property
+    def _state(self) -> set[str]:
+        return updated_inputs(self.spec, self.function.direction)
+
+    def _paragraphs(self) -> list[str]:
+        entry, spec = self.function, self.spec
+        if entry.query_of:
+            return [f"Gives the bytes of workspace that {entry.query_of}() needs for these arguments."]
+        first = spec.summary or f"The forward of {spec.name}."
+        if entry.direction == "backward":
+            first = f"The backward of {spec.name}: gradients of its inputs, from those of its outputs."
+        return [first, entry.doc, "It may allocate, to grow the handle's scratch memory." * entry.allocates]
+
+    def _groups(self) -> list[tuple[Parameter, ...]]:
+        size = [(Parameter("size_t*", "sizeInBytes", "Receives the size."),)] * bool(self.function.query_of)
+        return [(Parameter("miopenHandle_t", "handle", "The device and the stream."),), *super()._groups(), *size]
+
+    def _type(self, argument: Argument) -> str:
+        if argument.kind == "tensor":
+            return ("void*" if self._is_written(argument) else "const void*") + " const*" * bool(argument.count)
+        if argument.kind == "enum" and not argument.c_type:
+            return next(mode_enum(self.spec, m).name for m in self.spec.modes if m.name == argument.target)
+        return super()._type(argument)
 
     def _is_written(self, argument: Argument) -> bool:
-        results = {*all_pass_tensors(self.spec, self.entry.direction).results, *self._state}
-        written = (flow for flow in flows(self.entry) if flow.target in results and not flow.factor)
+        results = {*all_pass_tensors(self.spec, self.function.direction).results, *self._state}
+        written = (flow for flow in flows(self.function) if flow.target in results and not flow.factor)
         return any(argument.name in flow.sources for flow in written)
 
     def _doc(self, argument: Argument) -> str:
-        sentences = ["Points to a float on the host."] if argument.kind == "host_float" else []
+        sentences = [super()._doc(argument)]
         if any(other.count == argument.name for other in self._named):
             sentences.append("The number of tensors in a list.")
         elif argument.target:
@@ -147,7 +185,8 @@ class Prototype:
         else:
             reached = [
                 f"the {flow.factor} of {flow.target}" if flow.factor else flow.target
-                for flow in flows(self.entry)
+                for entry in filter(None, (self.function, self.function.sequel))
+                for flow in flows(entry)
                 if argument.name in flow.sources | flow.conditions
             ]
             sentences.append(f"Decides {', '.join(dict.fromkeys(reached))}." if reached else "Only checked.")
@@ -163,7 +202,7 @@ class Prototype:
                 yield f"Must be {param.assume}." if param.assume else ""
         for variant in self.spec.variants:
             if tensor := variant.tensors.get(target):
-                is_result = target in all_pass_tensors(self.spec, self.entry.direction).results
+                is_result = target in all_pass_tensors(self.spec, self.function.direction).results
                 role = "Result" if is_result else "Updated in place" if target in self._state else "Input"
                 kind = f", {tensor.dtype}" if tensor.dtype else ""
                 yield f"{role}{kind}, {'broadcast to ' * tensor.broadcast}[{', '.join(tensor.axes)}]."

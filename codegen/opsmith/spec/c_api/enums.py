@@ -1,29 +1,39 @@
-"""MIOpen's enums, read from the header that declares them."""
+"""The runtime's own enums, and how an enum's names meet those of a mode."""
 
 import os
 import re
 from functools import cache
 
+from opsmith.errors import Location
 from opsmith.paths import RUNTIME
+from opsmith.spec.entries import CTypes, Enum, Enumerator
 from opsmith.spec.model import Mode
 
 CORE_HEADER = RUNTIME / "host/api/api.h"
 
 
 @cache
-def enums() -> dict[str, tuple[str, ...]]:
-    """Each enum's enumerators, by the name of its type."""
-    declarations = re.findall(r"typedef enum \{(.*?)\} (\w+);", CORE_HEADER.read_text("utf-8"), re.DOTALL)
-    return {name: tuple(re.findall(r"(\w+) = \d", body)) for body, name in declarations}
+def core_types() -> CTypes:
+    """Statuses, data types and layouts, read from the header that declares them."""
+    enums = []
+    for body, name in re.findall(r"typedef enum \{(.*?)\} (\w+);", CORE_HEADER.read_text("utf-8"), re.DOTALL):
+        enumerators = tuple(Enumerator(word, int(n)) for word, n in re.findall(r"(\w+) = (\d+)", body))
+        enums.append(Enum(name, enumerators, "", Location(CORE_HEADER.name, 1, 1)))
+    return CTypes(tuple(enums))
 
 
-def short_names(enum: str) -> dict[str, str]:
+def short_names(enum: Enum) -> dict[str, str]:
     """Each enumerator under the part that sets it apart: `MIOPEN_SOFTMAX_LOG` under `LOG`."""
-    stem = os.path.commonprefix(enums()[enum])  # noqa: RUF071 (these are names, not paths)
-    return {enumerator.removeprefix(stem): enumerator for enumerator in enums()[enum]}
+    names = [enumerator.name for enumerator in enum.enumerators]
+    stem = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
+    return {name.removeprefix(stem): name for name in names}
 
 
-def enumerators_for(mode: Mode, enum: str) -> tuple[str | None, ...]:
-    """For each value of a mode, the enumerator of that name in any case, if there is one."""
-    by_name = {name.lower(): enumerator for name, enumerator in short_names(enum).items()}
-    return tuple(by_name.get(value.lower()) for value in mode.values)
+def enumerators_for(mode: Mode, enum: Enum) -> tuple[str | None, ...]:
+    """For each value of a mode, the enumerator of that name, if there is one."""
+    by_name = {_plain(name): enumerator for name, enumerator in short_names(enum).items()}
+    return tuple(by_name.get(_plain(value)) for value in mode.values)
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()

@@ -15,7 +15,7 @@ from opsmith.spec.yaml.source import Source
 
 FORMAT = 1
 MODE_VALUE_KEYS = ("include", "axes", "inputs", "outputs", "saved", "forward", "backward")
-INCLUDED_KEYS = (*MODE_VALUE_KEYS, "format", "params", "modes", "blend", "rewrite")
+INCLUDED_KEYS = (*MODE_VALUE_KEYS, "format", "params", "modes", "blend", "rewrite", "c_types")
 SPEC_KEYS = ("op", "summary", *INCLUDED_KEYS, "c_api")
 BACKWARD_KEYS = ("wrt", "reads", "documented")
 DOCUMENTED_KEYS = ("source", "formula", "expect", "use")

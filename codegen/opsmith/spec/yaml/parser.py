@@ -10,7 +10,7 @@ from pathlib import Path
 from opsmith.errors import SpecError
 from opsmith.paths import catalogue_paths
 from opsmith.spec import limits
-from opsmith.spec.c_api import parse_entries
+from opsmith.spec.c_api import with_c_api
 from opsmith.spec.lines import read_lines
 from opsmith.spec.model import Documented, Mode, Param, Spec, Variant, gradient_name
 from opsmith.spec.refusals import TOO_MANY_TOKENS
@@ -69,7 +69,7 @@ def _parse(source: Source, path: Path | None) -> Spec:
         raise op.error(f"this op has {len(spec.slots)} tensors and gradients; the limit is {limits.SLOTS}")
     _check_modes(spec)
     texts = ((path.name if path else "spec.yaml", source.text), *includer.texts.items())
-    return replace(spec, entries=parse_entries(fields.get("c_api"), spec), texts=texts)
+    return with_c_api(replace(spec, texts=texts), merged(layers, "c_types"), fields.get("c_api"))
 
 
 def _read_mode(name: str, node: Node, includer: Includer) -> tuple[Mode, dict[str, list[Layer]]]:
@@ -82,7 +82,7 @@ def _read_mode(name: str, node: Node, includer: Includer) -> tuple[Mode, dict[st
         value: includer.stack(Layer(item.fields(optional=MODE_VALUE_KEYS))) for value, item in values.items()
     }
     for layer in (layer for stack in stacks.values() for layer in stack):
-        for key in ("params", "modes", "blend", "rewrite"):
+        for key in ("params", "modes", "blend", "rewrite", "c_types"):
             if key in layer.fields:
                 raise layer.fields[key].key_error(f"a file that a mode's value includes cannot have `{key}`")
     return Mode(name, tuple(values), default, node.key_location), stacks
