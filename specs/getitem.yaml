@@ -30,8 +30,9 @@ forward: |
   has_k = 0 <= k < Size(third)
   place = (i * Size(second) + j) * Size(third) + k if has_i & has_j & has_k else -1
   y = At(x, (first, second, third), place)
+  is_stray = ((which == 0) & ~has_i) | ((which == 1) & ~has_j) | ((which == 2) & ~has_k)
   # In floats, since a reduction of integers would take the slowest schedule.
-  error = -1 if MaxOver(-oo if (has_i if which == 0 else has_j if which == 1 else has_k) else oo, token) > 0 else 0
+  error = -1 if MaxOver(0.5 * is_stray, token) > 0 else 0
 
 backward:
   reads: [index0, index1, index2]

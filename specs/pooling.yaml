@@ -33,24 +33,20 @@ outputs:
 forward: |
   top = out_h * stride_h - pad_h
   left = out_w * stride_w - pad_w
-  value = At(At(layer, w, left + j), h, top + i)
+  value = At(At(At(x, w, left + j), h, top + i), d, front + k)
 
 modes:
   dimensions:
     default: two
     values:
       two:
-        forward: |
-          front = 0
-          layer = x
+        forward: front = 0
       three:
         axes:
           d: x.shape[2]
           out_d: {size: "Max(1, (Size(d) + 2 * pad_d - window_d) // stride_d + 1)"}
           k: {size: window_d}
-        forward: |
-          front = out_d * stride_d - pad_d
-          layer = At(x, d, front + k)
+        forward: front = out_d * stride_d - pad_d
   kind:
     default: max
     values:

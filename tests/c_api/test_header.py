@@ -12,6 +12,7 @@ from support.toolchains import missing, require_program
 
 HERE = Path(__file__).parent
 DOCUMENTED = (HERE / "documented.txt").read_text()
+MIOPEN_NAMES = set((HERE / "miopen_names.txt").read_text().partition("\n")[2].split())
 FUNCTIONS = {
     name: (plain, listed) for name, plain, listed in re.findall(r"^(\w+)( plain)?: (.*)", DOCUMENTED, re.M)
 }
@@ -30,7 +31,13 @@ def test_a_prototype_is_the_documented_one(api, name):
 
 def test_no_op_has_a_miopen_name_that_miopen_lacks(api):
     ops = {name for name in api.prototypes if re.match(r"miopen.*(Forward|Backward)", name)}
-    assert ops == {*FUNCTIONS, "miopenCatForward"}  # test_lists.py holds its prototype
+    assert ops <= {*FUNCTIONS, *MIOPEN_NAMES}
+
+
+def test_every_memory_bound_function_and_enumerator_of_miopen_is_there(api):
+    functions = {name for name in MIOPEN_NAMES if "=" not in name}
+    assert len(functions) == 110 and functions <= api.prototypes.keys()
+    assert MIOPEN_NAMES - functions <= {f"{name}={number}" for name, number in api.enumerators.items()}
 
 
 def test_enumerators_have_the_documented_values(api):

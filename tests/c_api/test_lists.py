@@ -5,18 +5,8 @@ import ctypes
 import pytest
 import torch
 
-from support.c_api import BAD_PARM, Refused, poisoned
+from support.c_api import BAD_PARM, Refused, as_lists, poisoned
 from support.tensors import Draw, assert_close
-
-
-def as_lists(api, **lists):
-    """`x=[...]` as the C parameters xDescs and xs."""
-    arrays = {}
-    for name, tensors in lists.items():
-        pointers = ctypes.c_void_p * len(tensors)
-        arrays[f"{name}Descs"] = pointers(*(api.descriptor(tensor) for tensor in tensors))
-        arrays[f"{name}s"] = pointers(*(tensor.data_ptr() for tensor in tensors))
-    return arrays
 
 
 def test_cat_has_miopens_prototype(api):

@@ -2,8 +2,10 @@
 
 import ctypes
 import re
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pytest
 import torch
 
 from support.processes import run
@@ -18,7 +20,8 @@ TYPE_NUMBERS = {
 _SCALARS = {
     **{"float": ctypes.c_float, "double": ctypes.c_double, "bool": ctypes.c_bool, "int": ctypes.c_int},
     **{"int32_t": ctypes.c_int32, "int64_t": ctypes.c_int64, "size_t": ctypes.c_size_t},
-    **{"uint32_t": ctypes.c_uint32, "uint64_t": ctypes.c_uint64},
+    **{"uint32_t": ctypes.c_uint32, "uint64_t": ctypes.c_uint64, "long": ctypes.c_long},
+    **{"unsigned int": ctypes.c_uint, "unsigned long long": ctypes.c_ulonglong},
 }
 
 
@@ -44,6 +47,29 @@ class Null:
     """A null pointer, with the descriptor of a tensor, or with one that was never set."""
 
     like: torch.Tensor | None = None
+
+
+@contextmanager
+def refused(status, cause, *results):
+    """The call must fail so, and leave the poisoned results as they are."""
+    with pytest.raises(Refused, match=cause) as raised:
+        yield
+    assert raised.value.status == status
+    assert all(result.isnan().all() for result in results)
+
+
+def ints(*values):
+    return (ctypes.c_int * len(values))(*values)
+
+
+def as_lists(api, **lists):
+    """`x=[...]` as the C parameters xDescs and xs."""
+    arrays = {}
+    for name, tensors in lists.items():
+        pointers = ctypes.c_void_p * len(tensors)
+        arrays[f"{name}Descs"] = pointers(*(api.descriptor(tensor) for tensor in tensors))
+        arrays[f"{name}s"] = pointers(*(tensor.data_ptr() for tensor in tensors))
+    return arrays
 
 
 class Refused(Exception):
@@ -80,6 +106,23 @@ class Api:
             assert self.raw.miopenSetTensorDescriptorV2(descriptor, number, len(shape), *arrays) == SUCCESS
         return descriptor
 
+    def settings(self, kind, setter=None, **given):
+        """A descriptor of a declared type, such as `LRN`."""
+        descriptor = self.made(self.raw[f"miopenCreate{kind}Descriptor"])
+        name = setter or f"miopenSet{kind}Descriptor"
+        self.call(name, **{self.prototypes[name][0][1]: descriptor}, **given)
+        return descriptor
+
+    def results(self, name, **given):
+        """What a function writes to the pointers that are not given, in order."""
+        outputs = {
+            parameter: _ctype(c_type.removesuffix("*"))()
+            for c_type, parameter in self.prototypes[name]
+            if c_type.endswith("*") and parameter not in given
+        }
+        self.call(name, **given, **{parameter: ctypes.byref(value) for parameter, value in outputs.items()})
+        return [value.value for value in outputs.values()]
+
     def activation(self, mode, *coefficients):
         descriptor = self.made(self.raw.miopenCreateActivationDescriptor)
         number = self.enumerators.get(mode, mode)
@@ -104,9 +147,12 @@ class Api:
             )
         given.setdefault("handle", self.handle)
         descriptors = {}
-        for _, parameter in parameters:
-            if parameter not in given:
-                tensor = given[parameter.removesuffix("Desc")]
+        for c_type, parameter in parameters:
+            is_described = c_type.endswith("miopenTensorDescriptor_t") and torch.is_tensor(
+                given.get(parameter)
+            )
+            if is_described or parameter not in given:
+                tensor = given[parameter if is_described else parameter.removesuffix("Desc")]
                 descriptors[parameter] = self.descriptor(tensor.like if isinstance(tensor, Null) else tensor)
         values = [descriptors.get(p) or self._value(c_type, given[p]) for c_type, p in parameters]
         status = getattr(self.raw, name)(*values)

@@ -2,7 +2,8 @@
 // What the op asks of its arguments, and its entry points. host/validate/rules.h explains the tables.
 #include <miopen/miopen.h>
 
-#include "host/api/entry.h"
+#include "host/api/steps.h"
+#include "settings.h"
 
 namespace opsmith::ops {
 const PassPlan& activation_plan(int variant, Pass pass);
@@ -86,7 +87,7 @@ miopenStatus_t miopenActivationForward(
     const miopenTensorDescriptor_t yDesc, void* y) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::forward);
-        const auto activDesc_given = opsmith::given("activDesc", activDesc);
+        auto& activDesc_given = opsmith::deref(activDesc, "activDesc");
         const auto alpha_given = opsmith::host_float("alpha", alpha);
         const auto x_given = opsmith::given("x", xDesc, x);
         const auto beta_given = opsmith::host_float("beta", beta);
@@ -121,7 +122,7 @@ miopenStatus_t miopenActivationBackward(
     const miopenTensorDescriptor_t dxDesc, void* dx) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::backward);
-        const auto activDesc_given = opsmith::given("activDesc", activDesc);
+        auto& activDesc_given = opsmith::deref(activDesc, "activDesc");
         const auto alpha_given = opsmith::host_float("alpha", alpha);
         const auto dy_given = opsmith::given("dy", dyDesc, dy);
         const auto beta_given = opsmith::host_float("beta", beta);

@@ -2,7 +2,8 @@
 // What the op asks of its arguments, and its entry points. host/validate/rules.h explains the tables.
 #include <miopen/miopen.h>
 
-#include "host/api/entry.h"
+#include "host/api/steps.h"
+#include "settings.h"
 
 namespace opsmith::ops {
 const PassPlan& add_rms_norm_fp8_plan(int variant, Pass pass);

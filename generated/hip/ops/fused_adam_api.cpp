@@ -2,7 +2,8 @@
 // What the op asks of its arguments, and its entry points. host/validate/rules.h explains the tables.
 #include <miopen/miopen.h>
 
-#include "host/api/entry.h"
+#include "host/api/steps.h"
+#include "settings.h"
 
 namespace opsmith::ops {
 const PassPlan& fused_adam_plan(int variant, Pass pass);
@@ -164,6 +165,79 @@ miopenStatus_t miopenFusedAdam(
                 precision_choice = 2; // float32_grad
             }
         }
+        call.use_handles_scratch();
+        call.run(handle, precision_choice);
+    });
+}
+
+miopenStatus_t miopenFusedAdamWithOutput(
+    miopenHandle_t handle, const miopenTensorDescriptor_t paramInDesc, void* paramIn,
+    const miopenTensorDescriptor_t paramOutDesc, void* paramOut,
+    const miopenTensorDescriptor_t paramOutFloat16Desc, void* paramOutFloat16,
+    const miopenTensorDescriptor_t gradInDesc, const void* gradIn,
+    const miopenTensorDescriptor_t expAvgInDesc, void* expAvgIn,
+    const miopenTensorDescriptor_t expAvgOutDesc, void* expAvgOut,
+    const miopenTensorDescriptor_t expAvgSqInDesc, void* expAvgSqIn,
+    const miopenTensorDescriptor_t expAvgSqOutDesc, void* expAvgSqOut,
+    const miopenTensorDescriptor_t maxExpAvgSqInDesc, void* maxExpAvgSqIn,
+    const miopenTensorDescriptor_t maxExpAvgSqOutDesc, void* maxExpAvgSqOut,
+    const miopenTensorDescriptor_t stateStepInDesc, void* stateStepIn,
+    const miopenTensorDescriptor_t stateStepOutDesc, void* stateStepOut, const unsigned int state_step,
+    const float lr, const float beta1, const float beta2, const float weight_decay, const float eps,
+    const bool amsgrad, const bool maximize, const bool adamw,
+    const miopenTensorDescriptor_t gradScaleDesc, const void* gradScale,
+    const miopenTensorDescriptor_t foundInfDesc, const void* foundInf) {
+    return opsmith::guarded(__func__, [&] {
+        opsmith::CallBuilder call(kRules, opsmith::Pass::forward);
+        const auto paramIn_given = opsmith::given("paramIn", paramInDesc, paramIn);
+        const auto gradIn_given = opsmith::given("gradIn", gradInDesc, gradIn);
+        const auto maxExpAvgSqIn_given = opsmith::given_or_omitted("maxExpAvgSqIn", maxExpAvgSqInDesc, maxExpAvgSqIn);
+        const auto maxExpAvgSqOut_given = opsmith::given_or_omitted("maxExpAvgSqOut", maxExpAvgSqOutDesc, maxExpAvgSqOut);
+        const auto stateStepIn_given = opsmith::given_or_omitted("stateStepIn", stateStepInDesc, stateStepIn);
+        int precision_choice = 0; // same
+        call.set(slot::param, paramIn_given);
+        call.set(slot::param_next, opsmith::given("paramOut", paramOutDesc, paramOut));
+        call.set(slot::param_float16, opsmith::given_or_omitted("paramOutFloat16", paramOutFloat16Desc, paramOutFloat16));
+        call.set(slot::grad, gradIn_given);
+        call.set(slot::exp_avg, opsmith::given("expAvgIn", expAvgInDesc, expAvgIn));
+        call.set(slot::exp_avg_next, opsmith::given("expAvgOut", expAvgOutDesc, expAvgOut));
+        call.set(slot::exp_avg_sq, opsmith::given("expAvgSqIn", expAvgSqInDesc, expAvgSqIn));
+        call.set(slot::exp_avg_sq_next, opsmith::given("expAvgSqOut", expAvgSqOutDesc, expAvgSqOut));
+        call.set(slot::max_exp_avg_sq, maxExpAvgSqIn_given);
+        call.set(slot::max_exp_avg_sq_next, maxExpAvgSqOut_given);
+        call.set(slot::step, stateStepIn_given);
+        call.set(slot::step_next, opsmith::given_or_omitted("stateStepOut", stateStepOutDesc, stateStepOut));
+        call.integer(param::state_step) = int64_t(state_step);
+        call.real(param::lr) = lr;
+        call.real(param::beta1) = beta1;
+        call.real(param::beta2) = beta2;
+        call.real(param::weight_decay) = weight_decay;
+        call.real(param::eps) = eps;
+        call.integer(param::maximize) = bool(maximize);
+        call.integer(param::adamw) = bool(adamw);
+        call.set(slot::grad_scale, opsmith::given_or_omitted("gradScale", gradScaleDesc, gradScale));
+        call.set(slot::found_inf, opsmith::given_or_omitted("foundInf", foundInfDesc, foundInf));
+        if (opsmith::address(stateStepIn_given) != nullptr) {
+            call.integer(param::state_step) = 1;
+        } else {
+            call.leave_out(slot::step_next);
+        }
+        if (amsgrad) {
+            opsmith::require(
+                opsmith::address(maxExpAvgSqIn_given) != nullptr && opsmith::address(maxExpAvgSqOut_given) != nullptr,
+                miopenStatusBadParm, "amsgrad needs maxExpAvgSq");
+        } else {
+            call.leave_out(slot::max_exp_avg_sq);
+            call.leave_out(slot::max_exp_avg_sq_next);
+        }
+        if (opsmith::dtype(gradIn_given) != opsmith::dtype(paramIn_given)) {
+            if (opsmith::dtype(paramIn_given) == miopenFloat) {
+                precision_choice = 1; // float32_state
+            } else {
+                precision_choice = 2; // float32_grad
+            }
+        }
+        call.use_handles_scratch();
         call.run(handle, precision_choice);
     });
 }

@@ -2,7 +2,8 @@
 // What the op asks of its arguments, and its entry points. host/validate/rules.h explains the tables.
 #include <miopen/miopen.h>
 
-#include "host/api/entry.h"
+#include "host/api/steps.h"
+#include "settings.h"
 
 namespace opsmith::ops {
 const PassPlan& mean_variance_plan(int variant, Pass pass);
@@ -155,6 +156,7 @@ miopenStatus_t opsmithGetImageStatisticsMeanAndVarianceWorkspaceSize(
     size_t* sizeInBytes) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::forward);
+        opsmith::Views views;
         const auto destination_given = opsmith::given_or_null("destination", destinationDesc, nullptr);
         call.set(slot::x, opsmith::given_or_null("source", sourceDesc, nullptr));
         call.integer(param::left) = int64_t(clipX);
@@ -162,8 +164,8 @@ miopenStatus_t opsmithGetImageStatisticsMeanAndVarianceWorkspaceSize(
         call.integer(param::width) = int64_t(clipWidth);
         call.integer(param::height) = int64_t(clipHeight);
         call.integer(param::correction) = int64_t(correction);
-        call.set(slot::mean, call.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX))}));
-        call.set(slot::variance, call.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX) + 1)}));
+        call.set(slot::mean, views.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX))}));
+        call.set(slot::variance, views.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX) + 1)}));
         call.query(handle, 0, sizeInBytes);
     });
 }
@@ -176,6 +178,7 @@ miopenStatus_t opsmithImageStatisticsMeanAndVariance(
     const int32_t destinationY) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::forward);
+        opsmith::Views views;
         const auto destination_given = opsmith::given("destination", destinationDesc, destination);
         call.set_workspace(workspace, workspaceSizeInBytes);
         call.set(slot::x, opsmith::given("source", sourceDesc, source));
@@ -184,8 +187,8 @@ miopenStatus_t opsmithImageStatisticsMeanAndVariance(
         call.integer(param::width) = int64_t(clipWidth);
         call.integer(param::height) = int64_t(clipHeight);
         call.integer(param::correction) = int64_t(correction);
-        call.set(slot::mean, call.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX))}));
-        call.set(slot::variance, call.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX) + 1)}));
+        call.set(slot::mean, views.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX))}));
+        call.set(slot::variance, views.select(destination_given, {{}, {}, opsmith::index(int64_t(destinationY)), opsmith::index(int64_t(destinationX) + 1)}));
         call.run(handle, 0);
     });
 }

@@ -96,7 +96,9 @@ class _HostBody:
 
     def _code(self, code: str) -> str:
         """A step's expression, with its arguments filled in."""
-        values = {name: self._checked(self.arguments[name]) for name in arguments_in(code) & {*self.arguments}}
+        values = {
+            name: self._checked(self.arguments[name]) for name in arguments_in(code) & {*self.arguments}
+        }
         values |= {name: self.locals[f"{name}_given"] for name in (*self.held, *self.variables)}
         return Template(code).substitute(values, _views=self.locals["views"])
 
@@ -118,7 +120,9 @@ class _HostBody:
                     given = [self._code(place) or self.descriptors[owner], self._code(value), c_string(owner)]
                     yield wrapped("opsmith::store(", given, ");", _MARGIN)
                 case Local(name, value, c_type):
-                    declaration = f"[[maybe_unused]] {c_type} " if c_type and name not in self.read else c_type
+                    declaration = (
+                        f"[[maybe_unused]] {c_type} " if c_type and name not in self.read else c_type
+                    )
                     yield f"{declaration.strip()} {self._code(f'${name}')} = {self._code(value)};".lstrip()
                 case Assign():
                     yield self._assign(step)
@@ -186,7 +190,9 @@ class _EntryBody(_HostBody):
 
     def _choose(self, variable: str, target: str, c_type: str, value: str) -> str:
         mode, enum = self.modes[target], known_types(self.spec).enum(c_type)
-        known = enumerators_for(mode, enum) if enum else [e.name for e in mode_enum(self.spec, mode).enumerators]
+        known = (
+            enumerators_for(mode, enum) if enum else [e.name for e in mode_enum(self.spec, mode).enumerators]
+        )
         opening = f"{variable} = opsmith::choose({c_string(mode.name)}, {self._code(value)}, {{"
         return wrapped(opening, [name or "opsmith::kNoEnumerator" for name in known], "});", _MARGIN)
 

@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 from opsmith.errors import SpecError
 from opsmith.render.needs import lacking_shapes, params_used, shape_params
-from opsmith.spec.entries import Assign, Entry, Function, Local, Repeat, Require, Step, Store, When, arguments_in
+from opsmith.spec.entries import (
+    Assign,
+    Entry,
+    Function,
+    Local,
+    Repeat,
+    Require,
+    Step,
+    Store,
+    When,
+    arguments_in,
+)
 from opsmith.spec.model import Spec, Variant
 from opsmith.spec.passes import is_optional, pass_tensors
 from opsmith.spec.wording import quoted

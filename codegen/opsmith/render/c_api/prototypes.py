@@ -25,7 +25,9 @@ def mode_enum(spec: Spec, mode: Mode) -> Enum:
     """The C enum that stands for one of an op's modes."""
     stem = f"opsmith{camel(spec.name)}{camel(mode.name)}"
     enumerators = tuple(Enumerator(stem + camel(value), number) for number, value in enumerate(mode.values))
-    return Enum(f"{stem}_t", enumerators, f"The values of the mode {mode.name} of {spec.name}.", spec.location)
+    return Enum(
+        f"{stem}_t", enumerators, f"The values of the mode {mode.name} of {spec.name}.", spec.location
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Prototype:
     def declaration(self, opening: str, closing: str, with_defaults: bool = False) -> str:
         endings = {name: f" = {value}" for name, value in self.defaults.items() if with_defaults}
         groups = [
-            ", ".join(f"{p.c_type} {p.name}{endings.get(p.name, '')}" for p in group) for group in self.parameters
+            ", ".join(f"{p.c_type} {p.name}{endings.get(p.name, '')}" for p in group)
+            for group in self.parameters
         ]
         return wrapped(f"{opening}miopenStatus_t {self.function.name}(", groups or ["void"], f"){closing}")
 
@@ -110,7 +113,9 @@ class Prototype:
         if argument.name in self.descriptors and argument.descriptor in (None, argument.name):
             described = [a.name for a in self._named if a.descriptor == argument.name != a.name] or [name]
             c_type = self._const + TENSOR_DESCRIPTOR + "*" * bool(argument.count)
-            doc = "" if described == [self.descriptors[argument.name]] else f"Describes {', '.join(described)}."
+            doc = (
+                "" if described == [self.descriptors[argument.name]] else f"Describes {', '.join(described)}."
+            )
             group.append(Parameter(c_type, self.descriptors[argument.name], doc))
         if argument.kind != "descriptor":
             c_type = dict(self.function.pointer_types).get(argument.name) or self._type(argument)
@@ -162,11 +167,17 @@ class EntryPrototype(Prototype):
 
     def _groups(self) -> list[tuple[Parameter, ...]]:
         size = [(Parameter("size_t*", "sizeInBytes", "Receives the size."),)] * bool(self.function.query_of)
-        return [(Parameter("miopenHandle_t", "handle", "The device and the stream."),), *super()._groups(), *size]
+        return [
+            (Parameter("miopenHandle_t", "handle", "The device and the stream."),),
+            *super()._groups(),
+            *size,
+        ]
 
     def _type(self, argument: Argument) -> str:
         if argument.kind == "tensor":
-            return ("void*" if self._is_written(argument) else "const void*") + " const*" * bool(argument.count)
+            return ("void*" if self._is_written(argument) else "const void*") + " const*" * bool(
+                argument.count
+            )
         if argument.kind == "enum" and not argument.c_type:
             return next(mode_enum(self.spec, m).name for m in self.spec.modes if m.name == argument.target)
         return super()._type(argument)

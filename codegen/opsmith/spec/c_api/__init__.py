@@ -18,7 +18,18 @@ from opsmith.spec.c_api.signature import (
     read_signature,
 )
 from opsmith.spec.c_api.steps import read_steps
-from opsmith.spec.entries import Argument, Assign, Entry, Function, Local, Repeat, Require, Step, When, arguments_in
+from opsmith.spec.entries import (
+    Argument,
+    Assign,
+    Entry,
+    Function,
+    Local,
+    Repeat,
+    Require,
+    Step,
+    When,
+    arguments_in,
+)
 from opsmith.spec.model import Spec
 from opsmith.spec.passes import all_pass_tensors
 from opsmith.spec.wording import quoted, suggestion
@@ -51,7 +62,9 @@ def query_for(entry: Entry, name: str, arguments: tuple[Argument, ...] | None = 
         arguments = tuple(argument for argument in entry.arguments if _affects_size(argument))
     described = tuple(replace(a, kind="descriptor") if a.kind == "tensor" else a for a in arguments)
     steps = _steps_within(entry.steps, {argument.name for argument in arguments})
-    return replace(entry, name=name, arguments=described, steps=steps, doc="", query_of=entry.name, sequel=None)
+    return replace(
+        entry, name=name, arguments=described, steps=steps, doc="", query_of=entry.name, sequel=None
+    )
 
 
 def _affects_size(argument: Argument) -> bool:

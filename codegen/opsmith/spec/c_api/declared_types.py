@@ -37,7 +37,9 @@ _FIELD = re.compile(
     rf"(?: ?= ?(?P<initial>{NAME}|{_NUMBER}(?:\.\d+)?(?:e-?\d\d?)?))?",
     re.ASCII,
 )
-_BOUND_FIELD = re.compile(rf"(?:(?P<name>{NAME}) ?= ?)?(?P<field>{NAME})(?:\[(?P<index>\d{{1,9}})\])?", re.ASCII)
+_BOUND_FIELD = re.compile(
+    rf"(?:(?P<name>{NAME}) ?= ?)?(?P<field>{NAME})(?:\[(?P<index>\d{{1,9}})\])?", re.ASCII
+)
 
 
 @cache
@@ -62,7 +64,9 @@ def _read_types(declarations: dict[str, Node], known: CTypes) -> CTypes:
             raise node.key_error(f"every library has the type {quoted(name)} already")
     enums = {name: node for name, node in declarations.items() if "values" in node.entries()}
     own = CTypes(enums=tuple(_read_enum(name, node) for name, node in enums.items()))
-    descriptors = (_read_descriptor(n, node, known + own) for n, node in declarations.items() if n not in enums)
+    descriptors = (
+        _read_descriptor(n, node, known + own) for n, node in declarations.items() if n not in enums
+    )
     return replace(own, descriptors=tuple(descriptors))
 
 
@@ -74,7 +78,11 @@ def _read_enum(name: str, node: Node) -> Enum:
     fields = node.fields(["values"], ENUM_KEYS)
     enumerators: list[Enumerator] = []
     for item in fields["values"].items():
-        documented = [(value.key or value, value.line()) for value in item.entries().values()] if item.is_mapping else [(item, "")]
+        documented = (
+            [(value.key or value, value.line()) for value in item.entries().values()]
+            if item.is_mapping
+            else [(item, "")]
+        )
         for key, doc in documented:
             if not (match := _ENUMERATOR.fullmatch(key.text())):
                 raise key.error(f"{quoted(key.text())} is not an enumerator", "write `NAME` or `NAME = 1`")
@@ -99,12 +107,16 @@ def _read_descriptor(name: str, node: Node, types: CTypes) -> Descriptor:
 
     parameter = keys["parameter"].identifier() if "parameter" in keys else "descriptor"
     doc = _doc(keys, "The settings of an op.")
-    made = Descriptor(name, parameter, (*fields.values(),), named("Create"), named("Destroy"), doc, node.key_location)
+    made = Descriptor(
+        name, parameter, (*fields.values(),), named("Create"), named("Destroy"), doc, node.key_location
+    )
     reader = _Accessors(made, types + CTypes(descriptors=(made,)))
     if "functions" in keys:
         functions = [reader.read(*entry) for entry in keys["functions"].named_entries().items()]
     else:
-        functions = [reader.of_all_fields(named(verb.title()), verb, keys["fields"]) for verb in ("set", "get")]
+        functions = [
+            reader.of_all_fields(named(verb.title()), verb, keys["fields"]) for verb in ("set", "get")
+        ]
     return replace(made, functions=tuple(functions))
 
 

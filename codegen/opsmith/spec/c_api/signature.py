@@ -31,10 +31,13 @@ _MOST_ITEMS = 2 * (limits.SLOTS + limits.PARAMS)
 NAME = rf"[A-Za-z]\w{{0,{limits.NAME_LENGTH + len(DESCRIPTOR_SUFFIX)}}}"
 _BOUND_NAME = rf"(?P<name>{NAME})(?: ?= ?(?P<target>{NAME}))?"
 _TENSOR = re.compile(
-    rf"(?P<descriptor>{NAME})? ?\[ ?{_BOUND_NAME} ?\] ?(?P<nulls>\?{{0,2}})(?: ?\* ?(?P<count>{NAME}))?", re.ASCII
+    rf"(?P<descriptor>{NAME})? ?\[ ?{_BOUND_NAME} ?\] ?(?P<nulls>\?{{0,2}})(?: ?\* ?(?P<count>{NAME}))?",
+    re.ASCII,
 )
 _SCALAR = re.compile(rf"(?:(?P<type>{NAME}(?: {NAME}){{0,2}}) )?{_BOUND_NAME}", re.ASCII)
-_POINTER = re.compile(rf"(?P<const>const )?(?P<type>{NAME}(?: {NAME}){{0,2}}) ?\* ?(?P<name>{NAME})", re.ASCII)
+_POINTER = re.compile(
+    rf"(?P<const>const )?(?P<type>{NAME}(?: {NAME}){{0,2}}) ?\* ?(?P<name>{NAME})", re.ASCII
+)
 _HOST_FLOAT = re.compile(rf"({NAME}) ?\*", re.ASCII)
 _FORMS = "write `[tensor]`, `tensorDesc`, `param`, `TYPE name`, `alpha*` or `workspace`"
 
@@ -132,7 +135,9 @@ class HostReader:
             return Argument(name, "descriptor", descriptor=name)
         settings = [descriptor.name for descriptor in self.types.descriptors]
         check_type(c_type, [*value_types(self.types), TENSOR_DESCRIPTOR, *settings], error)
-        kind: ArgumentKind = "settings" if c_type in settings else "enum" if self.types.enum(c_type) else "scalar"
+        kind: ArgumentKind = (
+            "settings" if c_type in settings else "enum" if self.types.enum(c_type) else "scalar"
+        )
         return Argument(name, kind, c_type=c_type)
 
 
@@ -171,7 +176,9 @@ class EntryReader(HostReader):
             return Argument(name, "descriptor", target)
         return self._scalar(name, target, c_type, error)
 
-    def _target(self, name: str, target: str | None, known: list[str], what: str, error: ErrorAt) -> str | None:
+    def _target(
+        self, name: str, target: str | None, known: list[str], what: str, error: ErrorAt
+    ) -> str | None:
         if target == _UNUSED:
             return None
         if (target or name) in known:

@@ -7,7 +7,7 @@ enumerator.
 import ast
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 from opsmith.errors import SpecError
@@ -34,20 +34,20 @@ def read_steps(
     op: tuple[Spec, Direction] | None = None,
 ) -> tuple[Step, ...]:
     reader = partial(_EntrySteps, spec=op[0], direction=op[1]) if op else _HostSteps
-    return tuple(step for block in blocks for step in _read_block(block, types, arguments, reader))
+    terms = TermReader(types, arguments)
+    return tuple(step for block in blocks for step in _read_block(block, reader(terms)))
 
 
-def _read_block(
-    node: Node, types: CTypes, arguments: tuple[Argument, ...], reader: Callable[[TermReader], "_HostSteps"]
-) -> tuple[Step, ...]:
+def _read_block(node: Node, reader: "_HostSteps") -> tuple[Step, ...]:
     # One byte for each character keeps Python's columns true.
     text = re.sub(r"[^\t\n -~]", "?", node.code())
     if len(re.findall(r"\w+|\S", text)) > limits.LINE_TOKENS:
         raise node.error(f"this block is longer than the limit of {limits.LINE_TOKENS:,} tokens")
-    terms = TermReader(node, text, types, arguments)
+    terms = reader.terms
+    terms.node, terms.text = node, text
     try:
         with warnings.catch_warnings(action="ignore"):
-            return reader(terms).steps(ast.parse(text).body)
+            return reader.steps(ast.parse(text).body)
     except SyntaxError as error:
         where = node.locate(terms.offset(error.lineno or 1, (error.offset or 1) - 1))
         raise SpecError(error.msg, where) from None
@@ -61,8 +61,12 @@ class _HostSteps:
         self.error = terms.error
 
     def steps(self, statements: list[ast.stmt]) -> tuple[Step, ...]:
+        return tuple(step for statement in statements for step in self._statement(statement))
+
+    def _nested(self, statements: list[ast.stmt]) -> tuple[Step, ...]:
+        """Its variables end with it."""
         outer = set(self.terms.variables)
-        steps = tuple(step for statement in statements for step in self._statement(statement))
+        steps = self.steps(statements)
         for name in self.terms.variables - outer:
             del self.terms.names[name]
         self.terms.variables = outer
@@ -76,8 +80,10 @@ class _HostSteps:
             case ast.Assert(test=test, msg=message):
                 return [Require(self._integer(test), *self._refusal(test, message))]
             case ast.If(test=test, body=body, orelse=otherwise):
-                return [When(self._integer(test), self.steps(body), self.steps(otherwise))]
-            case ast.AnnAssign(target=ast.Name(id=name), annotation=ast.Name(id=kind), value=ast.expr() as value):
+                return [When(self._integer(test), self._nested(body), self._nested(otherwise))]
+            case ast.AnnAssign(
+                target=ast.Name(id=name), annotation=ast.Name(id=kind), value=ast.expr() as value
+            ):
                 return [self._declare(statement, name, kind, value)]
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in self.terms.variables:
                 return [Local(name, self.terms.typed(value, self.terms.names[name].type).code)]
@@ -107,7 +113,7 @@ class _HostSteps:
             raise self.error(loop.target, f"the name {quoted(name)} is taken")
         counter, times = f"{name}_index", self._integer(count)
         self.terms.names[name] = Term(counter, "integer")
-        steps = self.steps(loop.body)
+        steps = self._nested(loop.body)
         del self.terms.names[name]
         return Repeat(counter, times, steps)
 
@@ -176,7 +182,9 @@ class _EntrySteps(_HostSteps):
             return Assign(name, None)
         for param in self.spec.params:
             if param.name == name:
-                return Assign(name, self.terms.typed(value, *(NUMBERS if param.is_float else ["integer"])).code)
+                return Assign(
+                    name, self.terms.typed(value, *(NUMBERS if param.is_float else ["integer"])).code
+                )
         for mode in self.spec.modes:
             if mode.name == name and isinstance(value, ast.Constant) and isinstance(value.value, str):
                 if value.value not in mode.values:

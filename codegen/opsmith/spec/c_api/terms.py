@@ -60,9 +60,11 @@ def type_of(c_type: str) -> str:
 
 
 class TermReader:
-    def __init__(self, node: Node, text: str, types: CTypes, arguments: Iterable[Argument]) -> None:
-        self.node = node
-        self.text = text
+    # The block that is being read.
+    node: Node
+    text: str
+
+    def __init__(self, types: CTypes, arguments: Iterable[Argument]) -> None:
         self.types = types
         self.arguments = {argument.name: argument for argument in arguments}
         self.names = {e.name: Term(e.name, enum.name) for enum in types.enums for e in enum.enumerators}
@@ -182,7 +184,9 @@ class TermReader:
             case ast.Subscript(value=tensor, slice=subscripts):
                 whole = self.typed(tensor, "tensor").code
                 listed = subscripts.elts if isinstance(subscripts, ast.Tuple) else [subscripts]
-                return Term(f"$_views.select({whole}, {{{', '.join(map(self._subscript, listed))}}})", "tensor")
+                return Term(
+                    f"$_views.select({whole}, {{{', '.join(map(self._subscript, listed))}}})", "tensor"
+                )
         raise self.error(syntax, "this cannot stand in `with`")
 
     def _call(self, syntax: ast.expr, name: str, given: list[ast.expr]) -> Term:

@@ -6,27 +6,36 @@ from ._adamw import OP as adamw
 from ._add_layer_norm import OP as add_layer_norm
 from ._add_rms_norm import OP as add_rms_norm
 from ._add_rms_norm_fp8 import OP as add_rms_norm_fp8
+from ._batch_norm import OP as batch_norm
 from ._cat import OP as cat
 from ._causal_conv_silu import OP as causal_conv_silu
 from ._cross_entropy import OP as cross_entropy
+from ._dropout import OP as dropout
 from ._elu import OP as elu
 from ._embedding import OP as embedding
 from ._fused_adam import OP as fused_adam
 from ._gelu import OP as gelu
+from ._getitem import OP as getitem
 from ._glu import OP as glu
 from ._group_norm import OP as group_norm
+from ._kthvalue import OP as kthvalue
 from ._layer_norm import OP as layer_norm
 from ._leaky_relu import OP as leaky_relu
 from ._linear_recurrence import OP as linear_recurrence
 from ._llama_rms_norm import OP as llama_rms_norm
 from ._log_softmax import OP as log_softmax
+from ._lrn import OP as lrn
 from ._mean_variance import OP as mean_variance
+from ._multi_margin_loss import OP as multi_margin_loss
+from ._op_tensor import OP as op_tensor
 from ._partial_rope import OP as partial_rope
+from ._pooling import OP as pooling
 from ._prelu import OP as prelu
 from ._qk_norm_rope import OP as qk_norm_rope
 from ._quantise_int8 import OP as quantise_int8
 from ._quantise_mxfp4 import OP as quantise_mxfp4
 from ._quantise_mxfp8 import OP as quantise_mxfp8
+from ._reduce import OP as reduce
 from ._rope import OP as rope
 from ._rope_half import OP as rope_half
 from ._rrelu import OP as rrelu
@@ -38,6 +47,8 @@ from ._swiglu_fp8 import OP as swiglu_fp8
 from ._t5_layer_norm import OP as t5_layer_norm
 from ._threshold import OP as threshold
 from ._topk_router import OP as topk_router
+from ._transform_tensor import OP as transform_tensor
+from ._transformers_adamw import OP as transformers_adamw
 
 __all__ = [
     "activation",
@@ -45,27 +56,36 @@ __all__ = [
     "add_layer_norm",
     "add_rms_norm",
     "add_rms_norm_fp8",
+    "batch_norm",
     "cat",
     "causal_conv_silu",
     "cross_entropy",
+    "dropout",
     "elu",
     "embedding",
     "fused_adam",
     "gelu",
+    "getitem",
     "glu",
     "group_norm",
+    "kthvalue",
     "layer_norm",
     "leaky_relu",
     "linear_recurrence",
     "llama_rms_norm",
     "log_softmax",
+    "lrn",
     "mean_variance",
+    "multi_margin_loss",
+    "op_tensor",
     "partial_rope",
+    "pooling",
     "prelu",
     "qk_norm_rope",
     "quantise_int8",
     "quantise_mxfp4",
     "quantise_mxfp8",
+    "reduce",
     "rope",
     "rope_half",
     "rrelu",
@@ -77,4 +97,6 @@ __all__ = [
     "t5_layer_norm",
     "threshold",
     "topk_router",
+    "transform_tensor",
+    "transformers_adamw",
 ]
