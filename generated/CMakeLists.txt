@@ -79,6 +79,7 @@ set(host_sources
   "${runtime}/host/launch/layout.cpp"
   "${runtime}/host/launch/scalars.cpp"
   "${runtime}/host/launch/sort.cpp"
+  "${runtime}/host/on_demand/missing.cpp"
   "${runtime}/host/targets/target_emulator.cpp"
   "${runtime}/host/validate/check.cpp"
   "${runtime}/host/validate/describe.cpp"

@@ -30,7 +30,7 @@ c_api:
   miopenTransformTensor:
     forward: handle, const void* alpha, [x], const void* beta, [y]
     doc: It writes alpha * x + beta * y, and does not read y if beta is 0. Both factors have the type of y.
-      int8 is only copied.
+      int8 is only copied, and int32 needs a beta of 0.
     with:
       - &elements |
         elements = "int8" if dtype(y) == miopenInt8 else "int32" if dtype(y) == miopenInt32 else "floats"

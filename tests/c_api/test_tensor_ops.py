@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from support.c_api import BAD_PARM, UNKNOWN_ERROR, poisoned, refused
+from support.c_api import BAD_PARM, NOT_IMPLEMENTED, UNKNOWN_ERROR, poisoned, refused
 from support.tensors import DEVICE, Draw, assert_close
 
 OPERATIONS = {"Add": torch.add, "Mul": torch.mul, "Min": torch.minimum, "Max": torch.maximum}
@@ -52,8 +52,12 @@ def test_factors_have_the_tensors_own_type(api, dtype):
     assert torch.equal(whole, wanted)
 
     y = torch.ones(5, 4, 3, dtype=dtype, device=DEVICE).permute(2, 1, 0)
-    api.miopenTransformTensor(alpha=minus_two, x=whole, beta=three, y=y)
-    assert torch.equal(y, whole if dtype == torch.int8 else (3 - 2 * whole.double()).to(dtype))
+    beta = three if dtype.is_floating_point else zero
+    api.miopenTransformTensor(alpha=minus_two, x=whole, beta=beta, y=y)
+    assert torch.equal(y, whole if dtype == torch.int8 else (beta.item() - 2 * whole.double()).to(dtype))
+    if dtype == torch.int32:
+        with refused(NOT_IMPLEMENTED, "cannot be blended"):
+            api.miopenTransformTensor(alpha=three, x=whole, beta=three, y=y)
     with refused(BAD_PARM, "differ in their lengths"):
         api.miopenTransformTensor(alpha=three, x=whole[:2], beta=zero, y=y)
 

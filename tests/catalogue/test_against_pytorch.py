@@ -77,9 +77,11 @@ def assert_matches_pytorch(name, draw, tensors, upstream_mean=0, **options):
 
 
 def test_every_op_has_a_reference():
-    """Those without gradients are in test_quantisers.py and test_optimizers.py."""
+    """Those without gradients are in test_quantisers.py and test_optimizers.py, and the others in c_api/."""
+    through_c = {"batch_norm", "dropout", "getitem", "kthvalue", "lrn", "multi_margin_loss", "op_tensor"}
+    through_c |= {"pooling", "reduce", "transform_tensor"}
     lacking = {path.stem for path in catalogue_paths() if not hasattr(pytorch_ops, path.stem)}
-    assert lacking == WITHOUT_GRADIENTS.keys()
+    assert lacking == WITHOUT_GRADIENTS.keys() | through_c
 
 
 @pytest.mark.parametrize("affine", [True, False])

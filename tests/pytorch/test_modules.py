@@ -105,3 +105,26 @@ def test_replaced_modules_keep_their_parameters_and_compile():
 
 def test_the_examples_loss_curves_match():
     assert "the curves match" in run(sys.executable, str(CHECKOUT / "examples" / "swap_norms.py")).stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "options"),
+    [
+        (nn.BatchNorm1d, (9, 4), {"momentum": None}),
+        (nn.BatchNorm2d, (3, 4, 5, 6), {"momentum": 0.3}),
+        (nn.BatchNorm2d, (3, 4, 5, 6), {"affine": False, "track_running_stats": False}),
+        (nn.BatchNorm3d, (2, 4, 3, 2, 5), {}),
+    ],
+    ids=str,
+)
+def test_batch_norm_keeps_pytorchs_running_statistics(kind, shape, options):
+    theirs, draw = kind(4, **options).to(DEVICE), Draw()
+    ours = opsmith.torch.replace_modules(copy.deepcopy(theirs))
+    assert type(ours) is getattr(opsmith.torch, kind.__name__)
+    for training in (True, True, False):
+        x, dy = (2 + draw.normal(*shape)).requires_grad_(), draw.normal(*shape)
+        found = []
+        for module in (ours, theirs):
+            y = module.train(training)(x)
+            found.append([y, *torch.autograd.grad(y, [x, *module.parameters()], dy), module.state_dict()])
+        assert_close(*found, rtol=1e-4, atol=1e-4)

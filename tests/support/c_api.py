@@ -164,7 +164,7 @@ class Api:
     def _value(self, c_type, value):
         if isinstance(value, torch.Tensor):
             return value.data_ptr()
-        if isinstance(value, float) and c_type == "const void*":
+        if isinstance(value, float) and c_type.endswith("void*"):
             return ctypes.byref(ctypes.c_float(value))
         return (
             None if isinstance(value, Null) else self.enumerators[value] if isinstance(value, str) else value

@@ -52,7 +52,10 @@ class GrowingLibrary(Library):
             if lacking is self._newest:  # or else another thread may just have added the same kernels
                 lacking.symbols.opsmithMissingKernels.restype = ctypes.c_char_p
                 names = lacking.symbols.opsmithMissingKernels().decode().split()
-                batches = (*self._batches, Batch(op, direction, tuple(dict.fromkeys(names))))
+                batch = Batch(op, direction, tuple(dict.fromkeys(names)))
+                if not names or batch in self._batches:  # Compiling again would change nothing.
+                    lacking.check(_KERNELS_MISSING)
+                batches = (*self._batches, batch)
                 self._newest = self._with_kernels(batches)
                 self._batches = batches
             return self._newest

@@ -10,13 +10,22 @@ from typing import TYPE_CHECKING, Any
 from opsmith import ops
 from opsmith.torch.chunked_loss import linear_cross_entropy
 from opsmith.torch.fusing import fuse
-from opsmith.torch.modules import GroupNorm, LayerNorm, PReLU, RMSNorm, replace_modules
+from opsmith.torch.modules import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    LayerNorm,
+    PReLU,
+    RMSNorm,
+    replace_modules,
+)
 from opsmith.torch.patching import patch
 from opsmith.torch.registry import register
 from opsmith.torch.tracing import trace
 
-__all__ = ["GroupNorm", "LayerNorm", "PReLU", "RMSNorm", "register", "replace_modules"]
-__all__ += ["fuse", "linear_cross_entropy", "patch", "trace"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "LayerNorm", "PReLU", "RMSNorm"]
+__all__ += ["fuse", "linear_cross_entropy", "patch", "register", "replace_modules", "trace"]
 __all__ += ops.__all__
 
 # All at once, since torch.compile cannot trace a registration. No library is built before its first call.

@@ -1,6 +1,6 @@
 """PyTorch's norms and PReLU on our kernels. They differ in `forward` alone, so state dicts carry over."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, fx, nn
@@ -12,6 +12,7 @@ from opsmith.torch.registry import register
 _layer_norm = register(ops.layer_norm)
 _t5_layer_norm = register(ops.t5_layer_norm)
 _group_norm = register(ops.group_norm)
+_batch_norm = register(ops.batch_norm)
 _prelu = register(ops.prelu)
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -67,6 +68,26 @@ def _apply_group_norm(
 
 
 @fx.wrap
+def _apply_batch_norm(
+    input: Tensor,
+    running: tuple[Tensor | None, Tensor | None],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> Tensor:
+    # Statistics are updated in place, so they cannot be cast. PyTorch also words the error for a lone value.
+    is_mixed = any(t is not None and t.dtype not in (input.dtype, torch.float32) for t in running)
+    if is_mixed or input.numel() <= input.shape[1]:
+        return nn.functional.batch_norm(input, *running, weight, bias, training, momentum, epsilon)
+    parameters = _beside(input, weight), _beside(input, bias)
+    phase = "train" if training else "eval"
+    output: Tensor = _batch_norm(input, *parameters, *running, momentum, epsilon, phase=phase)
+    return output
+
+
+@fx.wrap
 def _apply_prelu(input: Tensor, weight: Tensor) -> Tensor:
     # With fewer than two dimensions there is one channel.
     output: Tensor = _prelu(input if input.ndim > 1 else input.reshape(-1, 1), _beside(input, weight))
@@ -88,12 +109,37 @@ class GroupNorm(nn.GroupNorm):
         return _apply_group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
+def _batch_norm_forward(self: Any, input: Tensor) -> Tensor:
+    self._check_input_dim(input)
+    momentum = self.momentum or 0.0
+    if self.training and self.track_running_stats and self.num_batches_tracked is not None:
+        self.num_batches_tracked.add_(1)
+        momentum = 1 / float(self.num_batches_tracked) if self.momentum is None else momentum
+    is_frozen = self.training and not self.track_running_stats
+    running = (None, None) if is_frozen else (self.running_mean, self.running_var)
+    training = self.training or self.running_mean is None
+    return _apply_batch_norm(input, running, self.weight, self.bias, training, momentum, self.eps)
+
+
+class BatchNorm1d(nn.BatchNorm1d):
+    forward = _batch_norm_forward
+
+
+class BatchNorm2d(nn.BatchNorm2d):
+    forward = _batch_norm_forward
+
+
+class BatchNorm3d(nn.BatchNorm3d):
+    forward = _batch_norm_forward
+
+
 class PReLU(nn.PReLU):
     def forward(self, input: Tensor) -> Tensor:
         return _apply_prelu(input, self.weight)
 
 
-_REPLACEMENTS: dict[type, type] = {ours.__mro__[1]: ours for ours in (LayerNorm, RMSNorm, GroupNorm, PReLU)}
+_OURS = (LayerNorm, RMSNorm, GroupNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, PReLU)
+_REPLACEMENTS: dict[type, type] = {ours.__mro__[1]: ours for ours in _OURS}
 
 
 def replace_modules(model: Model) -> Model:

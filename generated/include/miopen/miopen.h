@@ -3543,7 +3543,7 @@ MIOPEN_EXPORT miopenStatus_t opsmithTopkRouterBackward(
  * @brief Copy a tensor times a factor into any layout, or fill one with that factor.
  *
  * It writes alpha * x + beta * y, and does not read y if beta is 0. Both factors have the type of y. int8 is
- * only copied.
+ * only copied, and int32 needs a beta of 0.
  *
  * @param handle The device and the stream.
  * @param alpha Decides alpha.

@@ -25,6 +25,12 @@ inline TypeInfo type_info(DType dtype) {
     }
 }
 
+inline bool is_integer(DType dtype) {
+#define OPSMITH_IS(type, ...) dtype == DType::type ||
+    return OPSMITH_INTEGER_TYPES(OPSMITH_IS) false;
+#undef OPSMITH_IS
+}
+
 inline const char* type_name(DType dtype) { return type_info(dtype).name; }
 inline int element_bytes(DType dtype) { return type_info(dtype).bytes; }
 

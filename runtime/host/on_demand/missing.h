@@ -4,8 +4,6 @@
 
 #include <stdint.h>
 
-#include <string>
-
 #include "host/launch/plan.h"
 #include "host/launch/problem.h"
 
@@ -14,24 +12,10 @@ namespace opsmith {
 // A table holds the complement of a missing kernel's name in its place. No real address has the top bit.
 inline KernelAddress missing_kernel(const char* name) { return KernelAddress(~uintptr_t(name)); }
 
-inline std::string& missing_names() {
-    thread_local std::string names;
-    return names;
-}
+// Throws unless the library has the pass's kernels for this type.
+void require_kernels(const PassPlan& plan, DType dtype);
 
-inline void require_kernels(const PassPlan& plan, DType dtype) {
-    std::string names;
-    const auto note_missing = [&](const KernelPlan& kernel) {
-        for (const Compiled& compiled : kernel.schedules) {
-            const auto address = intptr_t(compiled.kernels[dtype]);
-            if (address < 0) names.append(reinterpret_cast<const char*>(~address)).append(" ");
-        }
-    };
-    if (plan.fused) note_missing(*plan.fused);
-    for (const KernelPlan* step : plan.steps) note_missing(*step);
-    if (names.empty()) return;
-    missing_names() = names;
-    throw Failure(Failure::not_initialized, "the kernels of this pass and type are not compiled yet");
-}
+// Those that this thread's latest call lacked. Not inline: GCC and clang would each keep a copy of their own.
+const char* missing_names();
 
 } // namespace opsmith

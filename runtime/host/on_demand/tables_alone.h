@@ -25,7 +25,7 @@ inline KernelAddress kernel(const KernelElsewhere& other) {
 
 // Weak, since each op of a library defines it.
 extern "C" __attribute__((weak, visibility("default"))) const char* opsmithMissingKernels() {
-    return missing_names().c_str();
+    return missing_names();
 }
 
 } // namespace opsmith

@@ -150,7 +150,7 @@ class TransformTensorOp(Op[TransformTensorForward, TransformTensorBackward]):
             "    forward: handle, const void* alpha, [x], const void* beta, [y]\n"
             "    doc: It writes alpha * x + beta * y, and does not read y if beta is 0. Both facto"
             "rs have the type of y.\n"
-            "      int8 is only copied.\n"
+            "      int8 is only copied, and int32 needs a beta of 0.\n"
             "    with:\n"
             "      - &elements |\n"
             "        elements = \"int8\" if dtype(y) == miopenInt8 else \"int32\" if dtype(y) == m"
