@@ -40,7 +40,7 @@ modes:
     default: two
     values:
       two:
-        forward: front = 0
+        forward: front = out_d
       three:
         axes:
           d: x.shape[2]

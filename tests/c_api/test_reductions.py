@@ -137,7 +137,7 @@ def test_a_handle_grows_its_scratch_memory_through_its_allocator(api):
     )
     handle = api.made(api.raw.miopenCreate)
     assert api.raw.miopenSetAllocator(handle, allocate, free, None) == 0
-    for length in (100, 100, 50, 101):
+    for length in (100, 100, 50, 120):
         x = Draw().normal(9, length)
         assert torch.equal(kthvalue(api, x, 1, 1, handle=handle)[0], x.amin(1))
     assert len(held) == len(sizes) == 2 and sizes[1] == 2 * sizes[0]

@@ -58,6 +58,7 @@ def test_help_lists_the_public_commands():
         "explain",
         "generate",
         "build",
+        "wheel",
         "test",
         "inspect",
         "bench",

@@ -164,7 +164,7 @@ class _CallBuilder:
 
     def _result(self, name: str, want: Bounded) -> Result:
         dtype = self._dtype(name)
-        if not (self._case.blend and name in self._spec.blend):
+        if not (self._case.blend and name in self._spec.blend and is_float(dtype)):
             return Result(want, dtype)
         alpha, beta = _BLENDS[self._rng.integers(len(_BLENDS))]
         scaled = want.like(alpha) * want

@@ -17,7 +17,7 @@ from opsmith import __version__
 from opsmith.errors import OpsmithError, SpecError
 from opsmith.paths import PACKAGE
 
-COMMANDS = ("new", "verify", "explain", "generate", "build", "test", "inspect", "bench", "doctor")
+COMMANDS = ("new", "verify", "explain", "generate", "build", "wheel", "test", "inspect", "bench", "doctor")
 INTERNAL_COMMANDS = ("generate-for-cmake",)
 CHECK_FAILED = 1
 BAD_INPUT = 2

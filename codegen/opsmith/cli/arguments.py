@@ -34,6 +34,12 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ModeOption = Annotated[
     list[str] | None, typer.Option("--mode", metavar="NAME=VALUE", help="Only the variants with this mode.")
 ]
+ArchOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Such as gfx942 or sm_90; repeat it or use commas. The default is this machine's cards."
+    ),
+]
 PrefixOption = Annotated[
     str | None, typer.Option("--prefix", help="Rename the symbols and the header, to live beside MIOpen.")
 ]
@@ -77,3 +83,8 @@ def assignments(option: str, arguments: list[str] | None) -> dict[str, str]:
             raise OpsmithError(f"{option} takes NAME=VALUE, not `{argument}`")
     parts = (argument.partition("=") for argument in arguments or ())
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def check_folder(out: Path) -> None:
+    if not (nearest := next(path for path in (out, *out.absolute().parents) if path.exists())).is_dir():
+        raise OpsmithError(f"--out needs a folder, and {nearest} is a file")

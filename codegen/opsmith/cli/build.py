@@ -7,22 +7,23 @@ import typer
 
 from opsmith.build import build_library, resolve_target
 from opsmith.build.targets import find_toolchain
-from opsmith.cli.arguments import PrefixOption, SpecArguments, TargetOption, TuningOption
+from opsmith.cli.arguments import (
+    ArchOption,
+    PrefixOption,
+    SpecArguments,
+    TargetOption,
+    TuningOption,
+    check_folder,
+)
 from opsmith.cli.rendering import render_sources
 from opsmith.console import progress
-from opsmith.errors import OpsmithError
 
 
 def command(
     out: Annotated[Path, typer.Option(help="The folder that gets lib/libopsmith.so and include/.")],
     specs: SpecArguments = None,
     target: TargetOption = None,
-    arch: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Such as gfx942 or sm_90; repeat it or use commas. The default is this machine's cards."
-        ),
-    ] = None,
+    arch: ArchOption = None,
     prefix: PrefixOption = None,
     tuning: TuningOption = None,
 ) -> None:
@@ -30,8 +31,7 @@ def command(
     target = resolve_target(target)
     # These refusals should not have to wait for the generator and the compiler.
     find_toolchain(target, arch or ())
-    if not (nearest := next(path for path in (out, *out.absolute().parents) if path.exists())).is_dir():
-        raise OpsmithError(f"--out needs a folder, and {nearest} is a file")
+    check_folder(out)
 
     sources = render_sources(specs, prefix, tuning)
     with progress(f"compiling for {target}") as report:

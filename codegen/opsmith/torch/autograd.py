@@ -142,11 +142,14 @@ class Differentiation:
         if route is None:  # The kernel says what is wrong with the modes.
             return pass_on(self._operator, arguments)
         for position in route.state:
-            self._check_state(self._forward.tensors[position], arguments[position])
+            if arguments[position] is not None:
+                self._check_state(self._forward.tensors[position], arguments[position])
         # Tangents are computed after the results, but from the old state.
         primals = None
         if is_dual:
-            primals = [value.clone() if i in route.state else value for i, value in enumerate(arguments)]
+            primals = [
+                v.clone() if i in route.state and v is not None else v for i, v in enumerate(arguments)
+            ]
         results = self._apply(*arguments, (route, direct, primals))
         if route.statistics and not is_enclosed():
             results = list(results)
@@ -165,7 +168,8 @@ class Differentiation:
         arguments, (route, direct, primals) = arguments[:-1], arguments[-1]
         results = as_tuple(self._run(*arguments) if direct else pass_on(self._operator, arguments))
         if route.state:
-            results += tuple(arguments[position].detach() for position in route.state)
+            state = (arguments[position] for position in route.state)
+            results += tuple(results[0].new_empty(0) if own is None else own.detach() for own in state)
         params, modes = self._forward.params, self._forward.modes
         tensors = arguments[: params.start] + results
         ctx.route = route

@@ -8,13 +8,13 @@
 
 namespace opsmith::ops {
 
-// Forward, step1: for each plane, out_h, out_w, along k, i, j.
-template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
+// Forward: for each plane, out_d, out_h, out_w, along k, i, j.
+template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
     static constexpr int kIndices = 3; // k, i, j
-    static constexpr int kRowIntegers = 3; // out_h, out_w, x.offset3
-    static constexpr int kRowResults = 2; // found, y
+    static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
+    static constexpr int kRowResults = 2; // y, index
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b0, Maximum>;
     using Stage3 = Stage<2, 0b0, Sum>;
@@ -22,7 +22,7 @@ template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
 
     Real found_max, found_max2, found, y;
     Index d_size, h_size, i_size, image_index, j_size, pad_h, pad_w, stride_h, stride_w, w_size, window_h,
-        window_w, out_h, out_w, x_offset3, top, left, front, first, first_row, index;
+        window_w, out_d, out_h, out_w, x_offset3, top, left, front, first, first_row, index;
     Table<Real, ByteFloats> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -39,22 +39,23 @@ template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
         window_h = scalars[10].integer;
         window_w = scalars[11].integer;
         x_table3 = {scalars + 12};
-        out_h = at[0];
-        out_w = at[1];
-        x_offset3 = at[2];
+        out_d = at[0];
+        out_h = at[1];
+        out_w = at[2];
+        x_offset3 = at[3];
         // top = out_h * stride_h - pad_h
         top = out_h * stride_h - pad_h;
         // left = out_w * stride_w - pad_w
         left = out_w * stride_w - pad_w;
-        // front = 0
-        front = 0;
+        // front = out_d
+        front = out_d;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k, d_size) && is_within(i +
-            out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w, w_size), k, i +
-            out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
+            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
+            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
@@ -73,9 +74,9 @@ template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
 
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k, d_size) && is_within(i +
-            out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w, w_size), k, i +
-            out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
+            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
+            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
@@ -106,9 +107,9 @@ template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
 
     OPSMITH_DEVICE void terms(Stage3, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k, d_size) && is_within(i +
-            out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w, w_size), k, i +
-            out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
+            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
+            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // place = (k * window_h + i) * window_w + j
@@ -126,187 +127,85 @@ template <class Fn> struct PoolingTwoMaxForwardStep1Maths : Maths {
     }
 
     OPSMITH_DEVICE void row_results(Real* out) const {
-        out[0] = found;
-        out[1] = y;
-    }
-};
-
-OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_step1_scalar_f32, PoolingTwoMaxForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_step1_scalar_f64, PoolingTwoMaxForwardStep1Maths<Precise<double>>, Float64)
-
-// Forward, step2: for each plane, out_h, out_w, along out_d.
-template <class Fn> struct PoolingTwoMaxForwardStep2Maths : Maths {
-    using Functions = Fn;
-    using Real = typename Fn::Real;
-    static constexpr int kRowReals = 2; // found, y
-    static constexpr int kRowIntegers = 2; // out_h, out_w
-    static constexpr int kResults = 1; // y
-    static constexpr int kSideResults = 1; // index
-
-    Real found, y;
-    Index h_size, i_size, image_index, j_size, pad_h, pad_w, stride_h, stride_w, w_size, window_h,
-        window_w, out_h, out_w, top, left, front, first, first_row, index;
-
-    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        h_size = scalars[0].integer;
-        i_size = scalars[1].integer;
-        image_index = scalars[2].integer;
-        j_size = scalars[3].integer;
-        pad_h = scalars[4].integer;
-        pad_w = scalars[5].integer;
-        stride_h = scalars[6].integer;
-        stride_w = scalars[7].integer;
-        w_size = scalars[8].integer;
-        window_h = scalars[9].integer;
-        window_w = scalars[10].integer;
-        found = in[0];
-        y = in[1];
-        out_h = at[0];
-        out_w = at[1];
-        // top = out_h * stride_h - pad_h
-        top = out_h * stride_h - pad_h;
-        // left = out_w * stride_w - pad_w
-        left = out_w * stride_w - pad_w;
-        // front = 0
-        front = 0;
-        // first = Cast(found if found < oo else 0, int32)
-        first = Integers::truncate<Real>(Fn::select(found < Fn::infinity(), found, 0), -2147483648,
-            2147483647);
-        // first_row = (front + first // Size(i, j)) * Size(h) + top + first // window_w % window_h
-        first_row = top + h_size * (front + Integers::floor_divide(first, i_size * j_size)) +
-            Integers::remainder(Integers::floor_divide(first, window_w), window_h);
-        // index = first_row * Size(w) + left + first % window_w if image_index else first
-        index = Integers::clamp(Integers::select(!(image_index == 0), left + first_row * w_size +
-            Integers::remainder(first, window_w), first), -2147483648, 2147483647);
-    }
-
-    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         out[0] = y;
         out[1] = Integers::pack<Real>(index);
     }
 };
 
-OPSMITH_TILED_KERNEL(pooling_two_max_forward_step2_tiled_f16, PoolingTwoMaxForwardStep2Maths<Precise<float>>, Float16)
-OPSMITH_TILED_KERNEL(pooling_two_max_forward_step2_tiled_bf16, PoolingTwoMaxForwardStep2Maths<Precise<float>>, BFloat16)
-OPSMITH_TILED_KERNEL(pooling_two_max_forward_step2_tiled_f32, PoolingTwoMaxForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_step2_scalar_f32, PoolingTwoMaxForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_step2_scalar_f64, PoolingTwoMaxForwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_scalar_f32, PoolingTwoMaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_scalar_f64, PoolingTwoMaxForwardMaths<Precise<double>>, Float64)
 
-// Backward, step1: for each plane, out_h, out_w, k, i, j, along out_d.
-template <class Fn> struct PoolingTwoMaxBackwardStep1Maths : Maths {
+// Backward: for each plane, d, h, w, along k, i, j.
+template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
-    static constexpr int kSides = 1; // dy
-    static constexpr int kIntegers = 1; // index
-    static constexpr int kRowIntegers = 5; // out_h, out_w, k, i, j
-    static constexpr int kRowResults = 1; // sum_dy_index
-    using Stage1 = Stage<0, 0b1, Sum>;
-    using Stages = StageList<Stage1>;
-
-    Real sum_dy_index;
-    Index h_size, image_index, pad_h, pad_w, stride_h, stride_w, w_size, window_h, window_w, out_h, out_w,
-        k, i, j, top, left, front, place, code;
-
-    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        h_size = scalars[0].integer;
-        image_index = scalars[1].integer;
-        pad_h = scalars[2].integer;
-        pad_w = scalars[3].integer;
-        stride_h = scalars[4].integer;
-        stride_w = scalars[5].integer;
-        w_size = scalars[6].integer;
-        window_h = scalars[7].integer;
-        window_w = scalars[8].integer;
-        out_h = at[0];
-        out_w = at[1];
-        k = at[2];
-        i = at[3];
-        j = at[4];
-        // top = out_h * stride_h - pad_h
-        top = out_h * stride_h - pad_h;
-        // left = out_w * stride_w - pad_w
-        left = out_w * stride_w - pad_w;
-        // front = 0
-        front = 0;
-        // place = (k * window_h + i) * window_w + j
-        place = j + window_w * (i + k * window_h);
-        // code = ((front + k) * Size(h) + top + i) * Size(w) + left + j if image_index else place
-        code = Integers::select(!(image_index == 0), left + w_size * (top + h_size * (front + k) + i) + j,
-            place);
-    }
-
-    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
-        const Real dy = in[0];
-        const Index index = at[0];
-        // sum_dy_index = Sum(Piecewise((dy, code == index), (0, True)), out_d)
-        terms[0] = Fn::select(code == index, dy, 0);
-    }
-
-    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
-        // sum_dy_index = Sum(Piecewise((dy, code == index), (0, True)), out_d)
-        sum_dy_index = totals[0];
-    }
-
-    OPSMITH_DEVICE void row_results(Real* out) const {
-        out[0] = sum_dy_index;
-    }
-};
-
-OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_step1_scalar_f32, PoolingTwoMaxBackwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_step1_scalar_f64, PoolingTwoMaxBackwardStep1Maths<Precise<double>>, Float64)
-
-// Backward, step2: for each plane, d, h, w, along i, j.
-template <class Fn> struct PoolingTwoMaxBackwardStep2Maths : Maths {
-    using Functions = Fn;
-    using Real = typename Fn::Real;
-    static constexpr int kIndices = 3; // i, j, sum_dy_index.offset3
-    static constexpr int kRowIntegers = 3; // d, h, w
+    static constexpr int kIndices = 3; // k, i, j
+    static constexpr int kRowIntegers = 5; // d, h, w, index.offset3, dy.offset3
     static constexpr int kRowResults = 1; // dx
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
     Real dx;
-    Index k_size, out_h_size, out_w_size, pad_h, pad_w, stride_h, stride_w, d, h, w;
-    bool sum_dy_index_at_at_at_part;
-    Table<Real, ByteFloats> sum_dy_index_table3;
+    Index h_size, image_index, out_d_size, out_h_size, out_w_size, pad_h, pad_w, stride_h, stride_w,
+        w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3;
+    Table<Real, ByteFloats> dy_table3, index_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        k_size = scalars[0].integer;
-        out_h_size = scalars[1].integer;
-        out_w_size = scalars[2].integer;
-        pad_h = scalars[3].integer;
-        pad_w = scalars[4].integer;
-        stride_h = scalars[5].integer;
-        stride_w = scalars[6].integer;
-        sum_dy_index_table3 = {scalars + 7};
+        h_size = scalars[0].integer;
+        image_index = scalars[1].integer;
+        out_d_size = scalars[2].integer;
+        out_h_size = scalars[3].integer;
+        out_w_size = scalars[4].integer;
+        pad_h = scalars[5].integer;
+        pad_w = scalars[6].integer;
+        stride_h = scalars[7].integer;
+        stride_w = scalars[8].integer;
+        w_size = scalars[9].integer;
+        window_h = scalars[10].integer;
+        window_w = scalars[11].integer;
+        dy_table3 = {scalars + 12};
+        index_table3 = {scalars + 16};
         d = at[0];
         h = at[1];
         w = at[2];
-        sum_dy_index_at_at_at_part = is_within(d, k_size);
+        index_offset3 = at[3];
+        dy_offset3 = at[4];
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
-        const Index i = at[0], j = at[1], sum_dy_index_offset3 = at[2];
+        const Index k = at[0], i = at[1], j = at[2];
+        // place = (k * window_h + i) * window_w + j
+        const Index place = j + window_w * (i + k * window_h);
+        const Index out_d_at = d - k;
         const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
+        const Index top_at = out_h_at * stride_h - pad_h;
         const Index out_w_at = Integers::floor_divide(pad_w + w - j, stride_w);
-        const Real sum_dy_index_at_at_at = sum_dy_index_table3.load(StoredReal{}, sum_dy_index_offset3,
-            (sum_dy_index_at_at_at_part && is_within(out_h_at, out_h_size)) && is_within(out_w_at,
-            out_w_size), d, out_h_at, out_w_at);
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy_index, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
-        const Real dx_at3 = sum_dy_index_at_at_at;
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy_index, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
+        const Index left_at = out_w_at * stride_w - pad_w;
+        const Index code_at_at_at = Integers::select(!(image_index == 0), left_at + w_size * (top_at + h_size
+            * (k + out_d_at) + i) + j, place);
+        const Index index_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(d - k,
+            out_d_size) && is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k,
+            out_h_at, out_w_at);
+        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size) &&
+            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k, out_h_at, out_w_at);
+        const Real dx_at_at_at = Fn::select(is_within(d - k, out_d_size), Fn::select(code_at_at_at ==
+            index_at_at_at, dy_at_at_at, 0), 0);
+        const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
+        // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
+        // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
+        // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
+        const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
+        // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
+        // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
+        // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
         terms[0] = Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0,
             Fn::select(Integers::remainder(pad_w + w - j, stride_w) == 0, dx_at3, 0), 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy_index, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
+        // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
+        // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
+        // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
         dx = totals[0];
     }
 
@@ -315,23 +214,23 @@ template <class Fn> struct PoolingTwoMaxBackwardStep2Maths : Maths {
     }
 };
 
-OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_step2_scalar_f32, PoolingTwoMaxBackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_step2_scalar_f64, PoolingTwoMaxBackwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_scalar_f32, PoolingTwoMaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_scalar_f64, PoolingTwoMaxBackwardMaths<Precise<double>>, Float64)
 
-// Forward, step1: for each plane, out_h, out_w, along k, i, j.
-template <class Fn> struct PoolingTwoAverageForwardStep1Maths : Maths {
+// Forward: for each plane, out_d, out_h, out_w, along k, i, j.
+template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
     static constexpr int kIndices = 3; // k, i, j
-    static constexpr int kRowIntegers = 3; // out_h, out_w, x.offset3
+    static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
     static constexpr int kRowResults = 1; // y
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
     Real y_sum, y;
     Index count_padding, d_size, h_size, i_size, j_size, k_size, pad_h, pad_w, stride_h, stride_w, w_size,
-        window_h, window_w, out_h, out_w, x_offset3, top, left, front, x_at_at_at_part, x_at_at_at_part2,
-        depth, height, width, count;
+        window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, x_at_at_at_part,
+        x_at_at_at_part2, depth, height, width, count;
     Table<Real, ByteFloats> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -349,15 +248,16 @@ template <class Fn> struct PoolingTwoAverageForwardStep1Maths : Maths {
         window_h = scalars[11].integer;
         window_w = scalars[12].integer;
         x_table3 = {scalars + 13};
-        out_h = at[0];
-        out_w = at[1];
-        x_offset3 = at[2];
+        out_d = at[0];
+        out_h = at[1];
+        out_w = at[2];
+        x_offset3 = at[3];
         // top = out_h * stride_h - pad_h
         top = out_h * stride_h - pad_h;
         // left = out_w * stride_w - pad_w
         left = out_w * stride_w - pad_w;
-        // front = 0
-        front = 0;
+        // front = out_d
+        front = out_d;
         x_at_at_at_part = out_h * stride_h;
         x_at_at_at_part2 = out_w * stride_w;
         // depth = Max(Min(front + Size(k), Size(d)) - Max(front, 0), 0)
@@ -373,9 +273,9 @@ template <class Fn> struct PoolingTwoAverageForwardStep1Maths : Maths {
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k, d_size) && is_within(i +
-            x_at_at_at_part - pad_h, h_size)) && is_within(j + x_at_at_at_part2 - pad_w, w_size), k, i +
-            x_at_at_at_part - pad_h, j + x_at_at_at_part2 - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
+            is_within(i + x_at_at_at_part - pad_h, h_size)) && is_within(j + x_at_at_at_part2 - pad_w,
+            w_size), k + out_d, i + x_at_at_at_part - pad_h, j + x_at_at_at_part2 - pad_w);
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // y = Sum(value, k, i, j) / count
@@ -393,82 +293,24 @@ template <class Fn> struct PoolingTwoAverageForwardStep1Maths : Maths {
     }
 };
 
-OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_step1_scalar_f32, PoolingTwoAverageForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_step1_scalar_f64, PoolingTwoAverageForwardStep1Maths<Precise<double>>, Float64)
+OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_scalar_f32, PoolingTwoAverageForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_scalar_f64, PoolingTwoAverageForwardMaths<Precise<double>>, Float64)
 
-// Forward, step2: for each out_h, along plane, out_d, out_w.
-template <class Fn> struct PoolingTwoAverageForwardStep2Maths : Maths {
+// Backward: for each plane, d, h, w, along k, i, j.
+template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
-    static constexpr int kSides = 1; // y
-    static constexpr int kResults = 1; // y
-    static constexpr unsigned kResultsRead = 0b11;
-
-    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
-
-    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
-        const Real y = in[0];
-        out[0] = y;
-    }
-};
-
-OPSMITH_TILED_KERNEL(pooling_two_average_forward_step2_tiled_f16, PoolingTwoAverageForwardStep2Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(pooling_two_average_forward_step2_tiled_bf16, PoolingTwoAverageForwardStep2Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(pooling_two_average_forward_step2_tiled_f32, PoolingTwoAverageForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_step2_scalar_f32, PoolingTwoAverageForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_step2_scalar_f64, PoolingTwoAverageForwardStep2Maths<Precise<double>>, Float64)
-
-// Backward, step1: for each plane, out_h, out_w, along out_d.
-template <class Fn> struct PoolingTwoAverageBackwardStep1Maths : Maths {
-    using Functions = Fn;
-    using Real = typename Fn::Real;
-    static constexpr int kFull = 1; // dy
-    static constexpr int kRowResults = 1; // sum_dy
-    using Stage1 = Stage<0, 0b1, Sum>;
-    using Stages = StageList<Stage1>;
-
-    Real sum_dy;
-
-    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
-
-    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
-        const Real dy = in[0];
-        // sum_dy = Sum(dy, out_d)
-        terms[0] = dy;
-    }
-
-    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
-        // sum_dy = Sum(dy, out_d)
-        sum_dy = totals[0];
-    }
-
-    OPSMITH_DEVICE void row_results(Real* out) const {
-        out[0] = sum_dy;
-    }
-};
-
-OPSMITH_TILED_KERNEL(pooling_two_average_backward_step1_tiled_f16, PoolingTwoAverageBackwardStep1Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(pooling_two_average_backward_step1_tiled_bf16, PoolingTwoAverageBackwardStep1Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(pooling_two_average_backward_step1_tiled_f32, PoolingTwoAverageBackwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_step1_scalar_f32, PoolingTwoAverageBackwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_step1_scalar_f64, PoolingTwoAverageBackwardStep1Maths<Precise<double>>, Float64)
-
-// Backward, step2: for each plane, d, h, w, along i, j.
-template <class Fn> struct PoolingTwoAverageBackwardStep2Maths : Maths {
-    using Functions = Fn;
-    using Real = typename Fn::Real;
-    static constexpr int kIndices = 2; // i, j
-    static constexpr int kRowIntegers = 4; // d, h, w, sum_dy.offset2
+    static constexpr int kIndices = 3; // k, i, j
+    static constexpr int kRowIntegers = 4; // d, h, w, dy.offset3
     static constexpr int kRowResults = 1; // dx
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
     Real dx;
-    Index count_padding, d_size, h_size, i_size, j_size, k_size, out_h_size, out_w_size, pad_h, pad_w,
-        stride_h, stride_w, w_size, window_h, window_w, d, h, w, sum_dy_offset2, front, depth,
-        count_at_at_part;
-    bool dx_at_at_at_part;
-    Table<Real, ByteFloats> sum_dy_table2;
+    Index count_padding, d_size, h_size, i_size, j_size, k_size, out_d_size, out_h_size, out_w_size,
+        pad_h, pad_w, stride_h, stride_w, w_size, window_h, window_w, d, h, w, dy_offset3,
+        count_at_at_at_part;
+    Table<Real, ByteFloats> dy_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         count_padding = scalars[0].integer;
@@ -477,30 +319,29 @@ template <class Fn> struct PoolingTwoAverageBackwardStep2Maths : Maths {
         i_size = scalars[3].integer;
         j_size = scalars[4].integer;
         k_size = scalars[5].integer;
-        out_h_size = scalars[6].integer;
-        out_w_size = scalars[7].integer;
-        pad_h = scalars[8].integer;
-        pad_w = scalars[9].integer;
-        stride_h = scalars[10].integer;
-        stride_w = scalars[11].integer;
-        w_size = scalars[12].integer;
-        window_h = scalars[13].integer;
-        window_w = scalars[14].integer;
-        sum_dy_table2 = {scalars + 15};
+        out_d_size = scalars[6].integer;
+        out_h_size = scalars[7].integer;
+        out_w_size = scalars[8].integer;
+        pad_h = scalars[9].integer;
+        pad_w = scalars[10].integer;
+        stride_h = scalars[11].integer;
+        stride_w = scalars[12].integer;
+        w_size = scalars[13].integer;
+        window_h = scalars[14].integer;
+        window_w = scalars[15].integer;
+        dy_table3 = {scalars + 16};
         d = at[0];
         h = at[1];
         w = at[2];
-        sum_dy_offset2 = at[3];
-        // front = 0
-        front = 0;
-        // depth = Max(Min(front + Size(k), Size(d)) - Max(front, 0), 0)
-        depth = Integers::max(Integers::min(front + k_size, d_size) - Integers::max(front, 0), 0);
-        count_at_at_part = i_size * j_size * k_size;
-        dx_at_at_at_part = is_within(d, k_size);
+        dy_offset3 = at[3];
+        count_at_at_at_part = i_size * j_size * k_size;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
-        const Index i = at[0], j = at[1];
+        const Index k = at[0], i = at[1], j = at[2];
+        const Index out_d_at = d - k;
+        const Index depth_at = Integers::max(Integers::min(k_size + out_d_at, d_size) -
+            Integers::max(out_d_at, 0), 0);
         const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
         const Index top_at = out_h_at * stride_h - pad_h;
         const Index height_at = Integers::max(Integers::min(top_at + window_h, h_size) - Integers::max(top_at,
@@ -509,27 +350,28 @@ template <class Fn> struct PoolingTwoAverageBackwardStep2Maths : Maths {
         const Index left_at = out_w_at * stride_w - pad_w;
         const Index width_at = Integers::max(Integers::min(left_at + window_w, w_size) -
             Integers::max(left_at, 0), 0);
-        const Index count_at_at = Integers::select(!(count_padding == 0), count_at_at_part,
-            Integers::max(depth * height_at * width_at, 1));
-        const Real sum_dy_at_at = sum_dy_table2.load(StoredReal{}, sum_dy_offset2, is_within(out_h_at,
-            out_h_size) && is_within(out_w_at, out_w_size), out_h_at, out_w_at);
-        const Real dx_at_at_at = Fn::select(dx_at_at_at_part, sum_dy_at_at / Real(count_at_at), 0);
+        const Index count_at_at_at = Integers::select(!(count_padding == 0), count_at_at_at_part,
+            Integers::max(depth_at * height_at * width_at, 1));
+        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size) &&
+            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k, out_h_at, out_w_at);
+        const Real dx_at_at_at = Fn::select(is_within(d - k, out_d_size), dy_at_at_at / Real(count_at_at_at),
+            0);
         const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy / count, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
+        // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
+        // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
+        // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
         const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy / count, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
+        // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
+        // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
+        // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
         terms[0] = Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0,
             Fn::select(Integers::remainder(pad_w + w - j, stride_w) == 0, dx_at3, 0), 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
-        // dx = Sum(Piecewise((Piecewise((At(At(At(sum_dy / count, k, d), out_h, (h + pad_h - i) // stride_h),
-        // out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h -
-        // i, stride_h) == 0), (0, True)), i, j)
+        // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
+        // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
+        // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
         dx = totals[0];
     }
 
@@ -538,8 +380,8 @@ template <class Fn> struct PoolingTwoAverageBackwardStep2Maths : Maths {
     }
 };
 
-OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_step2_scalar_f32, PoolingTwoAverageBackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_step2_scalar_f64, PoolingTwoAverageBackwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_scalar_f32, PoolingTwoAverageBackwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_scalar_f64, PoolingTwoAverageBackwardMaths<Precise<double>>, Float64)
 
 // Forward: for each plane, out_d, out_h, out_w, along k, i, j.
 template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
@@ -948,24 +790,24 @@ OPSMITH_SCALAR_KERNEL(pooling_three_average_backward_scalar_f64, PoolingThreeAve
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
-extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
 
 namespace opsmith::ops {
 namespace tables_of_pooling {
 
-const Source pooling_two_max_forward_step1_operands[] = {
+const Source pooling_two_max_forward_operands[] = {
     {Source::index, 7}, // k
     {Source::index, 8}, // i
     {Source::index, 9}, // j
+    {Source::index, 4}, // out_d
     {Source::index, 5}, // out_h
     {Source::index, 6}, // out_w
     {Source::tensor, 0, 0b0, 0b1110}, // x.offset3
-    {Source::temporary, 0}, // found
-    {Source::temporary, 1}, // y
+    {Source::tensor, 1}, // y
+    {Source::tensor, 2}, // index
 };
-const ScalarSource pooling_two_max_forward_step1_scalars[] = {
+const ScalarSource pooling_two_max_forward_scalars[] = {
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
@@ -983,139 +825,78 @@ const ScalarSource pooling_two_max_forward_step1_scalars[] = {
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
-const Compiled pooling_two_max_forward_step1_schedules[] = {
+const Compiled pooling_two_max_forward_schedules[] = {
     {schedules::scalar,
-     {kernel(pooling_two_max_forward_step1_scalar_f32), kernel(pooling_two_max_forward_step1_scalar_f32),
-      kernel(pooling_two_max_forward_step1_scalar_f32), kernel(pooling_two_max_forward_step1_scalar_f64)}},
+     {kernel(pooling_two_max_forward_scalar_f32), kernel(pooling_two_max_forward_scalar_f32),
+      kernel(pooling_two_max_forward_scalar_f32), kernel(pooling_two_max_forward_scalar_f64)}},
 };
-const KernelPlan pooling_two_max_forward_step1_plan = {
-    facts_of<PoolingTwoMaxForwardStep1Maths<Quick>>,
-    /* rows */ 0b1100001,
+const KernelPlan pooling_two_max_forward_plan = {
+    facts_of<PoolingTwoMaxForwardMaths<Quick>>,
+    /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
-    pooling_two_max_forward_step1_operands,
-    pooling_two_max_forward_step1_scalars,
-    pooling_two_max_forward_step1_schedules,
+    pooling_two_max_forward_operands,
+    pooling_two_max_forward_scalars,
+    pooling_two_max_forward_schedules,
 };
 
-const Source pooling_two_max_forward_step2_operands[] = {
-    {Source::temporary, 0}, // found
-    {Source::temporary, 1}, // y
-    {Source::index, 5}, // out_h
-    {Source::index, 6}, // out_w
-    {Source::tensor, 1}, // y
-    {Source::tensor, 2}, // index
-};
-const ScalarSource pooling_two_max_forward_step2_scalars[] = {
-    {ScalarSource::size, 2}, // h.size
-    {ScalarSource::size, 8}, // i.size
-    {ScalarSource::integer_param, 10}, // image_index
-    {ScalarSource::size, 9}, // j.size
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
-    {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-};
-const Compiled pooling_two_max_forward_step2_schedules[] = {
-    {schedules::tiled,
-     {kernel(pooling_two_max_forward_step2_tiled_f16), kernel(pooling_two_max_forward_step2_tiled_bf16),
-      kernel(pooling_two_max_forward_step2_tiled_f32), nullptr}},
-    {schedules::scalar,
-     {kernel(pooling_two_max_forward_step2_scalar_f32), kernel(pooling_two_max_forward_step2_scalar_f32),
-      kernel(pooling_two_max_forward_step2_scalar_f32), kernel(pooling_two_max_forward_step2_scalar_f64)}},
-};
-const KernelPlan pooling_two_max_forward_step2_plan = {
-    facts_of<PoolingTwoMaxForwardStep2Maths<Quick>>,
-    /* rows */ 0b1100001,
-    /* columns */ 0b10000,
-    pooling_two_max_forward_step2_operands,
-    pooling_two_max_forward_step2_scalars,
-    pooling_two_max_forward_step2_schedules,
-};
-
-const Source pooling_two_max_backward_step1_operands[] = {
-    {Source::tensor, 3}, // dy
-    {Source::tensor, 2}, // index
-    {Source::index, 5}, // out_h
-    {Source::index, 6}, // out_w
+const Source pooling_two_max_backward_operands[] = {
     {Source::index, 7}, // k
     {Source::index, 8}, // i
     {Source::index, 9}, // j
-    {Source::temporary, 0}, // sum_dy_index
-};
-const ScalarSource pooling_two_max_backward_step1_scalars[] = {
-    {ScalarSource::size, 2}, // h.size
-    {ScalarSource::integer_param, 10}, // image_index
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
-    {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-};
-const Compiled pooling_two_max_backward_step1_schedules[] = {
-    {schedules::scalar,
-     {kernel(pooling_two_max_backward_step1_scalar_f32), kernel(pooling_two_max_backward_step1_scalar_f32),
-      kernel(pooling_two_max_backward_step1_scalar_f32), kernel(pooling_two_max_backward_step1_scalar_f64)}},
-};
-const KernelPlan pooling_two_max_backward_step1_plan = {
-    facts_of<PoolingTwoMaxBackwardStep1Maths<Quick>>,
-    /* rows */ 0b1111100001,
-    /* columns */ 0b10000,
-    pooling_two_max_backward_step1_operands,
-    pooling_two_max_backward_step1_scalars,
-    pooling_two_max_backward_step1_schedules,
-};
-
-const Source pooling_two_max_backward_step2_operands[] = {
-    {Source::index, 8}, // i
-    {Source::index, 9}, // j
-    {Source::temporary, 0, 0b0, 0b11100000}, // sum_dy_index.offset3
     {Source::index, 1}, // d
     {Source::index, 2}, // h
     {Source::index, 3}, // w
+    {Source::tensor, 2, 0b0, 0b1110000}, // index.offset3
+    {Source::tensor, 3, 0b0, 0b1110000}, // dy.offset3
     {Source::tensor, 4}, // dx
 };
-const ScalarSource pooling_two_max_backward_step2_scalars[] = {
-    {ScalarSource::size, 7}, // k.size
+const ScalarSource pooling_two_max_backward_scalars[] = {
+    {ScalarSource::size, 2}, // h.size
+    {ScalarSource::integer_param, 10}, // image_index
+    {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
     {ScalarSource::integer_param, 4}, // pad_h
     {ScalarSource::integer_param, 5}, // pad_w
     {ScalarSource::integer_param, 2}, // stride_h
     {ScalarSource::integer_param, 3}, // stride_w
-    {ScalarSource::table, 0, {Source::temporary, 0}}, // sum_dy_index.table3
-    {ScalarSource::stride, 0b10000000, {Source::temporary, 0}}, // sum_dy_index.table3 along k
-    {ScalarSource::stride, 0b100000, {Source::temporary, 0}}, // sum_dy_index.table3 along out_h
-    {ScalarSource::stride, 0b1000000, {Source::temporary, 0}}, // sum_dy_index.table3 along out_w
+    {ScalarSource::size, 3}, // w.size
+    {ScalarSource::integer_param, 0}, // window_h
+    {ScalarSource::integer_param, 1}, // window_w
+    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
+    {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
+    {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
+    {ScalarSource::table, 0, {Source::tensor, 2}}, // index.table3
+    {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // index.table3 along out_d
+    {ScalarSource::stride, 0b100000, {Source::tensor, 2}}, // index.table3 along out_h
+    {ScalarSource::stride, 0b1000000, {Source::tensor, 2}}, // index.table3 along out_w
 };
-const Compiled pooling_two_max_backward_step2_schedules[] = {
+const Compiled pooling_two_max_backward_schedules[] = {
     {schedules::scalar,
-     {kernel(pooling_two_max_backward_step2_scalar_f32), kernel(pooling_two_max_backward_step2_scalar_f32),
-      kernel(pooling_two_max_backward_step2_scalar_f32), kernel(pooling_two_max_backward_step2_scalar_f64)}},
+     {kernel(pooling_two_max_backward_scalar_f32), kernel(pooling_two_max_backward_scalar_f32),
+      kernel(pooling_two_max_backward_scalar_f32), kernel(pooling_two_max_backward_scalar_f64)}},
 };
-const KernelPlan pooling_two_max_backward_step2_plan = {
-    facts_of<PoolingTwoMaxBackwardStep2Maths<Quick>>,
+const KernelPlan pooling_two_max_backward_plan = {
+    facts_of<PoolingTwoMaxBackwardMaths<Quick>>,
     /* rows */ 0b1111,
-    /* columns */ 0b1100000000,
-    pooling_two_max_backward_step2_operands,
-    pooling_two_max_backward_step2_scalars,
-    pooling_two_max_backward_step2_schedules,
+    /* columns */ 0b1110000000,
+    pooling_two_max_backward_operands,
+    pooling_two_max_backward_scalars,
+    pooling_two_max_backward_schedules,
 };
 
-const Source pooling_two_average_forward_step1_operands[] = {
+const Source pooling_two_average_forward_operands[] = {
     {Source::index, 7}, // k
     {Source::index, 8}, // i
     {Source::index, 9}, // j
+    {Source::index, 4}, // out_d
     {Source::index, 5}, // out_h
     {Source::index, 6}, // out_w
     {Source::tensor, 0, 0b0, 0b1110}, // x.offset3
-    {Source::temporary, 0}, // y
+    {Source::tensor, 1}, // y
 };
-const ScalarSource pooling_two_average_forward_step1_scalars[] = {
+const ScalarSource pooling_two_average_forward_scalars[] = {
     {ScalarSource::integer_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
@@ -1134,86 +915,38 @@ const ScalarSource pooling_two_average_forward_step1_scalars[] = {
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
-const Compiled pooling_two_average_forward_step1_schedules[] = {
+const Compiled pooling_two_average_forward_schedules[] = {
     {schedules::scalar,
-     {kernel(pooling_two_average_forward_step1_scalar_f32),
-      kernel(pooling_two_average_forward_step1_scalar_f32),
-      kernel(pooling_two_average_forward_step1_scalar_f32),
-      kernel(pooling_two_average_forward_step1_scalar_f64)}},
+     {kernel(pooling_two_average_forward_scalar_f32), kernel(pooling_two_average_forward_scalar_f32),
+      kernel(pooling_two_average_forward_scalar_f32), kernel(pooling_two_average_forward_scalar_f64)}},
 };
-const KernelPlan pooling_two_average_forward_step1_plan = {
-    facts_of<PoolingTwoAverageForwardStep1Maths<Quick>>,
-    /* rows */ 0b1100001,
+const KernelPlan pooling_two_average_forward_plan = {
+    facts_of<PoolingTwoAverageForwardMaths<Quick>>,
+    /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
-    pooling_two_average_forward_step1_operands,
-    pooling_two_average_forward_step1_scalars,
-    pooling_two_average_forward_step1_schedules,
+    pooling_two_average_forward_operands,
+    pooling_two_average_forward_scalars,
+    pooling_two_average_forward_schedules,
 };
 
-const Source pooling_two_average_forward_step2_operands[] = {
-    {Source::temporary, 0}, // y
-    {Source::tensor, 1}, // y
-};
-const Compiled pooling_two_average_forward_step2_schedules[] = {
-    {schedules::tiled,
-     {kernel(pooling_two_average_forward_step2_tiled_f16),
-      kernel(pooling_two_average_forward_step2_tiled_bf16),
-      kernel(pooling_two_average_forward_step2_tiled_f32), nullptr}},
-    {schedules::scalar,
-     {kernel(pooling_two_average_forward_step2_scalar_f32),
-      kernel(pooling_two_average_forward_step2_scalar_f32),
-      kernel(pooling_two_average_forward_step2_scalar_f32),
-      kernel(pooling_two_average_forward_step2_scalar_f64)}},
-};
-const KernelPlan pooling_two_average_forward_step2_plan = {
-    facts_of<PoolingTwoAverageForwardStep2Maths<Quick>>,
-    /* rows */ 0b100000,
-    /* columns */ 0b1010001,
-    pooling_two_average_forward_step2_operands,
-    {},
-    pooling_two_average_forward_step2_schedules,
-};
-
-const Source pooling_two_average_backward_step1_operands[] = {
-    {Source::tensor, 3}, // dy
-    {Source::temporary, 0}, // sum_dy
-};
-const Compiled pooling_two_average_backward_step1_schedules[] = {
-    {schedules::tiled,
-     {kernel(pooling_two_average_backward_step1_tiled_f16),
-      kernel(pooling_two_average_backward_step1_tiled_bf16),
-      kernel(pooling_two_average_backward_step1_tiled_f32), nullptr}},
-    {schedules::scalar,
-     {kernel(pooling_two_average_backward_step1_scalar_f32),
-      kernel(pooling_two_average_backward_step1_scalar_f32),
-      kernel(pooling_two_average_backward_step1_scalar_f32),
-      kernel(pooling_two_average_backward_step1_scalar_f64)}},
-};
-const KernelPlan pooling_two_average_backward_step1_plan = {
-    facts_of<PoolingTwoAverageBackwardStep1Maths<Quick>>,
-    /* rows */ 0b1100001,
-    /* columns */ 0b10000,
-    pooling_two_average_backward_step1_operands,
-    {},
-    pooling_two_average_backward_step1_schedules,
-};
-
-const Source pooling_two_average_backward_step2_operands[] = {
+const Source pooling_two_average_backward_operands[] = {
+    {Source::index, 7}, // k
     {Source::index, 8}, // i
     {Source::index, 9}, // j
     {Source::index, 1}, // d
     {Source::index, 2}, // h
     {Source::index, 3}, // w
-    {Source::temporary, 0, 0b0, 0b1100000}, // sum_dy.offset2
+    {Source::tensor, 3, 0b0, 0b1110000}, // dy.offset3
     {Source::tensor, 4}, // dx
 };
-const ScalarSource pooling_two_average_backward_step2_scalars[] = {
+const ScalarSource pooling_two_average_backward_scalars[] = {
     {ScalarSource::integer_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
     {ScalarSource::size, 9}, // j.size
     {ScalarSource::size, 7}, // k.size
+    {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
     {ScalarSource::integer_param, 4}, // pad_h
@@ -1223,24 +956,23 @@ const ScalarSource pooling_two_average_backward_step2_scalars[] = {
     {ScalarSource::size, 3}, // w.size
     {ScalarSource::integer_param, 0}, // window_h
     {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::temporary, 0}}, // sum_dy.table2
-    {ScalarSource::stride, 0b100000, {Source::temporary, 0}}, // sum_dy.table2 along out_h
-    {ScalarSource::stride, 0b1000000, {Source::temporary, 0}}, // sum_dy.table2 along out_w
+    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
+    {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
+    {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
 };
-const Compiled pooling_two_average_backward_step2_schedules[] = {
+const Compiled pooling_two_average_backward_schedules[] = {
     {schedules::scalar,
-     {kernel(pooling_two_average_backward_step2_scalar_f32),
-      kernel(pooling_two_average_backward_step2_scalar_f32),
-      kernel(pooling_two_average_backward_step2_scalar_f32),
-      kernel(pooling_two_average_backward_step2_scalar_f64)}},
+     {kernel(pooling_two_average_backward_scalar_f32), kernel(pooling_two_average_backward_scalar_f32),
+      kernel(pooling_two_average_backward_scalar_f32), kernel(pooling_two_average_backward_scalar_f64)}},
 };
-const KernelPlan pooling_two_average_backward_step2_plan = {
-    facts_of<PoolingTwoAverageBackwardStep2Maths<Quick>>,
+const KernelPlan pooling_two_average_backward_plan = {
+    facts_of<PoolingTwoAverageBackwardMaths<Quick>>,
     /* rows */ 0b1111,
-    /* columns */ 0b1100000000,
-    pooling_two_average_backward_step2_operands,
-    pooling_two_average_backward_step2_scalars,
-    pooling_two_average_backward_step2_schedules,
+    /* columns */ 0b1110000000,
+    pooling_two_average_backward_operands,
+    pooling_two_average_backward_scalars,
+    pooling_two_average_backward_schedules,
 };
 
 const Source pooling_three_max_forward_operands[] = {
@@ -1431,24 +1163,20 @@ const KernelPlan pooling_three_average_backward_plan = {
 };
 
 // pooling[dimensions=two, kind=max], forward
-const KernelPlan* const steps0[] = {&pooling_two_max_forward_step1_plan, &pooling_two_max_forward_step2_plan};
-const Loops temporaries0[] = {0b1100001, 0b1100001};
-const PassPlan pass0 = {nullptr, steps0, temporaries0, {}, {}, {}, {}};
+const KernelPlan* const steps0[] = {&pooling_two_max_forward_plan};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // pooling[dimensions=two, kind=max], backward
-const KernelPlan* const steps1[] = {&pooling_two_max_backward_step1_plan, &pooling_two_max_backward_step2_plan};
-const Loops temporaries1[] = {0b1111100001};
-const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, {}, {}, {}};
+const KernelPlan* const steps1[] = {&pooling_two_max_backward_plan};
+const PassPlan pass1 = {nullptr, steps1, {}, {}, {}, {}, {}};
 
 // pooling[dimensions=two, kind=average], forward
-const KernelPlan* const steps2[] = {&pooling_two_average_forward_step1_plan, &pooling_two_average_forward_step2_plan};
-const Loops temporaries2[] = {0b1100001};
-const PassPlan pass2 = {nullptr, steps2, temporaries2, {}, {}, {}, {}};
+const KernelPlan* const steps2[] = {&pooling_two_average_forward_plan};
+const PassPlan pass2 = {nullptr, steps2, {}, {}, {}, {}, {}};
 
 // pooling[dimensions=two, kind=average], backward
-const KernelPlan* const steps3[] = {&pooling_two_average_backward_step1_plan, &pooling_two_average_backward_step2_plan};
-const Loops temporaries3[] = {0b1100001};
-const PassPlan pass3 = {nullptr, steps3, temporaries3, {}, {}, {}, {}};
+const KernelPlan* const steps3[] = {&pooling_two_average_backward_plan};
+const PassPlan pass3 = {nullptr, steps3, {}, {}, {}, {}, {}};
 
 // pooling[dimensions=three, kind=max], forward
 const KernelPlan* const steps4[] = {&pooling_three_max_forward_plan};

@@ -77,7 +77,8 @@ class _HostBody:
                 return f"opsmith::given_list({label}, {count}, {descriptor}, {data}, {nullable})"
             case "tensor":
                 functions = ("given", "given_or_null", "given_or_omitted")
-                return f"opsmith::{functions[argument.nullable + argument.omittable]}({label}, {descriptor}, {name})"
+                function = functions[argument.nullable + argument.omittable]
+                return f"opsmith::{function}({label}, {descriptor}, {name})"
             case "descriptor":
                 return f"opsmith::given_or_null({label}, {descriptor}, nullptr)"
             case "settings":

@@ -85,9 +85,12 @@ def read_signature(node: Node, reader: "HostReader") -> tuple[Argument, ...]:
         if text == "handle" and position == 0 and isinstance(reader, EntryReader):
             continue
         argument = reader.read(f"{TENSOR_DESCRIPTOR} {text}" if text in shared else text, error)
-        if argument.kind == "tensor" and (name := argument.descriptor):
-            if arguments.setdefault(name, Argument(name, "descriptor", descriptor=name)).descriptor != name:
-                raise error(f"{quoted(name)} is not a tensor descriptor", "")
+        name = argument.descriptor if argument.kind == "tensor" else None
+        if (
+            name
+            and arguments.setdefault(name, Argument(name, "descriptor", descriptor=name)).descriptor != name
+        ):
+            raise error(f"{quoted(name)} is not a tensor descriptor", "")
         if argument.count and not _is_integer(arguments.get(argument.count)):
             raise error(f"{quoted(argument.count)} is not an earlier parameter of an integer type", "")
         add_argument(arguments, argument, error)

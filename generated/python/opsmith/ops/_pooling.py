@@ -12,7 +12,7 @@ _VARIANT_0 = Variant(
         Axis("d", "x"),
         Axis("h", "x"),
         Axis("w", "x"),
-        Axis("out_d", "x", independent=True),
+        Axis("out_d", "x"),
         Axis(
             "out_h",
             None,
@@ -63,7 +63,7 @@ _VARIANT_1 = Variant(
         Axis("d", "x"),
         Axis("h", "x"),
         Axis("w", "x"),
-        Axis("out_d", "x", independent=True),
+        Axis("out_d", "x"),
         Axis(
             "out_h",
             None,
@@ -312,7 +312,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
         With dimensions=two, kind=max:
             top = out_h * stride_h - pad_h
             left = out_w * stride_w - pad_w
-            front = 0
+            front = out_d
             value = At(At(At(x, w, left + j), h, top + i), d, front + k)
             inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
             candidate = value if inside & (value <= oo) else -oo
@@ -328,7 +328,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
         With dimensions=two, kind=average:
             top = out_h * stride_h - pad_h
             left = out_w * stride_w - pad_w
-            front = 0
+            front = out_d
             value = At(At(At(x, w, left + j), h, top + i), d, front + k)
             depth = Max(Min(front + Size(k), Size(d)) - Max(front, 0), 0)
             height = Max(Min(top + window_h, Size(h)) - Max(top, 0), 0)
@@ -520,7 +520,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
             "    default: two\n"
             "    values:\n"
             "      two:\n"
-            "        forward: front = 0\n"
+            "        forward: front = out_d\n"
             "      three:\n"
             "        axes:\n"
             "          d: x.shape[2]\n"
