@@ -25,8 +25,16 @@ GENERATED = CHECKOUT / "generated"
 OTHER_ARCHS = ["gfx90a", "gfx950", "gfx1100", "gfx1201"]
 HIPRTC_ARCHS = ["gfx90a", "gfx942", "gfx1100", "gfx1201"]  # hipRTC 6.3 is older than gfx950
 TUNED_ARCHS = ["gfx90a", "gfx942", "gfx1100"]
-# Between them: every schedule, both monoids, integer inputs, pairs and random draws.
-SAMPLE = ["t5_layer_norm", "cross_entropy", "rope", "rrelu"]
+# Between them: every schedule, both monoids, integer inputs, pairs, random draws, tables and FP8.
+SAMPLE = [
+    "t5_layer_norm",
+    "cross_entropy",
+    "rope",
+    "rrelu",
+    "embedding",
+    "linear_recurrence",
+    "quantise_mxfp8",
+]
 DECLARATION = re.compile(r"^OPSMITH_\w*KERNEL\((\w+).*\n", re.MULTILINE)
 
 

@@ -123,7 +123,7 @@ def _read_descriptor(name: str, node: Node, types: CTypes) -> Descriptor:
 def _read_field(text: str, types: CTypes, error: ErrorAt) -> Field:
     if not (match := _FIELD.fullmatch(text)):
         raise error(f"{quoted(text)} is not a field", "write `TYPE name`, `int name[3]` or `TYPE name = 1`")
-    c_type, length = match["type"], match["length"] and int(match["length"])
+    c_type, length = match["type"], int(match["length"]) if match["length"] else None
     check_type(c_type, [*value_types(types), POINTER], error)
     if length is not None and not 1 <= length <= _LONGEST_ARRAY:
         raise error(f"an array has at least 1 element, and the limit is {_LONGEST_ARRAY}", "")
