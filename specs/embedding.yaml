@@ -14,6 +14,7 @@ outputs:
 forward: y = At(weight, entry, ids)
 
 backward:
+  reads: [ids]
   documented:
     - source: each row adds up the gradients of its uses
       formula: dweight = Sum(dy * (ids == entry), token)

@@ -13,6 +13,7 @@ import torch
 from opsmith import loader, ops
 from opsmith.bench import torch_machine
 from opsmith.bench.machine import NumPyMachine
+from opsmith.bench.peers import peer_forwards
 from opsmith.bench.report import Report
 from opsmith.bench.runner import Runner, Timing, WrongResults
 from opsmith.bench.suites import SUITES, Case
@@ -23,6 +24,7 @@ from opsmith.paths import SPECS
 from opsmith.plan.tuning import Choice, load_tuning
 from opsmith.run import LaunchChoice
 from opsmith.spec import load_spec, parse_spec
+from support.catalogue_ops import catalogue_op
 from support.processes import OPSMITH, run
 from support.random_specs import RandomSpec
 
@@ -177,3 +179,19 @@ atexit.register(print, "cleaned up")
 sys.exit(3)
 """
     assert run(sys.executable, "-c", script, status=status, cwd=tmp_path).stdout == "cleaned up\n"
+
+
+@pytest.mark.parametrize("case", [*SUITES["llm"], *SUITES["resnet"]], ids=lambda case: case.op)
+def test_a_peer_computes_what_its_op_does(case):
+    small = workload(replace(case, dtype="float32")).shrunk(60_000)
+    arrays = NumPyMachine(catalogue_op(case.op).library).tensors(small, [*small.input_shapes])
+    ours, theirs = ({name: torch.tensor(array).abs() for name, array in arrays.items()} for _ in range(2))
+    op, (_, eager) = catalogue_op(case.op), next(peer_forwards(small))
+    found = op.named(op.forward(**ours, **small.options))
+    for name, wanted in eager(theirs).items():
+        assert (found[name].double() - wanted.double()).norm() <= 1e-3 * wanted.double().norm(), name
+
+
+def test_a_lookup_counts_the_rows_that_it_reads_and_not_the_table():
+    (embedding,) = (workload(case) for case in SUITES["llm"] if case.op == "embedding")
+    assert embedding.least_bytes("forward") == 2 * 16384 * 4096 * 2

@@ -55,6 +55,12 @@ def test_the_schedules_are_clean_under_the_sanitizers():
     assert f"{len(OPS)} of {len(OPS)} ops passed" in run(*OPSMITH, "test", "--sanitize", *OPS).stdout
 
 
+def test_no_index_leads_out_of_bounds():
+    """`opsmith test` fills tensors of indices with strays on both sides, up to the ends of 64 bits."""
+    ops = ["embedding", "partial_rope", "causal_conv_silu", "linear_recurrence", "kthvalue"]
+    assert f"{len(ops)} of {len(ops)} ops passed" in run(*OPSMITH, "test", "--sanitize", *ops).stdout
+
+
 def test_the_tiled_schedule_s_paths_are_clean_under_the_sanitizers():
     # So that the child has no compiler to run under the sanitizer.
     loader.load_specs([*map(pattern_spec, PATTERNS)], "emulator", sanitize=True)

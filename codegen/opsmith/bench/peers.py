@@ -1,6 +1,7 @@
 """What a user would run instead: PyTorch's own op, torch.compile of it, and Liger's kernel."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch._dynamo
 import torch._functorch.config
 from torch.nn import functional
 
-from opsmith.bench.suites import is_ours
+from opsmith.bench.suites import SUITES, is_ours
 from opsmith.bench.torch_reference import Forward, has_reference, reference_forward
 from opsmith.bench.workload import Workload
 
@@ -42,6 +43,28 @@ def _in_type_of(x: Any, *weights: Any) -> list[Any]:
     return [weight.to(x.dtype) for weight in weights]
 
 
+def _fused_adamw(
+    parameter: Any, gradient: Any, exp_avg: Any, exp_avg_sq: Any, step: Any, **rates: Any
+) -> Any:
+    state = [parameter], [gradient], [exp_avg], [exp_avg_sq], [], [step]
+    torch._fused_adamw_(*state, eps=rates.pop("epsilon"), amsgrad=False, maximize=False, **rates)
+    return parameter, exp_avg, exp_avg_sq
+
+
+def _pooling(x: Any, kind: str, **sizes: Any) -> Any:
+    window, stride, pad = ((sizes[f"{name}_h"], sizes[f"{name}_w"]) for name in ("window", "stride", "pad"))
+    return (functional.max_pool2d if kind == "max" else functional.avg_pool2d)(x, window, stride, pad)
+
+
+def _reduce(x: Any, operation: str, **_: Any) -> Any:
+    return {"add": x.sum, "max": x.amax, "argmax": x.max, "norm2": partial(x.norm, 2)}[operation](-1)
+
+
+def _causal_conv_silu(x: Any, weight: Any, bias: Any) -> Any:
+    padded = functional.pad(x, (weight.shape[1] - 1, 0))
+    return functional.silu(functional.conv1d(padded, weight[:, None], bias, groups=len(weight)))
+
+
 _PYTORCH: dict[str, Peer] = {
     "layer_norm": _layer_norm,
     "add_layer_norm": lambda x, x2, **rest: _layer_norm(x + x2, **rest),
@@ -51,6 +74,15 @@ _PYTORCH: dict[str, Peer] = {
     "rope": _rope,
     "elu": lambda x, alpha, **_: functional.elu(x, alpha),
     "mean_variance": lambda x, correction, **_: torch.var_mean(x, (2, 3), correction=correction)[::-1],
+    "adamw": _fused_adamw,
+    "causal_conv_silu": _causal_conv_silu,
+    "embedding": lambda ids, weight: functional.embedding(ids, weight),
+    "topk_router": lambda logits, k, **_: logits.softmax(-1).topk(k),
+    "batch_norm": lambda x, weight, bias, running_mean, running_var, **_: functional.batch_norm(
+        x, running_mean, running_var, weight, bias, True
+    ),
+    "pooling": _pooling,
+    "reduce": _reduce,
     "training_batch_norm": lambda x, weight, bias: functional.batch_norm(x, None, None, weight, bias, True),
     "affine_instance_norm": lambda x, weight, bias: functional.instance_norm(x, weight=weight, bias=bias),
     "group_norm_silu": lambda x, weight, bias: functional.silu(
@@ -68,7 +100,7 @@ _LIGER: dict[str, Peer] = {"layer_norm": _liger_layer_norm, "t5_layer_norm": _li
 def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
     """An op that PyTorch lacks, or that is given other params, is written out in PyTorch's operations."""
     spec = workload.spec
-    is_stock = is_ours(spec) and not workload.case.options
+    is_stock = is_ours(spec) and workload.case.options in _stock_options(spec.name)
     if is_stock and spec.name in _PYTORCH:
         eager = _forward(workload, _PYTORCH[spec.name])
     elif has_reference(workload.variant):
@@ -84,6 +116,11 @@ def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
         yield "liger", _forward(workload, _LIGER[spec.name])
 
 
+def _stock_options(op: str) -> list[Mapping[str, str]]:
+    """Those for which the table has a peer."""
+    return [{}, *(case.options for cases in SUITES.values() for case in cases if case.op == op)]
+
+
 def _narrowed(workload: Workload, forward: Forward) -> Forward:
     """A float32 weight would otherwise make the peer write float32."""
     types = {t.name: getattr(torch, workload.dtype_of(t.name)) for t in workload.variant.outputs}
@@ -91,7 +128,7 @@ def _narrowed(workload: Workload, forward: Forward) -> Forward:
 
 
 def _forward(workload: Workload, peer: Peer) -> Forward:
-    names, params = [tensor.name for tensor in workload.variant.outputs], dict(workload.params)
+    names, params = [tensor.name for tensor in workload.variant.outputs], workload.options
 
     def forward(inputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         outputs = peer(**inputs, **params)

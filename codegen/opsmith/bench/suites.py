@@ -43,6 +43,35 @@ def _headline() -> Iterator[Case]:
     yield Case("mean_variance", {"x": (16, 4, 1080, 1920)}, directions=("forward",))
 
 
+def _language_models() -> Iterator[Case]:
+    """16,384 tokens, at the sizes of Llama 3 8B, Qwen3, Phi-2, Mamba and DeepSeek-V3."""
+    tokens = 16384
+    for op in ("add_rms_norm_fp8", "quantise_int8", "quantise_mxfp8", "llama_rms_norm"):
+        yield Case(op, {"x": (tokens, 4096)})
+    yield Case("quantise_mxfp4", {"x": (tokens, 128, 32)})
+    yield Case("swiglu_fp8", {"gate": (tokens, 14336)})
+    yield Case("qk_norm_rope", {"qk": (tokens, 40, 128), "cos": (32768, 64)}, options={"q_heads": "32"})
+    yield Case("partial_rope", {"x": (tokens, 32, 80), "cos": (2048, 16)})
+    yield Case("adamw", {"parameter": (14336, 4096)})
+    yield Case("causal_conv_silu", {"x": (4, 5120, 4096), "weight": (5120, 4)})
+    yield Case("linear_recurrence", {"x": (4, 4096, 2560)})
+    yield Case("topk_router", {"logits": (tokens, 256)}, options={"k": "8"})
+    yield Case("embedding", {"ids": (tokens,), "weight": (128256, 4096)})
+
+
+def _resnet() -> Iterator[Case]:
+    """ResNet-50 at a batch of 128."""
+    stem = {"window_h": "3", "window_w": "3", "pad_h": "1", "pad_w": "1"}
+    head = {"kind": "average", "window_h": "7", "window_w": "7"}
+    for layout in ("row-major", "channels-last"):
+        for channels, side in ((64, 112), (256, 56), (512, 28), (1024, 14), (2048, 7)):
+            yield Case("batch_norm", {"x": (128, channels, side, side)}, layout=layout, wide_weights=True)
+        yield Case("pooling", {"x": (128, 64, 112, 112)}, options=stem, layout=layout)
+        yield Case("pooling", {"x": (128, 2048, 7, 7)}, options=head, layout=layout)
+    for operation in ("add", "max", "norm2", "argmax"):
+        yield Case("reduce", {"x": (32768, 4096)}, directions=("forward",), options={"operation": operation})
+
+
 SUITES: dict[str, tuple[Case, ...]] = {
     "headline": tuple(_headline()),
     "patterns": tuple(pattern_cases(0)),
@@ -52,5 +81,7 @@ SUITES: dict[str, tuple[Case, ...]] = {
         for dtype in ("bfloat16", "float16", "float32")
         for width in _WIDTHS
     ),
+    "llm": tuple(_language_models()),
+    "resnet": tuple(_resnet()),
     "small": tuple(Case(op, {"x": (8, 4096)}) for op in _ROW_OPS),
 }

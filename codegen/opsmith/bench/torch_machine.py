@@ -42,7 +42,9 @@ class TorchMachine:
         self, op: Op[Any, Any], workload: Workload, tensors: Tensors, choice: LaunchChoice | None
     ) -> list[str]:
         """Compares at full size with the spec in PyTorch's own operations, in a wider type."""
-        if not has_reference(workload.variant):
+        variant = workload.variant
+        # A norm of the error says nothing of indices or quantised values, and state would be overwritten.
+        if not has_reference(variant) or variant.overwritten or any(t.dtype for t in variant.outputs):
             return check_small(op, workload, choice)
         got = dict(tensors)
         for direction in DIRECTIONS if "backward" in workload.directions else DIRECTIONS[:1]:
@@ -109,9 +111,7 @@ def _random(workload: Workload, name: str) -> torch.Tensor:
     tensor, shape = workload.variant.tensors[name], workload.shapes[name]
     dtype = getattr(torch, workload.dtype_of(name))
     if not tensor.is_float:
-        # An integer input is most likely an index of an axis that it lacks.
-        sizes = [size for loop, size in workload.geometry.sizes.items() if loop not in tensor.loops]
-        count = 2 if dtype.itemsize == 1 else min(sizes, default=2)
+        count = 2 if dtype.itemsize == 1 else workload.reach_of(name)
         return torch.randint(count, shape, device="cuda").to(dtype)
     low, high = find_domain(workload.variant).intervals.get(name, (-math.inf, math.inf))
     empty = torch.empty_strided(shape, workload.strides_of(name), device="cuda", dtype=dtype)

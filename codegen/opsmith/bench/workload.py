@@ -12,8 +12,9 @@ from opsmith.bench.layouts import LAYOUTS
 from opsmith.check.formats import Shape
 from opsmith.check.geometry import Geometry
 from opsmith.check.shapes import Sizing, find_sizing
-from opsmith.check.values import find_domain
+from opsmith.check.values import find_domain, index_reaches
 from opsmith.errors import OpsmithError
+from opsmith.ir.forms import Reduce
 from opsmith.run.operand import numpy_type
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
@@ -72,8 +73,8 @@ class Workload:
         return layout.strides(self.shapes[name], with_gaps=name in self.input_shapes)
 
     def _is_full(self, name: str) -> bool:
-        tensor = self.variant.tensors[name]
-        return len(tensor.loops) == len(self.variant.loops) and not tensor.broadcast
+        tensor, most = self.variant.tensors[name], max(len(t.loops) for t in self.variant.tensors.values())
+        return len(tensor.loops) == most and not tensor.broadcast
 
     def _is_wide(self, name: str) -> bool:
         tensor = self.variant.tensors[name]
@@ -82,14 +83,34 @@ class Workload:
 
     def full_size(self, direction: Direction) -> list[str]:
         """The pass's tensors that have over a quarter of the elements of its largest."""
-        counts = {name: math.prod(self.shapes[name]) for name in pass_tensors(self.variant, direction).names}
+        counts = {name: self._touched(name) for name in pass_tensors(self.variant, direction).names}
         return [name for name, count in counts.items() if 4 * count > max(counts.values())]
 
     def least_bytes(self, direction: Direction) -> int:
         """What the pass must move: each of its full-size tensors once."""
         return sum(
-            math.prod(self.shapes[name]) * numpy_type(self.dtype_of(name)).itemsize
+            self._touched(name) * numpy_type(self.dtype_of(name)).itemsize
             for name in self.full_size(direction)
+        )
+
+    def _touched(self, name: str) -> int:
+        """A tensor's elements. Of a table that is only looked up in, those that the indices can reach."""
+        variant, count = self.variant, math.prod(self.shapes[name])
+        swept = {axis for line in variant.forward for form in line.expr.atoms(Reduce) for axis in form.axes}
+        swept.update(*(result.loops for result in variant.results))
+        for index, loops in index_reaches(variant).items():
+            is_table = name in self.input_shapes and {*loops} <= {*variant.tensors[name].loops} - swept
+            if is_table and (entries := self.reach_of(index)):
+                count = count * min(math.prod(self.shapes[index]), entries) // entries
+        return count
+
+    def reach_of(self, name: str) -> int:
+        """How many values an integer input is likely to take: an index of an axis that it lacks."""
+        sizes = self.geometry.sizes
+        if loops := index_reaches(self.variant).get(name):
+            return math.prod(sizes[loop] for loop in loops)
+        return min(
+            (n for loop, n in sizes.items() if loop not in self.variant.tensors[name].loops), default=2
         )
 
     def shrunk(self, elements: int) -> "Workload":

@@ -206,9 +206,8 @@ const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 // embedding, backward
 const KernelPlan* const steps1[] = {&embedding_backward_step1_plan, &embedding_backward_step2_plan};
 const Loops temporaries1[] = {0b1, 0b1};
-const InPlace in_place1[] = {{4, 1}};
 const Sort sorts1[] = {{0, 0, 1, 0b1, 0b10, true}};
-const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, in_place1, {}, sorts1};
+const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, {}, {}, sorts1};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -38,7 +38,6 @@ constexpr TensorRule kForward[] = {
 constexpr TensorRule kBackward[] = {
     {.slot = slot::dy, .shape = {0, 2}, .traits = kInput | kOptional | kOrFloat32, .primal = slot::y},
     {.slot = slot::ids, .shape = {0}, .traits = kInput, .dtype = DType::int64},
-    {.slot = slot::weight, .shape = {1, 2}, .traits = kInput | kOrFloat32},
     {.slot = slot::dweight, .shape = {1, 2}, .traits = kResult | kOrFloat32, .primal = slot::weight},
 };
 
@@ -66,13 +65,11 @@ miopenStatus_t opsmithEmbeddingForward(
 
 miopenStatus_t opsmithGetEmbeddingBackwardWorkspaceSize(
     miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t idsDesc,
-    const miopenTensorDescriptor_t weightDesc, const miopenTensorDescriptor_t dweightDesc,
-    size_t* sizeInBytes) {
+    const miopenTensorDescriptor_t dweightDesc, size_t* sizeInBytes) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::backward);
         call.set(slot::dy, opsmith::given_or_null("dy", dyDesc, nullptr));
         call.set(slot::ids, opsmith::given_or_null("ids", idsDesc, nullptr));
-        call.set(slot::weight, opsmith::given_or_null("weight", weightDesc, nullptr));
         call.set(slot::dweight, opsmith::given_or_null("dweight", dweightDesc, nullptr));
         call.query(handle, 0, sizeInBytes);
     });
@@ -82,14 +79,12 @@ miopenStatus_t opsmithEmbeddingBackward(
     miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
     const miopenTensorDescriptor_t dyDesc, const void* dy,
     const miopenTensorDescriptor_t idsDesc, const void* ids,
-    const miopenTensorDescriptor_t weightDesc, const void* weight,
     const miopenTensorDescriptor_t dweightDesc, void* dweight) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::backward);
         call.set_workspace(workspace, workspaceSizeInBytes);
         call.set(slot::dy, opsmith::given("dy", dyDesc, dy));
         call.set(slot::ids, opsmith::given("ids", idsDesc, ids));
-        call.set(slot::weight, opsmith::given("weight", weightDesc, weight));
         call.set(slot::dweight, opsmith::given("dweight", dweightDesc, dweight));
         call.run(handle, 0);
     });

@@ -1375,14 +1375,12 @@ MIOPEN_EXPORT miopenStatus_t opsmithEmbeddingForward(
  * @param handle The device and the stream.
  * @param dyDesc Describes dy.
  * @param idsDesc Describes ids.
- * @param weightDesc Describes weight.
  * @param dweightDesc Describes dweight.
  * @param sizeInBytes Receives the size.
  */
 MIOPEN_EXPORT miopenStatus_t opsmithGetEmbeddingBackwardWorkspaceSize(
     miopenHandle_t handle, const miopenTensorDescriptor_t dyDesc, const miopenTensorDescriptor_t idsDesc,
-    const miopenTensorDescriptor_t weightDesc, const miopenTensorDescriptor_t dweightDesc,
-    size_t* sizeInBytes);
+    const miopenTensorDescriptor_t dweightDesc, size_t* sizeInBytes);
 
 /**
  * @brief The backward of embedding: gradients of its inputs, from those of its outputs.
@@ -1394,8 +1392,6 @@ MIOPEN_EXPORT miopenStatus_t opsmithGetEmbeddingBackwardWorkspaceSize(
  * @param dy Input, [token, col]. The gradient of y.
  * @param idsDesc Describes ids.
  * @param ids Input, int64, [token]. One that is outside the table gives zeros, and no gradient.
- * @param weightDesc Describes weight.
- * @param weight Input, [entry, col].
  * @param dweightDesc Describes dweight.
  * @param dweight Result, [entry, col]. The gradient of weight.
  */
@@ -1403,7 +1399,6 @@ MIOPEN_EXPORT miopenStatus_t opsmithEmbeddingBackward(
     miopenHandle_t handle, void* workspace, size_t workspaceSizeInBytes,
     const miopenTensorDescriptor_t dyDesc, const void* dy,
     const miopenTensorDescriptor_t idsDesc, const void* ids,
-    const miopenTensorDescriptor_t weightDesc, const void* weight,
     const miopenTensorDescriptor_t dweightDesc, void* dweight);
 
 /**

@@ -18,7 +18,7 @@ _VARIANT = Variant(
     ),
     outputs=(Tensor("y", ("token", "col"), partial=True),),
     wrt=("weight",),
-    reads=("ids", "weight"),
+    reads=("ids",),
 )
 
 
@@ -69,7 +69,6 @@ class EmbeddingOp(Op[EmbeddingForward, EmbeddingBackward]):
         dy: Array,
         *,
         ids: Array,
-        weight: Array,
         out: Out = None,
         **others: Array,
     ) -> EmbeddingBackward:
@@ -78,14 +77,13 @@ class EmbeddingOp(Op[EmbeddingForward, EmbeddingBackward]):
         Args:
             dy: [token, col]. The gradient of y.
             ids: [token], int64. One that is outside the table gives zeros, and no gradient.
-            weight: [entry, col].
             out: Arrays to write the results to, by name. The others are allocated.
             **others: Any other tensor of the op. Only its shape, layout and type are used.
 
         Returns:
             dweight: [entry, col]. The gradient of weight.
         """
-        return self._backward({**others, "dy": dy, "ids": ids, "weight": weight}, out)
+        return self._backward({**others, "dy": dy, "ids": ids}, out)
 
     spec_texts = (
         (
@@ -107,6 +105,7 @@ class EmbeddingOp(Op[EmbeddingForward, EmbeddingBackward]):
             "forward: y = At(weight, entry, ids)\n"
             "\n"
             "backward:\n"
+            "  reads: [ids]\n"
             "  documented:\n"
             "    - source: each row adds up the gradients of its uses\n"
             "      formula: dweight = Sum(dy * (ids == entry), token)\n",
