@@ -186,7 +186,7 @@ def test_a_peer_computes_what_its_op_does(case):
     small = workload(replace(case, dtype="float32")).shrunk(60_000)
     arrays = NumPyMachine(catalogue_op(case.op).library).tensors(small, [*small.input_shapes])
     ours, theirs = ({name: torch.tensor(array).abs() for name, array in arrays.items()} for _ in range(2))
-    op, (_, eager) = catalogue_op(case.op), next(peer_forwards(small))
+    op, (_, eager) = catalogue_op(case.op), next(peer_forwards(small, "cpu"))
     found = op.named(op.forward(**ours, **small.options))
     for name, wanted in eager(theirs).items():
         assert (found[name].double() - wanted.double()).norm() <= 1e-3 * wanted.double().norm(), name

@@ -97,14 +97,15 @@ _PYTORCH: dict[str, Peer] = {
 _LIGER: dict[str, Peer] = {"layer_norm": _liger_layer_norm, "t5_layer_norm": _liger_rms_norm}
 
 
-def peer_forwards(workload: Workload) -> Iterator[tuple[str, Forward]]:
+def peer_forwards(workload: Workload, device: str = "cuda") -> Iterator[tuple[str, Forward]]:
     """An op that PyTorch lacks, or that is given other params, is written out in PyTorch's operations."""
     spec = workload.spec
     is_stock = is_ours(spec) and workload.case.options in _stock_options(spec.name)
     if is_stock and spec.name in _PYTORCH:
         eager = _forward(workload, _PYTORCH[spec.name])
     elif has_reference(workload.variant):
-        eager = _narrowed(workload, reference_forward(workload.variant, workload.geometry, workload.params))
+        written_out = reference_forward(workload.variant, workload.geometry, workload.params, device)
+        eager = _narrowed(workload, written_out)
     else:
         return
     yield "eager", eager

@@ -90,8 +90,9 @@ def _agrees(call: Call, tensors: Mapping[int, torch.Tensor], wider: Mapping[int,
     with torch.no_grad():
         graph = make_fx(run, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*wider.values())
         probes = tree_map_only(torch.Tensor, drawn, list(tensors.values()))
-        torch.testing.assert_close(graph(*probes), run(*probes), equal_nan=True)
-    return True
+        torch.testing.assert_close(graph(*probes), results := run(*probes), equal_nan=True)
+        # A squeeze stays in the graph, but a spec's ranks are fixed.
+        return [result.ndim for result in results] == [result.ndim for result in run(*wider.values())]
 
 
 def _assumptions(program: Program) -> list[str]:

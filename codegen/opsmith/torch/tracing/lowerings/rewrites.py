@@ -60,6 +60,11 @@ def index_put(
     return put(x, places, values.expand(places.shape), accumulate)
 
 
+@rewrites("take")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    return torch.ops.aten.index(x.reshape(-1), [index.reshape(-1)]).view(index.shape)  # type: ignore[no-any-return]
+
+
 @rewrites("put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     write = torch.index_add if accumulate else torch.index_copy
