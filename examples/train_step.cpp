@@ -2,8 +2,9 @@
 //
 //     batch norm -> ReLU -> max pooling -> dropout -> log-softmax -> the labels' mean loss, and then Adam
 //
-//     opsmith build batch_norm activation pooling dropout softmax op_tensor reduce fused_adam --out build/step
-//     c++ examples/train_step.cpp -Ibuild/step/include -Lbuild/step/lib -lopsmith -o build/step/train_step
+//     opsmith build batch_norm activation pooling dropout softmax op_tensor reduce fused_adam --out
+//     build/step c++ examples/train_step.cpp -Ibuild/step/include -Lbuild/step/lib -lopsmith -o
+//     build/step/train_step
 //
 // It prints the numbers that a test compares with PyTorch's. The buffers are host memory, as the emulator
 // takes it. On a card they would come from hipMalloc.
@@ -77,7 +78,8 @@ void first_adam_step(miopenHandle_t handle, PerChannel& parameter, const PerChan
     PerChannel mean, square;
     check(miopenFusedAdam(handle, parameter.desc, parameter.data, gradient.desc, gradient.data, mean.desc,
                           mean.data, square.desc, square.data, nullptr, nullptr, nullptr, nullptr, 1, 0.1f,
-                          0.9f, 0.999f, 0.01f, 0.1f, false, false, false, nullptr, nullptr, nullptr, nullptr));
+                          0.9f, 0.999f, 0.01f, 0.1f, false, false, false, nullptr, nullptr, nullptr,
+                          nullptr));
 }
 
 } // namespace
@@ -111,10 +113,9 @@ int main() {
     check(miopenDropoutGetReserveSpaceSize(pooled.desc, &bytes));
     std::vector<unsigned char> mask(bytes);
 
-    check(miopenBatchNormalizationForwardTraining(handle, miopenBNSpatial, &one, &zero, x.desc, x.data,
-                                                  normed.desc, normed.data, scale.desc, scale.data, bias.data,
-                                                  0.1, running_mean.data, running_var.data, 1e-5, mean.data,
-                                                  rstd.data));
+    check(miopenBatchNormalizationForwardTraining(
+        handle, miopenBNSpatial, &one, &zero, x.desc, x.data, normed.desc, normed.data, scale.desc,
+        scale.data, bias.data, 0.1, running_mean.data, running_var.data, 1e-5, mean.data, rstd.data));
     check(miopenActivationForward(handle, relu, &one, normed.desc, normed.data, &zero, active.desc,
                                   active.data));
     check(miopenPoolingForward(handle, pool, &one, active.desc, active.data, &zero, pooled.desc, pooled.data,

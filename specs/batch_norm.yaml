@@ -66,8 +66,9 @@ c_api:
   miopenBatchNormalizationForwardTraining: &training
     forward: handle, miopenBatchNormMode_t bn_mode, alpha*, beta*, [x], [y],
       bnScaleBiasMeanVarDesc[bnScale=weight], bnScaleBiasMeanVarDesc[bnBias=bias], expAvgFactor=momentum,
-      bnScaleBiasMeanVarDesc[resultRunningMean=running_mean]?, bnScaleBiasMeanVarDesc[resultRunningVariance=running_var]?,
-      epsilon, bnScaleBiasMeanVarDesc[resultSaveMean=mean]?, bnScaleBiasMeanVarDesc[resultSaveInvVariance=rstd]?
+      bnScaleBiasMeanVarDesc[resultRunningMean=running_mean]?,
+      bnScaleBiasMeanVarDesc[resultRunningVariance=running_var]?, epsilon,
+      bnScaleBiasMeanVarDesc[resultSaveMean=mean]?, bnScaleBiasMeanVarDesc[resultSaveInvVariance=rstd]?
     doc: alpha and beta must be 1 and 0. A null pointer leaves out both statistics of its pair.
     pointer_types: &not_const {alpha: void*, beta: void*, bnScale: void*, bnBias: void*}
     allocates: true
@@ -83,13 +84,15 @@ c_api:
     <<: *training
     forward: handle, miopenBatchNormMode_t bn_mode, alpha*, beta*, [x], [y],
       scaleDesc, biasVarDesc, savedMeanDesc, savedVarDesc, scaleDesc[bnScale=weight], biasVarDesc[bnBias=bias],
-      expAvgFactor=momentum, savedMeanDesc[resultRunningMean=running_mean]?, savedVarDesc[resultRunningVariance=running_var]?,
-      epsilon, savedMeanDesc[resultSaveMean=mean]?, savedVarDesc[resultSaveInvVariance=rstd]?
+      expAvgFactor=momentum, savedMeanDesc[resultRunningMean=running_mean]?,
+      savedVarDesc[resultRunningVariance=running_var]?, epsilon,
+      savedMeanDesc[resultSaveMean=mean]?, savedVarDesc[resultSaveInvVariance=rstd]?
 
   miopenBatchNormalizationForwardInference: &inference
     forward: handle, miopenBatchNormMode_t bn_mode, alpha*, beta*, [x], [y],
       bnScaleBiasMeanVarDesc[bnScale=weight], bnScaleBiasMeanVarDesc[bnBias=bias],
-      bnScaleBiasMeanVarDesc[estimatedMean=running_mean]?, bnScaleBiasMeanVarDesc[estimatedVariance=running_var]?, epsilon
+      bnScaleBiasMeanVarDesc[estimatedMean=running_mean]?,
+      bnScaleBiasMeanVarDesc[estimatedVariance=running_var]?, epsilon
     doc: alpha and beta must be 1 and 0. If either estimate is null, the batch's own statistics are used.
     pointer_types: *not_const
     allocates: true

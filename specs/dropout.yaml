@@ -70,13 +70,16 @@ c_api:
       void* reserveSpace, size_t reserveSpaceSizeInBytes
     doc: It writes the mask to reserveSpace unless that is null. With use_mask it reads the mask from there.
     with:
+      - "data: tensor = x"
       - &settings |
+        assert rank(noise_shape) == rank(data), UnknownError("noise_shape has another rank")
+        assert count(noise_shape) == count(data), UnknownError("noise_shape has another number of elements")
+        if reserveSpace != None:
+          assert reserveSpaceSizeInBytes >= count(data), UnknownError("reserveSpace is too small")
         assert 0 <= dropoutDesc.dropout <= 1, UnknownError("the probability must be between 0 and 1")
         p = dropoutDesc.dropout
         seed = dropoutDesc.seed
       - |
-        assert rank(noise_shape) == rank(x) and count(noise_shape) == count(x), UnknownError("noise_shape must be like x")
-        assert reserveSpace == None or reserveSpaceSizeInBytes >= count(x), UnknownError("reserveSpace is too small")
         if dropoutDesc.use_mask:
           source = "mask"
           mask = packed(x, reserveSpace, miopenInt8)
@@ -89,10 +92,9 @@ c_api:
       void* reserveSpace, size_t reserveSpaceSizeInBytes
     doc: It reads the mask from reserveSpace. If that is null, it draws the latest forward's mask again.
     with:
+      - "data: tensor = dy"
       - *settings
       - |
-        assert rank(noise_shape) == rank(dy) and count(noise_shape) == count(dy), UnknownError("noise_shape must be like dy")
-        assert reserveSpace == None or reserveSpaceSizeInBytes >= count(dy), UnknownError("reserveSpace is too small")
         offset = max(dropoutDesc.draws - dropoutDesc.state_evo, 0)
         if reserveSpace != None or dropoutDesc.use_mask:
           source = "mask"

@@ -36,7 +36,8 @@ c_api:
   miopenMultiMarginLossForward:
     forward: handle, [input=x], [target], [weight]?, [output=loss], long p, margin, miopenLossReductionMode_t reduction,
       workspace
-    query: miopenGetMultiMarginLossForwardWorkspaceSize(inputDesc, targetDesc, weightDesc, outputDesc, p, margin, reduction)
+    query: miopenGetMultiMarginLossForwardWorkspaceSize(inputDesc, targetDesc, weightDesc,
+      outputDesc, p, margin, reduction)
     const_descriptors: false
     with: |
       assert rank(input) == 2 and p in (1, 2)

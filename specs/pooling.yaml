@@ -126,7 +126,8 @@ c_types:
             poolDesc.pad[n] = padA[n]
             poolDesc.stride[n] = stridesA[n]
           poolDesc.index_type = miopenIndexUint8
-          poolDesc.workspace_index = miopenPoolingWorkspaceIndexMask if nbDims == 2 else miopenPoolingWorkspaceIndexImage
+          poolDesc.workspace_index = miopenPoolingWorkspaceIndexMask
+          if nbDims == 3: poolDesc.workspace_index = miopenPoolingWorkspaceIndexImage
       miopenGetNdPoolingDescriptor:
         get: int nbDimsRequested, mode, nbDims=dims, int* windowDimA, int* padA, int* stridesA
         with: |

@@ -262,10 +262,10 @@ miopenStatus_t miopenSetNdPoolingDescriptor(
                 int64_t(opsmith::item(stridesA, n_index, "stridesA")), "poolDesc");
         }
         opsmith::store(poolDesc_given.index_type, miopenIndexUint8, "poolDesc");
-        opsmith::store(
-            poolDesc_given.workspace_index,
-            (int64_t(nbDims) == 2 ? miopenPoolingWorkspaceIndexMask : miopenPoolingWorkspaceIndexImage),
-            "poolDesc");
+        opsmith::store(poolDesc_given.workspace_index, miopenPoolingWorkspaceIndexMask, "poolDesc");
+        if (int64_t(nbDims) == 3) {
+            opsmith::store(poolDesc_given.workspace_index, miopenPoolingWorkspaceIndexImage, "poolDesc");
+        }
         opsmith::store(poolDesc_given.mode, mode_given, "poolDesc");
         opsmith::store(poolDesc_given.dims, int64_t(nbDims), "poolDesc");
     });

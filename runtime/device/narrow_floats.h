@@ -18,9 +18,8 @@ template <int kExponentBits, int kFractionBits, int kBias, Specials kSpecials> s
     using Bits = unsigned char;
     static constexpr unsigned kSign = 1u << (kExponentBits + kFractionBits);
     static constexpr unsigned kNan = kSpecials == Specials::negative_zero ? kSign : kSign - 1;
-    static constexpr unsigned kLargest = kSign - 1 -
-                                         (kSpecials == Specials::ieee ? 1u << kFractionBits
-                                                                      : kSpecials == Specials::all_ones);
+    static constexpr unsigned kLargest =
+        kSign - 1 - (kSpecials == Specials::ieee ? 1u << kFractionBits : kSpecials == Specials::all_ones);
 
     static OPSMITH_DEVICE float largest() { return normal(kLargest); }
 

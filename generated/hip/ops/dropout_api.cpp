@@ -106,17 +106,23 @@ miopenStatus_t miopenDropoutForward(
         int source_choice = 0; // draw
         call.set(slot::x, x_given);
         call.set(slot::y, opsmith::given("y", yDesc, y));
+        opsmith::GivenTensor data_given = x_given;
+        opsmith::require(
+            opsmith::rank(noise_shape_given) == opsmith::rank(data_given), miopenStatusUnknownError,
+            "noise_shape has another rank");
+        opsmith::require(
+            opsmith::count(noise_shape_given) == opsmith::count(data_given), miopenStatusUnknownError,
+            "noise_shape has another number of elements");
+        if (reserveSpace != nullptr) {
+            opsmith::require(
+                int64_t(reserveSpaceSizeInBytes) >= opsmith::count(data_given), miopenStatusUnknownError,
+                "reserveSpace is too small");
+        }
         opsmith::require(
             0 <= dropoutDesc_given.dropout && dropoutDesc_given.dropout <= 1, miopenStatusUnknownError,
             "the probability must be between 0 and 1");
         call.real(param::p) = dropoutDesc_given.dropout;
         call.integer(param::seed) = int64_t(dropoutDesc_given.seed);
-        opsmith::require(
-            opsmith::rank(noise_shape_given) == opsmith::rank(x_given) && opsmith::count(noise_shape_given) == opsmith::count(x_given),
-            miopenStatusUnknownError, "noise_shape must be like x");
-        opsmith::require(
-            reserveSpace == nullptr || int64_t(reserveSpaceSizeInBytes) >= opsmith::count(x_given),
-            miopenStatusUnknownError, "reserveSpace is too small");
         if (int64_t(dropoutDesc_given.use_mask)) {
             source_choice = 1; // mask
             call.set(slot::mask, views.packed(x_given, reserveSpace, miopenInt8, "reserveSpace"));
@@ -148,17 +154,23 @@ miopenStatus_t miopenDropoutBackward(
         int source_choice = 0; // draw
         call.set(slot::dy, dy_given);
         call.set(slot::dx, opsmith::given("dx", dxDesc, dx));
+        opsmith::GivenTensor data_given = dy_given;
+        opsmith::require(
+            opsmith::rank(noise_shape_given) == opsmith::rank(data_given), miopenStatusUnknownError,
+            "noise_shape has another rank");
+        opsmith::require(
+            opsmith::count(noise_shape_given) == opsmith::count(data_given), miopenStatusUnknownError,
+            "noise_shape has another number of elements");
+        if (reserveSpace != nullptr) {
+            opsmith::require(
+                int64_t(reserveSpaceSizeInBytes) >= opsmith::count(data_given), miopenStatusUnknownError,
+                "reserveSpace is too small");
+        }
         opsmith::require(
             0 <= dropoutDesc_given.dropout && dropoutDesc_given.dropout <= 1, miopenStatusUnknownError,
             "the probability must be between 0 and 1");
         call.real(param::p) = dropoutDesc_given.dropout;
         call.integer(param::seed) = int64_t(dropoutDesc_given.seed);
-        opsmith::require(
-            opsmith::rank(noise_shape_given) == opsmith::rank(dy_given) && opsmith::count(noise_shape_given) == opsmith::count(dy_given),
-            miopenStatusUnknownError, "noise_shape must be like dy");
-        opsmith::require(
-            reserveSpace == nullptr || int64_t(reserveSpaceSizeInBytes) >= opsmith::count(dy_given),
-            miopenStatusUnknownError, "reserveSpace is too small");
         call.integer(param::offset) = opsmith::max(int64_t(dropoutDesc_given.draws) - int64_t(dropoutDesc_given.state_evo), 0);
         if (reserveSpace != nullptr || int64_t(dropoutDesc_given.use_mask)) {
             source_choice = 1; // mask

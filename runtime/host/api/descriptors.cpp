@@ -78,8 +78,10 @@ void describe(miopenTensorDescriptor_t descriptor, const miopenDataType_t& type,
     miopenTensorDescriptor tensor;
     tensor.dims = positive(dims, rank, "length");
     tensor.dtype = known_type(type);
-    if (strides) tensor.strides = positive(strides, rank, "stride");
-    else pack(tensor, nullptr);
+    if (strides)
+        tensor.strides = positive(strides, rank, "stride");
+    else
+        pack(tensor, nullptr);
     store(descriptor, std::move(tensor));
 }
 
@@ -189,7 +191,6 @@ miopenStatus_t miopenGet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc, 
 }
 
 miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size_t* numBytes) {
-    return guarded(__func__, [&] {
-        deref(numBytes, "numBytes") = span_bytes(deref(tensorDesc, "tensorDesc"));
-    });
+    return guarded(__func__,
+                   [&] { deref(numBytes, "numBytes") = span_bytes(deref(tensorDesc, "tensorDesc")); });
 }

@@ -19,7 +19,7 @@ struct miopenHandle {
     void* stream;
     opsmith::HandleScratch scratch;
 
-private:
+  private:
     bool profiling_ = false, timed_ = false;
     opsmith::Event start_ = nullptr, stop_ = nullptr;
 };

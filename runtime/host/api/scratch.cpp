@@ -22,7 +22,8 @@ void* HandleScratch::at_least(size_t bytes, void* stream) {
     // Doubling keeps all outgrown blocks together smaller than the last.
     bytes = std::max(bytes, 2 * held);
     blocks_.reserve(blocks_.size() + 1);
-    void* const memory = allocator.allocate ? allocator.allocate(allocator.context, bytes) : allocate_memory(bytes);
+    void* const memory =
+        allocator.allocate ? allocator.allocate(allocator.context, bytes) : allocate_memory(bytes);
     if (!memory) fail(miopenStatusAllocFailed, "the device has no %zu bytes for the call's workspace", bytes);
     blocks_.push_back({memory, bytes, stream, allocator});
     return memory;

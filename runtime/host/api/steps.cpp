@@ -37,7 +37,9 @@ int position_of(const GivenTensor& tensor, int64_t dim) {
 
 } // namespace
 
-int64_t length(const GivenTensor& tensor, int64_t dim) { return tensor.argument.dims[position_of(tensor, dim)]; }
+int64_t length(const GivenTensor& tensor, int64_t dim) {
+    return tensor.argument.dims[position_of(tensor, dim)];
+}
 
 bool is_contiguous(const GivenTensor& tensor) {
     int64_t stride = 1;

@@ -15,7 +15,8 @@ struct TypeInfo {
 
 inline TypeInfo type_info(DType dtype) {
     switch (static_cast<int>(dtype)) {
-#define OPSMITH_CASE(type, name, bytes, Storage) case int(DType::type): return {name, bytes};
+#define OPSMITH_CASE(type, name, bytes, Storage)                                                             \
+    case int(DType::type): return {name, bytes};
         OPSMITH_FLOAT_TYPES(OPSMITH_CASE)
         OPSMITH_BYTE_FLOAT_TYPES(OPSMITH_CASE)
         OPSMITH_INTEGER_TYPES(OPSMITH_CASE)

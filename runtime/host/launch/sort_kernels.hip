@@ -139,9 +139,8 @@ template <class Word> OPSMITH_DEVICE void merge_runs(const SortArguments& argume
     const Index a = start + bounds[0], b = middle + (first - a);
     const int from_a = int(bounds[1] - bounds[0]);
     __syncthreads();
-    const auto offset_of = [&](int place) OPSMITH_INLINE {
-        return place < from_a ? a + place : b + place - from_a;
-    };
+    const auto offset_of = [&](int place)
+                               OPSMITH_INLINE { return place < from_a ? a + place : b + place - from_a; };
 
     SortTile<Word> tile;
     OPSMITH_EACH(k, kSortBatch) {

@@ -48,7 +48,8 @@ Device current_device() {
     return device;
 }
 
-void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid, const void* argument, void*) {
+void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid, const void* argument,
+                   void*) {
     check_grid(device, grid);
     const auto function = reinterpret_cast<emulator::Kernel>(const_cast<void*>(kernel));
     emulator::run_grid(function, argument, grid, device.wave_size, wave_order());

@@ -113,7 +113,8 @@ void set_views(const Request& request, const Shapes& shapes, Problem& problem) {
         view.data = static_cast<char*>(tensor.data);
         view.dtype = checked_type(request, rule, problem.dtype, source);
         if ((view.alpha != 1 || view.beta != 0) && is_integer(view.dtype))
-            fail(miopenStatusNotImplemented, "%s holds integers, which cannot be blended", request.names[rule.slot]);
+            fail(miopenStatusNotImplemented, "%s holds integers, which cannot be blended",
+                 request.names[rule.slot]);
         dims[rule.slot] = shapes.lay_out(rule, view);
         laid_out |= Set{1} << rule.slot;
         int input = rule.primal;
