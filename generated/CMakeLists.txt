@@ -135,6 +135,7 @@ set(host_sources
   "hip/ops/topk_router_api.cpp"
   "hip/ops/transform_tensor_api.cpp"
   "hip/ops/transformers_adamw_api.cpp"
+  "${runtime}/schedules/list/list.cpp"
   "${runtime}/schedules/rows/few_rows.cpp"
   "${runtime}/schedules/rows/persistent.cpp"
   "${runtime}/schedules/rows/row_call.cpp"

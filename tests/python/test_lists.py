@@ -1,11 +1,15 @@
 """A call over lists gives what a call for each item gives, in few launches."""
 
+import copy
+import ctypes
+
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import opsmith
+from opsmith.run import abi
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +57,26 @@ def test_each_item_is_updated_in_any_layout(op, dtype):
         assert_array_equal(p[i].astype(float), wanted_p[i].astype(float))
         assert_array_equal(m[i], wanted_m[i])
         assert_array_equal(results.place[i], np.arange(p[i].size).reshape(shape))
+
+
+def test_dense_items_share_launches():
+    sizes = [1, 255, 1024, 4096, 4097, 9000, *range(2, 58)]
+    p, g, m, v = (whole_numbers(sizes, np.float32, seed) for seed in range(4))
+    state = {"parameter": p, "gradient": g, "exp_avg": m, "exp_avg_sq": [own**2 for own in v], "step": 2.0}
+    singly = copy.deepcopy(state)
+    for item in range(len(sizes)):
+        opsmith.ops.adamw.forward(
+            **{name: own if name == "step" else own[item] for name, own in singly.items()}
+        )
+    opsmith.ops.adamw.forward(**state)
+    np.testing.assert_allclose(np.concatenate(p), np.concatenate(singly["parameter"]), rtol=1e-6)
+
+    launches, prepared = [], opsmith.ops.adamw.prepare("forward", state)
+    note = abi.Launched(lambda grid, _: launches.append(grid.contents.blocks))
+    trace = abi.Trace(None, abi.Offered(lambda *_: None), abi.Refused(lambda _: None), note)
+    prepared.call.trace = ctypes.pointer(trace)
+    prepared.run()
+    assert launches == [34, 31]
 
 
 def test_a_single_call_reads_the_default_of_an_input_that_is_left_out(op):

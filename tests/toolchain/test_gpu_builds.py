@@ -27,6 +27,7 @@ HIPRTC_ARCHS = ["gfx90a", "gfx942", "gfx1100", "gfx1201"]  # hipRTC 6.3 is older
 TUNED_ARCHS = ["gfx90a", "gfx942", "gfx1100"]
 # Between them: every schedule, both monoids, integer inputs, pairs, random draws, tables and FP8.
 SAMPLE = [
+    "adamw",
     "t5_layer_norm",
     "cross_entropy",
     "rope",
@@ -58,7 +59,7 @@ def only(ops, kernels):
 
 
 def sample():
-    return only(SAMPLE, "_bf16|forward_scalar")
+    return only(SAMPLE, "_bf16|forward_(scalar|scan|list)")
 
 
 def resources(codes):

@@ -62,6 +62,7 @@ def build_kernel(
         early_results=is_early,
         early_sums=bool(sums and ordered_stages) and stages.known_in_first_sweep(sums),
         blends=not written.isdisjoint(graph.spec.blend),
+        updates_state=any(graph.results[name].tensor.updates for name in work.writes),
         repeatable=graph.repeatable,
         is_wide=graph.is_wide,
         first_sweep_if=first_sweep_condition(spare[0], start_lines) if spare and not shortcut else None,

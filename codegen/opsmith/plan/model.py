@@ -145,6 +145,7 @@ class Kernel:
     early_results: bool
     early_sums: bool
     blends: bool
+    updates_state: bool
     repeatable: bool
     is_wide: bool
     first_sweep_if: str | None

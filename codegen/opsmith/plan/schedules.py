@@ -10,6 +10,8 @@ from opsmith.plan.model import Kernel, Role
 _MOST_HELD_ARRAYS = 10
 # kMostBuffers of runtime/schedules/tiled/mapping.h: as many as fit a kernel's 4 KB of arguments.
 _MOST_BUFFERS = 19
+# kMostListOperands of runtime/schedules/list/mapping.h.
+_MOST_LIST_OPERANDS = 16
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,20 @@ def _has_tiles(kernel: Kernel) -> bool:
     )
 
 
+def _takes_items_together(kernel: Kernel) -> bool:
+    """An optimizer's step: pointwise, and called for many tensors."""
+    return (
+        kernel.updates_state
+        and not (kernel.rows or kernel.stages or kernel.scans or kernel.tables)
+        and not kernel.having(Role.INDICES, Role.ROW_RESULTS, Role.SUMS)
+        and not any(operand.leads_pair for operand in kernel.operands)
+        and len(kernel.operands) <= _MOST_LIST_OPERANDS
+    )
+
+
 # In the order in which a call is offered to them.
 SCHEDULES = (
+    Schedule("list", "list/list.h", _takes_items_together, learns_formats=True),
     Schedule(
         "shared_tile",
         "rows/shared_tile.h",

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -56,6 +57,7 @@ template <class Fn> struct AdamwForwardMaths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(adamw_forward_list_f32, AdamwForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_f16, AdamwForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_bf16, AdamwForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_f32, AdamwForwardMaths<Precise<float>>, Float32)
@@ -68,6 +70,7 @@ OPSMITH_SCALAR_KERNEL(adamw_forward_scalar_f64, AdamwForwardMaths<Precise<double
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule list;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -93,6 +96,9 @@ const ScalarSource adamw_forward_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled adamw_forward_schedules[] = {
+    {schedules::list,
+     {kernel(adamw_forward_list_f32), kernel(adamw_forward_list_f32), kernel(adamw_forward_list_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(adamw_forward_tiled_f16), kernel(adamw_forward_tiled_bf16), kernel(adamw_forward_tiled_f32),
       nullptr}},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/list/list.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
@@ -133,6 +134,7 @@ template <class Fn> struct BatchNormTrainForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(batch_norm_train_forward_step2_list_f32, BatchNormTrainForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_f16, BatchNormTrainForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_bf16, BatchNormTrainForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_f32, BatchNormTrainForwardStep2Maths<Precise<float>>, Float32)
@@ -532,6 +534,7 @@ OPSMITH_SCALAR_KERNEL(batch_norm_eval_backward_scalar_f64, BatchNormEvalBackward
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule list;
 extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
@@ -601,6 +604,9 @@ const Source batch_norm_train_forward_step2_operands[] = {
     {Source::tensor, 9}, // running_var_next
 };
 const Compiled batch_norm_train_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(batch_norm_train_forward_step2_list_f32), kernel(batch_norm_train_forward_step2_list_f32),
+      kernel(batch_norm_train_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(batch_norm_train_forward_step2_tiled_f16), kernel(batch_norm_train_forward_step2_tiled_bf16),
       kernel(batch_norm_train_forward_step2_tiled_f32), nullptr}},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -117,6 +118,7 @@ template <class Fn> struct FusedAdamSameForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(fused_adam_same_forward_step2_list_f32, FusedAdamSameForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_f16, FusedAdamSameForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_bf16, FusedAdamSameForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_f32, FusedAdamSameForwardStep2Maths<Precise<float>>, Float32)
@@ -227,6 +229,7 @@ template <class Fn> struct FusedAdamFloat32StateForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(fused_adam_float32_state_forward_step2_list_f32, FusedAdamFloat32StateForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_f16, FusedAdamFloat32StateForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_bf16, FusedAdamFloat32StateForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_f32, FusedAdamFloat32StateForwardStep2Maths<Precise<float>>, Float32)
@@ -313,6 +316,7 @@ template <class Fn> struct FusedAdamFloat32GradForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(fused_adam_float32_grad_forward_step2_list_f32, FusedAdamFloat32GradForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_f16, FusedAdamFloat32GradForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_bf16, FusedAdamFloat32GradForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_f32, FusedAdamFloat32GradForwardStep2Maths<Precise<float>>, Float32)
@@ -325,6 +329,7 @@ OPSMITH_SCALAR_KERNEL(fused_adam_float32_grad_forward_step2_scalar_f64, FusedAda
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule list;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -384,6 +389,9 @@ const ScalarSource fused_adam_same_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled fused_adam_same_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(fused_adam_same_forward_step2_list_f32), kernel(fused_adam_same_forward_step2_list_f32),
+      kernel(fused_adam_same_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_same_forward_step2_tiled_f16), kernel(fused_adam_same_forward_step2_tiled_bf16),
       kernel(fused_adam_same_forward_step2_tiled_f32), nullptr}},
@@ -447,6 +455,10 @@ const ScalarSource fused_adam_float32_state_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled fused_adam_float32_state_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(fused_adam_float32_state_forward_step2_list_f32),
+      kernel(fused_adam_float32_state_forward_step2_list_f32),
+      kernel(fused_adam_float32_state_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_float32_state_forward_step2_tiled_f16),
       kernel(fused_adam_float32_state_forward_step2_tiled_bf16),
@@ -493,6 +505,10 @@ const ScalarSource fused_adam_float32_grad_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled fused_adam_float32_grad_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(fused_adam_float32_grad_forward_step2_list_f32),
+      kernel(fused_adam_float32_grad_forward_step2_list_f32),
+      kernel(fused_adam_float32_grad_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_float32_grad_forward_step2_tiled_f16),
       kernel(fused_adam_float32_grad_forward_step2_tiled_bf16),

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -109,6 +110,7 @@ template <class Fn> struct TransformersAdamwSameForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_LIST_KERNEL(transformers_adamw_same_forward_step2_list_f32, TransformersAdamwSameForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_f16, TransformersAdamwSameForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_bf16, TransformersAdamwSameForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_f32, TransformersAdamwSameForwardStep2Maths<Precise<float>>, Float32)
@@ -210,6 +212,7 @@ template <class Fn> struct TransformersAdamwFloat32StateForwardStep2Maths : Math
     }
 };
 
+OPSMITH_LIST_KERNEL(transformers_adamw_float32_state_forward_step2_list_f32, TransformersAdamwFloat32StateForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_f16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_bf16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_f32, TransformersAdamwFloat32StateForwardStep2Maths<Precise<float>>, Float32)
@@ -288,6 +291,7 @@ template <class Fn> struct TransformersAdamwFloat32GradForwardStep2Maths : Maths
     }
 };
 
+OPSMITH_LIST_KERNEL(transformers_adamw_float32_grad_forward_step2_list_f32, TransformersAdamwFloat32GradForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_f16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_bf16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_f32, TransformersAdamwFloat32GradForwardStep2Maths<Precise<float>>, Float32)
@@ -300,6 +304,7 @@ OPSMITH_SCALAR_KERNEL(transformers_adamw_float32_grad_forward_step2_scalar_f64, 
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule list;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -360,6 +365,10 @@ const ScalarSource transformers_adamw_same_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled transformers_adamw_same_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(transformers_adamw_same_forward_step2_list_f32),
+      kernel(transformers_adamw_same_forward_step2_list_f32),
+      kernel(transformers_adamw_same_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_same_forward_step2_tiled_f16),
       kernel(transformers_adamw_same_forward_step2_tiled_bf16),
@@ -427,6 +436,10 @@ const ScalarSource transformers_adamw_float32_state_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled transformers_adamw_float32_state_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(transformers_adamw_float32_state_forward_step2_list_f32),
+      kernel(transformers_adamw_float32_state_forward_step2_list_f32),
+      kernel(transformers_adamw_float32_state_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_float32_state_forward_step2_tiled_f16),
       kernel(transformers_adamw_float32_state_forward_step2_tiled_bf16),
@@ -471,6 +484,10 @@ const ScalarSource transformers_adamw_float32_grad_forward_step2_scalars[] = {
     {ScalarSource::real_param, 4}, // weight_decay
 };
 const Compiled transformers_adamw_float32_grad_forward_step2_schedules[] = {
+    {schedules::list,
+     {kernel(transformers_adamw_float32_grad_forward_step2_list_f32),
+      kernel(transformers_adamw_float32_grad_forward_step2_list_f32),
+      kernel(transformers_adamw_float32_grad_forward_step2_list_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_float32_grad_forward_step2_tiled_f16),
       kernel(transformers_adamw_float32_grad_forward_step2_tiled_bf16),

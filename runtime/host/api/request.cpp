@@ -9,6 +9,7 @@
 #include "host/validate/check.h"
 #include "host/validate/items.h"
 #include "host/validate/overlap.h"
+#include "schedules/list/batch.h"
 #include "status.h"
 
 namespace opsmith {
@@ -78,7 +79,7 @@ const Device& device_for(const miopenHandle& handle, const Call& call) {
 
 // `seen` is the part of `whole` that lies in the windows.
 void run(miopenHandle& handle, const Request& request, const Shapes& shapes, const Problem& whole,
-         Problem& seen, bool is_item) {
+         Problem& seen, bool is_item, ItemBatch* batch) {
     const Call& call = request.call;
     const PassPlan& plan = request.op.plan(call.variant, call.pass);
     const Device& device = device_for(handle, call);
@@ -92,7 +93,9 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     check_overlap(request, plan, whole, cleared, used);
     require_kernels(plan, seen.dtype);
 
-    Launch how = {device, handle.stream, used ? call.workspace : nullptr, used, call.choice, call.trace};
+    Launch how = {device,     handle.stream, used ? call.workspace : nullptr, used, call.choice,
+                  call.trace, nullptr};
+    if (plan.steps.count == 1 && plan.temporaries.count == 0) how.batch = batch;
     if (wanted && request.workspace == Workspace::handles)
         how.workspace = handle.scratch.at_least(how.workspace_bytes = wanted, handle.stream);
     if (!is_item) handle.start_timing();
@@ -106,17 +109,17 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     if (!is_item) handle.stop_timing();
 }
 
-void serve_one(miopenHandle& owner, const Request& request, bool is_item) {
+void serve_one(miopenHandle& owner, const Request& request, bool is_item, ItemBatch* batch = nullptr) {
     check_arguments(request);
     Problem whole;
     Shapes shapes(request, whole);
     set_views(request, shapes, whole);
     if (request.op.plan(request.call.variant, request.call.pass).is_wide()) whole.dtype = DType::float64;
-    if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole, is_item);
+    if (shapes.window_count == 0) return run(owner, request, shapes, whole, whole, is_item, batch);
 
     Problem seen = whole;
     crop(request, shapes, seen);
-    run(owner, request, shapes, whole, seen, is_item);
+    run(owner, request, shapes, whole, seen, is_item, nullptr);
 }
 
 } // namespace
@@ -142,8 +145,10 @@ void serve_list(miopenHandle_t handle, const Request& request) {
     check_items_apart(request);
 
     owner.start_timing();
+    ItemBatch batch;
     for (size_t item = 0; item < call.list_length; ++item)
-        items.visit(item, call.trace, [&](const Request& own) { serve_one(owner, own, true); });
+        items.visit(item, call.trace, [&](const Request& own) { serve_one(owner, own, true, &batch); });
+    batch.launch(device, owner.stream, call.trace);
     owner.stop_timing();
 }
 

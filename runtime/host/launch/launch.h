@@ -9,6 +9,7 @@ namespace opsmith {
 // The kernels of one pass. For each op, <op>.hip defines
 //     const PassPlan& opsmith::ops::<op>_plan(int variant, Pass pass);
 struct PassPlan;
+class ItemBatch;
 
 struct Launch {
     const Device& device;
@@ -17,6 +18,7 @@ struct Launch {
     size_t workspace_bytes;
     const LaunchChoice* choice;
     const Trace* trace;
+    ItemBatch* batch; // where an item of a call over lists may wait for the next ones
 };
 
 // Depends on the device, problem.dtype and problem.dims alone, so a query needs no pointers or strides.
