@@ -16,6 +16,23 @@ OPSMITH_DEVICE bool is_within(Index index, Index size) {
     return static_cast<unsigned long long>(index) < static_cast<unsigned long long>(size);
 }
 
+// With a copy of the loop below for each element, nvcc 13.0 never finishes.
+#if defined(OPSMITH_NVIDIA)
+#define OPSMITH_CALLED_ON_NVIDIA __device__ inline __noinline__
+#else
+#define OPSMITH_CALLED_ON_NVIDIA OPSMITH_DEVICE
+#endif
+
+// Along an axis whose dimensions do not merge.
+OPSMITH_CALLED_ON_NVIDIA Index distance_through_levels(const Scalar* level, Index index) {
+    Index offset = 0;
+    OPSMITH_ROLLED for (; level->next_level; level += level->next_level) {
+        offset += index % level->span * level->integer;
+        index /= level->span;
+    }
+    return offset + index * level->integer;
+}
+
 // `scalars` are the array's own, and then its stride for each index.
 template <class Real, class ByteFloats> struct Table {
     const Scalar* scalars;
@@ -59,12 +76,7 @@ template <class Real, class ByteFloats> struct Table {
 
     OPSMITH_DEVICE Index distance(int position, Index index) const {
         const Scalar* level = scalars + position;
-        if (!is_seldom(level->next_level)) return index * level->integer;
-        Index offset = 0;
-        OPSMITH_ROLLED for (; level->next_level; level += level->next_level) offset +=
-            index % level->span * level->integer,
-            index /= level->span;
-        return offset + index * level->integer;
+        return is_seldom(level->next_level) ? distance_through_levels(level, index) : index * level->integer;
     }
 
     OPSMITH_DEVICE bool is_left_out() const { return scalars->dtype == DType::none; }

@@ -41,6 +41,7 @@ struct Facts {
     int full_count() const { return sides; }
     int side_count() const { return indices - sides; }
     int sum_count() const { return end - sums; }
+    int row_value_count() const { return row_integers - row_reals + sums - row_results; }
     bool is_full(int i) const { return i < sides || (i >= results && i < side_results); }
     bool writes_late() const { return (row_results > results || end > sums) && !early_results; }
     // How often a row is read that cannot stay on chip.

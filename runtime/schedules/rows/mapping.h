@@ -47,9 +47,11 @@ OPSMITH_BOTH constexpr int persistent_elements(int full, int widened, int bytes)
     return column_bytes <= 10 && full * bytes <= 4 ? 32 : column_bytes <= 22 ? 16 : 8;
 }
 
-// The same for long_rows, which has no queue: as many whole chunks as fill 64 of those 128 registers.
-OPSMITH_BOTH constexpr int long_row_elements(int full, int widened, int bytes) {
-    const int width = kChunkBytes / bytes, chunks = 64 * 4 / (full * bytes + 4 * widened) / width;
+// The same for long_rows, which has no queue: as many whole chunks as fill 64 of those 128 registers, or
+// 56 where many values are read or written once a row.
+OPSMITH_BOTH constexpr int long_row_elements(int full, int widened, int row_values, int bytes) {
+    const int registers = row_values > 4 ? 56 : 64;
+    const int width = kChunkBytes / bytes, chunks = registers * 4 / (full * bytes + 4 * widened) / width;
     return (chunks > 0 ? chunks : 1) * width;
 }
 

@@ -90,8 +90,9 @@ Refusal launch_long_rows(const Job& job, KernelAddress address) {
     if (!call.walks_alike) return "a weight varies along every dimension of the rows";
     if (2 * job.layout.rows < call.device.compute_units)
         return "the rows would leave most compute units idle";
-    const int elements = long_row_elements(call.facts.full_count(),
-                                           call.facts.side_count() + call.facts.sum_count(), call.bytes);
+    const int elements =
+        long_row_elements(call.facts.full_count(), call.facts.side_count() + call.facts.sum_count(),
+                          call.facts.row_value_count(), call.bytes);
     const Index lanes =
         round_up(ceil_div(call.columns / call.width, elements / call.width), call.device.wave_size);
     const Grid grid = call.share_among(1, lanes, 1);

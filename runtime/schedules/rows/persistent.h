@@ -10,8 +10,10 @@
 namespace opsmith {
 
 template <class M, class Format, bool kLongRows = false> class Persistent {
-    static constexpr int kElements = (kLongRows ? long_row_elements : persistent_elements)(
-        M::kFull, M::kSides + M::kSums, kElementBytes<Format>);
+    static constexpr int kWidened = M::kSides + M::kSums, kBytes = kElementBytes<Format>;
+    static constexpr int kElements =
+        kLongRows ? long_row_elements(M::kFull, kWidened, M::kRowReals + M::kRowResults, kBytes)
+                  : persistent_elements(M::kFull, kWidened, kBytes);
     using At = Order<M>;
     using Held = HeldRow<M, Format, kElements, M::kFull>;
     static constexpr int kWidth = Held::kWidth, kChunks = Held::kChunks, kEdge = Held::kEdge;

@@ -23,7 +23,7 @@ Index longest_row(const Facts& facts, DType dtype, const Device& device, bool as
         return kRowThreads * held_elements(facts, dtype) * device.max_cluster;
     return std::min(kLongRowThreads, kMailboxPlaces * device.wave_size) *
            long_row_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
-                             element_bytes(dtype));
+                             facts.row_value_count(), element_bytes(dtype));
 }
 
 // Rows of partial sums stand towards the 16-byte boundaries as the input's rows do, which takes some slack.
