@@ -46,7 +46,7 @@ def _in_type_of(x: Any, *weights: Any) -> list[Any]:
 def _fused_adamw(
     parameter: Any, gradient: Any, exp_avg: Any, exp_avg_sq: Any, step: Any, **rates: Any
 ) -> Any:
-    state = [parameter], [gradient], [exp_avg], [exp_avg_sq], [], [step]
+    state: tuple[list[Any], ...] = [parameter], [gradient], [exp_avg], [exp_avg_sq], [], [step]
     torch._fused_adamw_(*state, eps=rates.pop("epsilon"), amsgrad=False, maximize=False, **rates)
     return parameter, exp_avg, exp_avg_sq
 
