@@ -86,6 +86,9 @@ class Oracle:
         for axis in variant.axes:
             if axis.split and axis.split.size.param:
                 given[axis.split.size.param] = sizes[axis.split.sized]
+        by_param = {axis.name: axis.size.name for axis in variant.axes if isinstance(axis.size, sympy.Symbol)}
+        given |= {param: sizes[axis] for axis, param in by_param.items()}
+        sizes |= {axis: given[param] for axis, param in by_param.items()}
         for name in [tensor.name for tensor in variant.inputs] + [f"d{name}" for name in variant.upstream]:
             shape = [size if loop in variant.scope[name] else 1 for loop, size in sizes.items()]
             if not variant.tensors[name].is_float:

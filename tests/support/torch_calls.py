@@ -80,7 +80,7 @@ def outputs_and_gradients(function, arguments):
     """Each output's upstream gradient is uneven, and the same whatever the function."""
     outputs = function(**arguments)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    outputs = [output for output in outputs if output.is_floating_point()]
+    outputs = [output for output in outputs if output.is_floating_point() and output.numel()]
     draw = Draw(torch.float32, seed=1)
     upstream = [draw.hundredths(*output.shape).to(output.dtype) for output in outputs]
     inputs = [value for value in arguments.values() if getattr(value, "requires_grad", False)]

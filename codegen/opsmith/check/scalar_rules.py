@@ -49,6 +49,9 @@ def _vjp_product(gradient: Bounded, position: int, factors: Operands, _: Bounded
 
 
 def _power(base: Bounded, exponent: Bounded) -> Bounded:
+    if exponent.value.size == 1 and (exponent.value % 1 == 0.5).all():
+        # C's pow has a value at -inf, where a root has none.
+        base = base.unchecked(base.value == -np.inf)
     result = base.through(lambda value: np.power(value, exponent.value))
     crosses_pole = (exponent.value < 0) & (np.abs(base.value) <= base.error)
     if exponent.value.size > 1 or exponent.error.any() or (2 * exponent.value % 1).any():
