@@ -4,6 +4,8 @@ import os
 import re
 from collections import Counter
 
+import pytest
+
 from opsmith.compile import plan_op
 from opsmith.render.c_api import op_api
 from opsmith.spec import load_specs
@@ -27,6 +29,7 @@ def row(spec):
     return f"| [{spec.name}](../specs/{spec.name}.yaml) | {names} | {status} |\n"
 
 
+@pytest.mark.slow
 def test_the_table_of_ops_is_true():
     table = "| Op | C entry points | Documented gradients |\n| --- | --- | --- |\n" + "".join(
         map(row, load_specs([]))

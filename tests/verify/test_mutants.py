@@ -55,8 +55,10 @@ def assert_prover_declines(variant, mutant, changed):
 
 
 def test_mutants_of_the_catalogue():
+    """The prover takes long to give up on a window, so those are left to the slow test."""
     counts = Counter()
-    for kind, variant, mutant, changed in differing_mutants(catalogue_variants(), for_each_kind=4):
+    variants = [v for v in catalogue_variants() if all(axis.size is None for axis in v.axes)]
+    for kind, variant, mutant, changed in differing_mutants(variants, for_each_kind=4):
         counts[kind] += 1
         search = Search(Comparison(Space(assert_prover_declines(variant, mutant, changed))), changed)
         search.at_random()
