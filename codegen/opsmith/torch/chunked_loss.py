@@ -56,7 +56,11 @@ def linear_cross_entropy(
     loss: Tensor = (_EarlyTotal if is_early else _RowLosses).apply(*tensors, options)  # type: ignore[no-untyped-call]
     if reduction == "none":
         return loss.view(target.shape)
-    return loss.sum() if reduction == "sum" else loss.sum() / (target.long() != ignore_index).sum()
+    if reduction == "sum":
+        return loss.sum()
+    # As in PyTorch, the mean of no rows is NaN, but its gradients are 0.
+    count = (target.long() != ignore_index).sum()
+    return loss.sum() / count.clamp(min=1) + torch.where(count > 0, 0, math.nan).to(loss.dtype)
 
 
 def _check_tensors(hidden: Tensor, weight: Tensor, target: Tensor, bias: Tensor | None) -> None:
