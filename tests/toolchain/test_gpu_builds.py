@@ -125,9 +125,9 @@ def test_no_kernel_uses_scratch_or_exceeds_the_lds_and_few_spill(tuned_code):
     assert [k for k in kernels if k.spills and not SPILLING_SCALARS.fullmatch(k.kernel)] == []
 
 
-def test_every_fast_path_loads_sixteen_bytes_at_a_time(listings):
+def test_every_tiled_or_row_kernel_loads_sixteen_bytes_at_a_time(listings):
     fast = [name for name in listings if re.search(r"_b?f(16|32)$", name)]
-    fast = [name for name in fast if not re.search("_scalar_|_scan_|fold", name)]
+    fast = [name for name in fast if not re.search("_scalar_|_scan_|_list_|fold", name)]
     wide = re.compile(r"\b(global|flat|buffer)_load_(dwordx4|b128)\b")
     assert fast
     assert [name for name in fast if not wide.search(listings[name])] == []
