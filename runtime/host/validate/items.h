@@ -7,6 +7,7 @@
 
 #include "host/api/request.h"
 #include "host/api/status.h"
+#include "host/launch/problem.h"
 
 namespace opsmith {
 
