@@ -1,7 +1,8 @@
 """Expressions as text in the spec's own syntax."""
 
+import sys
 from collections.abc import Sequence
-from decimal import Context
+from decimal import Context, Decimal
 from enum import IntEnum
 
 import sympy
@@ -49,7 +50,7 @@ def _print(expr: Expr) -> tuple[str, _Binding]:
         return _product(expr), _Binding.PRODUCT
     if expr.is_Rational:
         text = _decimal(expr)
-        return (text, _Binding.ATOM) if text else (f"{expr.p} / {expr.q}", _Binding.PRODUCT)
+        return (text, _Binding.ATOM) if text else (" / ".join(map(to_text, _parts(expr))), _Binding.PRODUCT)
     if expr.is_Pow and expr.exp is not S.Half:
         return f"{_operand(expr.base, _Binding.ATOM)}**{_operand(expr.exp, _Binding.ATOM)}", _Binding.POWER
     if isinstance(expr, FloorDivide):
@@ -135,7 +136,7 @@ def _product(expr: Expr) -> str:
     as_fraction = size.is_Rational and (size.q <= _LARGEST_PLAIN_DIVISOR or not _decimal(size))
     if as_fraction and rest is S.One and _decimal(size):
         as_fraction = False
-    above, below = ([S(size.p)], [S(size.q)]) if as_fraction else ([size], [])
+    above, below = ([part] for part in _parts(size)) if as_fraction else ([size], [])
     for factor in sorted(sympy.Mul.make_args(rest), key=lambda factor: bool(factor.as_base_exp()[0].args)):
         if is_reciprocal(factor):
             below.append(
@@ -159,6 +160,13 @@ def _mean_or_factor(factor: Expr, divisors: list[Expr]) -> str:
     for size in sizes:
         divisors.remove(size)
     return _call("Mean", factor.args)
+
+
+def _parts(fraction: Expr) -> tuple[Expr, Expr]:
+    """Its numerator and denominator, scaled so that neither is too large for a spec."""
+    excess = Decimal(max(fraction.p, fraction.q)).adjusted() + 1 - sys.float_info.max_10_exp
+    scale = S(10) ** max(excess, 0)
+    return fraction.p / scale, fraction.q / scale
 
 
 def _decimal(number: Expr) -> str:
