@@ -211,7 +211,8 @@ def test_a_pretrained_model():
     assert counts == {"LlamaRMSNorm": 61, "LlamaMLP": 30, "apply_rotary_pos_emb": 30, "loss": 1}
     tokens = transformers.AutoTokenizer.from_pretrained(name)("The capital of France is", return_tensors="pt")
     ids = tokens.input_ids.to(DEVICE)
-    assert_alike(*(step(model, input_ids=ids, labels=ids) for model in (ours, theirs)), tolerance=1e-3)
+    # Through thirty layers, the worst gradient of either is 3e-4 to 1e-3 from that of float64.
+    assert_alike(*(step(model, input_ids=ids, labels=ids) for model in (ours, theirs)), tolerance=4e-3)
     assert torch.equal(
         *(model.eval().generate(ids, max_new_tokens=5, do_sample=False) for model in (ours, theirs))
     )
