@@ -105,6 +105,8 @@ class _Typesetter:
                 ), _Level.CASES
             case ast.Call(ast.Name(function), arguments):
                 return self._call(function, arguments)
+            case ast.Tuple(axes):
+                return write.fenced(self._listed([*map(self._free, axes)])), _Level.ATOM
             case ast.Constant():
                 return self._number(ast.unparse(node))
         raise NotImplementedError(ast.unparse(node))
@@ -139,7 +141,7 @@ class _Typesetter:
             return write("root", first), _Level.FRACTION
         if function == "Abs":
             return write.fenced(first, "||"), _Level.ATOM
-        word = _WORDS[function]
+        word = _WORDS.get(function, function)
         name = write.operator(word) if word in OPERATORS else write.word(word)
         if function in _REDUCTIONS:
             return write.row(write("under", name, self._listed(others)), write.fenced(first)), _Level.FRACTION
