@@ -2,12 +2,14 @@
 
 import random
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from opsmith.derive import derive
 from opsmith.spec import load_specs
 from opsmith.verify import TIME_LIMIT
+from opsmith.verify.budget import OutOfTime, limited
 from opsmith.verify.checker import check_formula
 from opsmith.verify.numeric.comparison import Comparison
 from opsmith.verify.numeric.points import Space
@@ -21,8 +23,9 @@ from support.small_specs import variant_of
 KINDS = {"sign", "dropped term", "wrong axis", "swapped tensor", "constant", "comparison"}
 
 
-def catalogue_variants():
-    return [variant for spec in load_specs([]) for variant in spec.variants]
+def catalogue_variants(with_windows=False):
+    variants = (variant for spec in load_specs([]) for variant in spec.variants)
+    return [v for v in variants if any(axis.size is not None for axis in v.axes) == with_windows]
 
 
 def differing_mutants(variants, for_each_kind):
@@ -55,10 +58,8 @@ def assert_prover_declines(variant, mutant, changed):
 
 
 def test_mutants_of_the_catalogue():
-    """The prover takes long to give up on a window, so those are left to the slow test."""
     counts = Counter()
-    variants = [v for v in catalogue_variants() if all(axis.size is None for axis in v.axes)]
-    for kind, variant, mutant, changed in differing_mutants(variants, for_each_kind=4):
+    for kind, variant, mutant, changed in differing_mutants(catalogue_variants(), for_each_kind=4):
         counts[kind] += 1
         search = Search(Comparison(Space(assert_prover_declines(variant, mutant, changed))), changed)
         search.at_random()
@@ -80,3 +81,19 @@ def test_mutants_of_every_proved_formula():
         assert_caught(variant, mutant, changed)
     print(counts.total(), counts)
     assert counts.total() >= 500
+
+
+@pytest.mark.slow
+def test_mutants_of_windows_are_refuted_and_not_proved():
+    """The prover may take minutes to give up on one, so here it has a limit."""
+    found = list(differing_mutants(catalogue_variants(with_windows=True), for_each_kind=1))
+    for _, variant, mutant, changed in found:
+        with limited(seconds=TIME_LIMIT / 2), suppress(OutOfTime):
+            assert_prover_declines(variant, mutant, changed)
+        program = Program.of(variant, derive(variant).backward, mutant.statements)
+        search = Search(Comparison(Space(program)), changed)
+        search.at_random()
+        if search.unrefuted:
+            assert_caught(variant, mutant, changed)
+    print(len(found))
+    assert len(found) >= 20
