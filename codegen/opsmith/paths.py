@@ -1,5 +1,6 @@
 """Where the catalogue, the templates and the C++ runtime lie, in a checkout and in an installed wheel."""
 
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -14,6 +15,13 @@ GENERATED = DATA_ROOT / "generated"
 
 def catalogue_paths() -> list[Path]:
     return sorted(SPECS.glob("*.yaml"))
+
+
+def made_importable(module: str) -> str:
+    """The name by which to import a user's module or file. As for `python -m`, its folder comes first."""
+    is_file = module.endswith(".py")
+    sys.path.insert(0, str(Path(module).resolve().parent if is_file else Path.cwd()))
+    return Path(module).stem if is_file else module
 
 
 def runtime_files() -> dict[str, Path]:

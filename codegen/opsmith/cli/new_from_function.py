@@ -3,14 +3,13 @@
 import ast
 import pkgutil
 import re
-import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from opsmith.errors import OpsmithError
+from opsmith.paths import made_importable
 from opsmith.torch.tracing import spec_text
 from opsmith.torch.tracing.program import signature_of
 
@@ -38,16 +37,11 @@ def traced_spec(op: str, reference: str, examples: Sequence[str]) -> str:
 
 
 def _imported(reference: str) -> Callable[..., Any]:
-    """As `python -m` does, it looks in the working directory first."""
     module, _, name = reference.rpartition(":")
     if not (module and name):
         raise OpsmithError(f"--from takes MODULE:FUNCTION, not `{reference}`")
-    is_file = module.endswith(".py")
-    sys.path.insert(0, str(Path(module).resolve().parent if is_file else Path.cwd()))
     try:
-        function: Callable[..., Any] = pkgutil.resolve_name(
-            f"{Path(module).stem if is_file else module}:{name}"
-        )
+        function: Callable[..., Any] = pkgutil.resolve_name(f"{made_importable(module)}:{name}")
     except Exception as error:
         raise OpsmithError(f"cannot import {reference}: {type(error).__name__}: {error}") from None
     if isinstance(function, type) or not callable(function):

@@ -43,6 +43,9 @@ _SIGNS: dict[type, tuple[str, _Level]] = {
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=", ast.NotEq: "!="}
 _WORDS = {f.spellings[0]: f.typeset or f.spellings[0] for f in FUNCTIONS.values()}
 _WORDS |= {form.spelling: form.typeset for form in FORMS} | {
+    "ArgMax": "ArgMax",
+    "ArgMin": "ArgMin",
+    "Draw": "Draw",
     "Mean": "mean",
     "Size": "size",
     "Uniform": "Uniform",
@@ -141,7 +144,7 @@ class _Typesetter:
             return write("root", first), _Level.FRACTION
         if function == "Abs":
             return write.fenced(first, "||"), _Level.ATOM
-        word = _WORDS.get(function, function)
+        word = _WORDS[function]
         name = write.operator(word) if word in OPERATORS else write.word(word)
         if function in _REDUCTIONS:
             return write.row(write("under", name, self._listed(others)), write.fenced(first)), _Level.FRACTION

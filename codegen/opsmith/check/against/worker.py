@@ -3,7 +3,6 @@
 import dis
 import importlib
 import inspect
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ import torch
 
 from opsmith.check.against.messages import CPU, Failure, Greeting, Reply, Request, Strided
 from opsmith.check.formats import Array
+from opsmith.paths import made_importable
 
 _LONGEST_MESSAGE = 300
 
@@ -43,10 +43,7 @@ def answer(function: Callable[..., Any], request: Request, device: str) -> Reply
 
 
 def _imported(module: str, name: str) -> Callable[..., Any]:
-    """As `python -m` does, it looks in the working directory first."""
-    is_file = module.endswith(".py")
-    sys.path.insert(0, str(Path(module).resolve().parent if is_file else Path.cwd()))
-    found = importlib.import_module(Path(module).stem if is_file else module)
+    found = importlib.import_module(made_importable(module))
     function: Any = reduce(getattr, name.split("."), found)
     if not callable(function):
         raise TypeError(f"{name} is a {type(function).__name__}, which cannot be called")

@@ -10,7 +10,7 @@ from opsmith.errors import CallError
 from opsmith.torch.derived.calls import Call, Shape, Tensors
 from opsmith.torch.derived.lifting import Lifted, fitted, lift
 from opsmith.torch.kernels import Kernel
-from opsmith.torch.recording import as_tuple, needs_record, pass_on, primal, recorder
+from opsmith.torch.recording import as_returned, as_tuple, needs_record, pass_on, primal, recorder
 
 Like = tuple[Shape, torch.dtype]
 
@@ -124,5 +124,4 @@ def dispatch_backward(kernel: Kernel, operator: Callable[..., Any], *arguments: 
         lambda own: lift(kernel, (*own, *others)),
         others[-1],
     )
-    results = _record(node, *tensors)
-    return results if len(results) > 1 else results[0]
+    return as_returned(_record(node, *tensors))

@@ -14,6 +14,7 @@ from opsmith.errors import BuildError, CallError, SpecError
 from opsmith.run import Op
 from opsmith.signature import Signature
 from opsmith.torch.kernels import Kernel
+from opsmith.torch.recording import as_tuple
 from opsmith.torch.schema import Schema
 
 if TYPE_CHECKING:
@@ -185,15 +186,11 @@ def _kernel_call(arguments: Sequence[Any]) -> tuple[Kernel, list[Any]]:
     return call.program.kernel, [*call.tensors, *map(ruler.expand, call.runs), *call.params, arguments[-1]]
 
 
-def _as_list(returned: Any) -> list[torch.Tensor]:
-    return list(returned) if isinstance(returned, tuple) else [returned]
-
-
 def run(*arguments: Any) -> list[torch.Tensor]:
     kernel, flat = _kernel_call(arguments)
-    return _as_list(kernel.run(*flat))
+    return list(as_tuple(kernel.run(*flat)))
 
 
 def fake(*arguments: Any) -> list[torch.Tensor]:
     kernel, flat = _kernel_call(arguments)
-    return _as_list(kernel.fake(*flat))
+    return list(as_tuple(kernel.fake(*flat)))

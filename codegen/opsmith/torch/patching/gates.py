@@ -9,7 +9,7 @@ from torch import fx, nn
 
 from opsmith.errors import SpecError
 from opsmith.torch.fusing import fuse
-from opsmith.torch.patching.trial import Arguments, Forward, Kind, compare, rows_for
+from opsmith.torch.patching.trial import Arguments, Forward, Kind, compare, rows_for, twin_of
 
 _PRODUCTS = (operator.mul, torch.mul, "mul")
 _FUSED: dict[str, Forward] = {}  # By code, so that layers share their traces.
@@ -22,9 +22,7 @@ class _ChildrenAsLeaves(fx.Tracer):
 
 def _graph(module: nn.Module, training: bool) -> fx.Graph:
     """Of a copy, since the tracer keeps its constants in the module."""
-    twin = object.__new__(type(module))
-    vars(twin).update(vars(module), training=training)
-    return _ChildrenAsLeaves().trace(twin)
+    return _ChildrenAsLeaves().trace(twin_of(module, training=training))
 
 
 def _projections(module: nn.Module) -> list[Any]:

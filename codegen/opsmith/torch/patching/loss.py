@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from opsmith.errors import SpecError
 from opsmith.torch.chunked_loss import linear_cross_entropy
-from opsmith.torch.patching.trial import Arguments, Forward, Kind, require_close, sample_tokens
+from opsmith.torch.patching.trial import Arguments, Forward, Kind, require_close, sample_tokens, twin_of
 
 # Too small for any cap to bend, too large for any to let through, and some between.
 _PROBE = (2.0**-20, 2.0**60, -300.0, -20.0, -1.0, 0.0, 3.0, 40.0)
@@ -34,12 +34,6 @@ def _is_plain(head: nn.Module) -> bool:
     hooks = (head._forward_hooks, head._forward_pre_hooks, head._backward_hooks, head._backward_pre_hooks)
     is_linear = type(head) is nn.Linear and "forward" not in vars(head)
     return is_linear and type(head.weight) is nn.Parameter and not any(hooks)
-
-
-def _twin(module: nn.Module, **changes: Any) -> Any:
-    twin = object.__new__(type(module))
-    vars(twin).update(vars(module), **changes)
-    return twin
 
 
 def _scale_and_cap(seen: Tensor) -> tuple[float, float | None]:
@@ -101,8 +95,8 @@ class _Step:
 def _without_logits(model: Any, *args: Any, **kwargs: Any) -> Any:
     head = model.get_output_embeddings()
     step = _Step(head)
-    changes = {str(_head_name(model)): _twin(head, forward=step.project), "_loss_function": step.loss}
-    output = type(model).forward(_twin(model, **changes), *args, **kwargs)
+    changes = {str(_head_name(model)): twin_of(head, forward=step.project), "_loss_function": step.loss}
+    output = type(model).forward(twin_of(model, **changes), *args, **kwargs)
     if step.logits is None:
         raise SpecError("the model does not pass its logits to its loss_function")
     if isinstance(output, tuple):

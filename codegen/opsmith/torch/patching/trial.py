@@ -43,6 +43,13 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = mode
 
 
+def twin_of(module: nn.Module, **changes: Any) -> Any:
+    """A shallow copy with some other attributes."""
+    twin = object.__new__(type(module))
+    vars(twin).update(vars(module), **changes)
+    return twin
+
+
 def sample_tokens(model: Any) -> Tensor:
     table = model.get_input_embeddings().weight
     return (torch.arange(_BATCH * _LENGTH, device=table.device) % len(table)).view(_BATCH, _LENGTH)
