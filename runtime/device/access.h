@@ -15,7 +15,15 @@ template <class Number> struct Division {
     Number quotient, remainder;
 };
 
+// The numbers have no sign. By a constant, the compiler divides best, and knows the results' ranges.
+template <class Number, class Unsigned>
+OPSMITH_DEVICE Division<Number> by_constant(Unsigned number, Unsigned size) {
+    return size ? Division<Number>{Number(number / size), Number(number % size)}
+                : Division<Number>{0, Number(number)};
+}
+
 OPSMITH_DEVICE Division<Index> divide(Index number, const Extent& extent) {
+    if (kSpecialised) return by_constant<Index, Word>(number, extent.size);
     if (extent.size == 1) return {number, 0};
     // The reciprocal is rounded up, so the first guess is right or one too large.
     const Index guess = multiply_high(number, extent.reciprocal);
@@ -26,11 +34,13 @@ OPSMITH_DEVICE Division<Index> divide(Index number, const Extent& extent) {
 
 // Within 32 bits the first guess is always right.
 OPSMITH_DEVICE Division<int> divide(int number, const Extent& extent) {
+    if (kSpecialised) return by_constant<int, unsigned>(number, unsigned(extent.size));
     const int quotient = extent.size == 1 ? number : multiply_high(unsigned(number), extent.reciprocal);
     return {quotient, number - quotient * int(extent.size)};
 }
 
 OPSMITH_DEVICE Division<int> divide(int number, const Divisor& divisor) {
+    if (kSpecialised) return by_constant<int, unsigned>(number, divisor.size);
     const int quotient = int(2u * number * (unsigned long long)divisor.reciprocal >> 32);
     return {quotient, number - quotient * divisor.size};
 }
@@ -60,7 +70,7 @@ OPSMITH_DEVICE bool with_format(Formats<Format...>, [[maybe_unused]] DType dtype
 // Reads several elements of a call's type or of `ByteFloats`. The type is tested once, so the loads overlap.
 template <int kCount, class ByteFloats = Formats<>, class Source, class Real>
 OPSMITH_DEVICE void load_reals(const Operand& operand, const Source& source, Real* values) {
-    if (!operand.data) {
+    if (!is_given(operand)) {
         OPSMITH_EACH(i, kCount) values[i] = sizeof(Real) == 4 ? Real(operand.fill) : Real(operand.alpha);
         return;
     }
@@ -91,7 +101,7 @@ OPSMITH_DEVICE Index integer_fill(double fill) { return fill < 0x1p63 ? Index(fi
 
 template <int kCount, class Source>
 OPSMITH_DEVICE void load_integers(const Operand& operand, const Source& source, Index* values) {
-    if (!operand.data) {
+    if (!is_given(operand)) {
         OPSMITH_EACH(i, kCount) values[i] = integer_fill(operand.alpha);
         return;
     }
@@ -125,7 +135,7 @@ OPSMITH_DEVICE Real blended(const Operand& operand, Index offset, Real value) {
 // For a tensor of integers, the values are packed ones within the type's range.
 template <int kCount, bool kBlends, class ByteFloats = Formats<>, class Real>
 OPSMITH_DEVICE void store_reals(const Operand& operand, const Index* offsets, const Real* given) {
-    if (!operand.data) return;
+    if (!is_given(operand)) return;
     Real values[kCount];
     OPSMITH_EACH(i, kCount) values[i] = blended<kBlends, ByteFloats>(operand, offsets[i], given[i]);
     const auto store = [&](auto format) OPSMITH_INLINE {
@@ -166,16 +176,16 @@ template <> struct ByteRun<8> {
 // Writes neighbours of any one-byte type to an aligned place, in one store. It does not blend.
 template <int kCount, class ByteFloats>
 OPSMITH_DEVICE void store_bytes(const Operand& operand, char* address, const float* values) {
-    using Word = typename ByteRun<kCount>::Word;
-    if (!operand.data) return;
-    Word word = 0;
+    using Run = typename ByteRun<kCount>::Word;
+    if (!is_given(operand)) return;
+    Run word = 0;
     const auto pack = [&](auto format) OPSMITH_INLINE {
         OPSMITH_EACH(i, kCount / 2)
-            word |= Word(format.narrow_two(values[2 * i], values[2 * i + 1])) << 16 * i;
+            word |= Run(format.narrow_two(values[2 * i], values[2 * i + 1])) << 16 * i;
     };
     if (!with_format(ByteFloats{}, operand.dtype, pack))
-        OPSMITH_EACH(i, kCount) word |= Word(Integers::unpack(values[i]) & 0xff) << 8 * i;
-    *reinterpret_cast<Word*>(address) = word;
+        OPSMITH_EACH(i, kCount) word |= Run(Integers::unpack(values[i]) & 0xff) << 8 * i;
+    *reinterpret_cast<Run*>(address) = word;
 }
 
 // Reads neighbours that are 8-bit floats from an aligned place, in one load.
@@ -188,7 +198,7 @@ OPSMITH_DEVICE void load_bytes(Format, const char* address, float* values) {
 // Writes one element of a tensor that has the call's format, float32 or one of `ByteFloats`.
 template <class Format, bool kBlends, class ByteFloats = Formats<>>
 OPSMITH_DEVICE void store_element(const Operand& operand, Index offset, float value) {
-    if (!operand.data) return;
+    if (!is_given(operand)) return;
     value = blended<kBlends, ByteFloats>(operand, offset, value);
     const auto store = [&](auto format)
                            OPSMITH_INLINE { at<unsigned char>(operand, offset) = format.narrow(value); };
@@ -202,7 +212,7 @@ OPSMITH_DEVICE void store_element(const Operand& operand, Index offset, float va
 // Writes a chunk's worth of values to an aligned place.
 template <class Format, bool kBlends>
 OPSMITH_DEVICE void store_values(const Operand& operand, char* address, float* values) {
-    if (!operand.data) return;
+    if (!is_given(operand)) return;
     if (kBlends) {
         OPSMITH_EACH(i, kChunkElements<Format>) values[i] *= float(operand.alpha);
         if (operand.beta != 0) {
@@ -217,7 +227,7 @@ OPSMITH_DEVICE void store_values(const Operand& operand, char* address, float* v
 
 // The bits of one element of the call's format or of float32. Converting them would wait for the load.
 template <class Format> OPSMITH_DEVICE unsigned fetch_element(const Operand& operand, Index offset) {
-    if (!operand.data) return bit_cast<unsigned>(operand.fill);
+    if (!is_given(operand)) return bit_cast<unsigned>(operand.fill);
     if (kElementBytes<Format> == 4 || operand.dtype == DType::float32) return at<unsigned>(operand, offset);
     return at<typename Format::Bits>(operand, offset);
 }

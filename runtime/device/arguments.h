@@ -15,6 +15,9 @@ namespace opsmith {
 
 constexpr int kChunkBytes = 16;
 
+// A specialised kernel's arguments are fixed word by word (specialised.h).
+using Word = unsigned long long;
+
 // Kernel arguments may take 4 KB in all.
 constexpr int kMaxDims = 10;
 constexpr int kMaxOperands = 28;
@@ -40,6 +43,8 @@ struct Operand {
     double alpha, beta;      // of a result; for an input, alpha is `fill` in full precision
 };
 
+constexpr int kWithin32Bits = 256;
+
 // A param or a size, in whichever type the maths wants it; the array of a table; or one of its strides.
 struct Scalar {
     union {
@@ -52,14 +57,17 @@ struct Scalar {
         DType dtype; // none for an array that is left out, and reads as `real`
         int span;    // the indices that a stride serves, before that of the next level takes over
     };
-    int next_level; // how many scalars further on that is; 0 if there is none
+    union {
+        int next_level; // how many scalars further on that is; 0 if there is none
+        int access; // of an array: a batch that lies in one aligned piece or 0, plus perhaps kWithin32Bits
+    };
 };
 
 // A schedule's Mapping says which elements each thread takes. The launcher fills the longest form, and a
 // kernel takes the operands that it has.
 template <class Mapping, int kOperands = kMaxOperands> struct Arguments {
+    Scalar scalars[kMaxScalars]; // first, where fixed() finds them
     Mapping mapping;
-    Scalar scalars[kMaxScalars];
     Operand operands[kOperands];
 };
 
@@ -117,6 +125,11 @@ template <class M> struct Order {
 };
 
 template <class M, class Mapping> using ArgumentsOf = Arguments<Mapping, Order<M>::kEnd>;
+
+// In a table of kernels, it stands for one that exists only specialised.
+struct NoGeneralKernel {
+    const char* name;
+};
 
 // C++ has no empty arrays.
 template <int count> constexpr int kAtLeastOne = count > 0 ? count : 1;

@@ -2,8 +2,7 @@
 // Narrowing rounds to nearest even and keeps NaN.
 #pragma once
 
-#include "arguments.h"
-#include "platform.h"
+#include "specialised.h"
 
 namespace opsmith {
 

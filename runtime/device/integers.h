@@ -1,7 +1,7 @@
 // Integer arithmetic, and the way that integers take through schedules that know only `Real`.
 #pragma once
 
-#include "platform.h"
+#include "specialised.h"
 
 namespace opsmith {
 
@@ -21,12 +21,16 @@ struct Integers {
     static OPSMITH_DEVICE Index round(Index x) { return x; }
     static OPSMITH_DEVICE Index trunc(Index x) { return x; }
 
+    static OPSMITH_DEVICE bool is_power_of_two(Index x) { return x > 0 && x == int(x) && !(x & (x - 1)); }
+
     // Both give 0 for a divisor of 0. That, and the least integer over -1, would trap on a CPU.
     static OPSMITH_DEVICE Index floor_divide(Index a, Index b) {
         if (b == 0 || b == -1) return Index((unsigned long long)a * b);
+        if (is_power_of_two(b)) return a >> lowest_bit(unsigned(b));
         return a / b - (a % b != 0 && (a ^ b) < 0);
     }
     static OPSMITH_DEVICE Index remainder(Index a, Index b) {
+        if (is_power_of_two(b)) return a & (b - 1);
         const Index rest = b == 0 || b == -1 ? 0 : a % b;
         return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
     }

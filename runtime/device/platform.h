@@ -137,7 +137,8 @@ OPSMITH_DEVICE unsigned opaque(unsigned bits) {
 #endif
 
 #if defined(OPSMITH_NVIDIA)
-OPSMITH_DEVICE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+// Of a constant, __ffs is not folded.
+OPSMITH_DEVICE int lowest_bit(unsigned bits) { return __popc(~bits & (bits - 1)); }
 OPSMITH_DEVICE int count_bits(unsigned bits) { return __popc(bits); }
 #else
 OPSMITH_DEVICE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
@@ -164,14 +165,19 @@ OPSMITH_DEVICE unsigned high_halves(unsigned first, unsigned second) {
 }
 #endif
 
-// Keeps a value, and all that follows from it, from filling AMD's few scalar registers through a loop.
-OPSMITH_DEVICE int in_each_lane(int value) { return kOnNvidia ? value : opaque(value); }
-
 // Shared memory by 32-bit address. NVIDIA's compiler would otherwise work out its start at every access.
 #if defined(OPSMITH_NVIDIA)
-OPSMITH_DEVICE int shared_address() { return opaque(__cvta_generic_to_shared(shared_memory())); }
+OPSMITH_DEVICE int shared_address() {
+    const unsigned start = __cvta_generic_to_shared(shared_memory());
+#if defined(OPSMITH_FIXED_WORDS)
+    return start & ~15u;
+#else
+    return opaque(start);
+#endif
+}
+// Were `address` itself converted, nvcc 13.0 would never finish some kernels.
 OPSMITH_DEVICE char* at_shared_address(unsigned address) {
-    return static_cast<char*>(__cvta_shared_to_generic(address));
+    return static_cast<char*>(__cvta_shared_to_generic(0)) + address;
 }
 #else
 OPSMITH_DEVICE int shared_address() { return 0; }
@@ -180,7 +186,7 @@ OPSMITH_DEVICE char* at_shared_address(int address) { return shared_memory() + a
 
 // a * b + c. NVIDIA's compiler does not see that factors cut from 64 bits need only one instruction.
 OPSMITH_DEVICE Index multiply_add(int a, int b, Index c) {
-#if defined(OPSMITH_NVIDIA)
+#if defined(OPSMITH_NVIDIA) && !defined(OPSMITH_FIXED_WORDS)
     asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
     return c;
 #else

@@ -1,52 +1,151 @@
 // Tables: arrays that a kernel's maths reads at indices of its own (plan/tables.py).
 #pragma once
 
-#include "access.h"
+#include "neighbours.h"
 #include "reduce.h"
 
 namespace opsmith {
 
+// So few keys are all compared, since their loads do not wait for each other.
+constexpr int kFewKeys = 16;
+
 // What a table holds. A tensor is given, in any type; an array of the workspace is stored as `Real`s.
-struct GivenReal {};
-struct GivenInteger {};
-struct StoredReal {};
-struct StoredInteger {};
+struct GivenReal {
+    template <class Real> using Number = Real;
+    static constexpr bool kIsPacked = false;
+};
+struct GivenInteger : GivenReal {
+    template <class> using Number = Index;
+};
+struct StoredReal : GivenReal {};
+struct StoredInteger : GivenReal {
+    static constexpr bool kIsPacked = true;
+};
 
 OPSMITH_DEVICE bool is_within(Index index, Index size) {
     return static_cast<unsigned long long>(index) < static_cast<unsigned long long>(size);
 }
 
-// With a copy of the loop below for each element, nvcc 13.0 never finishes.
-#if defined(OPSMITH_NVIDIA)
+// A general kernel seldom takes the loop below, and would have a copy of it for each element.
+#if defined(OPSMITH_NVIDIA) && !defined(OPSMITH_FIXED_WORDS)
 #define OPSMITH_CALLED_ON_NVIDIA __device__ inline __noinline__
 #else
 #define OPSMITH_CALLED_ON_NVIDIA OPSMITH_DEVICE
 #endif
 
 // Along an axis whose dimensions do not merge.
-OPSMITH_CALLED_ON_NVIDIA Index distance_through_levels(const Scalar* level, Index index) {
-    Index offset = 0;
-    OPSMITH_ROLLED for (; level->next_level; level += level->next_level) {
+OPSMITH_CALLED_ON_NVIDIA Word distance_through_levels(const Scalar* level, Word index) {
+    Word offset = 0;
+    OPSMITH_FOLDED for (; level->next_level; level += level->next_level) {
         offset += index % level->span * level->integer;
         index /= level->span;
     }
     return offset + index * level->integer;
 }
 
-// `scalars` are the array's own, and then its stride for each index.
-template <class Real, class ByteFloats> struct Table {
-    const Scalar* scalars;
+// From kFirst on, a kernel's scalars are the array's own, and then its stride for each index.
+#if defined(OPSMITH_FIXED_WORDS)
+template <class Real, class ByteFloats, int kFirst> class TableElements {
+    static constexpr Word kFacts = kFixedWords[kFirst * sizeof(Scalar) / sizeof(Word) + 1];
+    static constexpr DType kDType = DType(int(kFacts));
+    static constexpr int kBatch = (kFacts >> 32) % kWithin32Bits, kIsNear = kFacts >> 32 & kWithin32Bits;
 
+    char* data;
+
+    template <class Stored> OPSMITH_DEVICE Stored stored(bool is_there, Index moved, Index offset) const {
+        const Operand array = {data};
+        // Without a branch, loads go ahead of the arithmetic, and equal ones merge. Index 0 is always safe.
+        if constexpr (kBatch > 0) {
+            const Index first = Integers::select(is_there, moved, 0) + (offset & -kBatch);
+            return Neighbours<kBatch, load_whole_chunk>{array, first}.template element<Stored>(offset &
+                                                                                               (kBatch - 1));
+        } else if constexpr (kIsNear) {
+            return at<Stored>(array, unsigned(Integers::select(is_there, moved, 0)) + unsigned(offset));
+        } else {
+            return at<Stored>(array, Integers::select(is_there, moved, 0) + offset);
+        }
+    }
+
+    template <class Number> OPSMITH_DEVICE Number given(bool is_there, Index moved, Index offset) const {
+#define OPSMITH_FLOAT(type, name, bytes, Format)                                                             \
+    if constexpr (kDType == DType::type)                                                                     \
+        return Number(Format::widen(stored<typename Format::Bits>(is_there, moved, offset)));
+#define OPSMITH_INTEGER(type, name, bytes, Stored)                                                           \
+    if constexpr (kDType == DType::type) return Number(stored<Stored>(is_there, moved, offset));
+        OPSMITH_FLOAT_TYPES(OPSMITH_FLOAT)
+        OPSMITH_BYTE_FLOAT_TYPES(OPSMITH_FLOAT)
+        OPSMITH_INTEGER_TYPES(OPSMITH_INTEGER)
+#undef OPSMITH_FLOAT
+#undef OPSMITH_INTEGER
+        return Number(0.5) == 0 ? Number(integer_fill(scalars()->real)) : Number(scalars()->real);
+    }
+
+  protected:
+    OPSMITH_DEVICE const Scalar* scalars() const { return fixed(nullptr) + kFirst; }
+
+    template <class Kind, class Moved>
+    OPSMITH_DEVICE auto element(Kind, bool is_there, Moved moved, Index offset) const {
+        const auto value = given<typename Kind::template Number<Real>>(is_there, moved(), offset);
+        if constexpr (Kind::kIsPacked)
+            return Integers::select(is_there, Integers::unpack(value), 0);
+        else
+            return is_there ? value : 0;
+    }
+
+  public:
+    OPSMITH_DEVICE void start(const Scalar* all) { data = all[kFirst].data; }
+};
+#else
+template <class Real, class ByteFloats, int kFirst> class TableElements {
+    const Scalar* own;
+
+    OPSMITH_DEVICE bool is_left_out() const { return own->dtype == DType::none; }
+    // Only its address and its type are used.
+    OPSMITH_DEVICE Operand array() const { return {own->data, own->dtype}; }
+
+    OPSMITH_DEVICE Real read(GivenReal, Index offset) const {
+        return is_left_out() ? Real(own->real) : load_real<Real, ByteFloats>(array(), offset);
+    }
+    OPSMITH_DEVICE Index read(GivenInteger, Index offset) const {
+        return is_left_out() ? integer_fill(own->real) : load_integer(array(), offset);
+    }
+    OPSMITH_DEVICE Real read(StoredReal, Index offset) const { return at<Real>(array(), offset); }
+    OPSMITH_DEVICE Index read(StoredInteger, Index offset) const {
+        return Integers::unpack(read(StoredReal{}, offset));
+    }
+
+  protected:
+    OPSMITH_DEVICE const Scalar* scalars() const { return own; }
+
+    template <class Kind, class Moved>
+    OPSMITH_DEVICE auto element(Kind kind, bool is_there, Moved moved, Index offset) const {
+        return is_there ? read(kind, offset + moved()) : 0;
+    }
+
+  public:
+    OPSMITH_DEVICE void start(const Scalar* all) { own = all + kFirst; }
+};
+#endif
+
+template <class Real, class ByteFloats, int kFirst> struct Table : TableElements<Real, ByteFloats, kFirst> {
     template <class Element, class... Indices>
     OPSMITH_DEVICE auto load(Element kind, Index offset, bool is_there, Indices... indices) const {
-        int position = 0;
-        if (is_there) ((offset += distance(++position, indices)), ...);
-        return is_there ? element(kind, offset) : 0;
+        const auto moved = [&]() OPSMITH_INLINE {
+            [[maybe_unused]] int position = 0;
+            Word sum = 0; // An index that is not there may be anything.
+            ((sum += distance(++position, indices)), ...);
+            return Index(sum);
+        };
+        return this->element(kind, is_there, moved, offset);
     }
 
     // Of `count` integers in descending order, how many exceed `key`.
     OPSMITH_DEVICE Index count_above(Index offset, Index count, Index key) const {
         Index above = 0;
+        if (kSpecialised && count <= kFewKeys) {
+            OPSMITH_EACH(rank, int(count)) above += load(StoredInteger{}, offset, true, rank) > key;
+            return above;
+        }
         OPSMITH_ROLLED while (count > 0) {
             const Index half = count / 2;
             const bool exceeds = load(StoredInteger{}, offset, true, above + half) > key;
@@ -57,10 +156,10 @@ template <class Real, class ByteFloats> struct Table {
     }
 
     // The sum of the elements that `order` names from `first` up to `last`, in that order.
-    template <class Element>
-    OPSMITH_DEVICE auto segment_sum(Element kind, Index offset, const Table& order, Index order_offset,
+    template <class Element, class Order>
+    OPSMITH_DEVICE auto segment_sum(Element kind, Index offset, const Order& order, Index order_offset,
                                     Index first, Index last) const {
-        SumOf<decltype(element(kind, 0))> sum;
+        SumOf<decltype(load(kind, 0, true))> sum;
         OPSMITH_IN_TWOS for (Index rank = first; rank < last; ++rank)
             sum.add(load(kind, offset, true, order.load(StoredInteger{}, order_offset, true, rank)));
         return sum.value();
@@ -74,25 +173,10 @@ template <class Real, class ByteFloats> struct Table {
         }
     };
 
-    OPSMITH_DEVICE Index distance(int position, Index index) const {
-        const Scalar* level = scalars + position;
-        return is_seldom(level->next_level) ? distance_through_levels(level, index) : index * level->integer;
-    }
-
-    OPSMITH_DEVICE bool is_left_out() const { return scalars->dtype == DType::none; }
-    // Only its address and its type are used.
-    OPSMITH_DEVICE Operand array() const { return {scalars->data, scalars->dtype}; }
-
-    OPSMITH_DEVICE Real element(GivenReal, Index offset) const {
-        if (is_left_out()) return Real(scalars->real);
-        return load_real<Real, ByteFloats>(array(), offset);
-    }
-    OPSMITH_DEVICE Index element(GivenInteger, Index offset) const {
-        return is_left_out() ? integer_fill(scalars->real) : load_integer(array(), offset);
-    }
-    OPSMITH_DEVICE Real element(StoredReal, Index offset) const { return at<Real>(array(), offset); }
-    OPSMITH_DEVICE Index element(StoredInteger, Index offset) const {
-        return Integers::unpack(element(StoredReal{}, offset));
+    OPSMITH_DEVICE Word distance(int position, Index index) const {
+        const Scalar* level = this->scalars() + position;
+        return is_seldom(level->next_level) ? distance_through_levels(level, index)
+                                            : Word(index) * level->integer;
     }
 };
 

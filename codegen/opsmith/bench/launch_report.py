@@ -48,6 +48,8 @@ def _describe_pass(offers: Sequence[Offer], dtype: str) -> Iterator[str]:
 
 def _describe_kernel(kernel: Kernel, offers: Sequence[Offer], dtype: str) -> Iterator[str]:
     taken = offers[-1]
+    if taken.specialisations:
+        yield "is compiled for these shapes when it is called from Python"
     if taken.reads:
         if len(kernel.sweeps()) < 2:
             reason = "one sweep does all the work"

@@ -52,6 +52,8 @@ class Machine(Protocol):
 
 def check_small(op: Op[Any, Any], workload: Workload, choice: LaunchChoice | None) -> list[str]:
     small = workload.shrunk(_CHECKED_ELEMENTS)
+    if op.library.specialiser:
+        op = op.on(op.builder.specialising_all(op.library.target))
     return check_shapes(
         op, small.spec, small.variant, small.input_shapes, small.params, small.case.dtype, choice
     ).failures

@@ -101,6 +101,8 @@ def peer_forwards(workload: Workload, device: str = "cuda") -> Iterator[tuple[st
     """An op that PyTorch lacks, or that is given other params, is written out in PyTorch's operations."""
     spec = workload.spec
     is_stock = is_ours(spec) and workload.case.options in _stock_options(spec.name)
+    # PyTorch's fused AdamW takes only moments of the parameter's type.
+    is_stock &= _PYTORCH.get(spec.name) is not _fused_adamw or workload.case.dtype == "float32"
     if is_stock and spec.name in _PYTORCH:
         eager = _forward(workload, _PYTORCH[spec.name])
     elif has_reference(workload.variant):

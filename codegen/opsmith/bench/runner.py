@@ -53,6 +53,8 @@ class Timing:
 class Runner:
     def __init__(self, machine: Machine, op: Op[Any, Any], workload: Workload) -> None:
         self._machine, self._op, self._workload = machine, op, workload
+        if op.library.specialiser:
+            op.library.specialiser.start_counting_again()
         variant = workload.variant
         upstream = [name for name in pass_tensors(variant, "backward").inputs if name not in variant.reads]
         self._tensors = machine.tensors(workload, [*workload.input_shapes, *upstream])

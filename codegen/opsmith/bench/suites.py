@@ -52,7 +52,7 @@ def _language_models() -> Iterator[Case]:
     yield Case("swiglu_fp8", {"gate": (tokens, 14336)})
     yield Case("qk_norm_rope", {"qk": (tokens, 40, 128), "cos": (32768, 64)}, options={"q_heads": "32"})
     yield Case("partial_rope", {"x": (tokens, 32, 80), "cos": (2048, 16)})
-    yield Case("adamw", {"parameter": (14336, 4096)})
+    yield from (Case("adamw", {"parameter": (14336, 4096)}, dtype) for dtype in ("bfloat16", "float32"))
     yield Case("causal_conv_silu", {"x": (4, 5120, 4096), "weight": (5120, 4)})
     yield Case("linear_recurrence", {"x": (4, 4096, 2560)})
     yield Case("topk_router", {"logits": (tokens, 256)}, options={"k": "8"})

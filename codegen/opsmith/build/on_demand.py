@@ -1,4 +1,4 @@
-"""A library that has only some of its ops' kernels. Its C++ side is runtime/host/on_demand/."""
+"""A library with only some of its ops' kernels, or one specialised. runtime/host/on_demand/ is its C++."""
 
 import sys
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from opsmith.build.targets import find_toolchain
 
 _TABLES_ALONE = "hip/host/on_demand/tables_alone.h"
 _KERNELS_ALONE = "hip/host/on_demand/kernels_alone.h"
+_SPECIALISED_ALONE = "hip/host/on_demand/specialised_alone.h"
+_TARGET_FOLDERS = ("hip/host/targets/", "hip/emulator/")
 
 
 class Batch(NamedTuple):
@@ -23,12 +25,45 @@ class Batch(NamedTuple):
     kernels: tuple[str, ...]
 
 
+class Specialisation(NamedTuple):
+    """A kernel, with the size of its blocks and the fixed words of its arguments."""
+
+    op: str
+    kernel: str
+    threads: int
+    words: tuple[int, ...]
+
+    def source(self) -> bytes:
+        definitions = (
+            f"#define OPSMITH_SPECIALISED_NAME {self.kernel}_specialised\n"
+            f"#define OPSMITH_THREADS {self.threads}\n"
+            f"#define OPSMITH_FIXED_WORDS {', '.join(map(hex, self.words))}\n"
+        )
+        included = including([_SPECIALISED_ALONE, f"hip/ops/{self.op}.hip"])
+        return definitions.encode() + included + f"OPSMITH_SPECIALISE({self.kernel})\n".encode()
+
+
+def compile_specialised(sources: Sources, target: str, sanitize: bool, wanted: Specialisation) -> bytes:
+    _announce(f"{wanted.op} for these shapes")
+    own = [name for name in runtime_sources(sources, target) if name.startswith(_TARGET_FOLDERS)]
+    parts = {"hip/specialised.hip": wanted.source(), "hip/target.cpp": including(own)}
+    units = [
+        *parts,
+        *(name for name in sources if name.startswith(_TARGET_FOLDERS) and name.endswith(".hip")),
+    ]
+    return link_units({**sources, **parts}, units, find_toolchain(target, (), sanitize))
+
+
+def _announce(subject: str) -> None:
+    print(f"opsmith: compiling {subject}; later runs reuse it", file=sys.stderr, flush=True)
+
+
 def compile_with_kernels(sources: Sources, target: str, batches: Sequence[Batch]) -> bytes:
     """Only the last batch is compiled, where a library with the others has left its objects in the cache."""
     ops = op_sources(sources, ".hip")
     names = ", ".join(PurePosixPath(file).stem for file in ops)
     subject = f"the {batches[-1].direction} of {batches[-1].op}" if batches else f"the launcher of {names}"
-    print(f"opsmith: compiling {subject} for {target}; later runs reuse it", file=sys.stderr, flush=True)
+    _announce(f"{subject} for {target}")
 
     parts = {
         f"hip/runtime_{number}.cpp": including(share)

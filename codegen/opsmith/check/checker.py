@@ -32,8 +32,7 @@ class Checker:
         self._spec = spec
         self._on_device = op.library.target != "emulator"
         self._wave_sizes = (None,) if self._on_device else wave_sizes
-        # A handle keeps the wave size that it was made with.
-        self._ops = {size: op.on(Library(op.library.path, op.library.target)) for size in self._wave_sizes}
+        self._ops = {size: op if self._on_device else _with_own_handles(op) for size in self._wave_sizes}
         # A sanitizer also sees stray reads, but only beyond the allocation.
         self._guard_bytes = GUARD_BYTES if guarded and not address_sanitizer_is_loaded() else 0
 
@@ -87,6 +86,13 @@ class Checker:
             # Several of MIOpen's entry points take none.
             attempt(size, "shuffled", Workspace(0))
         return failures
+
+
+def _with_own_handles(op: Op[Any, Any]) -> Op[Any, Any]:
+    """A handle keeps the wave size that it was made with."""
+    library = Library(op.library.path, op.library.target)
+    library.specialiser = op.library.specialiser
+    return op.on(library)
 
 
 def check_shapes(

@@ -53,7 +53,7 @@ class Forms:
 
     def _argmax(self, name: str, form: forms.ArgTop) -> Expr:
         """Two reductions: the largest value, and the longest way from one that has it to the end."""
-        graph, axes, size = self._graph, frozenset(form.axes), self._graph.size(form.axes)
+        graph, axes, size = self._graph, frozenset(form.axes), self._graph.count(form.axes)
         value = form.body if form.body.is_Symbol else graph.name(f"{name}_key", ungroup(form.body))
         top = Symbol(graph.add(graph.fresh(f"{name}_top"), value, "", axes, forms.MAXIMUM).name)
         is_top = Equal(value, top)
@@ -61,6 +61,7 @@ class Forms:
             is_top = Either(is_top, Negation(Equal(value, value)))
         to_end = Select(is_top, size - group(self._flat_index(form.axes)), S.Zero)
         longest = Symbol(graph.add(graph.fresh(f"{name}_to_end"), to_end, "", axes, forms.MAXIMUM).name)
+        graph.counted.add(longest.name)
         return Select(Less(S.Zero, longest), size - longest, S.NegativeOne)
 
     def _argtop(self, name: str, form: forms.ArgTop) -> Expr:
@@ -85,6 +86,9 @@ class Forms:
         first = graph.name(f"{name}_first", CountAbove(*search, target))
         last = graph.name(f"{name}_last", CountAbove(*search, target - 1))
         values = ungroup(form.body)
+        # A search that serves many elements, as for a row of an embedding, is done once.
+        if axes_of(values, graph.scope) - {*sources} - graph.scope[first.name]:
+            graph.counted |= {graph.store(first.name).name, graph.store(last.name).name}
         if str(values) not in graph.inputs:
             values = graph.name(f"{name}_values", values, Array(), axes_of(values, graph.scope))
         return SegmentSum(

@@ -1,6 +1,6 @@
 """A pass as a graph, in which each reduction, scan and table is a node of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sympy import Expr, Mul, Symbol
@@ -94,6 +94,7 @@ class Graph:
     """`nodes` are in an order in which they can be computed. Any other name is an input, index or scalar.
 
     `offsets` gives the table that each offset belongs to.
+    `counted` names the integers that are at most an axis's size, which the launcher holds to 32 bits.
     `repeatable` says that a value has to round alike in every sweep that computes it.
     """
 
@@ -106,6 +107,7 @@ class Graph:
     numbers: dict[str, Number]
     nodes: dict[str, Node] = field(default_factory=dict)
     offsets: dict[str, str] = field(default_factory=dict)
+    counted: set[str] = field(default_factory=set)
     repeatable: bool = False
 
     @property
@@ -119,7 +121,7 @@ class Graph:
         )
 
     def _carries_long_integers(self, node: Node) -> bool:
-        if self.numbers[node.name] is not Number.INTEGER:
+        if self.numbers[node.name] is not Number.INTEGER or node.name in self.counted:
             return False
         if isinstance(node.kind, Keys):
             return node.kind.below is None
@@ -181,6 +183,13 @@ class Graph:
 
     def size(self, loops: Iterable[str]) -> Expr:
         return Mul(*(Symbol(f"{loop}.size") for loop in loops))
+
+    def count(self, loops: Sequence[str]) -> Symbol:
+        """Their size, which a call in float32 arithmetic is refused for unless it fits 32 bits."""
+        name = f"{'.'.join(loops)}.count"
+        self.scalars[name] = Scalar(name, "count", self.mask(loops))
+        self.scope[name], self.numbers[name] = frozenset(), Number.INTEGER
+        return Symbol(name)
 
     def kind_of(self, name: str) -> Kind | None:
         return self.nodes[name].kind if name in self.nodes else None

@@ -95,7 +95,7 @@ def _table_of(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> tup
 def _table_scalars(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> list[Scalar]:
     table, array = _table_of(graph, name, temporaries)
     strides = (Scalar(f"{name} along {', '.join(g)}", "stride", graph.mask(g), array) for g in table.groups)
-    return [Scalar(name, "table", array=array), *strides]
+    return [Scalar(name, "table", graph.mask(table.indexed), array), *strides]
 
 
 def folded_name(tensor: Tensor) -> str:

@@ -19,6 +19,7 @@ from opsmith.plan.model import Number, Scalar, Source
 from opsmith.plan.numbers import is_whole, stored_as
 from opsmith.plan.pairs import components, pairs_of, unrolled
 from opsmith.plan.tables import Load
+from opsmith.signature import Param
 from opsmith.spec.model import Spec, Statement, Tensor, Variant, gradient_name
 
 
@@ -28,8 +29,7 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
     pairs = pairs_of(variant, written)
     inputs = _stored(spec, variant, pairs, program.inputs)
     scalars = {
-        param.name: Scalar(param.name, "real_param" if param.is_float else "integer_param", position)
-        for position, param in enumerate(spec.params)
+        param.name: _param_scalar(variant, param, position) for position, param in enumerate(spec.params)
     } | {
         f"{loop}.size": Scalar(f"{loop}.size", "size", position)
         for position, loop in enumerate(variant.loops)
@@ -63,6 +63,13 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
     _relax(graph)
     graph.repeatable = _seeks_maximum(graph) or _counts_equals(graph)
     return graph
+
+
+def _param_scalar(variant: Variant, param: Param, position: int) -> Scalar:
+    if param.is_float:
+        return Scalar(param.name, "real_param", position)
+    is_fixed = param.type == "bool" or param.name in variant.shape_params
+    return Scalar(param.name, "fixed_param" if is_fixed else "integer_param", position)
 
 
 def _formula(line: Statement) -> str:

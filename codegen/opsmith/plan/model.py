@@ -67,11 +67,12 @@ class Operand:
 class Scalar:
     """A param, the size of a loop or the type of a slot, by its position.
 
+    A fixed param is a constant of a specialised kernel. A count is the size of several loops, within 32 bits.
     A table has one for its `array`, and then one for its stride along each group of loops.
     """
 
     name: str
-    kind: Literal["real_param", "integer_param", "size", "type", "table", "stride"]
+    kind: Literal["real_param", "integer_param", "fixed_param", "size", "count", "type", "table", "stride"]
     which: int = 0
     array: Source | None = None
 

@@ -9,7 +9,7 @@ from opsmith.errors import SpecError
 from opsmith.plan.fusion import fuse
 from opsmith.plan.graph import Graph, Keys, Node, Order
 from opsmith.plan.kernels import build_kernel, folded_name
-from opsmith.plan.model import Kernel, Number, PassPlan, Role, Sort, Source, Temporary
+from opsmith.plan.model import Kernel, Number, Operand, PassPlan, Role, Sort, Source, Temporary
 from opsmith.plan.partition import KernelWork, partition
 
 # kMaxTemporaries of runtime/host/launch/launch.cpp.
@@ -86,6 +86,16 @@ def _temporaries(graph: Graph, works: Sequence[KernelWork]) -> tuple[Temporary, 
     return (*handed_on, *unfolded)
 
 
+def _is_row_state(graph: Graph, kernel: Kernel, result: Operand) -> bool:
+    """Whether it updates an input that matters only to the thread which writes the row's results."""
+    old = graph.results[result.name].tensor.updates
+    if result.role is not Role.ROW_RESULTS or old not in graph.inputs:
+        return False
+    swept = [node.name for node in graph.nodes.values() if not node.is_pointwise]
+    swept += [operand.name for operand in kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS)]
+    return not any(old in node.reads for node in graph.needed_by(swept))
+
+
 def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int], ...]:
     """An element is read and written by one thread, so it may be overwritten if no later kernel reads it."""
     first_write: dict[int, int] = {}
@@ -98,7 +108,7 @@ def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int],
                 continue
             if operand.role < Role.RESULTS:
                 last_read[operand.source.which] = max(last_read.get(operand.source.which, 0), position)
-            elif operand.role in (Role.RESULTS, Role.SIDE_RESULTS):
+            elif operand.role in (Role.RESULTS, Role.SIDE_RESULTS) or _is_row_state(graph, kernel, operand):
                 first_write.setdefault(operand.source.which, position)
     inputs = {stored.source.which: stored.tensor for stored in graph.inputs.values()}
     results = {stored.source.which: stored.tensor for stored in graph.results.values()}

@@ -52,6 +52,17 @@ def _has_tiles(kernel: Kernel) -> bool:
     )
 
 
+def _is_pointwise(kernel: Kernel) -> bool:
+    return not (kernel.stages or kernel.scans or kernel.having(Role.ROW_RESULTS, Role.SUMS))
+
+
+def _has_windows(kernel: Kernel) -> bool:
+    """Each of its results is made of reads by index, which neighbouring rows may share."""
+    return bool(kernel.tables) and not (
+        kernel.scans or kernel.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS)
+    )
+
+
 def _takes_items_together(kernel: Kernel) -> bool:
     """An optimizer's step: pointwise, and called for many tensors."""
     return (
@@ -81,6 +92,8 @@ SCHEDULES = (
         lambda k: _holds_dense_rows(k) and bool(k.having(Role.SIDES, Role.SUMS)),
     ),
     Schedule("long_rows", "rows/long_rows.h", _holds_dense_rows),
+    Schedule("direct", "direct/direct.h", lambda k: _is_pointwise(k) or _has_windows(k)),
+    Schedule("window", "direct/direct.h", _has_windows, learns_formats=True),
     Schedule("tiled", "tiled/tiled.h", _has_tiles),
     Schedule(
         "scalar",

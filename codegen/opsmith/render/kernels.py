@@ -110,7 +110,7 @@ def _source(source: Source) -> str:
 
 
 def _scalar(scalar: Scalar) -> str:
-    which = f"{scalar.which:#b}" if scalar.kind == "stride" else scalar.which
+    which = f"{scalar.which:#b}" if scalar.kind in ("count", "table", "stride") else scalar.which
     return f"{{ScalarSource::{scalar.kind}, {which}{f', {_source(scalar.array)}' if scalar.array else ''}}}"
 
 

@@ -18,14 +18,15 @@ _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
     Fn Functions Index Integers Maths OfIntegers Real Scalar Shortcut Stage StageList Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
-    ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Table is_within
+    ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Table is_within fixed
 """
 _SCAN_WORDS = ("addends", "factors", "running", "steps")
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
 _SCALARS = {
-    "real_param": "real_of<Real>(scalars[{}])",
-    "table": "{{scalars + {}}}",
-    **dict.fromkeys(["integer_param", "size", "type"], "scalars[{}].integer"),
+    "real_param": "{} = real_of<Real>(scalars[{}]);",
+    "integer_param": "{} = scalars[{}].integer;",
+    "table": "{}.start(scalars);",
+    **dict.fromkeys(["fixed_param", "size", "count", "type"], "{} = fixed(scalars)[{}].integer;"),
 }
 _WIDTH = 110
 
@@ -158,15 +159,18 @@ class MathsWriter:
         for number, type_name in _TYPES.items():
             if names := [self._identifiers[name] for name in members if self._members[name] is number]:
                 lines += _wrapped(f"{type_name} {', '.join(names)};")
-        if tables := [self._identifiers[name] for name, _ in self._kernel.tables]:
-            lines += _wrapped(f"Table<Real, ByteFloats> {', '.join(tables)};")
+        lines += [
+            f"Table<Real, ByteFloats, {i}> {self._identifiers[scalar.name]};"
+            for i, scalar in enumerate(self._kernel.scalars)
+            if scalar.kind == "table"
+        ]
         return lines + (["bool needs_first_sweep;"] if self._kernel.first_sweep_if else [])
 
     def _start(self) -> list[str]:
         kernel, lines = self._kernel, []
         for i, scalar in enumerate(kernel.scalars):
             if scalar.kind != "stride":
-                lines.append(f"{self._identifiers[scalar.name]} = {_SCALARS[scalar.kind].format(i)};")
+                lines.append(_SCALARS[scalar.kind].format(self._identifiers[scalar.name], i))
         for array, role in (("in", Role.ROW_REALS), ("at", Role.ROW_INTEGERS)):
             lines += [
                 f"{self._identifiers[o.name]} = {_unpacked(f'{array}[{i}]', o.holds_integers)};"

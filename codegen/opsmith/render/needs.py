@@ -36,17 +36,9 @@ def lacking_shapes(variant: Variant, given: set[str]) -> list[str]:
     return lacking
 
 
-def shape_params(variant: Variant) -> set[str]:
-    bounds = [bound for axis in variant.axes if axis.run for bound in (axis.run.start, axis.run.stop)]
-    bounds += [axis.split.size for axis in variant.axes if axis.split]
-    bounds += [bound for axis in variant.axes if axis.clip for bound in (axis.clip.start, axis.clip.length)]
-    in_sizes = (names_in(axis.size) for axis in variant.axes if axis.size is not None)
-    return {bound.param for bound in bounds if bound and bound.param}.union(*in_sizes)
-
-
 def params_used(variant: Variant, direction: Direction) -> list[str]:
     if not pass_tensors(variant, direction).results:
         return []
     statements = variant.forward if direction == "forward" else kernel_backward(variant)
-    names = shape_params(variant).union(*(names_in(statement.expr) for statement in statements))
+    names = variant.shape_params.union(*(names_in(statement.expr) for statement in statements))
     return [param.name for param in variant.params if param.name in names]

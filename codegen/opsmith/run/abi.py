@@ -94,6 +94,13 @@ class Trace(Structure):
     )
 
 
+Find = CFUNCTYPE(c_void_p, c_char_p, c_uint32, POINTER(c_uint64), c_int32)
+
+
+class Specialiser(Structure):
+    _fields_ = (("fewest_elements", c_int64), ("find", Find))
+
+
 class Call(Structure):
     _fields_ = (
         ("direction", c_int32),
@@ -107,4 +114,5 @@ class Call(Structure):
         ("shape_query", POINTER(ShapeQuery)),
         ("trace", POINTER(Trace)),
         ("list_length", c_size_t),
+        ("specialiser", POINTER(Specialiser)),
     )

@@ -7,12 +7,13 @@ from pathlib import Path
 from opsmith import build
 from opsmith.build.cache import cached_file, digest, folder_digest
 from opsmith.build.library import compile_library
-from opsmith.build.on_demand import Batch, compile_with_kernels
+from opsmith.build.on_demand import Batch, Specialisation, compile_specialised, compile_with_kernels
 from opsmith.build.sources import Sources, read_sources
 from opsmith.console import Progress
 from opsmith.paths import GENERATED, PACKAGE
 from opsmith.run.growing import GrowingLibrary
 from opsmith.run.library import Library
+from opsmith.run.specialiser import Specialiser, fewest_elements
 
 
 class Builder:
@@ -57,11 +58,24 @@ class Builder:
         if chosen not in self._libraries:
             # The emulator's compiler is quick enough to take all kernels at once.
             grows = self._on_demand and chosen != "emulator"
-            self._libraries[chosen] = self.growing(chosen) if grows else self._whole(chosen, progress)
+            fewest = fewest_elements(chosen)
+            library = self.growing(chosen) if grows else self._whole(chosen, progress)
+            if fewest is not None:
+                library.specialiser = self._specialiser(chosen, fewest)
+            self._libraries[chosen] = library
         return self._libraries[chosen]
 
     def growing(self, target: str) -> GrowingLibrary:
         return GrowingLibrary(partial(self._with_kernels, target), partial(self._whole, target))
+
+    def specialising_all(self, target: str) -> Library:
+        """A library that specialises calls of any size, so that small ones can check those kernels."""
+        library = self._whole(target) if target == "emulator" else self.growing(target)
+        library.specialiser = self._specialiser(target, 0)
+        return library
+
+    def _specialiser(self, target: str, fewest: int) -> Specialiser:
+        return Specialiser(partial(self._specialised, target), fewest)
 
     def _whole(self, target: str, progress: Progress | None = None) -> Library:
         make = partial(compile_library, self._sources, target, (), self._sanitize, progress)
@@ -70,6 +84,10 @@ class Builder:
     def _with_kernels(self, target: str, batches: Sequence[Batch]) -> Library:
         make = partial(compile_with_kernels, self._sources, target, batches)
         return Library(cached_file(self._key(target, repr(batches)), make), target)
+
+    def _specialised(self, target: str, wanted: Specialisation) -> Path:
+        make = partial(compile_specialised, self._sources, target, self._sanitize, wanted)
+        return cached_file(self._key(target, repr(wanted)), make)
 
     def _key(self, target: str, contents: str) -> str:
         tools = (folder_digest(PACKAGE / "build"), build.compiler_identity(target), str(self._sanitize))

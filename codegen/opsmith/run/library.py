@@ -12,6 +12,7 @@ from typing import Any
 from opsmith.build import hip_runtime
 from opsmith.errors import BuildError, CallError, OpsmithError
 from opsmith.run.abi import Call
+from opsmith.run.specialiser import Specialiser
 
 # InvalidValue, BadParm, NotImplemented and UnsupportedOp: the statuses that blame the arguments.
 _REFUSALS = (2, 3, 6, 8)
@@ -23,6 +24,7 @@ class Library:
     def __init__(self, path: str | os.PathLike[str], target: str) -> None:
         self._path = Path(path).absolute()
         self.target = target
+        self.specialiser: Specialiser | None = None
         self._entries: dict[str, Callable[[ctypes.c_void_p, Call], int]] = {}
         self._thread = threading.local()
 
@@ -94,4 +96,6 @@ class Handle:
         if stream != self._stream:
             library.check(library.symbols.miopenSetStream(self._pointer, ctypes.c_void_p(stream)))
             self._stream = stream
+        if library.specialiser and not call.trace:
+            call.specialiser = library.specialiser.for_op(op)
         library.call(op, self._pointer, call)

@@ -9,7 +9,7 @@ from sympy import Expr
 
 from opsmith.dtypes import ELEMENT_TYPES, PARAM_TYPES
 from opsmith.errors import Location
-from opsmith.ir.expr import Axes, axes_of
+from opsmith.ir.expr import Axes, axes_of, names_in
 from opsmith.ir.forms import At, Form, Partner, Reduce
 from opsmith.spec.entries import CTypes, Entry, Function
 
@@ -251,6 +251,14 @@ class Variant:
     @property
     def used_formula(self) -> Documented | None:
         return next((formula for formula in self.documented if formula.use), None)
+
+    @cached_property
+    def shape_params(self) -> set[str]:
+        bounds = [bound for axis in self.axes if axis.run for bound in (axis.run.start, axis.run.stop)]
+        bounds += [axis.split.size for axis in self.axes if axis.split]
+        bounds += [bound for axis in self.axes if axis.clip for bound in (axis.clip.start, axis.clip.length)]
+        in_sizes = (names_in(axis.size) for axis in self.axes if axis.size is not None)
+        return {bound.param for bound in bounds if bound and bound.param}.union(*in_sizes)
 
     @cached_property
     def pair_loops(self) -> tuple[str, ...]:

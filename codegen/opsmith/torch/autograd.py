@@ -34,7 +34,7 @@ from opsmith.torch.schema import Schema
 _PLAIN_KEYS = (torch.DispatchKeySet(torch.DispatchKey.CPU), torch.DispatchKeySet(torch.DispatchKey.CUDA))
 
 
-class _Route(NamedTuple):
+class Route(NamedTuple):
     """How one variant's tensors get from the forward to the backward.
 
     The node's `results` are the operator's, and then the new state, which lies in the arguments at `state`.
@@ -72,7 +72,7 @@ def _takes_gradient(variant: Variant, name: str) -> bool:
     return ELEMENT_TYPES[variant.tensors[name].dtype or "float32"].takes_gradient
 
 
-def _route(variant: Variant, forward: Schema, backward: Schema) -> _Route:
+def _route(variant: Variant, forward: Schema, backward: Schema) -> Route:
     state, own = variant.overwritten, variant.results["forward"]
     results = (
         *(n if n in own and n not in state.values() else None for n in forward.results),
@@ -86,7 +86,7 @@ def _route(variant: Variant, forward: Schema, backward: Schema) -> _Route:
         for name in own
         if name in variant.reads and _takes_gradient(variant, name) and f"d{name}" not in variant.upstream
     ]
-    return _Route(
+    return Route(
         variant,
         results,
         state=[origin(name) for name in state],
@@ -122,8 +122,8 @@ class Differentiation:
         self._operator, self._backward_operator = operators
         choices = itertools.product(*(mode.values for mode in signature.modes))
         routes = [_route(variant, forward, backward) for variant in signature.variants]
-        self._routes = dict(zip(choices, routes, strict=True))
-        self._apply = recorder(f"opsmith_{signature.name}", self._record, self._differentiate, self._push)
+        self.routes = dict(zip(choices, routes, strict=True))
+        self._apply = recorder(f"opsmith_{signature.name}", self._record, self.differentiate, self._push)
 
     def dispatch(self, keys: Any, *arguments: Any) -> Any:
         tensors = arguments[: self._forward.params.start]
@@ -138,7 +138,7 @@ class Differentiation:
         return self._run(*arguments) if direct else pass_on(self._operator, arguments)
 
     def _recorded(self, arguments: tuple[Any, ...], direct: bool, is_dual: bool) -> Any:
-        route = self._routes.get(arguments[self._forward.modes])
+        route = self.routes.get(arguments[self._forward.modes])
         if route is None:  # The kernel says what is wrong with the modes.
             return pass_on(self._operator, arguments)
         for position in route.state:
@@ -191,8 +191,8 @@ class Differentiation:
         ctx.set_materialize_grads(False)
         return results
 
-    def _differentiate(self, ctx: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        route: _Route = ctx.route
+    def differentiate(self, ctx: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        route: Route = ctx.route
         needed = ctx.needs_input_grad
         gradients: list[torch.Tensor | None] = [None] * len(needed)
         tensors: list[torch.Tensor | None] = [None] * len(self._backward.tensors)
@@ -237,7 +237,7 @@ class Differentiation:
         self, ctx: Any, saved: Tensors, upstream: Tensors, arguments: Sequence[Any]
     ) -> dict[str, torch.Tensor]:
         """What reaches the inputs from the statistics' gradients. `arguments` are those of the backward."""
-        route: _Route = ctx.route
+        route: Route = ctx.route
         kernel, variant = self._backward_kernel, route.variant
         arguments = list(arguments)
         some = next(gradient for gradient in upstream if gradient is not None)
@@ -276,7 +276,7 @@ class Differentiation:
         }
 
     def _push(self, ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        route: _Route = ctx.route
+        route: Route = ctx.route
         count, primals = self._forward.params.start, vars(ctx).pop("primals")
         # Autograd has switched it off, which would hide this call from the transforms outside.
         with forward_ad._set_fwd_grad_enabled(True):

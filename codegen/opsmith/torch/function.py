@@ -1,17 +1,18 @@
 """The function that users call: defaults, names and autocast in front of an operator.
 
-torch.compile traces it, so it closes over plain tuples only.
+torch.compile traces it, so it closes over plain tuples only, and leaves the native path alone.
 """
 
 import functools
 import inspect
-import itertools
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
 import torch
+from torch.compiler import is_compiling
 
+from opsmith.torch.native import Native
 from opsmith.torch.schema import Schema
 
 _REQUIRED = inspect.Parameter.empty
@@ -33,23 +34,6 @@ def _unify_types(
             values[i] = values[i].to(dtype if i in whole else torch.float32)
 
 
-def _picks(schema: Schema) -> tuple[tuple[tuple[str, ...], tuple[int, ...]], ...]:
-    """For each choice of modes, where the outputs lie among the operator's results and then its arguments."""
-    signature, picks = schema.signature, []
-    outputs = list(dict.fromkeys(tensor.name for variant in signature.variants for tensor in variant.outputs))
-    anywhere = {
-        result: name for variant in signature.variants for name, result in variant.overwritten.items()
-    }
-    choices = itertools.product(*(mode.values for mode in signature.modes))
-    for choice, variant in zip(choices, signature.variants, strict=True):
-        # State that this variant leaves alone is returned as it is.
-        state = {result: name for result, name in anywhere.items() if result not in schema.results}
-        state |= {result: name for name, result in variant.overwritten.items()}
-        places = (*schema.results, *schema.tensors)
-        picks.append((choice, tuple(places.index(state.get(name, name)) for name in outputs)))
-    return tuple(picks)
-
-
 def _numbers_to_tensors(
     values: list[Any], single: tuple[tuple[int, Any], ...], whole: tuple[int, ...]
 ) -> None:
@@ -60,15 +44,12 @@ def _numbers_to_tensors(
             values[i] = torch.full((), values[i], dtype=dtype or open_type, device=tensors[0].device)
 
 
-def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[..., Any]:
+def user_function(schema: Schema, operator: Callable[..., Any], native: Native) -> Callable[..., Any]:
     signature, variants = schema.signature, schema.signature.variants
     label = signature.name
-    given_defaults = {name: _REQUIRED if schema.is_required(name) else None for name in schema.tensors} | {
-        scalar.name: _REQUIRED if scalar.default is None else scalar.default for scalar in signature.scalars
-    }
-    names = tuple(given_defaults)
+    names = tuple(schema.defaults)
     spellings = tuple(signature.spellings[name] for name in names)
-    defaults = tuple(given_defaults.values())
+    defaults = tuple(schema.defaults.values())
 
     declared = [[v.tensors[name] for v in variants if name in v.tensors] for name in schema.tensors]
     open_typed = [i for i, tensors in enumerate(declared) if not any(tensor.dtype for tensor in tensors)]
@@ -83,9 +64,12 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
     tensor_count, has_reduced_outputs = len(schema.tensors), schema.has_reduced_outputs
     output_count = len({tensor.name for variant in variants for tensor in variant.outputs})
     result_count, first_mode = len(schema.results), schema.modes.start
-    picks = _picks(schema) if schema.mutated else ()
+    picks = tuple(schema.outputs.items()) if schema.mutated else ()
 
     def function(*positional: Any, **named: Any) -> Any:
+        is_eager = not is_compiling()
+        if is_eager and (results := native.call(positional, named)) is not NotImplemented:
+            return results
         if len(positional) > len(names):
             raise TypeError(f"{label}() takes at most {len(names)} arguments: {', '.join(spellings)}")
         values = list(positional)
@@ -109,7 +93,9 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
                 break
         if autocast:
             _unify_types(values, whole, partial, state)
-        results = operator(*values, autocast) if has_reduced_outputs else operator(*values)
+        arguments = (*values, autocast) if has_reduced_outputs else tuple(values)
+        if not is_eager or (results := native.operate(arguments)) is NotImplemented:
+            results = operator(*arguments)
         for choice, positions in picks:
             if choice == tuple(values[first_mode:]):
                 found = (
@@ -121,7 +107,9 @@ def user_function(schema: Schema, operator: Callable[..., Any]) -> Callable[...,
             return results
         return results[0] if output_count == 1 else results[:output_count]
 
-    vars(function).update(operator=operator, __signature__=_python_signature(spellings, defaults))
+    vars(function).update(
+        operator=operator, _native=native, __signature__=_python_signature(spellings, defaults)
+    )
     return _named(function, label)
 
 

@@ -11,15 +11,16 @@ from typing import Any, ParamSpec, TypeVar, cast
 import sympy
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_structure, tree_unflatten
 from torch.utils._sympy.printers import PythonPrinter
 
 from opsmith.errors import SpecError, SpecWarning
 from opsmith.loader import load
 from opsmith.spec import parse_spec
+from opsmith.torch.native import Native
 from opsmith.torch.registry import register
 from opsmith.torch.tracing.program import Call, Input, Output, Program, is_tracing, record
-from opsmith.torch.tracing.surroundings import Step, fingerprint, follow
+from opsmith.torch.tracing.surroundings import Step, fingerprint, fingerprinter, follow
 from opsmith.torch.tracing.values import SYMBOLIC
 from opsmith.torch.tracing.writer import Writer
 
@@ -41,20 +42,25 @@ def fuse(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return cast(Callable[Arguments, Result], Fused(function))
 
 
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
+def _is_flat(kind: type) -> bool:
+    return issubclass(kind, _FLAT)
+
+
 @functools.cache
-def _operator(text: str) -> Callable[..., Any]:
+def _operator(text: str) -> tuple[Any, Native]:
     with warnings.catch_warnings():
         # They point into a text that the user has not seen, about formulas that PyTorch takes as they are.
         warnings.simplefilter("ignore", SpecWarning)
-        operator: Callable[..., Any] = vars(register(load(parse_spec(text, "<fused function>"))))["operator"]
-    return operator
+        function = vars(register(load(parse_spec(text, "<fused function>"))))
+    return function["operator"], function["_native"]
 
 
 def _compiled(exprs: Sequence[Any]) -> Callable[[Mapping[str, Any]], Any]:
     """From the values of symbols to those of PyTorch's symbolic expressions, which hold no user's text."""
     texts = (PythonPrinter().doprint(sympy.sympify(expr)) for expr in exprs)
     code = compile(f"[{', '.join(texts)}]", "<sizes>", "eval")
-    return lambda symbols: eval(code, {"math": math, "torch": torch}, symbols)
+    return functools.partial(eval, code, {"math": math, "torch": torch})
 
 
 def _expr(number: Any) -> Any:
@@ -68,7 +74,6 @@ class Plan:
         writer = Writer(program, stands_alone=False)
         self.text = writer.text()
         self._inputs, self._results, self._is_in_place = program.inputs, writer.results, writer.is_in_place
-        self._wrt = writer.wrt
         self._returned, self._structure = program.returned, program.structure
         self._floats = {i: str(s) for i, s in program.floats.items() if not isinstance(s, float)}
         self._baked = {i: fingerprint(s) for i, s in program.floats.items() if isinstance(s, float)}
@@ -82,8 +87,20 @@ class Plan:
         self._numbers = {
             i: _compiled([_expr(n)]) for i, n in enumerate(self._returned) if isinstance(n, SYMBOLIC)
         }
-        self._has_units = [1 in given.symbols for given in self._inputs]
-        self._operator: Callable[..., Any] | None = None
+        self._treatments = [
+            (given not in writer.wrt, given.written and not writer.is_in_place, 1 in given.symbols)
+            for given in self._inputs
+        ]
+        # Most functions return just their results, as they are.
+        self._returns_results = (
+            len(self._returned) == len(self._results)
+            and all(
+                isinstance(leaf, Output) and leaf is result
+                for leaf, result in zip(self._returned, self._results, strict=True)
+            )
+            and self._structure in (tree_structure(0), tree_structure((0,) * max(len(self._results), 2)))
+        )
+        self._operator: Any = None
 
     def _tensors(self, values: Sequence[Any]) -> list[Any]:
         return [given.tensor if given.position is None else values[given.position] for given in self._inputs]
@@ -108,16 +125,18 @@ class Plan:
 
     def run(self, values: Sequence[Any], sizes: dict[str, Any]) -> Any:
         if self._operator is None:
-            self._operator = _operator(self.text)
-            self._no_wide_outputs = [False] * (self._operator._schema.arguments[-1].name == "_wide_outputs")  # type: ignore[attr-defined]
+            self._operator, self._native = _operator(self.text)
+            self._no_wide_outputs = [False] * (self._operator._schema.arguments[-1].name == "_wide_outputs")
         given, symbols = self._tensors(values), self._with_floats(sizes, values)
         tensors = []
-        for declared, tensor, has_units in zip(self._inputs, given, self._has_units, strict=True):
-            tensor = tensor if declared in self._wrt or not tensor.requires_grad else tensor.detach()
-            tensor = tensor.clone() if declared.written and not self._is_in_place else tensor
+        for tensor, (is_constant, is_copied, has_units) in zip(given, self._treatments, strict=True):
+            tensor = tensor.detach() if is_constant and tensor.requires_grad else tensor
+            tensor = tensor.clone() if is_copied else tensor
             tensors.append(tensor.squeeze() if has_units else tensor)
         params = self._params(symbols) if self._params else ()
-        computed = self._operator(*tensors, *params, *self._minus_one, *self._no_wide_outputs)
+        arguments = (*tensors, *params, *self._minus_one, *self._no_wide_outputs)
+        if (computed := self._native.operate(arguments)) is NotImplemented:
+            computed = self._operator(*arguments)
         computed = iter(computed if isinstance(computed, tuple) else (computed,))
 
         results: dict[Any, Tensor] = {}
@@ -131,6 +150,8 @@ class Plan:
             tensor = tensor if tensor.shape == wanted else tensor.reshape(wanted)
             tensor = tensor.detach() if tensor.requires_grad and not result.requires_grad else tensor
             results[result] = tensor.contiguous() if result.is_contiguous else tensor
+        if self._returns_results:
+            return tuple(results.values()) if len(results) > 1 else results[self._results[0]]
         leaves = [results[leaf] if isinstance(leaf, Input | Output) else leaf for leaf in self._returned]
         for position, number in self._numbers.items():
             (leaves[position],) = number(symbols)
@@ -174,7 +195,7 @@ class Fused:
     ) -> tuple[Plan, list[Any], dict[str, Any]]:
         leaves: list[Any] = [*args, *kwargs.values()]
         structure: Any = tuple(kwargs)
-        if not all(isinstance(leaf, _FLAT) for leaf in leaves):
+        if not all(map(_is_flat, map(type, leaves))):
             leaves, structure = tree_flatten((tuple(args), dict(kwargs)))
         steps = self._steps
         try:
@@ -240,22 +261,26 @@ def _describe(values: Sequence[Any], count: int, structure: Any, steps: Any) -> 
         key += [
             torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")
         ]
-    shapes = []
+    tensors, objects, floats, others = _sorted_by_kind(tuple(map(type, values)), count)
+    key += [(t.dtype, t.device, t.ndim, t.requires_grad) for i in tensors for t in [values[i]]]
+    key += [math.isfinite(values[i]) or values[i].hex() for i in floats]
+    key += [take(values[i]) for i, take in others]
+    # The survey goes through an object once, and a trace reads a tied weight by one of its names.
     reached: dict[int, int] = {}
-    for position, value in enumerate(values):
-        if isinstance(value, Tensor):
-            shapes.append(value.shape)
-            key.append((value.dtype, value.device, value.ndim, value.requires_grad))
-        elif position <= count and type(value) is float and math.isfinite(value):
-            key.append(float)
-        else:
-            key.append(fingerprint(value))
-        # The survey goes through an object once, and a trace reads a tied weight by one of its names.
-        if isinstance(value, Tensor) and position <= count:
-            continue
-        if isinstance(value, Tensor | torch.nn.Module):
-            key.append(reached.setdefault(id(value), position))
-    return tuple(key), tuple(shapes)
+    key += [reached.setdefault(id(values[i]), i) for i in objects]
+    return (tensors, floats, *key), tuple([values[i].shape for i in tensors])
+
+
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
+def _sorted_by_kind(kinds: tuple[type, ...], count: int) -> tuple[Any, Any, Any, Any]:
+    """The positions of tensors, of what may be tied, of float arguments, and of the rest."""
+    tensors = tuple(i for i, kind in enumerate(kinds) if issubclass(kind, Tensor))
+    objects = [
+        i for i, kind in enumerate(kinds) if issubclass(kind, torch.nn.Module) or (i in tensors and i > count)
+    ]
+    floats = tuple(i for i, kind in enumerate(kinds) if kind is float and i <= count)
+    others = [(i, fingerprinter(kind)) for i, kind in enumerate(kinds) if i not in (*tensors, *floats)]
+    return tensors, objects, floats, others
 
 
 def _refuse_side_effects(call: Call, before: Sequence[Any], steps: Sequence[Step]) -> None:

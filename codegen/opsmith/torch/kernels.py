@@ -46,12 +46,14 @@ class _Plan(NamedTuple):
 
 
 class Kernel:
-    """`name` is that of the op's forward operator."""
+    """`name` is that of the op's forward operator. `on_library` hears of each new build that it runs."""
 
     def __init__(self, name: str, op: Op[Any, Any], schema: Schema) -> None:
         self.name = name
         self._op = op
         self.schema = schema
+        self.on_library: Callable[[bool, Library], None] = lambda is_gpu, library: None
+        self._announced: dict[bool, object] = {}
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         params = enumerate(op.signature.params, schema.params.start)
         self._sizes = [position for position, param in params if param.name in op.signature.shape_params]
@@ -80,6 +82,9 @@ class Kernel:
                 handle.run(frame.op, call, current_stream(device))
         except CallError as error:
             raise in_context(error, self.schema.signature, self.schema.direction) from None
+        if self._announced.get(is_gpu := bool(device.gpu)) is not library.symbols:
+            self._announced[is_gpu] = library.symbols
+            self.on_library(is_gpu, library)
         if state:
             # So that autograd notices if it had saved the old state.
             torch.autograd.graph.increment_version(targets[len(results) :])

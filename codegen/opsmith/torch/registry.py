@@ -16,6 +16,7 @@ from opsmith.torch.derived import calls
 from opsmith.torch.derived.autograd import dispatch_backward, dispatch_derived
 from opsmith.torch.function import as_method, user_function
 from opsmith.torch.kernels import Kernel
+from opsmith.torch.native import Native
 from opsmith.torch.schema import Schema
 
 _LIBRARY: Any = torch.library.Library("opsmith", "FRAGMENT")  # type: ignore[no-untyped-call]
@@ -37,7 +38,7 @@ def register(op: Op[Any, Any]) -> Callable[..., Any]:
     with _REGISTERING:
         if name not in _FUNCTIONS:
             forward = Schema(op.signature, "forward")
-            function = user_function(forward, _define_both(name, op, forward))
+            function = user_function(forward, *_define_both(name, op, forward))
             function.__doc__, function.__module__ = type(op).__doc__, "opsmith.torch"
             _FUNCTIONS[name] = function if in_catalogue else as_method(function, _Owner(op))
     return _FUNCTIONS[name]
@@ -59,15 +60,16 @@ def _owner_of(op: Op[Any, Any]) -> Any:
     return cast(MethodType, register(op)).__self__
 
 
-def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> Any:
+def _define_both(name: str, op: Op[Any, Any], forward: Schema) -> tuple[Any, Native]:
     calls.OPS[name] = op
     kernels = Kernel(name, op, forward), Kernel(name, op, Schema(op.signature, "backward"))
     operator, backward = _define_pass(name, kernels[0]), None
     if kernels[1].schema.results:
         backward = _define_pass(f"{name}_backward", kernels[1])
         _LIBRARY.impl(f"{name}_backward", partial(dispatch_backward, kernels[1], backward), "Autograd")
-    _LIBRARY.impl(name, Differentiation(kernels, (operator, backward)).dispatch, "Autograd", with_keyset=True)
-    return operator
+    differentiation = Differentiation(kernels, (operator, backward))
+    _LIBRARY.impl(name, differentiation.dispatch, "Autograd", with_keyset=True)
+    return operator, Native(kernels, differentiation)
 
 
 def _define_pass(name: str, kernel: Kernel) -> Any:

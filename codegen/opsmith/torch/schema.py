@@ -1,7 +1,10 @@
 """One pass of an op as PyTorch's dispatcher sees it: a flat list of arguments, and tensors in return."""
 
+import inspect
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from opsmith.dtypes import PARAM_TYPES
 from opsmith.signature import Direction, Param, Signature
@@ -49,6 +52,29 @@ class Schema:
         return any(
             t.partial and not (t.dtype or t.updates) for v in self.signature.variants for t in v.outputs
         )
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """Of the tensors, params and modes, with `inspect.Parameter.empty` for none."""
+        required = inspect.Parameter.empty
+        return {name: required if self.is_required(name) else None for name in self.tensors} | {
+            scalar.name: required if scalar.default is None else scalar.default
+            for scalar in self.signature.scalars
+        }
+
+    @cached_property
+    def outputs(self) -> dict[tuple[str, ...], tuple[int, ...]]:
+        """For each choice of modes, where the outputs lie among the results and then the arguments."""
+        variants, places, found = self.signature.variants, (*self.results, *self.tensors), {}
+        outputs = list(dict.fromkeys(tensor.name for variant in variants for tensor in variant.outputs))
+        anywhere = {result: name for variant in variants for name, result in variant.overwritten.items()}
+        choices = itertools.product(*(mode.values for mode in self.signature.modes))
+        for choice, variant in zip(choices, variants, strict=True):
+            # State that this variant leaves alone is returned as it is.
+            state = {result: name for result, name in anywhere.items() if result not in self.results}
+            state |= {result: name for name, result in variant.overwritten.items()}
+            found[choice] = tuple(places.index(state.get(name, name)) for name in outputs)
+        return found
 
     def unwanted(self, option: int) -> list[str]:
         names = self.results if self.direction == "backward" else ()

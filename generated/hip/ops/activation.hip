@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -25,6 +26,9 @@ template <class Fn> struct ActivationPasthruForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_pasthru_forward_direct_f16, ActivationPasthruForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_pasthru_forward_direct_bf16, ActivationPasthruForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_pasthru_forward_direct_f32, ActivationPasthruForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_pasthru_forward_tiled_f16, ActivationPasthruForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_pasthru_forward_tiled_bf16, ActivationPasthruForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_pasthru_forward_tiled_f32, ActivationPasthruForwardMaths<Precise<float>>, Float32)
@@ -49,6 +53,9 @@ template <class Fn> struct ActivationPasthruBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_pasthru_backward_direct_f16, ActivationPasthruBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_pasthru_backward_direct_bf16, ActivationPasthruBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_pasthru_backward_direct_f32, ActivationPasthruBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_pasthru_backward_tiled_f16, ActivationPasthruBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_pasthru_backward_tiled_bf16, ActivationPasthruBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_pasthru_backward_tiled_f32, ActivationPasthruBackwardMaths<Precise<float>>, Float32)
@@ -73,6 +80,9 @@ template <class Fn> struct ActivationLogisticForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_logistic_forward_direct_f16, ActivationLogisticForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_logistic_forward_direct_bf16, ActivationLogisticForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_logistic_forward_direct_f32, ActivationLogisticForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_logistic_forward_tiled_f16, ActivationLogisticForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_logistic_forward_tiled_bf16, ActivationLogisticForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_logistic_forward_tiled_f32, ActivationLogisticForwardMaths<Precise<float>>, Float32)
@@ -97,6 +107,9 @@ template <class Fn> struct ActivationLogisticBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_logistic_backward_direct_f16, ActivationLogisticBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_logistic_backward_direct_bf16, ActivationLogisticBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_logistic_backward_direct_f32, ActivationLogisticBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_logistic_backward_tiled_f16, ActivationLogisticBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_logistic_backward_tiled_bf16, ActivationLogisticBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_logistic_backward_tiled_f32, ActivationLogisticBackwardMaths<Precise<float>>, Float32)
@@ -126,6 +139,9 @@ template <class Fn> struct ActivationTanhForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_tanh_forward_direct_f16, ActivationTanhForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_tanh_forward_direct_bf16, ActivationTanhForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_tanh_forward_direct_f32, ActivationTanhForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_tanh_forward_tiled_f16, ActivationTanhForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_tanh_forward_tiled_bf16, ActivationTanhForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_tanh_forward_tiled_f32, ActivationTanhForwardMaths<Precise<float>>, Float32)
@@ -157,6 +173,9 @@ template <class Fn> struct ActivationTanhBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_tanh_backward_direct_f16, ActivationTanhBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_tanh_backward_direct_bf16, ActivationTanhBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_tanh_backward_direct_f32, ActivationTanhBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_tanh_backward_tiled_f16, ActivationTanhBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_tanh_backward_tiled_bf16, ActivationTanhBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_tanh_backward_tiled_f32, ActivationTanhBackwardMaths<Precise<float>>, Float32)
@@ -181,6 +200,9 @@ template <class Fn> struct ActivationReluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_relu_forward_direct_f16, ActivationReluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_relu_forward_direct_bf16, ActivationReluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_relu_forward_direct_f32, ActivationReluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_relu_forward_tiled_f16, ActivationReluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_relu_forward_tiled_bf16, ActivationReluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_relu_forward_tiled_f32, ActivationReluForwardMaths<Precise<float>>, Float32)
@@ -205,6 +227,9 @@ template <class Fn> struct ActivationReluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_relu_backward_direct_f16, ActivationReluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_relu_backward_direct_bf16, ActivationReluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_relu_backward_direct_f32, ActivationReluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_relu_backward_tiled_f16, ActivationReluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_relu_backward_tiled_bf16, ActivationReluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_relu_backward_tiled_f32, ActivationReluBackwardMaths<Precise<float>>, Float32)
@@ -229,6 +254,9 @@ template <class Fn> struct ActivationSoftreluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_softrelu_forward_direct_f16, ActivationSoftreluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_softrelu_forward_direct_bf16, ActivationSoftreluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_softrelu_forward_direct_f32, ActivationSoftreluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_softrelu_forward_tiled_f16, ActivationSoftreluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_softrelu_forward_tiled_bf16, ActivationSoftreluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_softrelu_forward_tiled_f32, ActivationSoftreluForwardMaths<Precise<float>>, Float32)
@@ -253,6 +281,9 @@ template <class Fn> struct ActivationSoftreluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_softrelu_backward_direct_f16, ActivationSoftreluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_softrelu_backward_direct_bf16, ActivationSoftreluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_softrelu_backward_direct_f32, ActivationSoftreluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_softrelu_backward_tiled_f16, ActivationSoftreluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_softrelu_backward_tiled_bf16, ActivationSoftreluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_softrelu_backward_tiled_f32, ActivationSoftreluBackwardMaths<Precise<float>>, Float32)
@@ -277,6 +308,9 @@ template <class Fn> struct ActivationAbsForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_abs_forward_direct_f16, ActivationAbsForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_abs_forward_direct_bf16, ActivationAbsForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_abs_forward_direct_f32, ActivationAbsForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_abs_forward_tiled_f16, ActivationAbsForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_abs_forward_tiled_bf16, ActivationAbsForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_abs_forward_tiled_f32, ActivationAbsForwardMaths<Precise<float>>, Float32)
@@ -301,6 +335,9 @@ template <class Fn> struct ActivationAbsBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_abs_backward_direct_f16, ActivationAbsBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_abs_backward_direct_bf16, ActivationAbsBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_abs_backward_direct_f32, ActivationAbsBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_abs_backward_tiled_f16, ActivationAbsBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_abs_backward_tiled_bf16, ActivationAbsBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_abs_backward_tiled_f32, ActivationAbsBackwardMaths<Precise<float>>, Float32)
@@ -333,6 +370,9 @@ template <class Fn> struct ActivationPowerForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_power_forward_direct_f16, ActivationPowerForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_power_forward_direct_bf16, ActivationPowerForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_power_forward_direct_f32, ActivationPowerForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_power_forward_tiled_f16, ActivationPowerForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_power_forward_tiled_bf16, ActivationPowerForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_power_forward_tiled_f32, ActivationPowerForwardMaths<Precise<float>>, Float32)
@@ -370,6 +410,9 @@ template <class Fn> struct ActivationPowerBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_power_backward_direct_f16, ActivationPowerBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_power_backward_direct_bf16, ActivationPowerBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_power_backward_direct_f32, ActivationPowerBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_power_backward_tiled_f16, ActivationPowerBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_power_backward_tiled_bf16, ActivationPowerBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_power_backward_tiled_f32, ActivationPowerBackwardMaths<Precise<float>>, Float32)
@@ -400,6 +443,9 @@ template <class Fn> struct ActivationClippedreluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_forward_direct_f16, ActivationClippedreluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_forward_direct_bf16, ActivationClippedreluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_forward_direct_f32, ActivationClippedreluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_forward_tiled_f16, ActivationClippedreluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_forward_tiled_bf16, ActivationClippedreluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_forward_tiled_f32, ActivationClippedreluForwardMaths<Precise<float>>, Float32)
@@ -430,6 +476,9 @@ template <class Fn> struct ActivationClippedreluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_backward_direct_f16, ActivationClippedreluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_backward_direct_bf16, ActivationClippedreluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_clippedrelu_backward_direct_f32, ActivationClippedreluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_backward_tiled_f16, ActivationClippedreluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_backward_tiled_bf16, ActivationClippedreluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_clippedrelu_backward_tiled_f32, ActivationClippedreluBackwardMaths<Precise<float>>, Float32)
@@ -458,6 +507,9 @@ template <class Fn> struct ActivationLeakyreluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_forward_direct_f16, ActivationLeakyreluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_forward_direct_bf16, ActivationLeakyreluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_forward_direct_f32, ActivationLeakyreluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_forward_tiled_f16, ActivationLeakyreluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_forward_tiled_bf16, ActivationLeakyreluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_forward_tiled_f32, ActivationLeakyreluForwardMaths<Precise<float>>, Float32)
@@ -486,6 +538,9 @@ template <class Fn> struct ActivationLeakyreluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_backward_direct_f16, ActivationLeakyreluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_backward_direct_bf16, ActivationLeakyreluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_leakyrelu_backward_direct_f32, ActivationLeakyreluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_backward_tiled_f16, ActivationLeakyreluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_backward_tiled_bf16, ActivationLeakyreluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_leakyrelu_backward_tiled_f32, ActivationLeakyreluBackwardMaths<Precise<float>>, Float32)
@@ -514,6 +569,9 @@ template <class Fn> struct ActivationEluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_elu_forward_direct_f16, ActivationEluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_elu_forward_direct_bf16, ActivationEluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_elu_forward_direct_f32, ActivationEluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_elu_forward_tiled_f16, ActivationEluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_elu_forward_tiled_bf16, ActivationEluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_elu_forward_tiled_f32, ActivationEluForwardMaths<Precise<float>>, Float32)
@@ -542,6 +600,9 @@ template <class Fn> struct ActivationEluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_elu_backward_direct_f16, ActivationEluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_elu_backward_direct_bf16, ActivationEluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_elu_backward_direct_f32, ActivationEluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_elu_backward_tiled_f16, ActivationEluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_elu_backward_tiled_bf16, ActivationEluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_elu_backward_tiled_f32, ActivationEluBackwardMaths<Precise<float>>, Float32)
@@ -573,6 +634,9 @@ template <class Fn> struct ActivationClampForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_clamp_forward_direct_f16, ActivationClampForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_clamp_forward_direct_bf16, ActivationClampForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_clamp_forward_direct_f32, ActivationClampForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_clamp_forward_tiled_f16, ActivationClampForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_clamp_forward_tiled_bf16, ActivationClampForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_clamp_forward_tiled_f32, ActivationClampForwardMaths<Precise<float>>, Float32)
@@ -604,6 +668,9 @@ template <class Fn> struct ActivationClampBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(activation_clamp_backward_direct_f16, ActivationClampBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(activation_clamp_backward_direct_bf16, ActivationClampBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(activation_clamp_backward_direct_f32, ActivationClampBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(activation_clamp_backward_tiled_f16, ActivationClampBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(activation_clamp_backward_tiled_bf16, ActivationClampBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(activation_clamp_backward_tiled_f32, ActivationClampBackwardMaths<Precise<float>>, Float32)
@@ -616,6 +683,7 @@ OPSMITH_SCALAR_KERNEL(activation_clamp_backward_scalar_f64, ActivationClampBackw
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -628,6 +696,9 @@ const Source activation_pasthru_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled activation_pasthru_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_pasthru_forward_direct_f16), kernel(activation_pasthru_forward_direct_bf16),
+      kernel(activation_pasthru_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_pasthru_forward_tiled_f16), kernel(activation_pasthru_forward_tiled_bf16),
       kernel(activation_pasthru_forward_tiled_f32), nullptr}},
@@ -636,6 +707,7 @@ const Compiled activation_pasthru_forward_schedules[] = {
       kernel(activation_pasthru_forward_scalar_f32), kernel(activation_pasthru_forward_scalar_f64)}},
 };
 const KernelPlan activation_pasthru_forward_plan = {
+    "activation_pasthru_forward",
     facts_of<ActivationPasthruForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -649,6 +721,9 @@ const Source activation_pasthru_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled activation_pasthru_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_pasthru_backward_direct_f16), kernel(activation_pasthru_backward_direct_bf16),
+      kernel(activation_pasthru_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_pasthru_backward_tiled_f16), kernel(activation_pasthru_backward_tiled_bf16),
       kernel(activation_pasthru_backward_tiled_f32), nullptr}},
@@ -657,6 +732,7 @@ const Compiled activation_pasthru_backward_schedules[] = {
       kernel(activation_pasthru_backward_scalar_f32), kernel(activation_pasthru_backward_scalar_f64)}},
 };
 const KernelPlan activation_pasthru_backward_plan = {
+    "activation_pasthru_backward",
     facts_of<ActivationPasthruBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -670,6 +746,9 @@ const Source activation_logistic_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled activation_logistic_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_logistic_forward_direct_f16), kernel(activation_logistic_forward_direct_bf16),
+      kernel(activation_logistic_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_logistic_forward_tiled_f16), kernel(activation_logistic_forward_tiled_bf16),
       kernel(activation_logistic_forward_tiled_f32), nullptr}},
@@ -678,6 +757,7 @@ const Compiled activation_logistic_forward_schedules[] = {
       kernel(activation_logistic_forward_scalar_f32), kernel(activation_logistic_forward_scalar_f64)}},
 };
 const KernelPlan activation_logistic_forward_plan = {
+    "activation_logistic_forward",
     facts_of<ActivationLogisticForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -692,6 +772,9 @@ const Source activation_logistic_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled activation_logistic_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_logistic_backward_direct_f16), kernel(activation_logistic_backward_direct_bf16),
+      kernel(activation_logistic_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_logistic_backward_tiled_f16), kernel(activation_logistic_backward_tiled_bf16),
       kernel(activation_logistic_backward_tiled_f32), nullptr}},
@@ -700,6 +783,7 @@ const Compiled activation_logistic_backward_schedules[] = {
       kernel(activation_logistic_backward_scalar_f32), kernel(activation_logistic_backward_scalar_f64)}},
 };
 const KernelPlan activation_logistic_backward_plan = {
+    "activation_logistic_backward",
     facts_of<ActivationLogisticBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -717,6 +801,9 @@ const ScalarSource activation_tanh_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // beta
 };
 const Compiled activation_tanh_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_tanh_forward_direct_f16), kernel(activation_tanh_forward_direct_bf16),
+      kernel(activation_tanh_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_tanh_forward_tiled_f16), kernel(activation_tanh_forward_tiled_bf16),
       kernel(activation_tanh_forward_tiled_f32), nullptr}},
@@ -725,6 +812,7 @@ const Compiled activation_tanh_forward_schedules[] = {
       kernel(activation_tanh_forward_scalar_f32), kernel(activation_tanh_forward_scalar_f64)}},
 };
 const KernelPlan activation_tanh_forward_plan = {
+    "activation_tanh_forward",
     facts_of<ActivationTanhForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -743,6 +831,9 @@ const ScalarSource activation_tanh_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // beta
 };
 const Compiled activation_tanh_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_tanh_backward_direct_f16), kernel(activation_tanh_backward_direct_bf16),
+      kernel(activation_tanh_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_tanh_backward_tiled_f16), kernel(activation_tanh_backward_tiled_bf16),
       kernel(activation_tanh_backward_tiled_f32), nullptr}},
@@ -751,6 +842,7 @@ const Compiled activation_tanh_backward_schedules[] = {
       kernel(activation_tanh_backward_scalar_f32), kernel(activation_tanh_backward_scalar_f64)}},
 };
 const KernelPlan activation_tanh_backward_plan = {
+    "activation_tanh_backward",
     facts_of<ActivationTanhBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -764,6 +856,9 @@ const Source activation_relu_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled activation_relu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_relu_forward_direct_f16), kernel(activation_relu_forward_direct_bf16),
+      kernel(activation_relu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_relu_forward_tiled_f16), kernel(activation_relu_forward_tiled_bf16),
       kernel(activation_relu_forward_tiled_f32), nullptr}},
@@ -772,6 +867,7 @@ const Compiled activation_relu_forward_schedules[] = {
       kernel(activation_relu_forward_scalar_f32), kernel(activation_relu_forward_scalar_f64)}},
 };
 const KernelPlan activation_relu_forward_plan = {
+    "activation_relu_forward",
     facts_of<ActivationReluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -786,6 +882,9 @@ const Source activation_relu_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled activation_relu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_relu_backward_direct_f16), kernel(activation_relu_backward_direct_bf16),
+      kernel(activation_relu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_relu_backward_tiled_f16), kernel(activation_relu_backward_tiled_bf16),
       kernel(activation_relu_backward_tiled_f32), nullptr}},
@@ -794,6 +893,7 @@ const Compiled activation_relu_backward_schedules[] = {
       kernel(activation_relu_backward_scalar_f32), kernel(activation_relu_backward_scalar_f64)}},
 };
 const KernelPlan activation_relu_backward_plan = {
+    "activation_relu_backward",
     facts_of<ActivationReluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -807,6 +907,9 @@ const Source activation_softrelu_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled activation_softrelu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_softrelu_forward_direct_f16), kernel(activation_softrelu_forward_direct_bf16),
+      kernel(activation_softrelu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_softrelu_forward_tiled_f16), kernel(activation_softrelu_forward_tiled_bf16),
       kernel(activation_softrelu_forward_tiled_f32), nullptr}},
@@ -815,6 +918,7 @@ const Compiled activation_softrelu_forward_schedules[] = {
       kernel(activation_softrelu_forward_scalar_f32), kernel(activation_softrelu_forward_scalar_f64)}},
 };
 const KernelPlan activation_softrelu_forward_plan = {
+    "activation_softrelu_forward",
     facts_of<ActivationSoftreluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -829,6 +933,9 @@ const Source activation_softrelu_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled activation_softrelu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_softrelu_backward_direct_f16), kernel(activation_softrelu_backward_direct_bf16),
+      kernel(activation_softrelu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_softrelu_backward_tiled_f16), kernel(activation_softrelu_backward_tiled_bf16),
       kernel(activation_softrelu_backward_tiled_f32), nullptr}},
@@ -837,6 +944,7 @@ const Compiled activation_softrelu_backward_schedules[] = {
       kernel(activation_softrelu_backward_scalar_f32), kernel(activation_softrelu_backward_scalar_f64)}},
 };
 const KernelPlan activation_softrelu_backward_plan = {
+    "activation_softrelu_backward",
     facts_of<ActivationSoftreluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -850,6 +958,9 @@ const Source activation_abs_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled activation_abs_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_abs_forward_direct_f16), kernel(activation_abs_forward_direct_bf16),
+      kernel(activation_abs_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_abs_forward_tiled_f16), kernel(activation_abs_forward_tiled_bf16),
       kernel(activation_abs_forward_tiled_f32), nullptr}},
@@ -858,6 +969,7 @@ const Compiled activation_abs_forward_schedules[] = {
       kernel(activation_abs_forward_scalar_f32), kernel(activation_abs_forward_scalar_f64)}},
 };
 const KernelPlan activation_abs_forward_plan = {
+    "activation_abs_forward",
     facts_of<ActivationAbsForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -872,6 +984,9 @@ const Source activation_abs_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled activation_abs_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_abs_backward_direct_f16), kernel(activation_abs_backward_direct_bf16),
+      kernel(activation_abs_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_abs_backward_tiled_f16), kernel(activation_abs_backward_tiled_bf16),
       kernel(activation_abs_backward_tiled_f32), nullptr}},
@@ -880,6 +995,7 @@ const Compiled activation_abs_backward_schedules[] = {
       kernel(activation_abs_backward_scalar_f32), kernel(activation_abs_backward_scalar_f64)}},
 };
 const KernelPlan activation_abs_backward_plan = {
+    "activation_abs_backward",
     facts_of<ActivationAbsBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -898,6 +1014,9 @@ const ScalarSource activation_power_forward_scalars[] = {
     {ScalarSource::real_param, 2}, // gamma
 };
 const Compiled activation_power_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_power_forward_direct_f16), kernel(activation_power_forward_direct_bf16),
+      kernel(activation_power_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_power_forward_tiled_f16), kernel(activation_power_forward_tiled_bf16),
       kernel(activation_power_forward_tiled_f32), nullptr}},
@@ -906,6 +1025,7 @@ const Compiled activation_power_forward_schedules[] = {
       kernel(activation_power_forward_scalar_f32), kernel(activation_power_forward_scalar_f64)}},
 };
 const KernelPlan activation_power_forward_plan = {
+    "activation_power_forward",
     facts_of<ActivationPowerForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -925,6 +1045,9 @@ const ScalarSource activation_power_backward_scalars[] = {
     {ScalarSource::real_param, 2}, // gamma
 };
 const Compiled activation_power_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_power_backward_direct_f16), kernel(activation_power_backward_direct_bf16),
+      kernel(activation_power_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_power_backward_tiled_f16), kernel(activation_power_backward_tiled_bf16),
       kernel(activation_power_backward_tiled_f32), nullptr}},
@@ -933,6 +1056,7 @@ const Compiled activation_power_backward_schedules[] = {
       kernel(activation_power_backward_scalar_f32), kernel(activation_power_backward_scalar_f64)}},
 };
 const KernelPlan activation_power_backward_plan = {
+    "activation_power_backward",
     facts_of<ActivationPowerBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -949,6 +1073,9 @@ const ScalarSource activation_clippedrelu_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_clippedrelu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_clippedrelu_forward_direct_f16), kernel(activation_clippedrelu_forward_direct_bf16),
+      kernel(activation_clippedrelu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_clippedrelu_forward_tiled_f16), kernel(activation_clippedrelu_forward_tiled_bf16),
       kernel(activation_clippedrelu_forward_tiled_f32), nullptr}},
@@ -957,6 +1084,7 @@ const Compiled activation_clippedrelu_forward_schedules[] = {
       kernel(activation_clippedrelu_forward_scalar_f32), kernel(activation_clippedrelu_forward_scalar_f64)}},
 };
 const KernelPlan activation_clippedrelu_forward_plan = {
+    "activation_clippedrelu_forward",
     facts_of<ActivationClippedreluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -974,6 +1102,10 @@ const ScalarSource activation_clippedrelu_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_clippedrelu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_clippedrelu_backward_direct_f16),
+      kernel(activation_clippedrelu_backward_direct_bf16), kernel(activation_clippedrelu_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(activation_clippedrelu_backward_tiled_f16), kernel(activation_clippedrelu_backward_tiled_bf16),
       kernel(activation_clippedrelu_backward_tiled_f32), nullptr}},
@@ -983,6 +1115,7 @@ const Compiled activation_clippedrelu_backward_schedules[] = {
       kernel(activation_clippedrelu_backward_scalar_f64)}},
 };
 const KernelPlan activation_clippedrelu_backward_plan = {
+    "activation_clippedrelu_backward",
     facts_of<ActivationClippedreluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -999,6 +1132,9 @@ const ScalarSource activation_leakyrelu_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_leakyrelu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_leakyrelu_forward_direct_f16), kernel(activation_leakyrelu_forward_direct_bf16),
+      kernel(activation_leakyrelu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_leakyrelu_forward_tiled_f16), kernel(activation_leakyrelu_forward_tiled_bf16),
       kernel(activation_leakyrelu_forward_tiled_f32), nullptr}},
@@ -1007,6 +1143,7 @@ const Compiled activation_leakyrelu_forward_schedules[] = {
       kernel(activation_leakyrelu_forward_scalar_f32), kernel(activation_leakyrelu_forward_scalar_f64)}},
 };
 const KernelPlan activation_leakyrelu_forward_plan = {
+    "activation_leakyrelu_forward",
     facts_of<ActivationLeakyreluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -1024,6 +1161,9 @@ const ScalarSource activation_leakyrelu_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_leakyrelu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_leakyrelu_backward_direct_f16), kernel(activation_leakyrelu_backward_direct_bf16),
+      kernel(activation_leakyrelu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_leakyrelu_backward_tiled_f16), kernel(activation_leakyrelu_backward_tiled_bf16),
       kernel(activation_leakyrelu_backward_tiled_f32), nullptr}},
@@ -1032,6 +1172,7 @@ const Compiled activation_leakyrelu_backward_schedules[] = {
       kernel(activation_leakyrelu_backward_scalar_f32), kernel(activation_leakyrelu_backward_scalar_f64)}},
 };
 const KernelPlan activation_leakyrelu_backward_plan = {
+    "activation_leakyrelu_backward",
     facts_of<ActivationLeakyreluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -1048,6 +1189,9 @@ const ScalarSource activation_elu_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_elu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_elu_forward_direct_f16), kernel(activation_elu_forward_direct_bf16),
+      kernel(activation_elu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_elu_forward_tiled_f16), kernel(activation_elu_forward_tiled_bf16),
       kernel(activation_elu_forward_tiled_f32), nullptr}},
@@ -1056,6 +1200,7 @@ const Compiled activation_elu_forward_schedules[] = {
       kernel(activation_elu_forward_scalar_f32), kernel(activation_elu_forward_scalar_f64)}},
 };
 const KernelPlan activation_elu_forward_plan = {
+    "activation_elu_forward",
     facts_of<ActivationEluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -1073,6 +1218,9 @@ const ScalarSource activation_elu_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
 };
 const Compiled activation_elu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_elu_backward_direct_f16), kernel(activation_elu_backward_direct_bf16),
+      kernel(activation_elu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_elu_backward_tiled_f16), kernel(activation_elu_backward_tiled_bf16),
       kernel(activation_elu_backward_tiled_f32), nullptr}},
@@ -1081,6 +1229,7 @@ const Compiled activation_elu_backward_schedules[] = {
       kernel(activation_elu_backward_scalar_f32), kernel(activation_elu_backward_scalar_f64)}},
 };
 const KernelPlan activation_elu_backward_plan = {
+    "activation_elu_backward",
     facts_of<ActivationEluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -1098,6 +1247,9 @@ const ScalarSource activation_clamp_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // beta
 };
 const Compiled activation_clamp_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_clamp_forward_direct_f16), kernel(activation_clamp_forward_direct_bf16),
+      kernel(activation_clamp_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_clamp_forward_tiled_f16), kernel(activation_clamp_forward_tiled_bf16),
       kernel(activation_clamp_forward_tiled_f32), nullptr}},
@@ -1106,6 +1258,7 @@ const Compiled activation_clamp_forward_schedules[] = {
       kernel(activation_clamp_forward_scalar_f32), kernel(activation_clamp_forward_scalar_f64)}},
 };
 const KernelPlan activation_clamp_forward_plan = {
+    "activation_clamp_forward",
     facts_of<ActivationClampForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -1124,6 +1277,9 @@ const ScalarSource activation_clamp_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // beta
 };
 const Compiled activation_clamp_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(activation_clamp_backward_direct_f16), kernel(activation_clamp_backward_direct_bf16),
+      kernel(activation_clamp_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(activation_clamp_backward_tiled_f16), kernel(activation_clamp_backward_tiled_bf16),
       kernel(activation_clamp_backward_tiled_f32), nullptr}},
@@ -1132,6 +1288,7 @@ const Compiled activation_clamp_backward_schedules[] = {
       kernel(activation_clamp_backward_scalar_f32), kernel(activation_clamp_backward_scalar_f64)}},
 };
 const KernelPlan activation_clamp_backward_plan = {
+    "activation_clamp_backward",
     facts_of<ActivationClampBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
@@ -58,6 +59,9 @@ template <class Fn> struct AdamwForwardMaths : Maths {
 };
 
 OPSMITH_LIST_KERNEL(adamw_forward_list_f32, AdamwForwardMaths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(adamw_forward_direct_f16, AdamwForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(adamw_forward_direct_bf16, AdamwForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(adamw_forward_direct_f32, AdamwForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_f16, AdamwForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_bf16, AdamwForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(adamw_forward_tiled_f32, AdamwForwardMaths<Precise<float>>, Float32)
@@ -71,6 +75,7 @@ OPSMITH_SCALAR_KERNEL(adamw_forward_scalar_f64, AdamwForwardMaths<Precise<double
 
 namespace opsmith::schedules {
 extern const Schedule list;
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -99,6 +104,9 @@ const Compiled adamw_forward_schedules[] = {
     {schedules::list,
      {kernel(adamw_forward_list_f32), kernel(adamw_forward_list_f32), kernel(adamw_forward_list_f32),
       nullptr}},
+    {schedules::direct,
+     {kernel(adamw_forward_direct_f16), kernel(adamw_forward_direct_bf16), kernel(adamw_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(adamw_forward_tiled_f16), kernel(adamw_forward_tiled_bf16), kernel(adamw_forward_tiled_f32),
       nullptr}},
@@ -107,6 +115,7 @@ const Compiled adamw_forward_schedules[] = {
       kernel(adamw_forward_scalar_f64)}},
 };
 const KernelPlan adamw_forward_plan = {
+    "adamw_forward",
     facts_of<AdamwForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

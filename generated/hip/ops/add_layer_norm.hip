@@ -31,7 +31,7 @@ template <class Fn> struct AddLayerNormForwardMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
     }
 
@@ -120,7 +120,7 @@ template <class Fn> struct AddLayerNormBackwardStep1Maths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         mean = in[0];
     }
 
@@ -247,7 +247,7 @@ template <class Fn> struct AddLayerNormBackwardFusedMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         mean = in[0];
         rstd = in[1];
     }
@@ -370,6 +370,7 @@ const Compiled add_layer_norm_forward_schedules[] = {
       kernel(add_layer_norm_forward_scalar_f32), kernel(add_layer_norm_forward_scalar_f64)}},
 };
 const KernelPlan add_layer_norm_forward_plan = {
+    "add_layer_norm_forward",
     facts_of<AddLayerNormForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -399,6 +400,7 @@ const Compiled add_layer_norm_backward_step1_schedules[] = {
       kernel(add_layer_norm_backward_step1_scalar_f32), kernel(add_layer_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan add_layer_norm_backward_step1_plan = {
+    "add_layer_norm_backward_step1",
     facts_of<AddLayerNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -430,6 +432,7 @@ const Compiled add_layer_norm_backward_step2_schedules[] = {
       kernel(add_layer_norm_backward_step2_scalar_f32), kernel(add_layer_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan add_layer_norm_backward_step2_plan = {
+    "add_layer_norm_backward_step2",
     facts_of<AddLayerNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b1,
@@ -475,6 +478,7 @@ const Compiled add_layer_norm_backward_fused_schedules[] = {
       kernel(add_layer_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan add_layer_norm_backward_fused_plan = {
+    "add_layer_norm_backward_fused",
     facts_of<AddLayerNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -28,7 +28,7 @@ template <class Fn> struct AddRmsNormForwardMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
     }
 
@@ -96,7 +96,7 @@ template <class Fn> struct AddRmsNormBackwardStep1Maths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -194,7 +194,7 @@ template <class Fn> struct AddRmsNormBackwardFusedMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         rstd = in[0];
     }
 
@@ -297,6 +297,7 @@ const Compiled add_rms_norm_forward_schedules[] = {
       kernel(add_rms_norm_forward_scalar_f32), kernel(add_rms_norm_forward_scalar_f64)}},
 };
 const KernelPlan add_rms_norm_forward_plan = {
+    "add_rms_norm_forward",
     facts_of<AddRmsNormForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -323,6 +324,7 @@ const Compiled add_rms_norm_backward_step1_schedules[] = {
       kernel(add_rms_norm_backward_step1_scalar_f32), kernel(add_rms_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan add_rms_norm_backward_step1_plan = {
+    "add_rms_norm_backward_step1",
     facts_of<AddRmsNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -351,6 +353,7 @@ const Compiled add_rms_norm_backward_step2_schedules[] = {
       kernel(add_rms_norm_backward_step2_scalar_f32), kernel(add_rms_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan add_rms_norm_backward_step2_plan = {
+    "add_rms_norm_backward_step2",
     facts_of<AddRmsNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b1,
@@ -392,6 +395,7 @@ const Compiled add_rms_norm_backward_fused_schedules[] = {
       kernel(add_rms_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan add_rms_norm_backward_fused_plan = {
+    "add_rms_norm_backward_fused",
     facts_of<AddRmsNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -29,7 +29,7 @@ template <class Fn> struct AddRmsNormFp8E4m3fnForwardMaths : Maths {
     Index col_size, largest;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
         // largest = 448
         largest = 448;
@@ -113,7 +113,7 @@ template <class Fn> struct AddRmsNormFp8E4m3fnuzForwardMaths : Maths {
     Index col_size, largest;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
         // largest = 240
         largest = 240;
@@ -234,6 +234,7 @@ const Compiled add_rms_norm_fp8_e4m3fn_forward_schedules[] = {
       kernel(add_rms_norm_fp8_e4m3fn_forward_scalar_f64)}},
 };
 const KernelPlan add_rms_norm_fp8_e4m3fn_forward_plan = {
+    "add_rms_norm_fp8_e4m3fn_forward",
     facts_of<AddRmsNormFp8E4m3fnForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -282,6 +283,7 @@ const Compiled add_rms_norm_fp8_e4m3fnuz_forward_schedules[] = {
       kernel(add_rms_norm_fp8_e4m3fnuz_forward_scalar_f64)}},
 };
 const KernelPlan add_rms_norm_fp8_e4m3fnuz_forward_plan = {
+    "add_rms_norm_fp8_e4m3fnuz_forward",
     facts_of<AddRmsNormFp8E4m3fnuzForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -3,7 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
-#include "schedules/list/list.h"
+#include "schedules/direct/direct.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
@@ -12,14 +12,14 @@
 
 namespace opsmith::ops {
 
-// Forward, step1: for each feature, along batch, pixel.
-template <class Fn> struct BatchNormTrainForwardStep1Maths : Maths {
+// Forward: for each feature, along batch, pixel.
+template <class Fn> struct BatchNormTrainForwardMaths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
     static constexpr int kFull = 1; // x
     static constexpr int kRowReals = 4; // weight, bias, running_mean, running_var
     static constexpr int kResults = 1; // y
-    static constexpr int kRowResults = 4; // running_mean_next.staged, running_var_next.staged, mean, rstd
+    static constexpr int kRowResults = 4; // mean, rstd, running_mean_next, running_var_next
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
@@ -28,14 +28,14 @@ template <class Fn> struct BatchNormTrainForwardStep1Maths : Maths {
     using Stages = StageList<Stage1, Stage2>;
 
     Real bias, centre, y_scale, epsilon, momentum, weight, running_mean, running_var, mean_sum, mean,
-        running_mean_next_staged, variance_sum, variance, rstd, gain, running_var_next_staged;
+        running_mean_next, variance_sum, variance, rstd, gain, running_var_next;
     Index batch_size, pixel_size, count;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        batch_size = scalars[0].integer;
+        batch_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
         momentum = real_of<Real>(scalars[2]);
-        pixel_size = scalars[3].integer;
+        pixel_size = fixed(scalars)[3].integer;
         weight = in[0];
         bias = in[1];
         running_mean = in[2];
@@ -57,7 +57,7 @@ template <class Fn> struct BatchNormTrainForwardStep1Maths : Maths {
         // centre = mean
         centre = mean;
         // running_mean_next = (1 - momentum) * running_mean + momentum * mean
-        running_mean_next_staged = mean * momentum + running_mean * (1 - momentum);
+        running_mean_next = mean * momentum + running_mean * (1 - momentum);
     }
 
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
@@ -76,7 +76,7 @@ template <class Fn> struct BatchNormTrainForwardStep1Maths : Maths {
         gain = rstd;
         y_scale = gain * weight;
         // running_var_next = (1 - momentum) * running_var + momentum * variance * count / Max(count - 1, 1)
-        running_var_next_staged = running_var * (1 - momentum) + Real(count) * momentum * variance /
+        running_var_next = running_var * (1 - momentum) + Real(count) * momentum * variance /
             Fn::max(Real(count - 1), 1);
     }
 
@@ -90,56 +90,30 @@ template <class Fn> struct BatchNormTrainForwardStep1Maths : Maths {
     }
 
     OPSMITH_DEVICE void row_results(Real* out) const {
-        out[0] = running_mean_next_staged;
-        out[1] = running_var_next_staged;
-        out[2] = mean;
-        out[3] = rstd;
+        out[0] = mean;
+        out[1] = rstd;
+        out[2] = running_mean_next;
+        out[3] = running_var_next;
     }
 };
 
-OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_step1_shared_tile_f16, BatchNormTrainForwardStep1Maths<Quick>, Float16)
-OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_step1_shared_tile_bf16, BatchNormTrainForwardStep1Maths<Quick>, BFloat16)
-OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_step1_shared_tile_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_step1_few_rows_f16, BatchNormTrainForwardStep1Maths<Quick>, Float16)
-OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_step1_few_rows_bf16, BatchNormTrainForwardStep1Maths<Quick>, BFloat16)
-OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_step1_few_rows_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_step1_row_registers_f16, BatchNormTrainForwardStep1Maths<Quick>, Float16)
-OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_step1_row_registers_bf16, BatchNormTrainForwardStep1Maths<Quick>, BFloat16)
-OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_step1_row_registers_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_step1_long_rows_f16, BatchNormTrainForwardStep1Maths<Quick>, Float16)
-OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_step1_long_rows_bf16, BatchNormTrainForwardStep1Maths<Quick>, BFloat16)
-OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_step1_long_rows_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step1_tiled_f16, BatchNormTrainForwardStep1Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step1_tiled_bf16, BatchNormTrainForwardStep1Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step1_tiled_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_step1_scalar_f32, BatchNormTrainForwardStep1Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_step1_scalar_f64, BatchNormTrainForwardStep1Maths<Precise<double>>, Float64)
-
-// Forward, step2: along feature.
-template <class Fn> struct BatchNormTrainForwardStep2Maths : Maths {
-    using Functions = Fn;
-    using Real = typename Fn::Real;
-    static constexpr int kSides = 2; // running_mean_next.staged, running_var_next.staged
-    static constexpr int kResults = 2; // running_mean_next, running_var_next
-    static constexpr unsigned kResultsRead = 0b11;
-
-    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {}
-
-    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
-        const Real running_mean_next_staged = in[0], running_var_next_staged = in[1];
-        const Real running_mean_next = running_mean_next_staged;
-        const Real running_var_next = running_var_next_staged;
-        out[0] = running_mean_next;
-        out[1] = running_var_next;
-    }
-};
-
-OPSMITH_LIST_KERNEL(batch_norm_train_forward_step2_list_f32, BatchNormTrainForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_f16, BatchNormTrainForwardStep2Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_bf16, BatchNormTrainForwardStep2Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(batch_norm_train_forward_step2_tiled_f32, BatchNormTrainForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_step2_scalar_f32, BatchNormTrainForwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_step2_scalar_f64, BatchNormTrainForwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_shared_tile_f16, BatchNormTrainForwardMaths<Quick>, Float16)
+OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_shared_tile_bf16, BatchNormTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_SHARED_TILE_KERNEL(batch_norm_train_forward_shared_tile_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_few_rows_f16, BatchNormTrainForwardMaths<Quick>, Float16)
+OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_few_rows_bf16, BatchNormTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_FEW_ROWS_KERNEL(batch_norm_train_forward_few_rows_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_row_registers_f16, BatchNormTrainForwardMaths<Quick>, Float16)
+OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_row_registers_bf16, BatchNormTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_ROW_REGISTERS_KERNEL(batch_norm_train_forward_row_registers_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_long_rows_f16, BatchNormTrainForwardMaths<Quick>, Float16)
+OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_long_rows_bf16, BatchNormTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_LONG_ROWS_KERNEL(batch_norm_train_forward_long_rows_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(batch_norm_train_forward_tiled_f16, BatchNormTrainForwardMaths<Quick>, Float16)
+OPSMITH_TILED_KERNEL(batch_norm_train_forward_tiled_bf16, BatchNormTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_TILED_KERNEL(batch_norm_train_forward_tiled_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_scalar_f32, BatchNormTrainForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(batch_norm_train_forward_scalar_f64, BatchNormTrainForwardMaths<Precise<double>>, Float64)
 
 // Backward: for each feature, along batch, pixel.
 template <class Fn> struct BatchNormTrainBackwardMaths : Maths {
@@ -158,8 +132,8 @@ template <class Fn> struct BatchNormTrainBackwardMaths : Maths {
     Index batch_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        batch_size = scalars[0].integer;
-        pixel_size = scalars[1].integer;
+        batch_size = fixed(scalars)[0].integer;
+        pixel_size = fixed(scalars)[1].integer;
         weight = in[0];
         mean = in[1];
         rstd = in[2];
@@ -245,9 +219,9 @@ template <class Fn> struct BatchNormRecomputeForwardMaths : Maths {
     Index batch_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        batch_size = scalars[0].integer;
+        batch_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
-        pixel_size = scalars[2].integer;
+        pixel_size = fixed(scalars)[2].integer;
         weight = in[0];
         bias = in[1];
     }
@@ -331,9 +305,9 @@ template <class Fn> struct BatchNormRecomputeBackwardMaths : Maths {
     Index batch_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        batch_size = scalars[0].integer;
+        batch_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
-        pixel_size = scalars[2].integer;
+        pixel_size = fixed(scalars)[2].integer;
         weight = in[0];
     }
 
@@ -459,6 +433,9 @@ template <class Fn> struct BatchNormEvalForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(batch_norm_eval_forward_direct_f16, BatchNormEvalForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(batch_norm_eval_forward_direct_bf16, BatchNormEvalForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(batch_norm_eval_forward_direct_f32, BatchNormEvalForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(batch_norm_eval_forward_tiled_f16, BatchNormEvalForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(batch_norm_eval_forward_tiled_bf16, BatchNormEvalForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(batch_norm_eval_forward_tiled_f32, BatchNormEvalForwardMaths<Precise<float>>, Float32)
@@ -534,11 +511,11 @@ OPSMITH_SCALAR_KERNEL(batch_norm_eval_backward_scalar_f64, BatchNormEvalBackward
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
-extern const Schedule list;
 extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule long_rows;
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -546,81 +523,53 @@ extern const Schedule scalar;
 namespace opsmith::ops {
 namespace tables_of_batch_norm {
 
-const Source batch_norm_train_forward_step1_operands[] = {
+const Source batch_norm_train_forward_operands[] = {
     {Source::tensor, 0}, // x
     {Source::tensor, 1}, // weight
     {Source::tensor, 2}, // bias
     {Source::tensor, 3}, // running_mean
     {Source::tensor, 4}, // running_var
     {Source::tensor, 5}, // y
-    {Source::temporary, 0}, // running_mean_next.staged
-    {Source::temporary, 1}, // running_var_next.staged
     {Source::tensor, 6}, // mean
     {Source::tensor, 7}, // rstd
+    {Source::tensor, 8}, // running_mean_next
+    {Source::tensor, 9}, // running_var_next
 };
-const ScalarSource batch_norm_train_forward_step1_scalars[] = {
+const ScalarSource batch_norm_train_forward_scalars[] = {
     {ScalarSource::size, 0}, // batch.size
     {ScalarSource::real_param, 1}, // epsilon
     {ScalarSource::real_param, 0}, // momentum
     {ScalarSource::size, 2}, // pixel.size
 };
-const Compiled batch_norm_train_forward_step1_schedules[] = {
+const Compiled batch_norm_train_forward_schedules[] = {
     {schedules::shared_tile,
-     {kernel(batch_norm_train_forward_step1_shared_tile_f16),
-      kernel(batch_norm_train_forward_step1_shared_tile_bf16),
-      kernel(batch_norm_train_forward_step1_shared_tile_f32), nullptr}},
+     {kernel(batch_norm_train_forward_shared_tile_f16), kernel(batch_norm_train_forward_shared_tile_bf16),
+      kernel(batch_norm_train_forward_shared_tile_f32), nullptr}},
     {schedules::few_rows,
-     {kernel(batch_norm_train_forward_step1_few_rows_f16),
-      kernel(batch_norm_train_forward_step1_few_rows_bf16),
-      kernel(batch_norm_train_forward_step1_few_rows_f32), nullptr}},
+     {kernel(batch_norm_train_forward_few_rows_f16), kernel(batch_norm_train_forward_few_rows_bf16),
+      kernel(batch_norm_train_forward_few_rows_f32), nullptr}},
     {schedules::row_registers,
-     {kernel(batch_norm_train_forward_step1_row_registers_f16),
-      kernel(batch_norm_train_forward_step1_row_registers_bf16),
-      kernel(batch_norm_train_forward_step1_row_registers_f32), nullptr}},
+     {kernel(batch_norm_train_forward_row_registers_f16),
+      kernel(batch_norm_train_forward_row_registers_bf16), kernel(batch_norm_train_forward_row_registers_f32),
+      nullptr}},
     {schedules::long_rows,
-     {kernel(batch_norm_train_forward_step1_long_rows_f16),
-      kernel(batch_norm_train_forward_step1_long_rows_bf16),
-      kernel(batch_norm_train_forward_step1_long_rows_f32), nullptr}},
+     {kernel(batch_norm_train_forward_long_rows_f16), kernel(batch_norm_train_forward_long_rows_bf16),
+      kernel(batch_norm_train_forward_long_rows_f32), nullptr}},
     {schedules::tiled,
-     {kernel(batch_norm_train_forward_step1_tiled_f16), kernel(batch_norm_train_forward_step1_tiled_bf16),
-      kernel(batch_norm_train_forward_step1_tiled_f32), nullptr}},
+     {kernel(batch_norm_train_forward_tiled_f16), kernel(batch_norm_train_forward_tiled_bf16),
+      kernel(batch_norm_train_forward_tiled_f32), nullptr}},
     {schedules::scalar,
-     {kernel(batch_norm_train_forward_step1_scalar_f32), kernel(batch_norm_train_forward_step1_scalar_f32),
-      kernel(batch_norm_train_forward_step1_scalar_f32), kernel(batch_norm_train_forward_step1_scalar_f64)}},
+     {kernel(batch_norm_train_forward_scalar_f32), kernel(batch_norm_train_forward_scalar_f32),
+      kernel(batch_norm_train_forward_scalar_f32), kernel(batch_norm_train_forward_scalar_f64)}},
 };
-const KernelPlan batch_norm_train_forward_step1_plan = {
-    facts_of<BatchNormTrainForwardStep1Maths<Quick>>,
+const KernelPlan batch_norm_train_forward_plan = {
+    "batch_norm_train_forward",
+    facts_of<BatchNormTrainForwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
-    batch_norm_train_forward_step1_operands,
-    batch_norm_train_forward_step1_scalars,
-    batch_norm_train_forward_step1_schedules,
-};
-
-const Source batch_norm_train_forward_step2_operands[] = {
-    {Source::temporary, 0}, // running_mean_next.staged
-    {Source::temporary, 1}, // running_var_next.staged
-    {Source::tensor, 8}, // running_mean_next
-    {Source::tensor, 9}, // running_var_next
-};
-const Compiled batch_norm_train_forward_step2_schedules[] = {
-    {schedules::list,
-     {kernel(batch_norm_train_forward_step2_list_f32), kernel(batch_norm_train_forward_step2_list_f32),
-      kernel(batch_norm_train_forward_step2_list_f32), nullptr}},
-    {schedules::tiled,
-     {kernel(batch_norm_train_forward_step2_tiled_f16), kernel(batch_norm_train_forward_step2_tiled_bf16),
-      kernel(batch_norm_train_forward_step2_tiled_f32), nullptr}},
-    {schedules::scalar,
-     {kernel(batch_norm_train_forward_step2_scalar_f32), kernel(batch_norm_train_forward_step2_scalar_f32),
-      kernel(batch_norm_train_forward_step2_scalar_f32), kernel(batch_norm_train_forward_step2_scalar_f64)}},
-};
-const KernelPlan batch_norm_train_forward_step2_plan = {
-    facts_of<BatchNormTrainForwardStep2Maths<Quick>>,
-    /* rows */ 0b0,
-    /* columns */ 0b10,
-    batch_norm_train_forward_step2_operands,
-    {},
-    batch_norm_train_forward_step2_schedules,
+    batch_norm_train_forward_operands,
+    batch_norm_train_forward_scalars,
+    batch_norm_train_forward_schedules,
 };
 
 const Source batch_norm_train_backward_operands[] = {
@@ -659,6 +608,7 @@ const Compiled batch_norm_train_backward_schedules[] = {
       kernel(batch_norm_train_backward_scalar_f32), kernel(batch_norm_train_backward_scalar_f64)}},
 };
 const KernelPlan batch_norm_train_backward_plan = {
+    "batch_norm_train_backward",
     facts_of<BatchNormTrainBackwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
@@ -702,6 +652,7 @@ const Compiled batch_norm_recompute_forward_schedules[] = {
       kernel(batch_norm_recompute_forward_scalar_f32), kernel(batch_norm_recompute_forward_scalar_f64)}},
 };
 const KernelPlan batch_norm_recompute_forward_plan = {
+    "batch_norm_recompute_forward",
     facts_of<BatchNormRecomputeForwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
@@ -748,6 +699,7 @@ const Compiled batch_norm_recompute_backward_schedules[] = {
       kernel(batch_norm_recompute_backward_scalar_f32), kernel(batch_norm_recompute_backward_scalar_f64)}},
 };
 const KernelPlan batch_norm_recompute_backward_plan = {
+    "batch_norm_recompute_backward",
     facts_of<BatchNormRecomputeBackwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
@@ -768,6 +720,9 @@ const ScalarSource batch_norm_eval_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // epsilon
 };
 const Compiled batch_norm_eval_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(batch_norm_eval_forward_direct_f16), kernel(batch_norm_eval_forward_direct_bf16),
+      kernel(batch_norm_eval_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(batch_norm_eval_forward_tiled_f16), kernel(batch_norm_eval_forward_tiled_bf16),
       kernel(batch_norm_eval_forward_tiled_f32), nullptr}},
@@ -776,6 +731,7 @@ const Compiled batch_norm_eval_forward_schedules[] = {
       kernel(batch_norm_eval_forward_scalar_f32), kernel(batch_norm_eval_forward_scalar_f64)}},
 };
 const KernelPlan batch_norm_eval_forward_plan = {
+    "batch_norm_eval_forward",
     facts_of<BatchNormEvalForwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
@@ -806,6 +762,7 @@ const Compiled batch_norm_eval_backward_schedules[] = {
       kernel(batch_norm_eval_backward_scalar_f32), kernel(batch_norm_eval_backward_scalar_f64)}},
 };
 const KernelPlan batch_norm_eval_backward_plan = {
+    "batch_norm_eval_backward",
     facts_of<BatchNormEvalBackwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,
@@ -815,10 +772,9 @@ const KernelPlan batch_norm_eval_backward_plan = {
 };
 
 // batch_norm[phase=train], forward
-const KernelPlan* const steps0[] = {&batch_norm_train_forward_step1_plan, &batch_norm_train_forward_step2_plan};
-const Loops temporaries0[] = {0b10, 0b10};
+const KernelPlan* const steps0[] = {&batch_norm_train_forward_plan};
 const InPlace in_place0[] = {{5, 0}, {8, 1}, {8, 2}, {8, 3}, {8, 4}, {9, 1}, {9, 2}, {9, 3}, {9, 4}};
-const PassPlan pass0 = {nullptr, steps0, temporaries0, {}, in_place0, {}, {}};
+const PassPlan pass0 = {nullptr, steps0, {}, {}, in_place0, {}, {}};
 
 // batch_norm[phase=train], backward
 const KernelPlan* const steps1[] = {&batch_norm_train_backward_plan};

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -25,6 +26,9 @@ template <class Fn> struct CatForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(cat_forward_direct_f16, CatForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(cat_forward_direct_bf16, CatForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(cat_forward_direct_f32, CatForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(cat_forward_tiled_f16, CatForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(cat_forward_tiled_bf16, CatForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(cat_forward_tiled_f32, CatForwardMaths<Precise<float>>, Float32)
@@ -49,6 +53,9 @@ template <class Fn> struct CatBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(cat_backward_direct_f16, CatBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(cat_backward_direct_bf16, CatBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(cat_backward_direct_f32, CatBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(cat_backward_tiled_f16, CatBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(cat_backward_tiled_bf16, CatBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(cat_backward_tiled_f32, CatBackwardMaths<Precise<float>>, Float32)
@@ -61,6 +68,7 @@ OPSMITH_SCALAR_KERNEL(cat_backward_scalar_f64, CatBackwardMaths<Precise<double>>
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -73,6 +81,9 @@ const Source cat_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled cat_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(cat_forward_direct_f16), kernel(cat_forward_direct_bf16), kernel(cat_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(cat_forward_tiled_f16), kernel(cat_forward_tiled_bf16), kernel(cat_forward_tiled_f32),
       nullptr}},
@@ -81,6 +92,7 @@ const Compiled cat_forward_schedules[] = {
       kernel(cat_forward_scalar_f64)}},
 };
 const KernelPlan cat_forward_plan = {
+    "cat_forward",
     facts_of<CatForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b111,
@@ -94,6 +106,9 @@ const Source cat_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled cat_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(cat_backward_direct_f16), kernel(cat_backward_direct_bf16), kernel(cat_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(cat_backward_tiled_f16), kernel(cat_backward_tiled_bf16), kernel(cat_backward_tiled_f32),
       nullptr}},
@@ -102,6 +117,7 @@ const Compiled cat_backward_schedules[] = {
       kernel(cat_backward_scalar_f64)}},
 };
 const KernelPlan cat_backward_plan = {
+    "cat_backward",
     facts_of<CatBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b111,

@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -22,12 +23,12 @@ template <class Fn> struct CausalConvSiluForwardMaths : Maths {
 
     Real bias, u_sum, u, y;
     Index tap_size, time_size, time, x_offset;
-    Table<Real, ByteFloats> x_table;
+    Table<Real, ByteFloats, 2> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        tap_size = scalars[0].integer;
-        time_size = scalars[1].integer;
-        x_table = {scalars + 2};
+        tap_size = fixed(scalars)[0].integer;
+        time_size = fixed(scalars)[1].integer;
+        x_table.start(scalars);
         bias = in[0];
         time = at[0];
         x_offset = at[1];
@@ -57,6 +58,10 @@ template <class Fn> struct CausalConvSiluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_forward_direct_f16, CausalConvSiluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_forward_direct_bf16, CausalConvSiluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_forward_direct_f32, CausalConvSiluForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(causal_conv_silu_forward_window_f32, CausalConvSiluForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_forward_scalar_f32, CausalConvSiluForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_forward_scalar_f64, CausalConvSiluForwardMaths<Precise<double>>, Float64)
 
@@ -74,12 +79,12 @@ template <class Fn> struct CausalConvSiluBackwardStep1Maths : Maths {
 
     Real bias, dy, u_sum, u, du_2;
     Index tap_size, time_size, time, x_offset;
-    Table<Real, ByteFloats> x_table;
+    Table<Real, ByteFloats, 2> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        tap_size = scalars[0].integer;
-        time_size = scalars[1].integer;
-        x_table = {scalars + 2};
+        tap_size = fixed(scalars)[0].integer;
+        time_size = fixed(scalars)[1].integer;
+        x_table.start(scalars);
         bias = in[0];
         dy = in[1];
         time = at[0];
@@ -111,6 +116,10 @@ template <class Fn> struct CausalConvSiluBackwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step1_direct_f16, CausalConvSiluBackwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step1_direct_bf16, CausalConvSiluBackwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step1_direct_f32, CausalConvSiluBackwardStep1Maths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(causal_conv_silu_backward_step1_window_f32, CausalConvSiluBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step1_scalar_f32, CausalConvSiluBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step1_scalar_f64, CausalConvSiluBackwardStep1Maths<Precise<double>>, Float64)
 
@@ -128,13 +137,14 @@ template <class Fn> struct CausalConvSiluBackwardStep2Maths : Maths {
 
     Real bias, dx;
     Index tap_size, time_size, time, u_sum_offset, dy_offset;
-    Table<Real, ByteFloats> dy_table, u_sum_table;
+    Table<Real, ByteFloats, 2> dy_table;
+    Table<Real, ByteFloats, 4> u_sum_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        tap_size = scalars[0].integer;
-        time_size = scalars[1].integer;
-        dy_table = {scalars + 2};
-        u_sum_table = {scalars + 4};
+        tap_size = fixed(scalars)[0].integer;
+        time_size = fixed(scalars)[1].integer;
+        dy_table.start(scalars);
+        u_sum_table.start(scalars);
         bias = in[0];
         time = at[0];
         u_sum_offset = at[1];
@@ -166,6 +176,10 @@ template <class Fn> struct CausalConvSiluBackwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step2_direct_f16, CausalConvSiluBackwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step2_direct_bf16, CausalConvSiluBackwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step2_direct_f32, CausalConvSiluBackwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(causal_conv_silu_backward_step2_window_f32, CausalConvSiluBackwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step2_scalar_f32, CausalConvSiluBackwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step2_scalar_f64, CausalConvSiluBackwardStep2Maths<Precise<double>>, Float64)
 
@@ -182,12 +196,12 @@ template <class Fn> struct CausalConvSiluBackwardStep3Maths : Maths {
 
     Real dweight;
     Index tap_size, time_size, tap;
-    Table<Real, ByteFloats> x_table;
+    Table<Real, ByteFloats, 2> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        tap_size = scalars[0].integer;
-        time_size = scalars[1].integer;
-        x_table = {scalars + 2};
+        tap_size = fixed(scalars)[0].integer;
+        time_size = fixed(scalars)[1].integer;
+        x_table.start(scalars);
         tap = at[0];
     }
 
@@ -212,6 +226,10 @@ template <class Fn> struct CausalConvSiluBackwardStep3Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step3_direct_f16, CausalConvSiluBackwardStep3Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step3_direct_bf16, CausalConvSiluBackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(causal_conv_silu_backward_step3_direct_f32, CausalConvSiluBackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(causal_conv_silu_backward_step3_window_f32, CausalConvSiluBackwardStep3Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step3_scalar_f32, CausalConvSiluBackwardStep3Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step3_scalar_f64, CausalConvSiluBackwardStep3Maths<Precise<double>>, Float64)
 
@@ -253,6 +271,8 @@ OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step4_scalar_f64, CausalConvSilu
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
 
@@ -270,15 +290,22 @@ const Source causal_conv_silu_forward_operands[] = {
 const ScalarSource causal_conv_silu_forward_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
 };
 const Compiled causal_conv_silu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(causal_conv_silu_forward_direct_f16), kernel(causal_conv_silu_forward_direct_bf16),
+      kernel(causal_conv_silu_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(causal_conv_silu_forward_window_f32), kernel(causal_conv_silu_forward_window_f32),
+      kernel(causal_conv_silu_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(causal_conv_silu_forward_scalar_f32), kernel(causal_conv_silu_forward_scalar_f32),
       kernel(causal_conv_silu_forward_scalar_f32), kernel(causal_conv_silu_forward_scalar_f64)}},
 };
 const KernelPlan causal_conv_silu_forward_plan = {
+    "causal_conv_silu_forward",
     facts_of<CausalConvSiluForwardMaths<Quick>>,
     /* rows */ 0b111,
     /* columns */ 0b1000,
@@ -300,16 +327,24 @@ const Source causal_conv_silu_backward_step1_operands[] = {
 const ScalarSource causal_conv_silu_backward_step1_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
 };
 const Compiled causal_conv_silu_backward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(causal_conv_silu_backward_step1_direct_f16),
+      kernel(causal_conv_silu_backward_step1_direct_bf16), kernel(causal_conv_silu_backward_step1_direct_f32),
+      nullptr}},
+    {schedules::window,
+     {kernel(causal_conv_silu_backward_step1_window_f32), kernel(causal_conv_silu_backward_step1_window_f32),
+      kernel(causal_conv_silu_backward_step1_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(causal_conv_silu_backward_step1_scalar_f32), kernel(causal_conv_silu_backward_step1_scalar_f32),
       kernel(causal_conv_silu_backward_step1_scalar_f32),
       kernel(causal_conv_silu_backward_step1_scalar_f64)}},
 };
 const KernelPlan causal_conv_silu_backward_step1_plan = {
+    "causal_conv_silu_backward_step1",
     facts_of<CausalConvSiluBackwardStep1Maths<Quick>>,
     /* rows */ 0b111,
     /* columns */ 0b1000,
@@ -330,18 +365,26 @@ const Source causal_conv_silu_backward_step2_operands[] = {
 const ScalarSource causal_conv_silu_backward_step2_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
-    {ScalarSource::table, 0, {Source::tensor, 4}}, // dy.table
+    {ScalarSource::table, 0b100, {Source::tensor, 4}}, // dy.table
     {ScalarSource::stride, 0b100, {Source::tensor, 4}}, // dy.table along time
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // u_sum.table
+    {ScalarSource::table, 0b100, {Source::temporary, 1}}, // u_sum.table
     {ScalarSource::stride, 0b100, {Source::temporary, 1}}, // u_sum.table along time
 };
 const Compiled causal_conv_silu_backward_step2_schedules[] = {
+    {schedules::direct,
+     {kernel(causal_conv_silu_backward_step2_direct_f16),
+      kernel(causal_conv_silu_backward_step2_direct_bf16), kernel(causal_conv_silu_backward_step2_direct_f32),
+      nullptr}},
+    {schedules::window,
+     {kernel(causal_conv_silu_backward_step2_window_f32), kernel(causal_conv_silu_backward_step2_window_f32),
+      kernel(causal_conv_silu_backward_step2_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(causal_conv_silu_backward_step2_scalar_f32), kernel(causal_conv_silu_backward_step2_scalar_f32),
       kernel(causal_conv_silu_backward_step2_scalar_f32),
       kernel(causal_conv_silu_backward_step2_scalar_f64)}},
 };
 const KernelPlan causal_conv_silu_backward_step2_plan = {
+    "causal_conv_silu_backward_step2",
     facts_of<CausalConvSiluBackwardStep2Maths<Quick>>,
     /* rows */ 0b111,
     /* columns */ 0b1000,
@@ -360,16 +403,24 @@ const Source causal_conv_silu_backward_step3_operands[] = {
 const ScalarSource causal_conv_silu_backward_step3_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
 };
 const Compiled causal_conv_silu_backward_step3_schedules[] = {
+    {schedules::direct,
+     {kernel(causal_conv_silu_backward_step3_direct_f16),
+      kernel(causal_conv_silu_backward_step3_direct_bf16), kernel(causal_conv_silu_backward_step3_direct_f32),
+      nullptr}},
+    {schedules::window,
+     {kernel(causal_conv_silu_backward_step3_window_f32), kernel(causal_conv_silu_backward_step3_window_f32),
+      kernel(causal_conv_silu_backward_step3_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(causal_conv_silu_backward_step3_scalar_f32), kernel(causal_conv_silu_backward_step3_scalar_f32),
       kernel(causal_conv_silu_backward_step3_scalar_f32),
       kernel(causal_conv_silu_backward_step3_scalar_f64)}},
 };
 const KernelPlan causal_conv_silu_backward_step3_plan = {
+    "causal_conv_silu_backward_step3",
     facts_of<CausalConvSiluBackwardStep3Maths<Quick>>,
     /* rows */ 0b1010,
     /* columns */ 0b101,
@@ -389,6 +440,7 @@ const Compiled causal_conv_silu_backward_step4_schedules[] = {
       kernel(causal_conv_silu_backward_step4_scalar_f64)}},
 };
 const KernelPlan causal_conv_silu_backward_step4_plan = {
+    "causal_conv_silu_backward_step4",
     facts_of<CausalConvSiluBackwardStep4Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,

@@ -25,7 +25,7 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     Index cls_size, ignore_index, target;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         ignore_index = scalars[1].integer;
         target = at[0];
         // one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
@@ -101,7 +101,7 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
     bool needs_first_sweep;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         ignore_index = scalars[1].integer;
         lse = in[0];
         dloss = in[1];
@@ -181,6 +181,7 @@ const Compiled cross_entropy_forward_schedules[] = {
       kernel(cross_entropy_forward_scalar_f32), kernel(cross_entropy_forward_scalar_f64)}},
 };
 const KernelPlan cross_entropy_forward_plan = {
+    "cross_entropy_forward",
     facts_of<CrossEntropyForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -210,6 +211,7 @@ const Compiled cross_entropy_backward_schedules[] = {
       kernel(cross_entropy_backward_scalar_f32), kernel(cross_entropy_backward_scalar_f64)}},
 };
 const KernelPlan cross_entropy_backward_plan = {
+    "cross_entropy_backward",
     facts_of<CrossEntropyBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -43,6 +44,9 @@ template <class Fn> struct DropoutDrawForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(dropout_draw_forward_direct_f16, DropoutDrawForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(dropout_draw_forward_direct_bf16, DropoutDrawForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(dropout_draw_forward_direct_f32, DropoutDrawForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(dropout_draw_forward_tiled_f16, DropoutDrawForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(dropout_draw_forward_tiled_bf16, DropoutDrawForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(dropout_draw_forward_tiled_f32, DropoutDrawForwardMaths<Precise<float>>, Float32)
@@ -81,6 +85,9 @@ template <class Fn> struct DropoutDrawBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(dropout_draw_backward_direct_f16, DropoutDrawBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(dropout_draw_backward_direct_bf16, DropoutDrawBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(dropout_draw_backward_direct_f32, DropoutDrawBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(dropout_draw_backward_tiled_f16, DropoutDrawBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(dropout_draw_backward_tiled_bf16, DropoutDrawBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(dropout_draw_backward_tiled_f32, DropoutDrawBackwardMaths<Precise<float>>, Float32)
@@ -116,6 +123,9 @@ template <class Fn> struct DropoutMaskForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(dropout_mask_forward_direct_f16, DropoutMaskForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(dropout_mask_forward_direct_bf16, DropoutMaskForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(dropout_mask_forward_direct_f32, DropoutMaskForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(dropout_mask_forward_tiled_f16, DropoutMaskForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(dropout_mask_forward_tiled_bf16, DropoutMaskForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(dropout_mask_forward_tiled_f32, DropoutMaskForwardMaths<Precise<float>>, Float32)
@@ -151,6 +161,9 @@ template <class Fn> struct DropoutMaskBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(dropout_mask_backward_direct_f16, DropoutMaskBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(dropout_mask_backward_direct_bf16, DropoutMaskBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(dropout_mask_backward_direct_f32, DropoutMaskBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(dropout_mask_backward_tiled_f16, DropoutMaskBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(dropout_mask_backward_tiled_bf16, DropoutMaskBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(dropout_mask_backward_tiled_f32, DropoutMaskBackwardMaths<Precise<float>>, Float32)
@@ -163,6 +176,7 @@ OPSMITH_SCALAR_KERNEL(dropout_mask_backward_scalar_f64, DropoutMaskBackwardMaths
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -182,6 +196,9 @@ const ScalarSource dropout_draw_forward_scalars[] = {
     {ScalarSource::integer_param, 1}, // seed
 };
 const Compiled dropout_draw_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(dropout_draw_forward_direct_f16), kernel(dropout_draw_forward_direct_bf16),
+      kernel(dropout_draw_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(dropout_draw_forward_tiled_f16), kernel(dropout_draw_forward_tiled_bf16),
       kernel(dropout_draw_forward_tiled_f32), nullptr}},
@@ -190,6 +207,7 @@ const Compiled dropout_draw_forward_schedules[] = {
       kernel(dropout_draw_forward_scalar_f32), kernel(dropout_draw_forward_scalar_f64)}},
 };
 const KernelPlan dropout_draw_forward_plan = {
+    "dropout_draw_forward",
     facts_of<DropoutDrawForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -209,6 +227,9 @@ const ScalarSource dropout_draw_backward_scalars[] = {
     {ScalarSource::integer_param, 1}, // seed
 };
 const Compiled dropout_draw_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(dropout_draw_backward_direct_f16), kernel(dropout_draw_backward_direct_bf16),
+      kernel(dropout_draw_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(dropout_draw_backward_tiled_f16), kernel(dropout_draw_backward_tiled_bf16),
       kernel(dropout_draw_backward_tiled_f32), nullptr}},
@@ -217,6 +238,7 @@ const Compiled dropout_draw_backward_schedules[] = {
       kernel(dropout_draw_backward_scalar_f32), kernel(dropout_draw_backward_scalar_f64)}},
 };
 const KernelPlan dropout_draw_backward_plan = {
+    "dropout_draw_backward",
     facts_of<DropoutDrawBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -234,6 +256,9 @@ const ScalarSource dropout_mask_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // p
 };
 const Compiled dropout_mask_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(dropout_mask_forward_direct_f16), kernel(dropout_mask_forward_direct_bf16),
+      kernel(dropout_mask_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(dropout_mask_forward_tiled_f16), kernel(dropout_mask_forward_tiled_bf16),
       kernel(dropout_mask_forward_tiled_f32), nullptr}},
@@ -242,6 +267,7 @@ const Compiled dropout_mask_forward_schedules[] = {
       kernel(dropout_mask_forward_scalar_f32), kernel(dropout_mask_forward_scalar_f64)}},
 };
 const KernelPlan dropout_mask_forward_plan = {
+    "dropout_mask_forward",
     facts_of<DropoutMaskForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -259,6 +285,9 @@ const ScalarSource dropout_mask_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // p
 };
 const Compiled dropout_mask_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(dropout_mask_backward_direct_f16), kernel(dropout_mask_backward_direct_bf16),
+      kernel(dropout_mask_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(dropout_mask_backward_tiled_f16), kernel(dropout_mask_backward_tiled_bf16),
       kernel(dropout_mask_backward_tiled_f32), nullptr}},
@@ -267,6 +296,7 @@ const Compiled dropout_mask_backward_schedules[] = {
       kernel(dropout_mask_backward_scalar_f32), kernel(dropout_mask_backward_scalar_f64)}},
 };
 const KernelPlan dropout_mask_backward_plan = {
+    "dropout_mask_backward",
     facts_of<DropoutMaskBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -31,6 +32,9 @@ template <class Fn> struct EluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(elu_forward_direct_f16, EluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(elu_forward_direct_bf16, EluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(elu_forward_direct_f32, EluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(elu_forward_tiled_f16, EluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(elu_forward_tiled_bf16, EluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(elu_forward_tiled_f32, EluForwardMaths<Precise<float>>, Float32)
@@ -61,6 +65,9 @@ template <class Fn> struct EluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(elu_backward_direct_f16, EluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(elu_backward_direct_bf16, EluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(elu_backward_direct_f32, EluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(elu_backward_tiled_f16, EluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(elu_backward_tiled_bf16, EluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(elu_backward_tiled_f32, EluBackwardMaths<Precise<float>>, Float32)
@@ -73,6 +80,7 @@ OPSMITH_SCALAR_KERNEL(elu_backward_scalar_f64, EluBackwardMaths<Precise<double>>
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -89,6 +97,9 @@ const ScalarSource elu_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // scale
 };
 const Compiled elu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(elu_forward_direct_f16), kernel(elu_forward_direct_bf16), kernel(elu_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(elu_forward_tiled_f16), kernel(elu_forward_tiled_bf16), kernel(elu_forward_tiled_f32),
       nullptr}},
@@ -97,6 +108,7 @@ const Compiled elu_forward_schedules[] = {
       kernel(elu_forward_scalar_f64)}},
 };
 const KernelPlan elu_forward_plan = {
+    "elu_forward",
     facts_of<EluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -115,6 +127,9 @@ const ScalarSource elu_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // scale
 };
 const Compiled elu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(elu_backward_direct_f16), kernel(elu_backward_direct_bf16), kernel(elu_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(elu_backward_tiled_f16), kernel(elu_backward_tiled_bf16), kernel(elu_backward_tiled_f32),
       nullptr}},
@@ -123,6 +138,7 @@ const Compiled elu_backward_schedules[] = {
       kernel(elu_backward_scalar_f64)}},
 };
 const KernelPlan elu_backward_plan = {
+    "elu_backward",
     facts_of<EluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -18,11 +19,11 @@ template <class Fn> struct EmbeddingForwardMaths : Maths {
 
     Index ids, entry_size;
     bool weight_at_part;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 1> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        entry_size = scalars[0].integer;
-        weight_table = {scalars + 1};
+        entry_size = fixed(scalars)[0].integer;
+        weight_table.start(scalars);
         ids = at[0];
         weight_at_part = is_within(ids, entry_size);
     }
@@ -36,6 +37,9 @@ template <class Fn> struct EmbeddingForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(embedding_forward_direct_f16, EmbeddingForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(embedding_forward_direct_bf16, EmbeddingForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(embedding_forward_direct_f32, EmbeddingForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(embedding_forward_tiled_f16, EmbeddingForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(embedding_forward_tiled_bf16, EmbeddingForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(embedding_forward_tiled_f32, EmbeddingForwardMaths<Precise<float>>, Float32)
@@ -52,7 +56,7 @@ template <class Fn> struct EmbeddingBackwardStep1Maths : Maths {
     Index entry_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        entry_size = scalars[0].integer;
+        entry_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -62,34 +66,65 @@ template <class Fn> struct EmbeddingBackwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(embedding_backward_step1_direct_f16, EmbeddingBackwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step1_direct_bf16, EmbeddingBackwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step1_direct_f32, EmbeddingBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(embedding_backward_step1_tiled_f16, EmbeddingBackwardStep1Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(embedding_backward_step1_tiled_bf16, EmbeddingBackwardStep1Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(embedding_backward_step1_tiled_f32, EmbeddingBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(embedding_backward_step1_scalar_f32, EmbeddingBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(embedding_backward_step1_scalar_f64, EmbeddingBackwardStep1Maths<Precise<double>>, Float64)
 
-// Backward, step2: for each entry, along col.
+// Backward, step2: along entry.
 template <class Fn> struct EmbeddingBackwardStep2Maths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
-    static constexpr int kIndices = 1; // dy.offset
-    static constexpr int kRowIntegers = 1; // entry
-    static constexpr int kResults = 1; // dweight
+    static constexpr int kIndices = 1; // entry
+    static constexpr int kSideResults = 2; // dweight_first, dweight_last
 
-    Index dweight_first, dweight_last, token_size, entry;
-    Table<Real, ByteFloats> dweight_keys_table, dweight_order_table, dy_table;
+    Index token_size;
+    Table<Real, ByteFloats, 1> dweight_keys_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        token_size = scalars[0].integer;
-        dweight_keys_table = {scalars + 1};
-        dweight_order_table = {scalars + 3};
-        dy_table = {scalars + 5};
-        entry = at[0];
-        dweight_first = dweight_keys_table.count_above(0, token_size, entry);
-        dweight_last = dweight_keys_table.count_above(0, token_size, entry - 1);
+        token_size = fixed(scalars)[0].integer;
+        dweight_keys_table.start(scalars);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index entry = at[0];
+        const Index dweight_first = dweight_keys_table.count_above(0, token_size, entry);
+        const Index dweight_last = dweight_keys_table.count_above(0, token_size, entry - 1);
+        out[0] = Integers::pack<Real>(dweight_first);
+        out[1] = Integers::pack<Real>(dweight_last);
+    }
+};
+
+OPSMITH_DIRECT_KERNEL(embedding_backward_step2_direct_f16, EmbeddingBackwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step2_direct_bf16, EmbeddingBackwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step2_direct_f32, EmbeddingBackwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(embedding_backward_step2_scalar_f32, EmbeddingBackwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(embedding_backward_step2_scalar_f64, EmbeddingBackwardStep2Maths<Precise<double>>, Float64)
+
+// Backward, step3: along entry, col.
+template <class Fn> struct EmbeddingBackwardStep3Maths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kSides = 2; // dweight_first, dweight_last
+    static constexpr int kIndices = 1; // dy.offset
+    static constexpr int kResults = 1; // dweight
+    static constexpr unsigned kResultsRead = 0b11;
+
+    Table<Real, ByteFloats, 0> dweight_order_table;
+    Table<Real, ByteFloats, 2> dy_table;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        dweight_order_table.start(scalars);
+        dy_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index dweight_first = Integers::unpack(in[0]);
+        const Index dweight_last = Integers::unpack(in[1]);
         const Index dy_offset = at[0];
         // dweight = Scatter(dy, token, entry, ids)
         const Real dweight = dy_table.segment_sum(GivenReal{}, dy_offset, dweight_order_table, 0,
@@ -98,11 +133,14 @@ template <class Fn> struct EmbeddingBackwardStep2Maths : Maths {
     }
 };
 
-OPSMITH_TILED_KERNEL(embedding_backward_step2_tiled_f16, EmbeddingBackwardStep2Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(embedding_backward_step2_tiled_bf16, EmbeddingBackwardStep2Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(embedding_backward_step2_tiled_f32, EmbeddingBackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(embedding_backward_step2_scalar_f32, EmbeddingBackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(embedding_backward_step2_scalar_f64, EmbeddingBackwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step3_direct_f16, EmbeddingBackwardStep3Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step3_direct_bf16, EmbeddingBackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(embedding_backward_step3_direct_f32, EmbeddingBackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(embedding_backward_step3_tiled_f16, EmbeddingBackwardStep3Maths<Quick>, Float16)
+OPSMITH_TILED_KERNEL(embedding_backward_step3_tiled_bf16, EmbeddingBackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_TILED_KERNEL(embedding_backward_step3_tiled_f32, EmbeddingBackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(embedding_backward_step3_scalar_f32, EmbeddingBackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(embedding_backward_step3_scalar_f64, EmbeddingBackwardStep3Maths<Precise<double>>, Float64)
 
 } // namespace opsmith::ops
 
@@ -110,6 +148,7 @@ OPSMITH_SCALAR_KERNEL(embedding_backward_step2_scalar_f64, EmbeddingBackwardStep
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -124,10 +163,13 @@ const Source embedding_forward_operands[] = {
 };
 const ScalarSource embedding_forward_scalars[] = {
     {ScalarSource::size, 1}, // entry.size
-    {ScalarSource::table, 0, {Source::tensor, 1}}, // weight.table
+    {ScalarSource::table, 0b10, {Source::tensor, 1}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 1}}, // weight.table along entry
 };
 const Compiled embedding_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(embedding_forward_direct_f16), kernel(embedding_forward_direct_bf16),
+      kernel(embedding_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(embedding_forward_tiled_f16), kernel(embedding_forward_tiled_bf16),
       kernel(embedding_forward_tiled_f32), nullptr}},
@@ -136,6 +178,7 @@ const Compiled embedding_forward_schedules[] = {
       kernel(embedding_forward_scalar_f32), kernel(embedding_forward_scalar_f64)}},
 };
 const KernelPlan embedding_forward_plan = {
+    "embedding_forward",
     facts_of<EmbeddingForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b100,
@@ -152,6 +195,9 @@ const ScalarSource embedding_backward_step1_scalars[] = {
     {ScalarSource::size, 1}, // entry.size
 };
 const Compiled embedding_backward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(embedding_backward_step1_direct_f16), kernel(embedding_backward_step1_direct_bf16),
+      kernel(embedding_backward_step1_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(embedding_backward_step1_tiled_f16), kernel(embedding_backward_step1_tiled_bf16),
       kernel(embedding_backward_step1_tiled_f32), nullptr}},
@@ -160,6 +206,7 @@ const Compiled embedding_backward_step1_schedules[] = {
       kernel(embedding_backward_step1_scalar_f32), kernel(embedding_backward_step1_scalar_f64)}},
 };
 const KernelPlan embedding_backward_step1_plan = {
+    "embedding_backward_step1",
     facts_of<EmbeddingBackwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -169,34 +216,64 @@ const KernelPlan embedding_backward_step1_plan = {
 };
 
 const Source embedding_backward_step2_operands[] = {
-    {Source::tensor, 3, 0b0, 0b1}, // dy.offset
     {Source::index, 1}, // entry
-    {Source::tensor, 4}, // dweight
+    {Source::temporary, 1}, // dweight_first
+    {Source::temporary, 2}, // dweight_last
 };
 const ScalarSource embedding_backward_step2_scalars[] = {
     {ScalarSource::size, 0}, // token.size
-    {ScalarSource::table, 0, {Source::temporary, 0}}, // dweight_keys.table
+    {ScalarSource::table, 0b1, {Source::temporary, 0}}, // dweight_keys.table
     {ScalarSource::stride, 0b1, {Source::temporary, 0}}, // dweight_keys.table along token
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // dweight_order.table
-    {ScalarSource::stride, 0b1, {Source::temporary, 1}}, // dweight_order.table along token
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table
-    {ScalarSource::stride, 0b1, {Source::tensor, 3}}, // dy.table along token
 };
 const Compiled embedding_backward_step2_schedules[] = {
-    {schedules::tiled,
-     {kernel(embedding_backward_step2_tiled_f16), kernel(embedding_backward_step2_tiled_bf16),
-      kernel(embedding_backward_step2_tiled_f32), nullptr}},
+    {schedules::direct,
+     {kernel(embedding_backward_step2_direct_f16), kernel(embedding_backward_step2_direct_bf16),
+      kernel(embedding_backward_step2_direct_f32), nullptr}},
     {schedules::scalar,
      {kernel(embedding_backward_step2_scalar_f32), kernel(embedding_backward_step2_scalar_f32),
       kernel(embedding_backward_step2_scalar_f32), kernel(embedding_backward_step2_scalar_f64)}},
 };
 const KernelPlan embedding_backward_step2_plan = {
+    "embedding_backward_step2",
     facts_of<EmbeddingBackwardStep2Maths<Quick>>,
-    /* rows */ 0b10,
-    /* columns */ 0b100,
+    /* rows */ 0b0,
+    /* columns */ 0b10,
     embedding_backward_step2_operands,
     embedding_backward_step2_scalars,
     embedding_backward_step2_schedules,
+};
+
+const Source embedding_backward_step3_operands[] = {
+    {Source::temporary, 1}, // dweight_first
+    {Source::temporary, 2}, // dweight_last
+    {Source::tensor, 3, 0b0, 0b1}, // dy.offset
+    {Source::tensor, 4}, // dweight
+};
+const ScalarSource embedding_backward_step3_scalars[] = {
+    {ScalarSource::table, 0b1, {Source::temporary, 3}}, // dweight_order.table
+    {ScalarSource::stride, 0b1, {Source::temporary, 3}}, // dweight_order.table along token
+    {ScalarSource::table, 0b1, {Source::tensor, 3}}, // dy.table
+    {ScalarSource::stride, 0b1, {Source::tensor, 3}}, // dy.table along token
+};
+const Compiled embedding_backward_step3_schedules[] = {
+    {schedules::direct,
+     {kernel(embedding_backward_step3_direct_f16), kernel(embedding_backward_step3_direct_bf16),
+      kernel(embedding_backward_step3_direct_f32), nullptr}},
+    {schedules::tiled,
+     {kernel(embedding_backward_step3_tiled_f16), kernel(embedding_backward_step3_tiled_bf16),
+      kernel(embedding_backward_step3_tiled_f32), nullptr}},
+    {schedules::scalar,
+     {kernel(embedding_backward_step3_scalar_f32), kernel(embedding_backward_step3_scalar_f32),
+      kernel(embedding_backward_step3_scalar_f32), kernel(embedding_backward_step3_scalar_f64)}},
+};
+const KernelPlan embedding_backward_step3_plan = {
+    "embedding_backward_step3",
+    facts_of<EmbeddingBackwardStep3Maths<Quick>>,
+    /* rows */ 0b0,
+    /* columns */ 0b110,
+    embedding_backward_step3_operands,
+    embedding_backward_step3_scalars,
+    embedding_backward_step3_schedules,
 };
 
 // embedding, forward
@@ -204,9 +281,9 @@ const KernelPlan* const steps0[] = {&embedding_forward_plan};
 const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // embedding, backward
-const KernelPlan* const steps1[] = {&embedding_backward_step1_plan, &embedding_backward_step2_plan};
-const Loops temporaries1[] = {0b1, 0b1};
-const Sort sorts1[] = {{0, 0, 1, 0b1, 0b10, true}};
+const KernelPlan* const steps1[] = {&embedding_backward_step1_plan, &embedding_backward_step2_plan, &embedding_backward_step3_plan};
+const Loops temporaries1[] = {0b1, 0b10, 0b10, 0b1};
+const Sort sorts1[] = {{0, 0, 3, 0b1, 0b10, true}};
 const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, {}, {}, sorts1};
 
 const PassPlan* const passes[][2] = {

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
@@ -55,13 +56,13 @@ template <class Fn> struct FusedAdamSameForwardStep2Maths : Maths {
     bool g_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        adamw = scalars[0].integer;
+        adamw = fixed(scalars)[0].integer;
         beta1 = real_of<Real>(scalars[1]);
         beta2 = real_of<Real>(scalars[2]);
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
-        maximize = scalars[5].integer;
-        param_type = scalars[6].integer;
+        maximize = fixed(scalars)[5].integer;
+        param_type = fixed(scalars)[6].integer;
         state_step = scalars[7].integer;
         weight_decay = real_of<Real>(scalars[8]);
         step = at[0];
@@ -119,6 +120,9 @@ template <class Fn> struct FusedAdamSameForwardStep2Maths : Maths {
 };
 
 OPSMITH_LIST_KERNEL(fused_adam_same_forward_step2_list_f32, FusedAdamSameForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(fused_adam_same_forward_step2_direct_f16, FusedAdamSameForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(fused_adam_same_forward_step2_direct_bf16, FusedAdamSameForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(fused_adam_same_forward_step2_direct_f32, FusedAdamSameForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_f16, FusedAdamSameForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_bf16, FusedAdamSameForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_same_forward_step2_tiled_f32, FusedAdamSameForwardStep2Maths<Precise<float>>, Float32)
@@ -167,12 +171,12 @@ template <class Fn> struct FusedAdamFloat32StateForwardStep2Maths : Maths {
     bool g_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        adamw = scalars[0].integer;
+        adamw = fixed(scalars)[0].integer;
         beta1 = real_of<Real>(scalars[1]);
         beta2 = real_of<Real>(scalars[2]);
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
-        maximize = scalars[5].integer;
+        maximize = fixed(scalars)[5].integer;
         state_step = scalars[6].integer;
         weight_decay = real_of<Real>(scalars[7]);
         step = at[0];
@@ -230,6 +234,9 @@ template <class Fn> struct FusedAdamFloat32StateForwardStep2Maths : Maths {
 };
 
 OPSMITH_LIST_KERNEL(fused_adam_float32_state_forward_step2_list_f32, FusedAdamFloat32StateForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_state_forward_step2_direct_f16, FusedAdamFloat32StateForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_state_forward_step2_direct_bf16, FusedAdamFloat32StateForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_state_forward_step2_direct_f32, FusedAdamFloat32StateForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_f16, FusedAdamFloat32StateForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_bf16, FusedAdamFloat32StateForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_state_forward_step2_tiled_f32, FusedAdamFloat32StateForwardStep2Maths<Precise<float>>, Float32)
@@ -253,13 +260,13 @@ template <class Fn> struct FusedAdamFloat32GradForwardStep2Maths : Maths {
     bool g_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        adamw = scalars[0].integer;
+        adamw = fixed(scalars)[0].integer;
         beta1 = real_of<Real>(scalars[1]);
         beta2 = real_of<Real>(scalars[2]);
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
-        maximize = scalars[5].integer;
-        param_type = scalars[6].integer;
+        maximize = fixed(scalars)[5].integer;
+        param_type = fixed(scalars)[6].integer;
         state_step = scalars[7].integer;
         weight_decay = real_of<Real>(scalars[8]);
         step = at[0];
@@ -317,6 +324,9 @@ template <class Fn> struct FusedAdamFloat32GradForwardStep2Maths : Maths {
 };
 
 OPSMITH_LIST_KERNEL(fused_adam_float32_grad_forward_step2_list_f32, FusedAdamFloat32GradForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_grad_forward_step2_direct_f16, FusedAdamFloat32GradForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_grad_forward_step2_direct_bf16, FusedAdamFloat32GradForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(fused_adam_float32_grad_forward_step2_direct_f32, FusedAdamFloat32GradForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_f16, FusedAdamFloat32GradForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_bf16, FusedAdamFloat32GradForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(fused_adam_float32_grad_forward_step2_tiled_f32, FusedAdamFloat32GradForwardStep2Maths<Precise<float>>, Float32)
@@ -330,6 +340,7 @@ OPSMITH_SCALAR_KERNEL(fused_adam_float32_grad_forward_step2_scalar_f64, FusedAda
 
 namespace opsmith::schedules {
 extern const Schedule list;
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -354,6 +365,7 @@ const Compiled fused_adam_same_forward_step1_schedules[] = {
       kernel(fused_adam_same_forward_step1_scalar_f32), kernel(fused_adam_same_forward_step1_scalar_f64)}},
 };
 const KernelPlan fused_adam_same_forward_step1_plan = {
+    "fused_adam_same_forward_step1",
     facts_of<FusedAdamSameForwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b0,
@@ -378,12 +390,12 @@ const Source fused_adam_same_forward_step2_operands[] = {
     {Source::tensor, 12}, // param_float16
 };
 const ScalarSource fused_adam_same_forward_step2_scalars[] = {
-    {ScalarSource::integer_param, 7}, // adamw
+    {ScalarSource::fixed_param, 7}, // adamw
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
-    {ScalarSource::integer_param, 6}, // maximize
+    {ScalarSource::fixed_param, 6}, // maximize
     {ScalarSource::type, 0}, // param.type
     {ScalarSource::integer_param, 0}, // state_step
     {ScalarSource::real_param, 4}, // weight_decay
@@ -392,6 +404,9 @@ const Compiled fused_adam_same_forward_step2_schedules[] = {
     {schedules::list,
      {kernel(fused_adam_same_forward_step2_list_f32), kernel(fused_adam_same_forward_step2_list_f32),
       kernel(fused_adam_same_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(fused_adam_same_forward_step2_direct_f16), kernel(fused_adam_same_forward_step2_direct_bf16),
+      kernel(fused_adam_same_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_same_forward_step2_tiled_f16), kernel(fused_adam_same_forward_step2_tiled_bf16),
       kernel(fused_adam_same_forward_step2_tiled_f32), nullptr}},
@@ -400,6 +415,7 @@ const Compiled fused_adam_same_forward_step2_schedules[] = {
       kernel(fused_adam_same_forward_step2_scalar_f32), kernel(fused_adam_same_forward_step2_scalar_f64)}},
 };
 const KernelPlan fused_adam_same_forward_step2_plan = {
+    "fused_adam_same_forward_step2",
     facts_of<FusedAdamSameForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -421,6 +437,7 @@ const Compiled fused_adam_same_forward_step3_schedules[] = {
       kernel(fused_adam_same_forward_step3_scalar_f32), kernel(fused_adam_same_forward_step3_scalar_f64)}},
 };
 const KernelPlan fused_adam_same_forward_step3_plan = {
+    "fused_adam_same_forward_step3",
     facts_of<FusedAdamSameForwardStep3Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b0,
@@ -445,12 +462,12 @@ const Source fused_adam_float32_state_forward_step2_operands[] = {
     {Source::tensor, 12}, // param_float16
 };
 const ScalarSource fused_adam_float32_state_forward_step2_scalars[] = {
-    {ScalarSource::integer_param, 7}, // adamw
+    {ScalarSource::fixed_param, 7}, // adamw
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
-    {ScalarSource::integer_param, 6}, // maximize
+    {ScalarSource::fixed_param, 6}, // maximize
     {ScalarSource::integer_param, 0}, // state_step
     {ScalarSource::real_param, 4}, // weight_decay
 };
@@ -459,6 +476,10 @@ const Compiled fused_adam_float32_state_forward_step2_schedules[] = {
      {kernel(fused_adam_float32_state_forward_step2_list_f32),
       kernel(fused_adam_float32_state_forward_step2_list_f32),
       kernel(fused_adam_float32_state_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(fused_adam_float32_state_forward_step2_direct_f16),
+      kernel(fused_adam_float32_state_forward_step2_direct_bf16),
+      kernel(fused_adam_float32_state_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_float32_state_forward_step2_tiled_f16),
       kernel(fused_adam_float32_state_forward_step2_tiled_bf16),
@@ -470,6 +491,7 @@ const Compiled fused_adam_float32_state_forward_step2_schedules[] = {
       kernel(fused_adam_float32_state_forward_step2_scalar_f64)}},
 };
 const KernelPlan fused_adam_float32_state_forward_step2_plan = {
+    "fused_adam_float32_state_forward_step2",
     facts_of<FusedAdamFloat32StateForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -494,12 +516,12 @@ const Source fused_adam_float32_grad_forward_step2_operands[] = {
     {Source::tensor, 12}, // param_float16
 };
 const ScalarSource fused_adam_float32_grad_forward_step2_scalars[] = {
-    {ScalarSource::integer_param, 7}, // adamw
+    {ScalarSource::fixed_param, 7}, // adamw
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
-    {ScalarSource::integer_param, 6}, // maximize
+    {ScalarSource::fixed_param, 6}, // maximize
     {ScalarSource::type, 0}, // param.type
     {ScalarSource::integer_param, 0}, // state_step
     {ScalarSource::real_param, 4}, // weight_decay
@@ -509,6 +531,10 @@ const Compiled fused_adam_float32_grad_forward_step2_schedules[] = {
      {kernel(fused_adam_float32_grad_forward_step2_list_f32),
       kernel(fused_adam_float32_grad_forward_step2_list_f32),
       kernel(fused_adam_float32_grad_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(fused_adam_float32_grad_forward_step2_direct_f16),
+      kernel(fused_adam_float32_grad_forward_step2_direct_bf16),
+      kernel(fused_adam_float32_grad_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(fused_adam_float32_grad_forward_step2_tiled_f16),
       kernel(fused_adam_float32_grad_forward_step2_tiled_bf16),
@@ -520,6 +546,7 @@ const Compiled fused_adam_float32_grad_forward_step2_schedules[] = {
       kernel(fused_adam_float32_grad_forward_step2_scalar_f64)}},
 };
 const KernelPlan fused_adam_float32_grad_forward_step2_plan = {
+    "fused_adam_float32_grad_forward_step2",
     facts_of<FusedAdamFloat32GradForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -27,6 +28,9 @@ template <class Fn> struct GeluNoneForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(gelu_none_forward_direct_f16, GeluNoneForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(gelu_none_forward_direct_bf16, GeluNoneForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(gelu_none_forward_direct_f32, GeluNoneForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(gelu_none_forward_tiled_f16, GeluNoneForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(gelu_none_forward_tiled_bf16, GeluNoneForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(gelu_none_forward_tiled_f32, GeluNoneForwardMaths<Precise<float>>, Float32)
@@ -53,6 +57,9 @@ template <class Fn> struct GeluNoneBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(gelu_none_backward_direct_f16, GeluNoneBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(gelu_none_backward_direct_bf16, GeluNoneBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(gelu_none_backward_direct_f32, GeluNoneBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(gelu_none_backward_tiled_f16, GeluNoneBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(gelu_none_backward_tiled_bf16, GeluNoneBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(gelu_none_backward_tiled_f32, GeluNoneBackwardMaths<Precise<float>>, Float32)
@@ -79,6 +86,9 @@ template <class Fn> struct GeluTanhForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(gelu_tanh_forward_direct_f16, GeluTanhForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(gelu_tanh_forward_direct_bf16, GeluTanhForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(gelu_tanh_forward_direct_f32, GeluTanhForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(gelu_tanh_forward_tiled_f16, GeluTanhForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(gelu_tanh_forward_tiled_bf16, GeluTanhForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(gelu_tanh_forward_tiled_f32, GeluTanhForwardMaths<Precise<float>>, Float32)
@@ -107,6 +117,9 @@ template <class Fn> struct GeluTanhBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(gelu_tanh_backward_direct_f16, GeluTanhBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(gelu_tanh_backward_direct_bf16, GeluTanhBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(gelu_tanh_backward_direct_f32, GeluTanhBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(gelu_tanh_backward_tiled_f16, GeluTanhBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(gelu_tanh_backward_tiled_bf16, GeluTanhBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(gelu_tanh_backward_tiled_f32, GeluTanhBackwardMaths<Precise<float>>, Float32)
@@ -119,6 +132,7 @@ OPSMITH_SCALAR_KERNEL(gelu_tanh_backward_scalar_f64, GeluTanhBackwardMaths<Preci
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -131,6 +145,9 @@ const Source gelu_none_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled gelu_none_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(gelu_none_forward_direct_f16), kernel(gelu_none_forward_direct_bf16),
+      kernel(gelu_none_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(gelu_none_forward_tiled_f16), kernel(gelu_none_forward_tiled_bf16),
       kernel(gelu_none_forward_tiled_f32), nullptr}},
@@ -139,6 +156,7 @@ const Compiled gelu_none_forward_schedules[] = {
       kernel(gelu_none_forward_scalar_f32), kernel(gelu_none_forward_scalar_f64)}},
 };
 const KernelPlan gelu_none_forward_plan = {
+    "gelu_none_forward",
     facts_of<GeluNoneForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -153,6 +171,9 @@ const Source gelu_none_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled gelu_none_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(gelu_none_backward_direct_f16), kernel(gelu_none_backward_direct_bf16),
+      kernel(gelu_none_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(gelu_none_backward_tiled_f16), kernel(gelu_none_backward_tiled_bf16),
       kernel(gelu_none_backward_tiled_f32), nullptr}},
@@ -161,6 +182,7 @@ const Compiled gelu_none_backward_schedules[] = {
       kernel(gelu_none_backward_scalar_f32), kernel(gelu_none_backward_scalar_f64)}},
 };
 const KernelPlan gelu_none_backward_plan = {
+    "gelu_none_backward",
     facts_of<GeluNoneBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -174,6 +196,9 @@ const Source gelu_tanh_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled gelu_tanh_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(gelu_tanh_forward_direct_f16), kernel(gelu_tanh_forward_direct_bf16),
+      kernel(gelu_tanh_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(gelu_tanh_forward_tiled_f16), kernel(gelu_tanh_forward_tiled_bf16),
       kernel(gelu_tanh_forward_tiled_f32), nullptr}},
@@ -182,6 +207,7 @@ const Compiled gelu_tanh_forward_schedules[] = {
       kernel(gelu_tanh_forward_scalar_f32), kernel(gelu_tanh_forward_scalar_f64)}},
 };
 const KernelPlan gelu_tanh_forward_plan = {
+    "gelu_tanh_forward",
     facts_of<GeluTanhForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -196,6 +222,9 @@ const Source gelu_tanh_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled gelu_tanh_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(gelu_tanh_backward_direct_f16), kernel(gelu_tanh_backward_direct_bf16),
+      kernel(gelu_tanh_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(gelu_tanh_backward_tiled_f16), kernel(gelu_tanh_backward_tiled_bf16),
       kernel(gelu_tanh_backward_tiled_f32), nullptr}},
@@ -204,6 +233,7 @@ const Compiled gelu_tanh_backward_schedules[] = {
       kernel(gelu_tanh_backward_scalar_f32), kernel(gelu_tanh_backward_scalar_f64)}},
 };
 const KernelPlan gelu_tanh_backward_plan = {
+    "gelu_tanh_backward",
     facts_of<GeluTanhBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -22,9 +23,9 @@ template <class Fn> struct GetitemOneInt64ForwardStep1Maths : Maths {
     Index first_size, second_size, third_size, which, error;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        first_size = scalars[0].integer;
-        second_size = scalars[1].integer;
-        third_size = scalars[2].integer;
+        first_size = fixed(scalars)[0].integer;
+        second_size = fixed(scalars)[1].integer;
+        third_size = fixed(scalars)[2].integer;
         which = at[0];
     }
 
@@ -73,13 +74,13 @@ template <class Fn> struct GetitemOneInt64ForwardStep2Maths : Maths {
     Index first_size, second_size, third_size, third_at, second_at, first_at2, index0, index1, index2, i,
         j, k, place, first_at;
     bool has_i, has_j, has_k;
-    Table<Real, ByteFloats> x_table;
+    Table<Real, ByteFloats, 3> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        first_size = scalars[0].integer;
-        second_size = scalars[1].integer;
-        third_size = scalars[2].integer;
-        x_table = {scalars + 3};
+        first_size = fixed(scalars)[0].integer;
+        second_size = fixed(scalars)[1].integer;
+        third_size = fixed(scalars)[2].integer;
+        x_table.start(scalars);
         index0 = at[0];
         index1 = at[1];
         index2 = at[2];
@@ -114,6 +115,9 @@ template <class Fn> struct GetitemOneInt64ForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_forward_step2_direct_f16, GetitemOneInt64ForwardStep2Maths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_forward_step2_direct_bf16, GetitemOneInt64ForwardStep2Maths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_forward_step2_direct_f32, GetitemOneInt64ForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(getitem_one_int64_forward_step2_tiled_f16, GetitemOneInt64ForwardStep2Maths<Precise<float>>, Float16)
 OPSMITH_TILED_KERNEL(getitem_one_int64_forward_step2_tiled_bf16, GetitemOneInt64ForwardStep2Maths<Precise<float>>, BFloat16)
 OPSMITH_TILED_KERNEL(getitem_one_int64_forward_step2_tiled_f32, GetitemOneInt64ForwardStep2Maths<Precise<float>>, Float32)
@@ -130,9 +134,9 @@ template <class Fn> struct GetitemOneInt64BackwardStep1Maths : Maths {
     Index first_size, second_size, third_size, dx_keys_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        first_size = scalars[0].integer;
-        second_size = scalars[1].integer;
-        third_size = scalars[2].integer;
+        first_size = fixed(scalars)[0].integer;
+        second_size = fixed(scalars)[1].integer;
+        third_size = fixed(scalars)[2].integer;
         dx_keys_part = first_size * second_size * third_size;
     }
 
@@ -158,41 +162,71 @@ template <class Fn> struct GetitemOneInt64BackwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step1_direct_f16, GetitemOneInt64BackwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step1_direct_bf16, GetitemOneInt64BackwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step1_direct_f32, GetitemOneInt64BackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step1_tiled_f16, GetitemOneInt64BackwardStep1Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step1_tiled_bf16, GetitemOneInt64BackwardStep1Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step1_tiled_f32, GetitemOneInt64BackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step1_scalar_f32, GetitemOneInt64BackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step1_scalar_f64, GetitemOneInt64BackwardStep1Maths<Precise<double>>, Float64)
 
-// Backward, step2: for each first, second, third, along before, after.
+// Backward, step2: along first, second, third.
 template <class Fn> struct GetitemOneInt64BackwardStep2Maths : Maths {
     using Functions = Fn;
     using Real = typename Fn::Real;
-    static constexpr int kIndices = 1; // dy.offset
-    static constexpr int kRowIntegers = 3; // first, second, third
-    static constexpr int kResults = 1; // dx
-    static constexpr bool kBlends = true;
+    static constexpr int kIndices = 3; // first, second, third
+    static constexpr int kSideResults = 2; // dx_first, dx_last
 
-    Index dx_first, dx_last, second_size, third_size, token_size, first, second, third;
-    Table<Real, ByteFloats> dx_keys_table, dx_order_table, dy_table;
+    Index third_size, token_size, dx_first_scale, second_size;
+    Table<Real, ByteFloats, 3> dx_keys_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        second_size = scalars[0].integer;
-        third_size = scalars[1].integer;
-        token_size = scalars[2].integer;
-        dx_keys_table = {scalars + 3};
-        dx_order_table = {scalars + 5};
-        dy_table = {scalars + 7};
-        first = at[0];
-        second = at[1];
-        third = at[2];
-        dx_first = dx_keys_table.count_above(0, token_size, third + second * third_size + first * second_size
-            * third_size);
-        dx_last = dx_keys_table.count_above(0, token_size, third + second * third_size + first * second_size *
-            third_size - 1);
+        second_size = fixed(scalars)[0].integer;
+        third_size = fixed(scalars)[1].integer;
+        token_size = fixed(scalars)[2].integer;
+        dx_keys_table.start(scalars);
+        dx_first_scale = second_size * third_size;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index first = at[0], second = at[1], third = at[2];
+        const Index dx_first = dx_keys_table.count_above(0, token_size, third + dx_first_scale * first +
+            second * third_size);
+        const Index dx_last = dx_keys_table.count_above(0, token_size, third + dx_first_scale * first + second
+            * third_size - 1);
+        out[0] = Integers::pack<Real>(dx_first);
+        out[1] = Integers::pack<Real>(dx_last);
+    }
+};
+
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step2_direct_f16, GetitemOneInt64BackwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step2_direct_bf16, GetitemOneInt64BackwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step2_direct_f32, GetitemOneInt64BackwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step2_scalar_f32, GetitemOneInt64BackwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step2_scalar_f64, GetitemOneInt64BackwardStep2Maths<Precise<double>>, Float64)
+
+// Backward, step3: along before, first, second, third, after.
+template <class Fn> struct GetitemOneInt64BackwardStep3Maths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kSides = 2; // dx_first, dx_last
+    static constexpr int kIndices = 1; // dy.offset
+    static constexpr int kResults = 1; // dx
+    static constexpr unsigned kResultsRead = 0b11;
+    static constexpr bool kBlends = true;
+
+    Table<Real, ByteFloats, 0> dx_order_table;
+    Table<Real, ByteFloats, 2> dy_table;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        dx_order_table.start(scalars);
+        dy_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index dx_first = Integers::unpack(in[0]);
+        const Index dx_last = Integers::unpack(in[1]);
         const Index dy_offset = at[0];
         // dx = Scatter(dy, token, (first, second, third), place)
         const Real dx = dy_table.segment_sum(GivenReal{}, dy_offset, dx_order_table, 0, dx_first, dx_last);
@@ -200,11 +234,14 @@ template <class Fn> struct GetitemOneInt64BackwardStep2Maths : Maths {
     }
 };
 
-OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step2_tiled_f16, GetitemOneInt64BackwardStep2Maths<Quick>, Float16)
-OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step2_tiled_bf16, GetitemOneInt64BackwardStep2Maths<Quick>, BFloat16)
-OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step2_tiled_f32, GetitemOneInt64BackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step2_scalar_f32, GetitemOneInt64BackwardStep2Maths<Precise<float>>, Float32)
-OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step2_scalar_f64, GetitemOneInt64BackwardStep2Maths<Precise<double>>, Float64)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step3_direct_f16, GetitemOneInt64BackwardStep3Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step3_direct_bf16, GetitemOneInt64BackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(getitem_one_int64_backward_step3_direct_f32, GetitemOneInt64BackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step3_tiled_f16, GetitemOneInt64BackwardStep3Maths<Quick>, Float16)
+OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step3_tiled_bf16, GetitemOneInt64BackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_TILED_KERNEL(getitem_one_int64_backward_step3_tiled_f32, GetitemOneInt64BackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step3_scalar_f32, GetitemOneInt64BackwardStep3Maths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step3_scalar_f64, GetitemOneInt64BackwardStep3Maths<Precise<double>>, Float64)
 
 } // namespace opsmith::ops
 
@@ -212,6 +249,7 @@ OPSMITH_SCALAR_KERNEL(getitem_one_int64_backward_step2_scalar_f64, GetitemOneInt
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -238,6 +276,7 @@ const Compiled getitem_one_int64_forward_step1_schedules[] = {
       kernel(getitem_one_int64_forward_step1_scalar_f64)}},
 };
 const KernelPlan getitem_one_int64_forward_step1_plan = {
+    "getitem_one_int64_forward_step1",
     facts_of<GetitemOneInt64ForwardStep1Maths<Quick>>,
     /* rows */ 0b1000000,
     /* columns */ 0b100000,
@@ -257,12 +296,16 @@ const ScalarSource getitem_one_int64_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // first.size
     {ScalarSource::size, 2}, // second.size
     {ScalarSource::size, 3}, // third.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along first
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along second
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table along third
 };
 const Compiled getitem_one_int64_forward_step2_schedules[] = {
+    {schedules::direct,
+     {kernel(getitem_one_int64_forward_step2_direct_f16),
+      kernel(getitem_one_int64_forward_step2_direct_bf16), kernel(getitem_one_int64_forward_step2_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(getitem_one_int64_forward_step2_tiled_f16), kernel(getitem_one_int64_forward_step2_tiled_bf16),
       kernel(getitem_one_int64_forward_step2_tiled_f32), nullptr}},
@@ -272,6 +315,7 @@ const Compiled getitem_one_int64_forward_step2_schedules[] = {
       kernel(getitem_one_int64_forward_step2_scalar_f64)}},
 };
 const KernelPlan getitem_one_int64_forward_step2_plan = {
+    "getitem_one_int64_forward_step2",
     facts_of<GetitemOneInt64ForwardStep2Maths<Quick>>,
     /* rows */ 0b100000,
     /* columns */ 0b10001,
@@ -292,6 +336,10 @@ const ScalarSource getitem_one_int64_backward_step1_scalars[] = {
     {ScalarSource::size, 3}, // third.size
 };
 const Compiled getitem_one_int64_backward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(getitem_one_int64_backward_step1_direct_f16),
+      kernel(getitem_one_int64_backward_step1_direct_bf16),
+      kernel(getitem_one_int64_backward_step1_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(getitem_one_int64_backward_step1_tiled_f16),
       kernel(getitem_one_int64_backward_step1_tiled_bf16), kernel(getitem_one_int64_backward_step1_tiled_f32),
@@ -303,6 +351,7 @@ const Compiled getitem_one_int64_backward_step1_schedules[] = {
       kernel(getitem_one_int64_backward_step1_scalar_f64)}},
 };
 const KernelPlan getitem_one_int64_backward_step1_plan = {
+    "getitem_one_int64_backward_step1",
     facts_of<GetitemOneInt64BackwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b100000,
@@ -312,28 +361,24 @@ const KernelPlan getitem_one_int64_backward_step1_plan = {
 };
 
 const Source getitem_one_int64_backward_step2_operands[] = {
-    {Source::tensor, 6, 0b0, 0b100000}, // dy.offset
     {Source::index, 1}, // first
     {Source::index, 2}, // second
     {Source::index, 3}, // third
-    {Source::tensor, 7}, // dx
+    {Source::temporary, 1}, // dx_first
+    {Source::temporary, 2}, // dx_last
 };
 const ScalarSource getitem_one_int64_backward_step2_scalars[] = {
     {ScalarSource::size, 2}, // second.size
     {ScalarSource::size, 3}, // third.size
     {ScalarSource::size, 5}, // token.size
-    {ScalarSource::table, 0, {Source::temporary, 0}}, // dx_keys.table
+    {ScalarSource::table, 0b100000, {Source::temporary, 0}}, // dx_keys.table
     {ScalarSource::stride, 0b100000, {Source::temporary, 0}}, // dx_keys.table along token
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // dx_order.table
-    {ScalarSource::stride, 0b100000, {Source::temporary, 1}}, // dx_order.table along token
-    {ScalarSource::table, 0, {Source::tensor, 6}}, // dy.table
-    {ScalarSource::stride, 0b100000, {Source::tensor, 6}}, // dy.table along token
 };
 const Compiled getitem_one_int64_backward_step2_schedules[] = {
-    {schedules::tiled,
-     {kernel(getitem_one_int64_backward_step2_tiled_f16),
-      kernel(getitem_one_int64_backward_step2_tiled_bf16), kernel(getitem_one_int64_backward_step2_tiled_f32),
-      nullptr}},
+    {schedules::direct,
+     {kernel(getitem_one_int64_backward_step2_direct_f16),
+      kernel(getitem_one_int64_backward_step2_direct_bf16),
+      kernel(getitem_one_int64_backward_step2_direct_f32), nullptr}},
     {schedules::scalar,
      {kernel(getitem_one_int64_backward_step2_scalar_f32),
       kernel(getitem_one_int64_backward_step2_scalar_f32),
@@ -341,12 +386,50 @@ const Compiled getitem_one_int64_backward_step2_schedules[] = {
       kernel(getitem_one_int64_backward_step2_scalar_f64)}},
 };
 const KernelPlan getitem_one_int64_backward_step2_plan = {
+    "getitem_one_int64_backward_step2",
     facts_of<GetitemOneInt64BackwardStep2Maths<Quick>>,
-    /* rows */ 0b1110,
-    /* columns */ 0b10001,
+    /* rows */ 0b0,
+    /* columns */ 0b1110,
     getitem_one_int64_backward_step2_operands,
     getitem_one_int64_backward_step2_scalars,
     getitem_one_int64_backward_step2_schedules,
+};
+
+const Source getitem_one_int64_backward_step3_operands[] = {
+    {Source::temporary, 1}, // dx_first
+    {Source::temporary, 2}, // dx_last
+    {Source::tensor, 6, 0b0, 0b100000}, // dy.offset
+    {Source::tensor, 7}, // dx
+};
+const ScalarSource getitem_one_int64_backward_step3_scalars[] = {
+    {ScalarSource::table, 0b100000, {Source::temporary, 3}}, // dx_order.table
+    {ScalarSource::stride, 0b100000, {Source::temporary, 3}}, // dx_order.table along token
+    {ScalarSource::table, 0b100000, {Source::tensor, 6}}, // dy.table
+    {ScalarSource::stride, 0b100000, {Source::tensor, 6}}, // dy.table along token
+};
+const Compiled getitem_one_int64_backward_step3_schedules[] = {
+    {schedules::direct,
+     {kernel(getitem_one_int64_backward_step3_direct_f16),
+      kernel(getitem_one_int64_backward_step3_direct_bf16),
+      kernel(getitem_one_int64_backward_step3_direct_f32), nullptr}},
+    {schedules::tiled,
+     {kernel(getitem_one_int64_backward_step3_tiled_f16),
+      kernel(getitem_one_int64_backward_step3_tiled_bf16), kernel(getitem_one_int64_backward_step3_tiled_f32),
+      nullptr}},
+    {schedules::scalar,
+     {kernel(getitem_one_int64_backward_step3_scalar_f32),
+      kernel(getitem_one_int64_backward_step3_scalar_f32),
+      kernel(getitem_one_int64_backward_step3_scalar_f32),
+      kernel(getitem_one_int64_backward_step3_scalar_f64)}},
+};
+const KernelPlan getitem_one_int64_backward_step3_plan = {
+    "getitem_one_int64_backward_step3",
+    facts_of<GetitemOneInt64BackwardStep3Maths<Quick>>,
+    /* rows */ 0b0,
+    /* columns */ 0b11111,
+    getitem_one_int64_backward_step3_operands,
+    getitem_one_int64_backward_step3_scalars,
+    getitem_one_int64_backward_step3_schedules,
 };
 
 // getitem[indices=one, index_type=int64], forward
@@ -354,9 +437,9 @@ const KernelPlan* const steps0[] = {&getitem_one_int64_forward_step1_plan, &geti
 const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 
 // getitem[indices=one, index_type=int64], backward
-const KernelPlan* const steps1[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries1[] = {0b100000, 0b100000};
-const Sort sorts1[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps1[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries1[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts1[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, {}, {}, sorts1};
 
 // getitem[indices=one, index_type=int32], forward
@@ -364,9 +447,9 @@ const KernelPlan* const steps2[] = {&getitem_one_int64_forward_step1_plan, &geti
 const PassPlan pass2 = {nullptr, steps2, {}, {}, {}, {}, {}};
 
 // getitem[indices=one, index_type=int32], backward
-const KernelPlan* const steps3[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries3[] = {0b100000, 0b100000};
-const Sort sorts3[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps3[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries3[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts3[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass3 = {nullptr, steps3, temporaries3, {}, {}, {}, sorts3};
 
 // getitem[indices=two, index_type=int64], forward
@@ -374,9 +457,9 @@ const KernelPlan* const steps4[] = {&getitem_one_int64_forward_step1_plan, &geti
 const PassPlan pass4 = {nullptr, steps4, {}, {}, {}, {}, {}};
 
 // getitem[indices=two, index_type=int64], backward
-const KernelPlan* const steps5[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries5[] = {0b100000, 0b100000};
-const Sort sorts5[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps5[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries5[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts5[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass5 = {nullptr, steps5, temporaries5, {}, {}, {}, sorts5};
 
 // getitem[indices=two, index_type=int32], forward
@@ -384,9 +467,9 @@ const KernelPlan* const steps6[] = {&getitem_one_int64_forward_step1_plan, &geti
 const PassPlan pass6 = {nullptr, steps6, {}, {}, {}, {}, {}};
 
 // getitem[indices=two, index_type=int32], backward
-const KernelPlan* const steps7[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries7[] = {0b100000, 0b100000};
-const Sort sorts7[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps7[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries7[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts7[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass7 = {nullptr, steps7, temporaries7, {}, {}, {}, sorts7};
 
 // getitem[indices=three, index_type=int64], forward
@@ -394,9 +477,9 @@ const KernelPlan* const steps8[] = {&getitem_one_int64_forward_step1_plan, &geti
 const PassPlan pass8 = {nullptr, steps8, {}, {}, {}, {}, {}};
 
 // getitem[indices=three, index_type=int64], backward
-const KernelPlan* const steps9[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries9[] = {0b100000, 0b100000};
-const Sort sorts9[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps9[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries9[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts9[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass9 = {nullptr, steps9, temporaries9, {}, {}, {}, sorts9};
 
 // getitem[indices=three, index_type=int32], forward
@@ -404,9 +487,9 @@ const KernelPlan* const steps10[] = {&getitem_one_int64_forward_step1_plan, &get
 const PassPlan pass10 = {nullptr, steps10, {}, {}, {}, {}, {}};
 
 // getitem[indices=three, index_type=int32], backward
-const KernelPlan* const steps11[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan};
-const Loops temporaries11[] = {0b100000, 0b100000};
-const Sort sorts11[] = {{0, 0, 1, 0b100000, 0b1110, true}};
+const KernelPlan* const steps11[] = {&getitem_one_int64_backward_step1_plan, &getitem_one_int64_backward_step2_plan, &getitem_one_int64_backward_step3_plan};
+const Loops temporaries11[] = {0b100000, 0b1110, 0b1110, 0b100000};
+const Sort sorts11[] = {{0, 0, 3, 0b100000, 0b1110, true}};
 const PassPlan pass11 = {nullptr, steps11, temporaries11, {}, {}, {}, sorts11};
 
 const PassPlan* const passes[][2] = {

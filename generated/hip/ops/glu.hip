@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -29,6 +30,9 @@ template <class Fn> struct GluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(glu_forward_direct_f16, GluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(glu_forward_direct_bf16, GluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(glu_forward_direct_f32, GluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(glu_forward_tiled_f16, GluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(glu_forward_tiled_bf16, GluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(glu_forward_tiled_f32, GluForwardMaths<Precise<float>>, Float32)
@@ -61,6 +65,9 @@ template <class Fn> struct GluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(glu_backward_direct_f16, GluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(glu_backward_direct_bf16, GluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(glu_backward_direct_f32, GluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(glu_backward_tiled_f16, GluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(glu_backward_tiled_bf16, GluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(glu_backward_tiled_f32, GluBackwardMaths<Precise<float>>, Float32)
@@ -73,6 +80,7 @@ OPSMITH_SCALAR_KERNEL(glu_backward_scalar_f64, GluBackwardMaths<Precise<double>>
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -86,6 +94,9 @@ const Source glu_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled glu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(glu_forward_direct_f16), kernel(glu_forward_direct_bf16), kernel(glu_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(glu_forward_tiled_f16), kernel(glu_forward_tiled_bf16), kernel(glu_forward_tiled_f32),
       nullptr}},
@@ -94,6 +105,7 @@ const Compiled glu_forward_schedules[] = {
       kernel(glu_forward_scalar_f64)}},
 };
 const KernelPlan glu_forward_plan = {
+    "glu_forward",
     facts_of<GluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1101,
@@ -110,6 +122,9 @@ const Source glu_backward_operands[] = {
     {Source::tensor, 3, 0b10}, // dx[1]
 };
 const Compiled glu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(glu_backward_direct_f16), kernel(glu_backward_direct_bf16), kernel(glu_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(glu_backward_tiled_f16), kernel(glu_backward_tiled_bf16), kernel(glu_backward_tiled_f32),
       nullptr}},
@@ -118,6 +133,7 @@ const Compiled glu_backward_schedules[] = {
       kernel(glu_backward_scalar_f64)}},
 };
 const KernelPlan glu_backward_plan = {
+    "glu_backward",
     facts_of<GluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1101,

@@ -32,8 +32,8 @@ template <class Fn> struct GroupNormForwardMaths : Maths {
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         epsilon = real_of<Real>(scalars[0]);
-        member_size = scalars[1].integer;
-        pixel_size = scalars[2].integer;
+        member_size = fixed(scalars)[1].integer;
+        pixel_size = fixed(scalars)[2].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -115,8 +115,8 @@ template <class Fn> struct GroupNormBackwardStep1Maths : Maths {
     Index member_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        member_size = scalars[0].integer;
-        pixel_size = scalars[1].integer;
+        member_size = fixed(scalars)[0].integer;
+        pixel_size = fixed(scalars)[1].integer;
         mean = in[0];
     }
 
@@ -232,8 +232,8 @@ template <class Fn> struct GroupNormBackwardFusedMaths : Maths {
     Index member_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        member_size = scalars[0].integer;
-        pixel_size = scalars[1].integer;
+        member_size = fixed(scalars)[0].integer;
+        pixel_size = fixed(scalars)[1].integer;
         mean = in[0];
         rstd = in[1];
     }
@@ -347,6 +347,7 @@ const Compiled group_norm_forward_schedules[] = {
       kernel(group_norm_forward_scalar_f32), kernel(group_norm_forward_scalar_f64)}},
 };
 const KernelPlan group_norm_forward_plan = {
+    "group_norm_forward",
     facts_of<GroupNormForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1100,
@@ -376,6 +377,7 @@ const Compiled group_norm_backward_step1_schedules[] = {
       kernel(group_norm_backward_step1_scalar_f32), kernel(group_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan group_norm_backward_step1_plan = {
+    "group_norm_backward_step1",
     facts_of<GroupNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1100,
@@ -405,6 +407,7 @@ const Compiled group_norm_backward_step2_schedules[] = {
       kernel(group_norm_backward_step2_scalar_f32), kernel(group_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan group_norm_backward_step2_plan = {
+    "group_norm_backward_step2",
     facts_of<GroupNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b110,
     /* columns */ 0b1001,
@@ -445,6 +448,7 @@ const Compiled group_norm_backward_fused_schedules[] = {
       kernel(group_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan group_norm_backward_fused_plan = {
+    "group_norm_backward_fused",
     facts_of<GroupNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1100,

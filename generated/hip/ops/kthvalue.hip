@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -37,13 +38,14 @@ template <class Fn> struct KthvalueForwardStep2Maths : Maths {
 
     Index along_size, larger_size;
     bool index_argtop_part;
-    Table<Real, ByteFloats> index_argtop_order_table, x_table;
+    Table<Real, ByteFloats, 2> index_argtop_order_table;
+    Table<Real, ByteFloats, 4> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        along_size = scalars[0].integer;
-        larger_size = scalars[1].integer;
-        index_argtop_order_table = {scalars + 2};
-        x_table = {scalars + 4};
+        along_size = fixed(scalars)[0].integer;
+        larger_size = fixed(scalars)[1].integer;
+        index_argtop_order_table.start(scalars);
+        x_table.start(scalars);
         index_argtop_part = is_within(larger_size, along_size);
     }
 
@@ -85,6 +87,9 @@ template <class Fn> struct KthvalueBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(kthvalue_backward_direct_f16, KthvalueBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(kthvalue_backward_direct_bf16, KthvalueBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(kthvalue_backward_direct_f32, KthvalueBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(kthvalue_backward_tiled_f16, KthvalueBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(kthvalue_backward_tiled_bf16, KthvalueBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(kthvalue_backward_tiled_f32, KthvalueBackwardMaths<Precise<float>>, Float32)
@@ -97,6 +102,7 @@ OPSMITH_SCALAR_KERNEL(kthvalue_backward_scalar_f64, KthvalueBackwardMaths<Precis
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -113,6 +119,7 @@ const Compiled kthvalue_forward_step1_schedules[] = {
      {nullptr, nullptr, nullptr, kernel(kthvalue_forward_step1_scalar_f64)}},
 };
 const KernelPlan kthvalue_forward_step1_plan = {
+    "kthvalue_forward_step1",
     facts_of<KthvalueForwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b111,
@@ -130,9 +137,9 @@ const Source kthvalue_forward_step2_operands[] = {
 const ScalarSource kthvalue_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // along.size
     {ScalarSource::size, 3}, // larger.size
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // index_argtop_order.table
+    {ScalarSource::table, 0b10, {Source::temporary, 1}}, // index_argtop_order.table
     {ScalarSource::stride, 0b10, {Source::temporary, 1}}, // index_argtop_order.table along along
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along along
 };
 const Compiled kthvalue_forward_step2_schedules[] = {
@@ -140,6 +147,7 @@ const Compiled kthvalue_forward_step2_schedules[] = {
      {nullptr, nullptr, nullptr, kernel(kthvalue_forward_step2_scalar_f64)}},
 };
 const KernelPlan kthvalue_forward_step2_plan = {
+    "kthvalue_forward_step2",
     facts_of<KthvalueForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b101,
@@ -155,6 +163,9 @@ const Source kthvalue_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const Compiled kthvalue_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(kthvalue_backward_direct_f16), kernel(kthvalue_backward_direct_bf16),
+      kernel(kthvalue_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(kthvalue_backward_tiled_f16), kernel(kthvalue_backward_tiled_bf16),
       kernel(kthvalue_backward_tiled_f32), nullptr}},
@@ -163,6 +174,7 @@ const Compiled kthvalue_backward_schedules[] = {
       kernel(kthvalue_backward_scalar_f32), kernel(kthvalue_backward_scalar_f64)}},
 };
 const KernelPlan kthvalue_backward_plan = {
+    "kthvalue_backward",
     facts_of<KthvalueBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b111,

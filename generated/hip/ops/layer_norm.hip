@@ -31,7 +31,7 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
     }
 
@@ -114,7 +114,7 @@ template <class Fn> struct LayerNormBackwardStep1Maths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         mean = in[0];
     }
 
@@ -230,7 +230,7 @@ template <class Fn> struct LayerNormBackwardFusedMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         mean = in[0];
         rstd = in[1];
     }
@@ -343,6 +343,7 @@ const Compiled layer_norm_forward_schedules[] = {
       kernel(layer_norm_forward_scalar_f32), kernel(layer_norm_forward_scalar_f64)}},
 };
 const KernelPlan layer_norm_forward_plan = {
+    "layer_norm_forward",
     facts_of<LayerNormForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -371,6 +372,7 @@ const Compiled layer_norm_backward_step1_schedules[] = {
       kernel(layer_norm_backward_step1_scalar_f32), kernel(layer_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan layer_norm_backward_step1_plan = {
+    "layer_norm_backward_step1",
     facts_of<LayerNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -400,6 +402,7 @@ const Compiled layer_norm_backward_step2_schedules[] = {
       kernel(layer_norm_backward_step2_scalar_f32), kernel(layer_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan layer_norm_backward_step2_plan = {
+    "layer_norm_backward_step2",
     facts_of<LayerNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b1,
@@ -439,6 +442,7 @@ const Compiled layer_norm_backward_fused_schedules[] = {
       kernel(layer_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan layer_norm_backward_fused_plan = {
+    "layer_norm_backward_fused",
     facts_of<LayerNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

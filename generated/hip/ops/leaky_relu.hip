@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -29,6 +30,9 @@ template <class Fn> struct LeakyReluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(leaky_relu_forward_direct_f16, LeakyReluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(leaky_relu_forward_direct_bf16, LeakyReluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(leaky_relu_forward_direct_f32, LeakyReluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(leaky_relu_forward_tiled_f16, LeakyReluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(leaky_relu_forward_tiled_bf16, LeakyReluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(leaky_relu_forward_tiled_f32, LeakyReluForwardMaths<Precise<float>>, Float32)
@@ -57,6 +61,9 @@ template <class Fn> struct LeakyReluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(leaky_relu_backward_direct_f16, LeakyReluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(leaky_relu_backward_direct_bf16, LeakyReluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(leaky_relu_backward_direct_f32, LeakyReluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(leaky_relu_backward_tiled_f16, LeakyReluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(leaky_relu_backward_tiled_bf16, LeakyReluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(leaky_relu_backward_tiled_f32, LeakyReluBackwardMaths<Precise<float>>, Float32)
@@ -69,6 +76,7 @@ OPSMITH_SCALAR_KERNEL(leaky_relu_backward_scalar_f64, LeakyReluBackwardMaths<Pre
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -84,6 +92,9 @@ const ScalarSource leaky_relu_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // negative_slope
 };
 const Compiled leaky_relu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(leaky_relu_forward_direct_f16), kernel(leaky_relu_forward_direct_bf16),
+      kernel(leaky_relu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(leaky_relu_forward_tiled_f16), kernel(leaky_relu_forward_tiled_bf16),
       kernel(leaky_relu_forward_tiled_f32), nullptr}},
@@ -92,6 +103,7 @@ const Compiled leaky_relu_forward_schedules[] = {
       kernel(leaky_relu_forward_scalar_f32), kernel(leaky_relu_forward_scalar_f64)}},
 };
 const KernelPlan leaky_relu_forward_plan = {
+    "leaky_relu_forward",
     facts_of<LeakyReluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -109,6 +121,9 @@ const ScalarSource leaky_relu_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // negative_slope
 };
 const Compiled leaky_relu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(leaky_relu_backward_direct_f16), kernel(leaky_relu_backward_direct_bf16),
+      kernel(leaky_relu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(leaky_relu_backward_tiled_f16), kernel(leaky_relu_backward_tiled_bf16),
       kernel(leaky_relu_backward_tiled_f32), nullptr}},
@@ -117,6 +132,7 @@ const Compiled leaky_relu_backward_schedules[] = {
       kernel(leaky_relu_backward_scalar_f32), kernel(leaky_relu_backward_scalar_f64)}},
 };
 const KernelPlan leaky_relu_backward_plan = {
+    "leaky_relu_backward",
     facts_of<LeakyReluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -49,12 +49,13 @@ template <class Fn> struct LinearRecurrenceBackwardMaths : Maths {
     static constexpr bool kBackwards = true;
 
     Index time_size, h_offset, gate_offset;
-    Table<Real, ByteFloats> gate_table, h_table;
+    Table<Real, ByteFloats, 1> gate_table;
+    Table<Real, ByteFloats, 3> h_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        time_size = scalars[0].integer;
-        gate_table = {scalars + 1};
-        h_table = {scalars + 3};
+        time_size = fixed(scalars)[0].integer;
+        gate_table.start(scalars);
+        h_table.start(scalars);
         gate_offset = at[0];
         h_offset = at[1];
     }
@@ -111,6 +112,7 @@ const Compiled linear_recurrence_forward_schedules[] = {
       kernel(linear_recurrence_forward_scan_f32), kernel(linear_recurrence_forward_scan_f64)}},
 };
 const KernelPlan linear_recurrence_forward_plan = {
+    "linear_recurrence_forward",
     facts_of<LinearRecurrenceForwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -130,9 +132,9 @@ const Source linear_recurrence_backward_operands[] = {
 };
 const ScalarSource linear_recurrence_backward_scalars[] = {
     {ScalarSource::size, 1}, // time.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // gate.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // gate.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // gate.table along time
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // h.table
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // h.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // h.table along time
 };
 const Compiled linear_recurrence_backward_schedules[] = {
@@ -141,6 +143,7 @@ const Compiled linear_recurrence_backward_schedules[] = {
       kernel(linear_recurrence_backward_scan_f32), kernel(linear_recurrence_backward_scan_f64)}},
 };
 const KernelPlan linear_recurrence_backward_plan = {
+    "linear_recurrence_backward",
     facts_of<LinearRecurrenceBackwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,

@@ -28,9 +28,9 @@ template <class Fn> struct LlamaRmsNormForwardMaths : Maths {
     Index x_type, col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
-        x_type = scalars[2].integer;
+        x_type = fixed(scalars)[2].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -92,7 +92,7 @@ template <class Fn> struct LlamaRmsNormBackwardStep1Maths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -136,7 +136,7 @@ template <class Fn> struct LlamaRmsNormBackwardStep2Maths : Maths {
     Index x_type;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        x_type = scalars[0].integer;
+        x_type = fixed(scalars)[0].integer;
         weight = in[0];
     }
 
@@ -187,8 +187,8 @@ template <class Fn> struct LlamaRmsNormBackwardFusedMaths : Maths {
     Index x_type, col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        x_type = scalars[1].integer;
+        col_size = fixed(scalars)[0].integer;
+        x_type = fixed(scalars)[1].integer;
         rstd = in[0];
     }
 
@@ -285,6 +285,7 @@ const Compiled llama_rms_norm_forward_schedules[] = {
       kernel(llama_rms_norm_forward_scalar_f32), kernel(llama_rms_norm_forward_scalar_f64)}},
 };
 const KernelPlan llama_rms_norm_forward_plan = {
+    "llama_rms_norm_forward",
     facts_of<LlamaRmsNormForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -311,6 +312,7 @@ const Compiled llama_rms_norm_backward_step1_schedules[] = {
       kernel(llama_rms_norm_backward_step1_scalar_f32), kernel(llama_rms_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan llama_rms_norm_backward_step1_plan = {
+    "llama_rms_norm_backward_step1",
     facts_of<LlamaRmsNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -340,6 +342,7 @@ const Compiled llama_rms_norm_backward_step2_schedules[] = {
       kernel(llama_rms_norm_backward_step2_scalar_f32), kernel(llama_rms_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan llama_rms_norm_backward_step2_plan = {
+    "llama_rms_norm_backward_step2",
     facts_of<LlamaRmsNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b1,
@@ -382,6 +385,7 @@ const Compiled llama_rms_norm_backward_fused_schedules[] = {
       kernel(llama_rms_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan llama_rms_norm_backward_fused_plan = {
+    "llama_rms_norm_backward_fused",
     facts_of<LlamaRmsNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

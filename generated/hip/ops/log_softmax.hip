@@ -176,6 +176,7 @@ const Compiled log_softmax_forward_schedules[] = {
       kernel(log_softmax_forward_scalar_f32), kernel(log_softmax_forward_scalar_f64)}},
 };
 const KernelPlan log_softmax_forward_plan = {
+    "log_softmax_forward",
     facts_of<LogSoftmaxForwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -210,6 +211,7 @@ const Compiled log_softmax_backward_schedules[] = {
       kernel(log_softmax_backward_scalar_f32), kernel(log_softmax_backward_scalar_f64)}},
 };
 const KernelPlan log_softmax_backward_plan = {
+    "log_softmax_backward",
     facts_of<LogSoftmaxBackwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,

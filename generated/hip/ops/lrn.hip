@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -21,18 +22,18 @@ template <class Fn> struct LrnWithinChannelForwardMaths : Maths {
 
     Real alpha, beta, k, x, mean_square_sum, mean_square, scale, y;
     Index h_size, i_size, j_size, size, w_size, h, w, x_offset2, back;
-    Table<Real, ByteFloats> x_table2;
+    Table<Real, ByteFloats, 8> x_table2;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
         beta = real_of<Real>(scalars[1]);
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
         k = real_of<Real>(scalars[5]);
-        size = scalars[6].integer;
-        w_size = scalars[7].integer;
-        x_table2 = {scalars + 8};
+        size = fixed(scalars)[6].integer;
+        w_size = fixed(scalars)[7].integer;
+        x_table2.start(scalars);
         x = in[0];
         h = at[0];
         w = at[1];
@@ -68,6 +69,10 @@ template <class Fn> struct LrnWithinChannelForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_forward_direct_f16, LrnWithinChannelForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_forward_direct_bf16, LrnWithinChannelForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_forward_direct_f32, LrnWithinChannelForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(lrn_within_channel_forward_window_f32, LrnWithinChannelForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_within_channel_forward_scalar_f32, LrnWithinChannelForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_within_channel_forward_scalar_f64, LrnWithinChannelForwardMaths<Precise<double>>, Float64)
 
@@ -85,19 +90,21 @@ template <class Fn> struct LrnWithinChannelBackwardMaths : Maths {
     Real alpha, beta, x, scale, dy, sum_i_j_at_at_part2, sum_i_j_at_at_scale, sum_i_j, dx;
     Index h_size, i_size, j_size, size, w_size, h, w, x_offset2, scale_offset2, dy_offset2, h_at;
     bool sum_i_j_at_at_part;
-    Table<Real, ByteFloats> dy_table2, scale_table2, x_table2;
+    Table<Real, ByteFloats, 7> dy_table2;
+    Table<Real, ByteFloats, 10> scale_table2;
+    Table<Real, ByteFloats, 13> x_table2;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
         beta = real_of<Real>(scalars[1]);
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
-        size = scalars[5].integer;
-        w_size = scalars[6].integer;
-        dy_table2 = {scalars + 7};
-        scale_table2 = {scalars + 10};
-        x_table2 = {scalars + 13};
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        size = fixed(scalars)[5].integer;
+        w_size = fixed(scalars)[6].integer;
+        dy_table2.start(scalars);
+        scale_table2.start(scalars);
+        x_table2.start(scalars);
         x = in[0];
         scale = in[1];
         dy = in[2];
@@ -144,6 +151,10 @@ template <class Fn> struct LrnWithinChannelBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_backward_direct_f16, LrnWithinChannelBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_backward_direct_bf16, LrnWithinChannelBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(lrn_within_channel_backward_direct_f32, LrnWithinChannelBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(lrn_within_channel_backward_window_f32, LrnWithinChannelBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_within_channel_backward_scalar_f32, LrnWithinChannelBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_within_channel_backward_scalar_f64, LrnWithinChannelBackwardMaths<Precise<double>>, Float64)
 
@@ -160,16 +171,16 @@ template <class Fn> struct LrnCrossChannelForwardMaths : Maths {
 
     Real alpha, beta, k, x, mean_square_sum, mean_square, scale, y;
     Index channel_size, i_size, size, channel, x_offset, back;
-    Table<Real, ByteFloats> x_table;
+    Table<Real, ByteFloats, 6> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
         beta = real_of<Real>(scalars[1]);
-        channel_size = scalars[2].integer;
-        i_size = scalars[3].integer;
+        channel_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
         k = real_of<Real>(scalars[4]);
-        size = scalars[5].integer;
-        x_table = {scalars + 6};
+        size = fixed(scalars)[5].integer;
+        x_table.start(scalars);
         x = in[0];
         channel = at[0];
         x_offset = at[1];
@@ -204,6 +215,10 @@ template <class Fn> struct LrnCrossChannelForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_forward_direct_f16, LrnCrossChannelForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_forward_direct_bf16, LrnCrossChannelForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_forward_direct_f32, LrnCrossChannelForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(lrn_cross_channel_forward_window_f32, LrnCrossChannelForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_cross_channel_forward_scalar_f32, LrnCrossChannelForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_cross_channel_forward_scalar_f64, LrnCrossChannelForwardMaths<Precise<double>>, Float64)
 
@@ -221,17 +236,19 @@ template <class Fn> struct LrnCrossChannelBackwardMaths : Maths {
     Real alpha, beta, x, scale, dy, sum_i_2_at_part2, sum_i_2_at_scale, sum_i_2, dx;
     Index channel_size, i_size, size, channel, x_offset, scale_offset, dy_offset, channel_at;
     bool sum_i_2_at_part;
-    Table<Real, ByteFloats> dy_table, scale_table, x_table;
+    Table<Real, ByteFloats, 5> dy_table;
+    Table<Real, ByteFloats, 7> scale_table;
+    Table<Real, ByteFloats, 9> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
         beta = real_of<Real>(scalars[1]);
-        channel_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        size = scalars[4].integer;
-        dy_table = {scalars + 5};
-        scale_table = {scalars + 7};
-        x_table = {scalars + 9};
+        channel_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        size = fixed(scalars)[4].integer;
+        dy_table.start(scalars);
+        scale_table.start(scalars);
+        x_table.start(scalars);
         x = in[0];
         scale = in[1];
         dy = in[2];
@@ -276,6 +293,10 @@ template <class Fn> struct LrnCrossChannelBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_backward_direct_f16, LrnCrossChannelBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_backward_direct_bf16, LrnCrossChannelBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(lrn_cross_channel_backward_direct_f32, LrnCrossChannelBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(lrn_cross_channel_backward_window_f32, LrnCrossChannelBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_cross_channel_backward_scalar_f32, LrnCrossChannelBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(lrn_cross_channel_backward_scalar_f64, LrnCrossChannelBackwardMaths<Precise<double>>, Float64)
 
@@ -285,6 +306,8 @@ OPSMITH_SCALAR_KERNEL(lrn_cross_channel_backward_scalar_f64, LrnCrossChannelBack
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
 
@@ -308,18 +331,25 @@ const ScalarSource lrn_within_channel_forward_scalars[] = {
     {ScalarSource::size, 4}, // i.size
     {ScalarSource::size, 5}, // j.size
     {ScalarSource::real_param, 3}, // k
-    {ScalarSource::integer_param, 0}, // size
+    {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table2
+    {ScalarSource::table, 0b1100, {Source::tensor, 0}}, // x.table2
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table2 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table2 along w
 };
 const Compiled lrn_within_channel_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(lrn_within_channel_forward_direct_f16), kernel(lrn_within_channel_forward_direct_bf16),
+      kernel(lrn_within_channel_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(lrn_within_channel_forward_window_f32), kernel(lrn_within_channel_forward_window_f32),
+      kernel(lrn_within_channel_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(lrn_within_channel_forward_scalar_f32), kernel(lrn_within_channel_forward_scalar_f32),
       kernel(lrn_within_channel_forward_scalar_f32), kernel(lrn_within_channel_forward_scalar_f64)}},
 };
 const KernelPlan lrn_within_channel_forward_plan = {
+    "lrn_within_channel_forward",
     facts_of<LrnWithinChannelForwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b110000,
@@ -347,24 +377,31 @@ const ScalarSource lrn_within_channel_backward_scalars[] = {
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 4}, // i.size
     {ScalarSource::size, 5}, // j.size
-    {ScalarSource::integer_param, 0}, // size
+    {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table2
+    {ScalarSource::table, 0b1100, {Source::tensor, 3}}, // dy.table2
     {ScalarSource::stride, 0b100, {Source::tensor, 3}}, // dy.table2 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 3}}, // dy.table2 along w
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // scale.table2
+    {ScalarSource::table, 0b1100, {Source::tensor, 2}}, // scale.table2
     {ScalarSource::stride, 0b100, {Source::tensor, 2}}, // scale.table2 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // scale.table2 along w
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table2
+    {ScalarSource::table, 0b1100, {Source::tensor, 0}}, // x.table2
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table2 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table2 along w
 };
 const Compiled lrn_within_channel_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(lrn_within_channel_backward_direct_f16), kernel(lrn_within_channel_backward_direct_bf16),
+      kernel(lrn_within_channel_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(lrn_within_channel_backward_window_f32), kernel(lrn_within_channel_backward_window_f32),
+      kernel(lrn_within_channel_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(lrn_within_channel_backward_scalar_f32), kernel(lrn_within_channel_backward_scalar_f32),
       kernel(lrn_within_channel_backward_scalar_f32), kernel(lrn_within_channel_backward_scalar_f64)}},
 };
 const KernelPlan lrn_within_channel_backward_plan = {
+    "lrn_within_channel_backward",
     facts_of<LrnWithinChannelBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b110000,
@@ -387,16 +424,23 @@ const ScalarSource lrn_cross_channel_forward_scalars[] = {
     {ScalarSource::size, 1}, // channel.size
     {ScalarSource::size, 4}, // i.size
     {ScalarSource::real_param, 3}, // k
-    {ScalarSource::integer_param, 0}, // size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::fixed_param, 0}, // size
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along channel
 };
 const Compiled lrn_cross_channel_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(lrn_cross_channel_forward_direct_f16), kernel(lrn_cross_channel_forward_direct_bf16),
+      kernel(lrn_cross_channel_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(lrn_cross_channel_forward_window_f32), kernel(lrn_cross_channel_forward_window_f32),
+      kernel(lrn_cross_channel_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(lrn_cross_channel_forward_scalar_f32), kernel(lrn_cross_channel_forward_scalar_f32),
       kernel(lrn_cross_channel_forward_scalar_f32), kernel(lrn_cross_channel_forward_scalar_f64)}},
 };
 const KernelPlan lrn_cross_channel_forward_plan = {
+    "lrn_cross_channel_forward",
     facts_of<LrnCrossChannelForwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b10000,
@@ -421,20 +465,27 @@ const ScalarSource lrn_cross_channel_backward_scalars[] = {
     {ScalarSource::real_param, 2}, // beta
     {ScalarSource::size, 1}, // channel.size
     {ScalarSource::size, 4}, // i.size
-    {ScalarSource::integer_param, 0}, // size
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table
+    {ScalarSource::fixed_param, 0}, // size
+    {ScalarSource::table, 0b10, {Source::tensor, 3}}, // dy.table
     {ScalarSource::stride, 0b10, {Source::tensor, 3}}, // dy.table along channel
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // scale.table
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // scale.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // scale.table along channel
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along channel
 };
 const Compiled lrn_cross_channel_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(lrn_cross_channel_backward_direct_f16), kernel(lrn_cross_channel_backward_direct_bf16),
+      kernel(lrn_cross_channel_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(lrn_cross_channel_backward_window_f32), kernel(lrn_cross_channel_backward_window_f32),
+      kernel(lrn_cross_channel_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(lrn_cross_channel_backward_scalar_f32), kernel(lrn_cross_channel_backward_scalar_f32),
       kernel(lrn_cross_channel_backward_scalar_f32), kernel(lrn_cross_channel_backward_scalar_f64)}},
 };
 const KernelPlan lrn_cross_channel_backward_plan = {
+    "lrn_cross_channel_backward",
     facts_of<LrnCrossChannelBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b10000,

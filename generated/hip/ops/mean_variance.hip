@@ -27,9 +27,9 @@ template <class Fn> struct MeanVarianceForwardMaths : Maths {
     Index col_size, correction, row_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         correction = scalars[1].integer;
-        row_size = scalars[2].integer;
+        row_size = fixed(scalars)[2].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -85,9 +85,9 @@ template <class Fn> struct MeanVarianceBackwardMaths : Maths {
     Index col_size, correction, row_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         correction = scalars[1].integer;
-        row_size = scalars[2].integer;
+        row_size = fixed(scalars)[2].integer;
         dmean = in[0];
         dvariance = in[1];
         dx_scale = 2 * dvariance / Real(col_size * row_size - correction);
@@ -169,6 +169,7 @@ const Compiled mean_variance_forward_schedules[] = {
       kernel(mean_variance_forward_scalar_f32), kernel(mean_variance_forward_scalar_f64)}},
 };
 const KernelPlan mean_variance_forward_plan = {
+    "mean_variance_forward",
     facts_of<MeanVarianceForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1100,
@@ -209,6 +210,7 @@ const Compiled mean_variance_backward_schedules[] = {
       kernel(mean_variance_backward_scalar_f32), kernel(mean_variance_backward_scalar_f64)}},
 };
 const KernelPlan mean_variance_backward_plan = {
+    "mean_variance_backward",
     facts_of<MeanVarianceBackwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1100,

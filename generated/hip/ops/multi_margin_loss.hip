@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -22,13 +23,13 @@ template <class Fn> struct MultiMarginLossNoneForwardMaths : Maths {
 
     Real margin, weight_at, penalty_at, excess_sum, excess_part, penalty_sum, penalty, loss;
     Index cls_size, squared, target;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 3> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         margin = real_of<Real>(scalars[1]);
-        squared = scalars[2].integer;
-        weight_table = {scalars + 3};
+        squared = fixed(scalars)[2].integer;
+        weight_table.start(scalars);
         target = at[0];
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
@@ -72,6 +73,10 @@ template <class Fn> struct MultiMarginLossNoneForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_none_forward_direct_f16, MultiMarginLossNoneForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_none_forward_direct_bf16, MultiMarginLossNoneForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_none_forward_direct_f32, MultiMarginLossNoneForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(multi_margin_loss_none_forward_window_f32, MultiMarginLossNoneForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(multi_margin_loss_none_forward_tiled_f16, MultiMarginLossNoneForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(multi_margin_loss_none_forward_tiled_bf16, MultiMarginLossNoneForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(multi_margin_loss_none_forward_tiled_f32, MultiMarginLossNoneForwardMaths<Precise<float>>, Float32)
@@ -95,13 +100,13 @@ template <class Fn> struct MultiMarginLossNoneBackwardMaths : Maths {
     Real dhinge_scale, excess_part, sum_dhinge_cls_excess, margin, dloss, weight_at, dhinge_at,
         excess_sum;
     Index squared, target, cls_size;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 3> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         margin = real_of<Real>(scalars[1]);
-        squared = scalars[2].integer;
-        weight_table = {scalars + 3};
+        squared = fixed(scalars)[2].integer;
+        weight_table.start(scalars);
         dloss = in[0];
         target = at[0];
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
@@ -178,13 +183,13 @@ template <class Fn> struct MultiMarginLossSumForwardStep1Maths : Maths {
 
     Real margin, weight_at, penalty_at, excess_sum, excess_part, penalty_sum, penalty;
     Index cls_size, squared, target;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 3> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         margin = real_of<Real>(scalars[1]);
-        squared = scalars[2].integer;
-        weight_table = {scalars + 3};
+        squared = fixed(scalars)[2].integer;
+        weight_table.start(scalars);
         target = at[0];
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
@@ -226,6 +231,10 @@ template <class Fn> struct MultiMarginLossSumForwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_sum_forward_step1_direct_f16, MultiMarginLossSumForwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_sum_forward_step1_direct_bf16, MultiMarginLossSumForwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(multi_margin_loss_sum_forward_step1_direct_f32, MultiMarginLossSumForwardStep1Maths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(multi_margin_loss_sum_forward_step1_window_f32, MultiMarginLossSumForwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(multi_margin_loss_sum_forward_step1_tiled_f16, MultiMarginLossSumForwardStep1Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(multi_margin_loss_sum_forward_step1_tiled_bf16, MultiMarginLossSumForwardStep1Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(multi_margin_loss_sum_forward_step1_tiled_f32, MultiMarginLossSumForwardStep1Maths<Precise<float>>, Float32)
@@ -281,13 +290,13 @@ template <class Fn> struct MultiMarginLossSumBackwardMaths : Maths {
     Real dhinge_scale, excess_part, sum_dhinge_cls_excess, margin, dloss, weight_at, dhinge_at,
         excess_sum;
     Index squared, target, cls_size;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 3> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         margin = real_of<Real>(scalars[1]);
-        squared = scalars[2].integer;
-        weight_table = {scalars + 3};
+        squared = fixed(scalars)[2].integer;
+        weight_table.start(scalars);
         dloss = in[0];
         target = at[0];
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
@@ -363,7 +372,7 @@ template <class Fn> struct MultiMarginLossMeanForwardStep2Maths : Maths {
     Index row_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        row_size = scalars[0].integer;
+        row_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -403,14 +412,14 @@ template <class Fn> struct MultiMarginLossMeanBackwardMaths : Maths {
     Real dhinge_scale, excess_part, sum_dhinge_cls_excess, margin, dloss, weight_at, dhinge_at,
         excess_sum;
     Index squared, target, cls_size, row_size;
-    Table<Real, ByteFloats> weight_table;
+    Table<Real, ByteFloats, 4> weight_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        cls_size = scalars[0].integer;
+        cls_size = fixed(scalars)[0].integer;
         margin = real_of<Real>(scalars[1]);
-        row_size = scalars[2].integer;
-        squared = scalars[3].integer;
-        weight_table = {scalars + 4};
+        row_size = fixed(scalars)[2].integer;
+        squared = fixed(scalars)[3].integer;
+        weight_table.start(scalars);
         dloss = in[0];
         target = at[0];
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
@@ -482,6 +491,8 @@ OPSMITH_SCALAR_KERNEL(multi_margin_loss_mean_backward_scalar_f64, MultiMarginLos
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -498,11 +509,17 @@ const Source multi_margin_loss_none_forward_operands[] = {
 const ScalarSource multi_margin_loss_none_forward_scalars[] = {
     {ScalarSource::size, 1}, // cls.size
     {ScalarSource::real_param, 1}, // margin
-    {ScalarSource::integer_param, 0}, // squared
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // weight.table
+    {ScalarSource::fixed_param, 0}, // squared
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // weight.table along cls
 };
 const Compiled multi_margin_loss_none_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(multi_margin_loss_none_forward_direct_f16), kernel(multi_margin_loss_none_forward_direct_bf16),
+      kernel(multi_margin_loss_none_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(multi_margin_loss_none_forward_window_f32), kernel(multi_margin_loss_none_forward_window_f32),
+      kernel(multi_margin_loss_none_forward_window_f32), nullptr}},
     {schedules::tiled,
      {kernel(multi_margin_loss_none_forward_tiled_f16), kernel(multi_margin_loss_none_forward_tiled_bf16),
       kernel(multi_margin_loss_none_forward_tiled_f32), nullptr}},
@@ -511,6 +528,7 @@ const Compiled multi_margin_loss_none_forward_schedules[] = {
       kernel(multi_margin_loss_none_forward_scalar_f32), kernel(multi_margin_loss_none_forward_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_none_forward_plan = {
+    "multi_margin_loss_none_forward",
     facts_of<MultiMarginLossNoneForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -529,8 +547,8 @@ const Source multi_margin_loss_none_backward_operands[] = {
 const ScalarSource multi_margin_loss_none_backward_scalars[] = {
     {ScalarSource::size, 1}, // cls.size
     {ScalarSource::real_param, 1}, // margin
-    {ScalarSource::integer_param, 0}, // squared
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // weight.table
+    {ScalarSource::fixed_param, 0}, // squared
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // weight.table along cls
 };
 const Compiled multi_margin_loss_none_backward_schedules[] = {
@@ -543,6 +561,7 @@ const Compiled multi_margin_loss_none_backward_schedules[] = {
       kernel(multi_margin_loss_none_backward_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_none_backward_plan = {
+    "multi_margin_loss_none_backward",
     facts_of<MultiMarginLossNoneBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -560,11 +579,19 @@ const Source multi_margin_loss_sum_forward_step1_operands[] = {
 const ScalarSource multi_margin_loss_sum_forward_step1_scalars[] = {
     {ScalarSource::size, 1}, // cls.size
     {ScalarSource::real_param, 1}, // margin
-    {ScalarSource::integer_param, 0}, // squared
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // weight.table
+    {ScalarSource::fixed_param, 0}, // squared
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // weight.table along cls
 };
 const Compiled multi_margin_loss_sum_forward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(multi_margin_loss_sum_forward_step1_direct_f16),
+      kernel(multi_margin_loss_sum_forward_step1_direct_bf16),
+      kernel(multi_margin_loss_sum_forward_step1_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(multi_margin_loss_sum_forward_step1_window_f32),
+      kernel(multi_margin_loss_sum_forward_step1_window_f32),
+      kernel(multi_margin_loss_sum_forward_step1_window_f32), nullptr}},
     {schedules::tiled,
      {kernel(multi_margin_loss_sum_forward_step1_tiled_f16),
       kernel(multi_margin_loss_sum_forward_step1_tiled_bf16),
@@ -576,6 +603,7 @@ const Compiled multi_margin_loss_sum_forward_step1_schedules[] = {
       kernel(multi_margin_loss_sum_forward_step1_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_sum_forward_step1_plan = {
+    "multi_margin_loss_sum_forward_step1",
     facts_of<MultiMarginLossSumForwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -596,6 +624,7 @@ const Compiled multi_margin_loss_sum_forward_step2_schedules[] = {
       kernel(multi_margin_loss_sum_forward_step2_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_sum_forward_step2_plan = {
+    "multi_margin_loss_sum_forward_step2",
     facts_of<MultiMarginLossSumForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -614,8 +643,8 @@ const Source multi_margin_loss_sum_backward_operands[] = {
 const ScalarSource multi_margin_loss_sum_backward_scalars[] = {
     {ScalarSource::size, 1}, // cls.size
     {ScalarSource::real_param, 1}, // margin
-    {ScalarSource::integer_param, 0}, // squared
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // weight.table
+    {ScalarSource::fixed_param, 0}, // squared
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // weight.table along cls
 };
 const Compiled multi_margin_loss_sum_backward_schedules[] = {
@@ -627,6 +656,7 @@ const Compiled multi_margin_loss_sum_backward_schedules[] = {
       kernel(multi_margin_loss_sum_backward_scalar_f32), kernel(multi_margin_loss_sum_backward_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_sum_backward_plan = {
+    "multi_margin_loss_sum_backward",
     facts_of<MultiMarginLossSumBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -650,6 +680,7 @@ const Compiled multi_margin_loss_mean_forward_step2_schedules[] = {
       kernel(multi_margin_loss_mean_forward_step2_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_mean_forward_step2_plan = {
+    "multi_margin_loss_mean_forward_step2",
     facts_of<MultiMarginLossMeanForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -669,8 +700,8 @@ const ScalarSource multi_margin_loss_mean_backward_scalars[] = {
     {ScalarSource::size, 1}, // cls.size
     {ScalarSource::real_param, 1}, // margin
     {ScalarSource::size, 0}, // row.size
-    {ScalarSource::integer_param, 0}, // squared
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // weight.table
+    {ScalarSource::fixed_param, 0}, // squared
+    {ScalarSource::table, 0b10, {Source::tensor, 2}}, // weight.table
     {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // weight.table along cls
 };
 const Compiled multi_margin_loss_mean_backward_schedules[] = {
@@ -683,6 +714,7 @@ const Compiled multi_margin_loss_mean_backward_schedules[] = {
       kernel(multi_margin_loss_mean_backward_scalar_f64)}},
 };
 const KernelPlan multi_margin_loss_mean_backward_plan = {
+    "multi_margin_loss_mean_backward",
     facts_of<MultiMarginLossMeanBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -32,6 +33,9 @@ template <class Fn> struct OpTensorAddForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_add_forward_direct_f16, OpTensorAddForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_add_forward_direct_bf16, OpTensorAddForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_add_forward_direct_f32, OpTensorAddForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_add_forward_tiled_f16, OpTensorAddForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_add_forward_tiled_bf16, OpTensorAddForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_add_forward_tiled_f32, OpTensorAddForwardMaths<Precise<float>>, Float32)
@@ -65,6 +69,9 @@ template <class Fn> struct OpTensorAddBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_add_backward_direct_f16, OpTensorAddBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_add_backward_direct_bf16, OpTensorAddBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_add_backward_direct_f32, OpTensorAddBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_add_backward_tiled_f16, OpTensorAddBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_add_backward_tiled_bf16, OpTensorAddBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_add_backward_tiled_f32, OpTensorAddBackwardMaths<Precise<float>>, Float32)
@@ -128,6 +135,9 @@ template <class Fn> struct OpTensorMulForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_forward_direct_f16, OpTensorMulForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_forward_direct_bf16, OpTensorMulForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_forward_direct_f32, OpTensorMulForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_mul_forward_tiled_f16, OpTensorMulForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_mul_forward_tiled_bf16, OpTensorMulForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_mul_forward_tiled_f32, OpTensorMulForwardMaths<Precise<float>>, Float32)
@@ -163,6 +173,9 @@ template <class Fn> struct OpTensorMulBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_backward_direct_f16, OpTensorMulBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_backward_direct_bf16, OpTensorMulBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_mul_backward_direct_f32, OpTensorMulBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_mul_backward_tiled_f16, OpTensorMulBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_mul_backward_tiled_bf16, OpTensorMulBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_mul_backward_tiled_f32, OpTensorMulBackwardMaths<Precise<float>>, Float32)
@@ -227,6 +240,9 @@ template <class Fn> struct OpTensorMinForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_min_forward_direct_f16, OpTensorMinForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_min_forward_direct_bf16, OpTensorMinForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_min_forward_direct_f32, OpTensorMinForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_min_forward_tiled_f16, OpTensorMinForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_min_forward_tiled_bf16, OpTensorMinForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_min_forward_tiled_f32, OpTensorMinForwardMaths<Precise<float>>, Float32)
@@ -265,6 +281,9 @@ template <class Fn> struct OpTensorMinBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_min_backward_direct_f16, OpTensorMinBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_min_backward_direct_bf16, OpTensorMinBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_min_backward_direct_f32, OpTensorMinBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_min_backward_tiled_f16, OpTensorMinBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_min_backward_tiled_bf16, OpTensorMinBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_min_backward_tiled_f32, OpTensorMinBackwardMaths<Precise<float>>, Float32)
@@ -332,6 +351,9 @@ template <class Fn> struct OpTensorMaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_max_forward_direct_f16, OpTensorMaxForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_max_forward_direct_bf16, OpTensorMaxForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_max_forward_direct_f32, OpTensorMaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_max_forward_tiled_f16, OpTensorMaxForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_max_forward_tiled_bf16, OpTensorMaxForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_max_forward_tiled_f32, OpTensorMaxForwardMaths<Precise<float>>, Float32)
@@ -370,6 +392,9 @@ template <class Fn> struct OpTensorMaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(op_tensor_max_backward_direct_f16, OpTensorMaxBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(op_tensor_max_backward_direct_bf16, OpTensorMaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(op_tensor_max_backward_direct_f32, OpTensorMaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(op_tensor_max_backward_tiled_f16, OpTensorMaxBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(op_tensor_max_backward_tiled_bf16, OpTensorMaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(op_tensor_max_backward_tiled_f32, OpTensorMaxBackwardMaths<Precise<float>>, Float32)
@@ -418,6 +443,7 @@ OPSMITH_TILED_KERNEL(op_tensor_max_backward_fused_tiled_f32, OpTensorMaxBackward
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -435,6 +461,9 @@ const ScalarSource op_tensor_add_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_add_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_add_forward_direct_f16), kernel(op_tensor_add_forward_direct_bf16),
+      kernel(op_tensor_add_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_add_forward_tiled_f16), kernel(op_tensor_add_forward_tiled_bf16),
       kernel(op_tensor_add_forward_tiled_f32), nullptr}},
@@ -443,6 +472,7 @@ const Compiled op_tensor_add_forward_schedules[] = {
       kernel(op_tensor_add_forward_scalar_f32), kernel(op_tensor_add_forward_scalar_f64)}},
 };
 const KernelPlan op_tensor_add_forward_plan = {
+    "op_tensor_add_forward",
     facts_of<OpTensorAddForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -461,6 +491,9 @@ const ScalarSource op_tensor_add_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_add_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_add_backward_direct_f16), kernel(op_tensor_add_backward_direct_bf16),
+      kernel(op_tensor_add_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_add_backward_tiled_f16), kernel(op_tensor_add_backward_tiled_bf16),
       kernel(op_tensor_add_backward_tiled_f32), nullptr}},
@@ -469,6 +502,7 @@ const Compiled op_tensor_add_backward_schedules[] = {
       kernel(op_tensor_add_backward_scalar_f32), kernel(op_tensor_add_backward_scalar_f64)}},
 };
 const KernelPlan op_tensor_add_backward_plan = {
+    "op_tensor_add_backward",
     facts_of<OpTensorAddBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -492,6 +526,7 @@ const Compiled op_tensor_add_backward_fused_schedules[] = {
       kernel(op_tensor_add_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan op_tensor_add_backward_fused_plan = {
+    "op_tensor_add_backward_fused",
     facts_of<OpTensorAddBackwardFusedMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -510,6 +545,9 @@ const ScalarSource op_tensor_mul_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_mul_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_mul_forward_direct_f16), kernel(op_tensor_mul_forward_direct_bf16),
+      kernel(op_tensor_mul_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_mul_forward_tiled_f16), kernel(op_tensor_mul_forward_tiled_bf16),
       kernel(op_tensor_mul_forward_tiled_f32), nullptr}},
@@ -518,6 +556,7 @@ const Compiled op_tensor_mul_forward_schedules[] = {
       kernel(op_tensor_mul_forward_scalar_f32), kernel(op_tensor_mul_forward_scalar_f64)}},
 };
 const KernelPlan op_tensor_mul_forward_plan = {
+    "op_tensor_mul_forward",
     facts_of<OpTensorMulForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -538,6 +577,9 @@ const ScalarSource op_tensor_mul_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_mul_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_mul_backward_direct_f16), kernel(op_tensor_mul_backward_direct_bf16),
+      kernel(op_tensor_mul_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_mul_backward_tiled_f16), kernel(op_tensor_mul_backward_tiled_bf16),
       kernel(op_tensor_mul_backward_tiled_f32), nullptr}},
@@ -546,6 +588,7 @@ const Compiled op_tensor_mul_backward_schedules[] = {
       kernel(op_tensor_mul_backward_scalar_f32), kernel(op_tensor_mul_backward_scalar_f64)}},
 };
 const KernelPlan op_tensor_mul_backward_plan = {
+    "op_tensor_mul_backward",
     facts_of<OpTensorMulBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -571,6 +614,7 @@ const Compiled op_tensor_mul_backward_fused_schedules[] = {
       kernel(op_tensor_mul_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan op_tensor_mul_backward_fused_plan = {
+    "op_tensor_mul_backward_fused",
     facts_of<OpTensorMulBackwardFusedMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -589,6 +633,9 @@ const ScalarSource op_tensor_min_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_min_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_min_forward_direct_f16), kernel(op_tensor_min_forward_direct_bf16),
+      kernel(op_tensor_min_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_min_forward_tiled_f16), kernel(op_tensor_min_forward_tiled_bf16),
       kernel(op_tensor_min_forward_tiled_f32), nullptr}},
@@ -597,6 +644,7 @@ const Compiled op_tensor_min_forward_schedules[] = {
       kernel(op_tensor_min_forward_scalar_f32), kernel(op_tensor_min_forward_scalar_f64)}},
 };
 const KernelPlan op_tensor_min_forward_plan = {
+    "op_tensor_min_forward",
     facts_of<OpTensorMinForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -617,6 +665,9 @@ const ScalarSource op_tensor_min_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_min_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_min_backward_direct_f16), kernel(op_tensor_min_backward_direct_bf16),
+      kernel(op_tensor_min_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_min_backward_tiled_f16), kernel(op_tensor_min_backward_tiled_bf16),
       kernel(op_tensor_min_backward_tiled_f32), nullptr}},
@@ -625,6 +676,7 @@ const Compiled op_tensor_min_backward_schedules[] = {
       kernel(op_tensor_min_backward_scalar_f32), kernel(op_tensor_min_backward_scalar_f64)}},
 };
 const KernelPlan op_tensor_min_backward_plan = {
+    "op_tensor_min_backward",
     facts_of<OpTensorMinBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -650,6 +702,7 @@ const Compiled op_tensor_min_backward_fused_schedules[] = {
       kernel(op_tensor_min_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan op_tensor_min_backward_fused_plan = {
+    "op_tensor_min_backward_fused",
     facts_of<OpTensorMinBackwardFusedMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -668,6 +721,9 @@ const ScalarSource op_tensor_max_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_max_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_max_forward_direct_f16), kernel(op_tensor_max_forward_direct_bf16),
+      kernel(op_tensor_max_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_max_forward_tiled_f16), kernel(op_tensor_max_forward_tiled_bf16),
       kernel(op_tensor_max_forward_tiled_f32), nullptr}},
@@ -676,6 +732,7 @@ const Compiled op_tensor_max_forward_schedules[] = {
       kernel(op_tensor_max_forward_scalar_f32), kernel(op_tensor_max_forward_scalar_f64)}},
 };
 const KernelPlan op_tensor_max_forward_plan = {
+    "op_tensor_max_forward",
     facts_of<OpTensorMaxForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -696,6 +753,9 @@ const ScalarSource op_tensor_max_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // alpha2
 };
 const Compiled op_tensor_max_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(op_tensor_max_backward_direct_f16), kernel(op_tensor_max_backward_direct_bf16),
+      kernel(op_tensor_max_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(op_tensor_max_backward_tiled_f16), kernel(op_tensor_max_backward_tiled_bf16),
       kernel(op_tensor_max_backward_tiled_f32), nullptr}},
@@ -704,6 +764,7 @@ const Compiled op_tensor_max_backward_schedules[] = {
       kernel(op_tensor_max_backward_scalar_f32), kernel(op_tensor_max_backward_scalar_f64)}},
 };
 const KernelPlan op_tensor_max_backward_plan = {
+    "op_tensor_max_backward",
     facts_of<OpTensorMaxBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -729,6 +790,7 @@ const Compiled op_tensor_max_backward_fused_schedules[] = {
       kernel(op_tensor_max_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan op_tensor_max_backward_fused_plan = {
+    "op_tensor_max_backward_fused",
     facts_of<OpTensorMaxBackwardFusedMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -21,15 +22,17 @@ template <class Fn> struct PartialRopeForwardMaths : Maths {
 
     Index position_size, angle, x_at_part2, x_at2_part2, feature_size, pair_size, feature, half;
     bool cos_at_at_part, x_at_part, x_at2_part, y_part, y_part2;
-    Table<Real, ByteFloats> cos_table2, sin_table2, x_table;
+    Table<Real, ByteFloats, 3> cos_table2;
+    Table<Real, ByteFloats, 6> sin_table2;
+    Table<Real, ByteFloats, 9> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        feature_size = scalars[0].integer;
-        pair_size = scalars[1].integer;
-        position_size = scalars[2].integer;
-        cos_table2 = {scalars + 3};
-        sin_table2 = {scalars + 6};
-        x_table = {scalars + 9};
+        feature_size = fixed(scalars)[0].integer;
+        pair_size = fixed(scalars)[1].integer;
+        position_size = fixed(scalars)[2].integer;
+        cos_table2.start(scalars);
+        sin_table2.start(scalars);
+        x_table.start(scalars);
         feature = at[0];
         // half = Size(pair)
         half = pair_size;
@@ -66,6 +69,9 @@ template <class Fn> struct PartialRopeForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(partial_rope_forward_direct_f16, PartialRopeForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(partial_rope_forward_direct_bf16, PartialRopeForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(partial_rope_forward_direct_f32, PartialRopeForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(partial_rope_forward_tiled_f16, PartialRopeForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(partial_rope_forward_tiled_bf16, PartialRopeForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(partial_rope_forward_tiled_f32, PartialRopeForwardMaths<Precise<float>>, Float32)
@@ -87,15 +93,17 @@ template <class Fn> struct PartialRopeBackwardMaths : Maths {
         feature, half, feature_at, feature_at2;
     bool cos_at_at_part, sin_at_at_at_part, dy_at_part, dx_at_part, dx_at_part2, sin_at_at_at2_part,
         dy_at2_part, dx_at2_part, dx_part, dx_part2;
-    Table<Real, ByteFloats> cos_table2, dy_table, sin_table2;
+    Table<Real, ByteFloats, 3> cos_table2;
+    Table<Real, ByteFloats, 6> dy_table;
+    Table<Real, ByteFloats, 8> sin_table2;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        feature_size = scalars[0].integer;
-        pair_size = scalars[1].integer;
-        position_size = scalars[2].integer;
-        cos_table2 = {scalars + 3};
-        dy_table = {scalars + 6};
-        sin_table2 = {scalars + 8};
+        feature_size = fixed(scalars)[0].integer;
+        pair_size = fixed(scalars)[1].integer;
+        position_size = fixed(scalars)[2].integer;
+        cos_table2.start(scalars);
+        dy_table.start(scalars);
+        sin_table2.start(scalars);
         feature = at[0];
         // half = Size(pair)
         half = pair_size;
@@ -143,6 +151,9 @@ template <class Fn> struct PartialRopeBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(partial_rope_backward_direct_f16, PartialRopeBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(partial_rope_backward_direct_bf16, PartialRopeBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(partial_rope_backward_direct_f32, PartialRopeBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(partial_rope_backward_tiled_f16, PartialRopeBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(partial_rope_backward_tiled_bf16, PartialRopeBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(partial_rope_backward_tiled_f32, PartialRopeBackwardMaths<Precise<float>>, Float32)
@@ -155,6 +166,7 @@ OPSMITH_SCALAR_KERNEL(partial_rope_backward_scalar_f64, PartialRopeBackwardMaths
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -173,16 +185,19 @@ const ScalarSource partial_rope_forward_scalars[] = {
     {ScalarSource::size, 2}, // feature.size
     {ScalarSource::size, 4}, // pair.size
     {ScalarSource::size, 3}, // position.size
-    {ScalarSource::table, 0, {Source::tensor, 1}}, // cos.table2
+    {ScalarSource::table, 0b11000, {Source::tensor, 1}}, // cos.table2
     {ScalarSource::stride, 0b10000, {Source::tensor, 1}}, // cos.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 1}}, // cos.table2 along position
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // sin.table2
+    {ScalarSource::table, 0b11000, {Source::tensor, 2}}, // sin.table2
     {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // sin.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // sin.table2 along position
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along feature
 };
 const Compiled partial_rope_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(partial_rope_forward_direct_f16), kernel(partial_rope_forward_direct_bf16),
+      kernel(partial_rope_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(partial_rope_forward_tiled_f16), kernel(partial_rope_forward_tiled_bf16),
       kernel(partial_rope_forward_tiled_f32), nullptr}},
@@ -191,6 +206,7 @@ const Compiled partial_rope_forward_schedules[] = {
       kernel(partial_rope_forward_scalar_f32), kernel(partial_rope_forward_scalar_f64)}},
 };
 const KernelPlan partial_rope_forward_plan = {
+    "partial_rope_forward",
     facts_of<PartialRopeForwardMaths<Quick>>,
     /* rows */ 0b100,
     /* columns */ 0b11,
@@ -210,16 +226,19 @@ const ScalarSource partial_rope_backward_scalars[] = {
     {ScalarSource::size, 2}, // feature.size
     {ScalarSource::size, 4}, // pair.size
     {ScalarSource::size, 3}, // position.size
-    {ScalarSource::table, 0, {Source::tensor, 1}}, // cos.table2
+    {ScalarSource::table, 0b11000, {Source::tensor, 1}}, // cos.table2
     {ScalarSource::stride, 0b10000, {Source::tensor, 1}}, // cos.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 1}}, // cos.table2 along position
-    {ScalarSource::table, 0, {Source::tensor, 5}}, // dy.table
+    {ScalarSource::table, 0b100, {Source::tensor, 5}}, // dy.table
     {ScalarSource::stride, 0b100, {Source::tensor, 5}}, // dy.table along feature
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // sin.table2
+    {ScalarSource::table, 0b11000, {Source::tensor, 2}}, // sin.table2
     {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // sin.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // sin.table2 along position
 };
 const Compiled partial_rope_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(partial_rope_backward_direct_f16), kernel(partial_rope_backward_direct_bf16),
+      kernel(partial_rope_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(partial_rope_backward_tiled_f16), kernel(partial_rope_backward_tiled_bf16),
       kernel(partial_rope_backward_tiled_f32), nullptr}},
@@ -228,6 +247,7 @@ const Compiled partial_rope_backward_schedules[] = {
       kernel(partial_rope_backward_scalar_f32), kernel(partial_rope_backward_scalar_f64)}},
 };
 const KernelPlan partial_rope_backward_plan = {
+    "partial_rope_backward",
     facts_of<PartialRopeBackwardMaths<Quick>>,
     /* rows */ 0b100,
     /* columns */ 0b11,

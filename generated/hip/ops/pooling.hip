@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -23,22 +24,22 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
     Real found_max, found_max2, found, y;
     Index d_size, h_size, i_size, image_index, j_size, pad_h, pad_w, stride_h, stride_w, w_size, window_h,
         window_w, out_d, out_h, out_w, x_offset3, top, left, front, first, first_row, index;
-    Table<Real, ByteFloats> x_table3;
+    Table<Real, ByteFloats, 12> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        d_size = scalars[0].integer;
-        h_size = scalars[1].integer;
-        i_size = scalars[2].integer;
-        image_index = scalars[3].integer;
-        j_size = scalars[4].integer;
-        pad_h = scalars[5].integer;
-        pad_w = scalars[6].integer;
-        stride_h = scalars[7].integer;
-        stride_w = scalars[8].integer;
-        w_size = scalars[9].integer;
-        window_h = scalars[10].integer;
-        window_w = scalars[11].integer;
-        x_table3 = {scalars + 12};
+        d_size = fixed(scalars)[0].integer;
+        h_size = fixed(scalars)[1].integer;
+        i_size = fixed(scalars)[2].integer;
+        image_index = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        pad_h = fixed(scalars)[5].integer;
+        pad_w = fixed(scalars)[6].integer;
+        stride_h = fixed(scalars)[7].integer;
+        stride_w = fixed(scalars)[8].integer;
+        w_size = fixed(scalars)[9].integer;
+        window_h = fixed(scalars)[10].integer;
+        window_w = fixed(scalars)[11].integer;
+        x_table3.start(scalars);
         out_d = at[0];
         out_h = at[1];
         out_w = at[2];
@@ -132,6 +133,10 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_two_max_forward_direct_f16, PoolingTwoMaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_two_max_forward_direct_bf16, PoolingTwoMaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_two_max_forward_direct_f32, PoolingTwoMaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_two_max_forward_window_f32, PoolingTwoMaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_scalar_f32, PoolingTwoMaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_max_forward_scalar_f64, PoolingTwoMaxForwardMaths<Precise<double>>, Float64)
 
@@ -148,23 +153,24 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
     Real dx;
     Index h_size, image_index, out_d_size, out_h_size, out_w_size, pad_h, pad_w, stride_h, stride_w,
         w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3;
-    Table<Real, ByteFloats> dy_table3, index_table3;
+    Table<Real, ByteFloats, 12> dy_table3;
+    Table<Real, ByteFloats, 16> index_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        h_size = scalars[0].integer;
-        image_index = scalars[1].integer;
-        out_d_size = scalars[2].integer;
-        out_h_size = scalars[3].integer;
-        out_w_size = scalars[4].integer;
-        pad_h = scalars[5].integer;
-        pad_w = scalars[6].integer;
-        stride_h = scalars[7].integer;
-        stride_w = scalars[8].integer;
-        w_size = scalars[9].integer;
-        window_h = scalars[10].integer;
-        window_w = scalars[11].integer;
-        dy_table3 = {scalars + 12};
-        index_table3 = {scalars + 16};
+        h_size = fixed(scalars)[0].integer;
+        image_index = fixed(scalars)[1].integer;
+        out_d_size = fixed(scalars)[2].integer;
+        out_h_size = fixed(scalars)[3].integer;
+        out_w_size = fixed(scalars)[4].integer;
+        pad_h = fixed(scalars)[5].integer;
+        pad_w = fixed(scalars)[6].integer;
+        stride_h = fixed(scalars)[7].integer;
+        stride_w = fixed(scalars)[8].integer;
+        w_size = fixed(scalars)[9].integer;
+        window_h = fixed(scalars)[10].integer;
+        window_w = fixed(scalars)[11].integer;
+        dy_table3.start(scalars);
+        index_table3.start(scalars);
         d = at[0];
         h = at[1];
         w = at[2];
@@ -214,6 +220,10 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_two_max_backward_direct_f16, PoolingTwoMaxBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_two_max_backward_direct_bf16, PoolingTwoMaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_two_max_backward_direct_f32, PoolingTwoMaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_two_max_backward_window_f32, PoolingTwoMaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_scalar_f32, PoolingTwoMaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_max_backward_scalar_f64, PoolingTwoMaxBackwardMaths<Precise<double>>, Float64)
 
@@ -231,23 +241,23 @@ template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
     Index count_padding, d_size, h_size, i_size, j_size, k_size, pad_h, pad_w, stride_h, stride_w, w_size,
         window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, x_at_at_at_part,
         x_at_at_at_part2, depth, height, width, count;
-    Table<Real, ByteFloats> x_table3;
+    Table<Real, ByteFloats, 13> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        count_padding = scalars[0].integer;
-        d_size = scalars[1].integer;
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
-        k_size = scalars[5].integer;
-        pad_h = scalars[6].integer;
-        pad_w = scalars[7].integer;
-        stride_h = scalars[8].integer;
-        stride_w = scalars[9].integer;
-        w_size = scalars[10].integer;
-        window_h = scalars[11].integer;
-        window_w = scalars[12].integer;
-        x_table3 = {scalars + 13};
+        count_padding = fixed(scalars)[0].integer;
+        d_size = fixed(scalars)[1].integer;
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        k_size = fixed(scalars)[5].integer;
+        pad_h = fixed(scalars)[6].integer;
+        pad_w = fixed(scalars)[7].integer;
+        stride_h = fixed(scalars)[8].integer;
+        stride_w = fixed(scalars)[9].integer;
+        w_size = fixed(scalars)[10].integer;
+        window_h = fixed(scalars)[11].integer;
+        window_w = fixed(scalars)[12].integer;
+        x_table3.start(scalars);
         out_d = at[0];
         out_h = at[1];
         out_w = at[2];
@@ -293,6 +303,10 @@ template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_two_average_forward_direct_f16, PoolingTwoAverageForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_two_average_forward_direct_bf16, PoolingTwoAverageForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_two_average_forward_direct_f32, PoolingTwoAverageForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_two_average_forward_window_f32, PoolingTwoAverageForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_scalar_f32, PoolingTwoAverageForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_average_forward_scalar_f64, PoolingTwoAverageForwardMaths<Precise<double>>, Float64)
 
@@ -310,26 +324,26 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
     Index count_padding, d_size, h_size, i_size, j_size, k_size, out_d_size, out_h_size, out_w_size,
         pad_h, pad_w, stride_h, stride_w, w_size, window_h, window_w, d, h, w, dy_offset3,
         count_at_at_at_part;
-    Table<Real, ByteFloats> dy_table3;
+    Table<Real, ByteFloats, 16> dy_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        count_padding = scalars[0].integer;
-        d_size = scalars[1].integer;
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
-        k_size = scalars[5].integer;
-        out_d_size = scalars[6].integer;
-        out_h_size = scalars[7].integer;
-        out_w_size = scalars[8].integer;
-        pad_h = scalars[9].integer;
-        pad_w = scalars[10].integer;
-        stride_h = scalars[11].integer;
-        stride_w = scalars[12].integer;
-        w_size = scalars[13].integer;
-        window_h = scalars[14].integer;
-        window_w = scalars[15].integer;
-        dy_table3 = {scalars + 16};
+        count_padding = fixed(scalars)[0].integer;
+        d_size = fixed(scalars)[1].integer;
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        k_size = fixed(scalars)[5].integer;
+        out_d_size = fixed(scalars)[6].integer;
+        out_h_size = fixed(scalars)[7].integer;
+        out_w_size = fixed(scalars)[8].integer;
+        pad_h = fixed(scalars)[9].integer;
+        pad_w = fixed(scalars)[10].integer;
+        stride_h = fixed(scalars)[11].integer;
+        stride_w = fixed(scalars)[12].integer;
+        w_size = fixed(scalars)[13].integer;
+        window_h = fixed(scalars)[14].integer;
+        window_w = fixed(scalars)[15].integer;
+        dy_table3.start(scalars);
         d = at[0];
         h = at[1];
         w = at[2];
@@ -380,6 +394,10 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_two_average_backward_direct_f16, PoolingTwoAverageBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_two_average_backward_direct_bf16, PoolingTwoAverageBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_two_average_backward_direct_f32, PoolingTwoAverageBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_two_average_backward_window_f32, PoolingTwoAverageBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_scalar_f32, PoolingTwoAverageBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_two_average_backward_scalar_f64, PoolingTwoAverageBackwardMaths<Precise<double>>, Float64)
 
@@ -399,24 +417,24 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
     Index d_size, h_size, i_size, image_index, j_size, pad_d, pad_h, pad_w, stride_d, stride_h, stride_w,
         w_size, window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, first, first_row,
         index;
-    Table<Real, ByteFloats> x_table3;
+    Table<Real, ByteFloats, 14> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        d_size = scalars[0].integer;
-        h_size = scalars[1].integer;
-        i_size = scalars[2].integer;
-        image_index = scalars[3].integer;
-        j_size = scalars[4].integer;
-        pad_d = scalars[5].integer;
-        pad_h = scalars[6].integer;
-        pad_w = scalars[7].integer;
-        stride_d = scalars[8].integer;
-        stride_h = scalars[9].integer;
-        stride_w = scalars[10].integer;
-        w_size = scalars[11].integer;
-        window_h = scalars[12].integer;
-        window_w = scalars[13].integer;
-        x_table3 = {scalars + 14};
+        d_size = fixed(scalars)[0].integer;
+        h_size = fixed(scalars)[1].integer;
+        i_size = fixed(scalars)[2].integer;
+        image_index = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        pad_d = fixed(scalars)[5].integer;
+        pad_h = fixed(scalars)[6].integer;
+        pad_w = fixed(scalars)[7].integer;
+        stride_d = fixed(scalars)[8].integer;
+        stride_h = fixed(scalars)[9].integer;
+        stride_w = fixed(scalars)[10].integer;
+        w_size = fixed(scalars)[11].integer;
+        window_h = fixed(scalars)[12].integer;
+        window_w = fixed(scalars)[13].integer;
+        x_table3.start(scalars);
         out_d = at[0];
         out_h = at[1];
         out_w = at[2];
@@ -513,6 +531,10 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_three_max_forward_direct_f16, PoolingThreeMaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_three_max_forward_direct_bf16, PoolingThreeMaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_three_max_forward_direct_f32, PoolingThreeMaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_three_max_forward_window_f32, PoolingThreeMaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_max_forward_scalar_f32, PoolingThreeMaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_max_forward_scalar_f64, PoolingThreeMaxForwardMaths<Precise<double>>, Float64)
 
@@ -529,25 +551,26 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
     Real dx;
     Index h_size, image_index, out_d_size, out_h_size, out_w_size, pad_d, pad_h, pad_w, stride_d,
         stride_h, stride_w, w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3;
-    Table<Real, ByteFloats> dy_table3, index_table3;
+    Table<Real, ByteFloats, 14> dy_table3;
+    Table<Real, ByteFloats, 18> index_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        h_size = scalars[0].integer;
-        image_index = scalars[1].integer;
-        out_d_size = scalars[2].integer;
-        out_h_size = scalars[3].integer;
-        out_w_size = scalars[4].integer;
-        pad_d = scalars[5].integer;
-        pad_h = scalars[6].integer;
-        pad_w = scalars[7].integer;
-        stride_d = scalars[8].integer;
-        stride_h = scalars[9].integer;
-        stride_w = scalars[10].integer;
-        w_size = scalars[11].integer;
-        window_h = scalars[12].integer;
-        window_w = scalars[13].integer;
-        dy_table3 = {scalars + 14};
-        index_table3 = {scalars + 18};
+        h_size = fixed(scalars)[0].integer;
+        image_index = fixed(scalars)[1].integer;
+        out_d_size = fixed(scalars)[2].integer;
+        out_h_size = fixed(scalars)[3].integer;
+        out_w_size = fixed(scalars)[4].integer;
+        pad_d = fixed(scalars)[5].integer;
+        pad_h = fixed(scalars)[6].integer;
+        pad_w = fixed(scalars)[7].integer;
+        stride_d = fixed(scalars)[8].integer;
+        stride_h = fixed(scalars)[9].integer;
+        stride_w = fixed(scalars)[10].integer;
+        w_size = fixed(scalars)[11].integer;
+        window_h = fixed(scalars)[12].integer;
+        window_w = fixed(scalars)[13].integer;
+        dy_table3.start(scalars);
+        index_table3.start(scalars);
         d = at[0];
         h = at[1];
         w = at[2];
@@ -603,6 +626,10 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_three_max_backward_direct_f16, PoolingThreeMaxBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_three_max_backward_direct_bf16, PoolingThreeMaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_three_max_backward_direct_f32, PoolingThreeMaxBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_three_max_backward_window_f32, PoolingThreeMaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_max_backward_scalar_f32, PoolingThreeMaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_max_backward_scalar_f64, PoolingThreeMaxBackwardMaths<Precise<double>>, Float64)
 
@@ -620,25 +647,25 @@ template <class Fn> struct PoolingThreeAverageForwardMaths : Maths {
     Index count_padding, d_size, h_size, i_size, j_size, k_size, pad_d, pad_h, pad_w, stride_d, stride_h,
         stride_w, w_size, window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front,
         x_at_at_at_part, x_at_at_at_part2, x_at_at_at_part3, depth, height, width, count;
-    Table<Real, ByteFloats> x_table3;
+    Table<Real, ByteFloats, 15> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        count_padding = scalars[0].integer;
-        d_size = scalars[1].integer;
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
-        k_size = scalars[5].integer;
-        pad_d = scalars[6].integer;
-        pad_h = scalars[7].integer;
-        pad_w = scalars[8].integer;
-        stride_d = scalars[9].integer;
-        stride_h = scalars[10].integer;
-        stride_w = scalars[11].integer;
-        w_size = scalars[12].integer;
-        window_h = scalars[13].integer;
-        window_w = scalars[14].integer;
-        x_table3 = {scalars + 15};
+        count_padding = fixed(scalars)[0].integer;
+        d_size = fixed(scalars)[1].integer;
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        k_size = fixed(scalars)[5].integer;
+        pad_d = fixed(scalars)[6].integer;
+        pad_h = fixed(scalars)[7].integer;
+        pad_w = fixed(scalars)[8].integer;
+        stride_d = fixed(scalars)[9].integer;
+        stride_h = fixed(scalars)[10].integer;
+        stride_w = fixed(scalars)[11].integer;
+        w_size = fixed(scalars)[12].integer;
+        window_h = fixed(scalars)[13].integer;
+        window_w = fixed(scalars)[14].integer;
+        x_table3.start(scalars);
         out_d = at[0];
         out_h = at[1];
         out_w = at[2];
@@ -686,6 +713,10 @@ template <class Fn> struct PoolingThreeAverageForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_three_average_forward_direct_f16, PoolingThreeAverageForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_three_average_forward_direct_bf16, PoolingThreeAverageForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_three_average_forward_direct_f32, PoolingThreeAverageForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_three_average_forward_window_f32, PoolingThreeAverageForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_average_forward_scalar_f32, PoolingThreeAverageForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_average_forward_scalar_f64, PoolingThreeAverageForwardMaths<Precise<double>>, Float64)
 
@@ -703,28 +734,28 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
     Index count_padding, d_size, h_size, i_size, j_size, k_size, out_d_size, out_h_size, out_w_size,
         pad_d, pad_h, pad_w, stride_d, stride_h, stride_w, w_size, window_h, window_w, d, h, w,
         dy_offset3, count_at_at_at_part;
-    Table<Real, ByteFloats> dy_table3;
+    Table<Real, ByteFloats, 18> dy_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        count_padding = scalars[0].integer;
-        d_size = scalars[1].integer;
-        h_size = scalars[2].integer;
-        i_size = scalars[3].integer;
-        j_size = scalars[4].integer;
-        k_size = scalars[5].integer;
-        out_d_size = scalars[6].integer;
-        out_h_size = scalars[7].integer;
-        out_w_size = scalars[8].integer;
-        pad_d = scalars[9].integer;
-        pad_h = scalars[10].integer;
-        pad_w = scalars[11].integer;
-        stride_d = scalars[12].integer;
-        stride_h = scalars[13].integer;
-        stride_w = scalars[14].integer;
-        w_size = scalars[15].integer;
-        window_h = scalars[16].integer;
-        window_w = scalars[17].integer;
-        dy_table3 = {scalars + 18};
+        count_padding = fixed(scalars)[0].integer;
+        d_size = fixed(scalars)[1].integer;
+        h_size = fixed(scalars)[2].integer;
+        i_size = fixed(scalars)[3].integer;
+        j_size = fixed(scalars)[4].integer;
+        k_size = fixed(scalars)[5].integer;
+        out_d_size = fixed(scalars)[6].integer;
+        out_h_size = fixed(scalars)[7].integer;
+        out_w_size = fixed(scalars)[8].integer;
+        pad_d = fixed(scalars)[9].integer;
+        pad_h = fixed(scalars)[10].integer;
+        pad_w = fixed(scalars)[11].integer;
+        stride_d = fixed(scalars)[12].integer;
+        stride_h = fixed(scalars)[13].integer;
+        stride_w = fixed(scalars)[14].integer;
+        w_size = fixed(scalars)[15].integer;
+        window_h = fixed(scalars)[16].integer;
+        window_w = fixed(scalars)[17].integer;
+        dy_table3.start(scalars);
         d = at[0];
         h = at[1];
         w = at[2];
@@ -781,6 +812,10 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(pooling_three_average_backward_direct_f16, PoolingThreeAverageBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(pooling_three_average_backward_direct_bf16, PoolingThreeAverageBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(pooling_three_average_backward_direct_f32, PoolingThreeAverageBackwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(pooling_three_average_backward_window_f32, PoolingThreeAverageBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_average_backward_scalar_f32, PoolingThreeAverageBackwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(pooling_three_average_backward_scalar_f64, PoolingThreeAverageBackwardMaths<Precise<double>>, Float64)
 
@@ -790,6 +825,8 @@ OPSMITH_SCALAR_KERNEL(pooling_three_average_backward_scalar_f64, PoolingThreeAve
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
 
@@ -811,26 +848,33 @@ const ScalarSource pooling_two_max_forward_scalars[] = {
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
-    {ScalarSource::integer_param, 10}, // image_index
+    {ScalarSource::fixed_param, 10}, // image_index
     {ScalarSource::size, 9}, // j.size
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
 const Compiled pooling_two_max_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_two_max_forward_direct_f16), kernel(pooling_two_max_forward_direct_bf16),
+      kernel(pooling_two_max_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_two_max_forward_window_f32), kernel(pooling_two_max_forward_window_f32),
+      kernel(pooling_two_max_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_two_max_forward_scalar_f32), kernel(pooling_two_max_forward_scalar_f32),
       kernel(pooling_two_max_forward_scalar_f32), kernel(pooling_two_max_forward_scalar_f64)}},
 };
 const KernelPlan pooling_two_max_forward_plan = {
+    "pooling_two_max_forward",
     facts_of<PoolingTwoMaxForwardMaths<Quick>>,
     /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
@@ -852,32 +896,39 @@ const Source pooling_two_max_backward_operands[] = {
 };
 const ScalarSource pooling_two_max_backward_scalars[] = {
     {ScalarSource::size, 2}, // h.size
-    {ScalarSource::integer_param, 10}, // image_index
+    {ScalarSource::fixed_param, 10}, // image_index
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // index.table3
+    {ScalarSource::table, 0b1110000, {Source::tensor, 2}}, // index.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // index.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 2}}, // index.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 2}}, // index.table3 along out_w
 };
 const Compiled pooling_two_max_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_two_max_backward_direct_f16), kernel(pooling_two_max_backward_direct_bf16),
+      kernel(pooling_two_max_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_two_max_backward_window_f32), kernel(pooling_two_max_backward_window_f32),
+      kernel(pooling_two_max_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_two_max_backward_scalar_f32), kernel(pooling_two_max_backward_scalar_f32),
       kernel(pooling_two_max_backward_scalar_f32), kernel(pooling_two_max_backward_scalar_f64)}},
 };
 const KernelPlan pooling_two_max_backward_plan = {
+    "pooling_two_max_backward",
     facts_of<PoolingTwoMaxBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b1110000000,
@@ -897,30 +948,37 @@ const Source pooling_two_average_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource pooling_two_average_forward_scalars[] = {
-    {ScalarSource::integer_param, 9}, // count_padding
+    {ScalarSource::fixed_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
     {ScalarSource::size, 9}, // j.size
     {ScalarSource::size, 7}, // k.size
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
 const Compiled pooling_two_average_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_two_average_forward_direct_f16), kernel(pooling_two_average_forward_direct_bf16),
+      kernel(pooling_two_average_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_two_average_forward_window_f32), kernel(pooling_two_average_forward_window_f32),
+      kernel(pooling_two_average_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_two_average_forward_scalar_f32), kernel(pooling_two_average_forward_scalar_f32),
       kernel(pooling_two_average_forward_scalar_f32), kernel(pooling_two_average_forward_scalar_f64)}},
 };
 const KernelPlan pooling_two_average_forward_plan = {
+    "pooling_two_average_forward",
     facts_of<PoolingTwoAverageForwardMaths<Quick>>,
     /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
@@ -940,7 +998,7 @@ const Source pooling_two_average_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const ScalarSource pooling_two_average_backward_scalars[] = {
-    {ScalarSource::integer_param, 9}, // count_padding
+    {ScalarSource::fixed_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
@@ -949,24 +1007,31 @@ const ScalarSource pooling_two_average_backward_scalars[] = {
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
 };
 const Compiled pooling_two_average_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_two_average_backward_direct_f16), kernel(pooling_two_average_backward_direct_bf16),
+      kernel(pooling_two_average_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_two_average_backward_window_f32), kernel(pooling_two_average_backward_window_f32),
+      kernel(pooling_two_average_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_two_average_backward_scalar_f32), kernel(pooling_two_average_backward_scalar_f32),
       kernel(pooling_two_average_backward_scalar_f32), kernel(pooling_two_average_backward_scalar_f64)}},
 };
 const KernelPlan pooling_two_average_backward_plan = {
+    "pooling_two_average_backward",
     facts_of<PoolingTwoAverageBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b1110000000,
@@ -990,28 +1055,35 @@ const ScalarSource pooling_three_max_forward_scalars[] = {
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
-    {ScalarSource::integer_param, 10}, // image_index
+    {ScalarSource::fixed_param, 10}, // image_index
     {ScalarSource::size, 9}, // j.size
-    {ScalarSource::integer_param, 8}, // pad_d
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 7}, // stride_d
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 8}, // pad_d
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 7}, // stride_d
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
 const Compiled pooling_three_max_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_three_max_forward_direct_f16), kernel(pooling_three_max_forward_direct_bf16),
+      kernel(pooling_three_max_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_three_max_forward_window_f32), kernel(pooling_three_max_forward_window_f32),
+      kernel(pooling_three_max_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_three_max_forward_scalar_f32), kernel(pooling_three_max_forward_scalar_f32),
       kernel(pooling_three_max_forward_scalar_f32), kernel(pooling_three_max_forward_scalar_f64)}},
 };
 const KernelPlan pooling_three_max_forward_plan = {
+    "pooling_three_max_forward",
     facts_of<PoolingThreeMaxForwardMaths<Quick>>,
     /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
@@ -1033,34 +1105,41 @@ const Source pooling_three_max_backward_operands[] = {
 };
 const ScalarSource pooling_three_max_backward_scalars[] = {
     {ScalarSource::size, 2}, // h.size
-    {ScalarSource::integer_param, 10}, // image_index
+    {ScalarSource::fixed_param, 10}, // image_index
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
-    {ScalarSource::integer_param, 8}, // pad_d
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 7}, // stride_d
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 8}, // pad_d
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 7}, // stride_d
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
-    {ScalarSource::table, 0, {Source::tensor, 2}}, // index.table3
+    {ScalarSource::table, 0b1110000, {Source::tensor, 2}}, // index.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // index.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 2}}, // index.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 2}}, // index.table3 along out_w
 };
 const Compiled pooling_three_max_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_three_max_backward_direct_f16), kernel(pooling_three_max_backward_direct_bf16),
+      kernel(pooling_three_max_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_three_max_backward_window_f32), kernel(pooling_three_max_backward_window_f32),
+      kernel(pooling_three_max_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_three_max_backward_scalar_f32), kernel(pooling_three_max_backward_scalar_f32),
       kernel(pooling_three_max_backward_scalar_f32), kernel(pooling_three_max_backward_scalar_f64)}},
 };
 const KernelPlan pooling_three_max_backward_plan = {
+    "pooling_three_max_backward",
     facts_of<PoolingThreeMaxBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b1110000000,
@@ -1080,32 +1159,39 @@ const Source pooling_three_average_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource pooling_three_average_forward_scalars[] = {
-    {ScalarSource::integer_param, 9}, // count_padding
+    {ScalarSource::fixed_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
     {ScalarSource::size, 9}, // j.size
     {ScalarSource::size, 7}, // k.size
-    {ScalarSource::integer_param, 8}, // pad_d
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 7}, // stride_d
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 8}, // pad_d
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 7}, // stride_d
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
     {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
     {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
 };
 const Compiled pooling_three_average_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_three_average_forward_direct_f16), kernel(pooling_three_average_forward_direct_bf16),
+      kernel(pooling_three_average_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_three_average_forward_window_f32), kernel(pooling_three_average_forward_window_f32),
+      kernel(pooling_three_average_forward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_three_average_forward_scalar_f32), kernel(pooling_three_average_forward_scalar_f32),
       kernel(pooling_three_average_forward_scalar_f32), kernel(pooling_three_average_forward_scalar_f64)}},
 };
 const KernelPlan pooling_three_average_forward_plan = {
+    "pooling_three_average_forward",
     facts_of<PoolingThreeAverageForwardMaths<Quick>>,
     /* rows */ 0b1110001,
     /* columns */ 0b1110000000,
@@ -1125,7 +1211,7 @@ const Source pooling_three_average_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const ScalarSource pooling_three_average_backward_scalars[] = {
-    {ScalarSource::integer_param, 9}, // count_padding
+    {ScalarSource::fixed_param, 9}, // count_padding
     {ScalarSource::size, 1}, // d.size
     {ScalarSource::size, 2}, // h.size
     {ScalarSource::size, 8}, // i.size
@@ -1134,26 +1220,33 @@ const ScalarSource pooling_three_average_backward_scalars[] = {
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
-    {ScalarSource::integer_param, 8}, // pad_d
-    {ScalarSource::integer_param, 4}, // pad_h
-    {ScalarSource::integer_param, 5}, // pad_w
-    {ScalarSource::integer_param, 7}, // stride_d
-    {ScalarSource::integer_param, 2}, // stride_h
-    {ScalarSource::integer_param, 3}, // stride_w
+    {ScalarSource::fixed_param, 8}, // pad_d
+    {ScalarSource::fixed_param, 4}, // pad_h
+    {ScalarSource::fixed_param, 5}, // pad_w
+    {ScalarSource::fixed_param, 7}, // stride_d
+    {ScalarSource::fixed_param, 2}, // stride_h
+    {ScalarSource::fixed_param, 3}, // stride_w
     {ScalarSource::size, 3}, // w.size
-    {ScalarSource::integer_param, 0}, // window_h
-    {ScalarSource::integer_param, 1}, // window_w
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // dy.table3
+    {ScalarSource::fixed_param, 0}, // window_h
+    {ScalarSource::fixed_param, 1}, // window_w
+    {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
 };
 const Compiled pooling_three_average_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(pooling_three_average_backward_direct_f16), kernel(pooling_three_average_backward_direct_bf16),
+      kernel(pooling_three_average_backward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(pooling_three_average_backward_window_f32), kernel(pooling_three_average_backward_window_f32),
+      kernel(pooling_three_average_backward_window_f32), nullptr}},
     {schedules::scalar,
      {kernel(pooling_three_average_backward_scalar_f32), kernel(pooling_three_average_backward_scalar_f32),
       kernel(pooling_three_average_backward_scalar_f32), kernel(pooling_three_average_backward_scalar_f64)}},
 };
 const KernelPlan pooling_three_average_backward_plan = {
+    "pooling_three_average_backward",
     facts_of<PoolingThreeAverageBackwardMaths<Quick>>,
     /* rows */ 0b1111,
     /* columns */ 0b1110000000,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -26,6 +27,9 @@ template <class Fn> struct PreluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(prelu_forward_direct_f16, PreluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(prelu_forward_direct_bf16, PreluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(prelu_forward_direct_f32, PreluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(prelu_forward_tiled_f16, PreluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(prelu_forward_tiled_bf16, PreluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(prelu_forward_tiled_f32, PreluForwardMaths<Precise<float>>, Float32)
@@ -87,6 +91,7 @@ OPSMITH_SCALAR_KERNEL(prelu_backward_scalar_f64, PreluBackwardMaths<Precise<doub
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -100,6 +105,9 @@ const Source prelu_forward_operands[] = {
     {Source::tensor, 2}, // y
 };
 const Compiled prelu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(prelu_forward_direct_f16), kernel(prelu_forward_direct_bf16), kernel(prelu_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(prelu_forward_tiled_f16), kernel(prelu_forward_tiled_bf16), kernel(prelu_forward_tiled_f32),
       nullptr}},
@@ -108,6 +116,7 @@ const Compiled prelu_forward_schedules[] = {
       kernel(prelu_forward_scalar_f64)}},
 };
 const KernelPlan prelu_forward_plan = {
+    "prelu_forward",
     facts_of<PreluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b111,
@@ -132,6 +141,7 @@ const Compiled prelu_backward_schedules[] = {
       kernel(prelu_backward_scalar_f32), kernel(prelu_backward_scalar_f64)}},
 };
 const KernelPlan prelu_backward_plan = {
+    "prelu_backward",
     facts_of<PreluBackwardMaths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b101,

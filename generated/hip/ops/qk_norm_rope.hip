@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -25,15 +26,16 @@ template <class Fn> struct QkNormRopeForwardMaths : Maths {
     Real rstd, epsilon, rstd_sum;
     Index positions, pair_size, position_size, q_heads, head;
     bool normed_0_part, cos_at_part;
-    Table<Real, ByteFloats> cos_table, sin_table;
+    Table<Real, ByteFloats, 4> cos_table;
+    Table<Real, ByteFloats, 6> sin_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         epsilon = real_of<Real>(scalars[0]);
-        pair_size = scalars[1].integer;
-        position_size = scalars[2].integer;
+        pair_size = fixed(scalars)[1].integer;
+        position_size = fixed(scalars)[2].integer;
         q_heads = scalars[3].integer;
-        cos_table = {scalars + 4};
-        sin_table = {scalars + 6};
+        cos_table.start(scalars);
+        sin_table.start(scalars);
         head = at[0];
         positions = at[1];
         normed_0_part = head < q_heads;
@@ -99,14 +101,15 @@ template <class Fn> struct QkNormRopeBackwardStep1Maths : Maths {
     Real mean_dnormed_qk_q_weight_sum, mean_dnormed_qk_q_weight;
     Index pair_size, position_size, q_heads, head, positions;
     bool cos_at_part, mean_dnormed_qk_q_weight_sum_part;
-    Table<Real, ByteFloats> cos_table, sin_table;
+    Table<Real, ByteFloats, 3> cos_table;
+    Table<Real, ByteFloats, 5> sin_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        pair_size = scalars[0].integer;
-        position_size = scalars[1].integer;
+        pair_size = fixed(scalars)[0].integer;
+        position_size = fixed(scalars)[1].integer;
         q_heads = scalars[2].integer;
-        cos_table = {scalars + 3};
-        sin_table = {scalars + 5};
+        cos_table.start(scalars);
+        sin_table.start(scalars);
         head = at[0];
         positions = at[1];
         cos_at_part = is_within(positions, position_size);
@@ -143,6 +146,10 @@ template <class Fn> struct QkNormRopeBackwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(qk_norm_rope_backward_step1_direct_f16, QkNormRopeBackwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(qk_norm_rope_backward_step1_direct_bf16, QkNormRopeBackwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(qk_norm_rope_backward_step1_direct_f32, QkNormRopeBackwardStep1Maths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(qk_norm_rope_backward_step1_window_f32, QkNormRopeBackwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_step1_tiled_f16, QkNormRopeBackwardStep1Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_step1_tiled_bf16, QkNormRopeBackwardStep1Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_step1_tiled_f32, QkNormRopeBackwardStep1Maths<Precise<float>>, Float32)
@@ -169,13 +176,14 @@ template <class Fn> struct QkNormRopeBackwardStep2Maths : Maths {
     Real q_weight_0, q_weight_1, k_weight_0, k_weight_1, dq_weight_0, dq_weight_1, dk_weight_0,
         dk_weight_1;
     Index position_size, q_heads, cos_offset, sin_offset;
-    Table<Real, ByteFloats> cos_table, sin_table;
+    Table<Real, ByteFloats, 2> cos_table;
+    Table<Real, ByteFloats, 4> sin_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        position_size = scalars[0].integer;
+        position_size = fixed(scalars)[0].integer;
         q_heads = scalars[1].integer;
-        cos_table = {scalars + 2};
-        sin_table = {scalars + 4};
+        cos_table.start(scalars);
+        sin_table.start(scalars);
         q_weight_0 = in[0];
         q_weight_1 = in[1];
         k_weight_0 = in[2];
@@ -268,14 +276,15 @@ template <class Fn> struct QkNormRopeBackwardFusedMaths : Maths {
     Real rstd, dqk_0_scale, mean_dnormed_qk_q_weight_sum, mean_dnormed_qk_q_weight;
     Index positions, pair_size, position_size, q_heads, head;
     bool cos_at_part, mean_dnormed_qk_q_weight_sum_part;
-    Table<Real, ByteFloats> cos_table, sin_table;
+    Table<Real, ByteFloats, 3> cos_table;
+    Table<Real, ByteFloats, 5> sin_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        pair_size = scalars[0].integer;
-        position_size = scalars[1].integer;
+        pair_size = fixed(scalars)[0].integer;
+        position_size = fixed(scalars)[1].integer;
         q_heads = scalars[2].integer;
-        cos_table = {scalars + 3};
-        sin_table = {scalars + 5};
+        cos_table.start(scalars);
+        sin_table.start(scalars);
         rstd = in[0];
         head = at[0];
         positions = at[1];
@@ -352,6 +361,8 @@ OPSMITH_TILED_KERNEL(qk_norm_rope_backward_fused_tiled_f32, QkNormRopeBackwardFu
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -379,9 +390,9 @@ const ScalarSource qk_norm_rope_forward_scalars[] = {
     {ScalarSource::size, 3}, // pair.size
     {ScalarSource::size, 4}, // position.size
     {ScalarSource::integer_param, 0}, // q_heads
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // cos.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 3}}, // cos.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // cos.table along position
-    {ScalarSource::table, 0, {Source::tensor, 4}}, // sin.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 4}}, // sin.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 4}}, // sin.table along position
 };
 const Compiled qk_norm_rope_forward_schedules[] = {
@@ -393,6 +404,7 @@ const Compiled qk_norm_rope_forward_schedules[] = {
       kernel(qk_norm_rope_forward_scalar_f32), kernel(qk_norm_rope_forward_scalar_f64)}},
 };
 const KernelPlan qk_norm_rope_forward_plan = {
+    "qk_norm_rope_forward",
     facts_of<QkNormRopeForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1000,
@@ -420,12 +432,18 @@ const ScalarSource qk_norm_rope_backward_step1_scalars[] = {
     {ScalarSource::size, 3}, // pair.size
     {ScalarSource::size, 4}, // position.size
     {ScalarSource::integer_param, 0}, // q_heads
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // cos.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 3}}, // cos.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // cos.table along position
-    {ScalarSource::table, 0, {Source::tensor, 4}}, // sin.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 4}}, // sin.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 4}}, // sin.table along position
 };
 const Compiled qk_norm_rope_backward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(qk_norm_rope_backward_step1_direct_f16), kernel(qk_norm_rope_backward_step1_direct_bf16),
+      kernel(qk_norm_rope_backward_step1_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(qk_norm_rope_backward_step1_window_f32), kernel(qk_norm_rope_backward_step1_window_f32),
+      kernel(qk_norm_rope_backward_step1_window_f32), nullptr}},
     {schedules::tiled,
      {kernel(qk_norm_rope_backward_step1_tiled_f16), kernel(qk_norm_rope_backward_step1_tiled_bf16),
       kernel(qk_norm_rope_backward_step1_tiled_f32), nullptr}},
@@ -434,6 +452,7 @@ const Compiled qk_norm_rope_backward_step1_schedules[] = {
       kernel(qk_norm_rope_backward_step1_scalar_f32), kernel(qk_norm_rope_backward_step1_scalar_f64)}},
 };
 const KernelPlan qk_norm_rope_backward_step1_plan = {
+    "qk_norm_rope_backward_step1",
     facts_of<QkNormRopeBackwardStep1Maths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1000,
@@ -467,9 +486,9 @@ const Source qk_norm_rope_backward_step2_operands[] = {
 const ScalarSource qk_norm_rope_backward_step2_scalars[] = {
     {ScalarSource::size, 4}, // position.size
     {ScalarSource::integer_param, 0}, // q_heads
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // cos.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 3}}, // cos.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // cos.table along position
-    {ScalarSource::table, 0, {Source::tensor, 4}}, // sin.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 4}}, // sin.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 4}}, // sin.table along position
 };
 const Compiled qk_norm_rope_backward_step2_schedules[] = {
@@ -478,6 +497,7 @@ const Compiled qk_norm_rope_backward_step2_schedules[] = {
       kernel(qk_norm_rope_backward_step2_scalar_f32), kernel(qk_norm_rope_backward_step2_scalar_f64)}},
 };
 const KernelPlan qk_norm_rope_backward_step2_plan = {
+    "qk_norm_rope_backward_step2",
     facts_of<QkNormRopeBackwardStep2Maths<Quick>>,
     /* rows */ 0b1000,
     /* columns */ 0b11,
@@ -511,9 +531,9 @@ const ScalarSource qk_norm_rope_backward_fused_scalars[] = {
     {ScalarSource::size, 3}, // pair.size
     {ScalarSource::size, 4}, // position.size
     {ScalarSource::integer_param, 0}, // q_heads
-    {ScalarSource::table, 0, {Source::tensor, 3}}, // cos.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 3}}, // cos.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // cos.table along position
-    {ScalarSource::table, 0, {Source::tensor, 4}}, // sin.table
+    {ScalarSource::table, 0b10000, {Source::tensor, 4}}, // sin.table
     {ScalarSource::stride, 0b10000, {Source::tensor, 4}}, // sin.table along position
 };
 const Compiled qk_norm_rope_backward_fused_schedules[] = {
@@ -522,6 +542,7 @@ const Compiled qk_norm_rope_backward_fused_schedules[] = {
       kernel(qk_norm_rope_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan qk_norm_rope_backward_fused_plan = {
+    "qk_norm_rope_backward_fused",
     facts_of<QkNormRopeBackwardFusedMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b1000,

@@ -108,6 +108,7 @@ const Compiled quantise_int8_forward_schedules[] = {
       kernel(quantise_int8_forward_scalar_f32), kernel(quantise_int8_forward_scalar_f64)}},
 };
 const KernelPlan quantise_int8_forward_plan = {
+    "quantise_int8_forward",
     facts_of<QuantiseInt8ForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -100,6 +100,7 @@ const Compiled quantise_mxfp4_forward_schedules[] = {
       kernel(quantise_mxfp4_forward_scalar_f32), kernel(quantise_mxfp4_forward_scalar_f64)}},
 };
 const KernelPlan quantise_mxfp4_forward_plan = {
+    "quantise_mxfp4_forward",
     facts_of<QuantiseMxfp4ForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -114,6 +114,7 @@ const Compiled quantise_mxfp8_forward_schedules[] = {
       kernel(quantise_mxfp8_forward_scalar_f32), kernel(quantise_mxfp8_forward_scalar_f64)}},
 };
 const KernelPlan quantise_mxfp8_forward_plan = {
+    "quantise_mxfp8_forward",
     facts_of<QuantiseMxfp8ForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b100,

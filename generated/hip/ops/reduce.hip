@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/row_registers.h"
@@ -27,7 +28,7 @@ template <class Fn> struct ReduceAddForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -68,7 +69,7 @@ template <class Fn> struct ReduceAddBackwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -82,6 +83,9 @@ template <class Fn> struct ReduceAddBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_add_backward_direct_f16, ReduceAddBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_add_backward_direct_bf16, ReduceAddBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_add_backward_direct_f32, ReduceAddBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(reduce_add_backward_tiled_f16, ReduceAddBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(reduce_add_backward_tiled_bf16, ReduceAddBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(reduce_add_backward_tiled_f32, ReduceAddBackwardMaths<Precise<float>>, Float32)
@@ -103,7 +107,7 @@ template <class Fn> struct ReduceMulForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -146,7 +150,7 @@ template <class Fn> struct ReduceMulBackwardMaths : Maths {
     Index skip_nan;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         dy = in[0];
     }
 
@@ -219,7 +223,7 @@ template <class Fn> struct ReduceMinForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -264,7 +268,7 @@ template <class Fn> struct ReduceMinBackwardMaths : Maths {
     Index skip_nan;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         dy = in[0];
     }
 
@@ -341,7 +345,7 @@ template <class Fn> struct ReduceMaxForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -385,7 +389,7 @@ template <class Fn> struct ReduceMaxBackwardMaths : Maths {
     Index skip_nan;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         dy = in[0];
     }
 
@@ -462,7 +466,7 @@ template <class Fn> struct ReduceAmaxForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -506,7 +510,7 @@ template <class Fn> struct ReduceAmaxBackwardMaths : Maths {
     Index skip_nan;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         dy = in[0];
     }
 
@@ -584,8 +588,8 @@ template <class Fn> struct ReduceAvgForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        skip_nan = scalars[1].integer;
+        col_size = fixed(scalars)[0].integer;
+        skip_nan = fixed(scalars)[1].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -628,8 +632,8 @@ template <class Fn> struct ReduceAvgBackwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        skip_nan = scalars[1].integer;
+        col_size = fixed(scalars)[0].integer;
+        skip_nan = fixed(scalars)[1].integer;
         counts_part = !!(skip_nan == 0);
         dx_scale = 1 / Real(col_size);
     }
@@ -644,6 +648,9 @@ template <class Fn> struct ReduceAvgBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_avg_backward_direct_f16, ReduceAvgBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_avg_backward_direct_bf16, ReduceAvgBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_avg_backward_direct_f32, ReduceAvgBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(reduce_avg_backward_tiled_f16, ReduceAvgBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(reduce_avg_backward_tiled_bf16, ReduceAvgBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(reduce_avg_backward_tiled_f32, ReduceAvgBackwardMaths<Precise<float>>, Float32)
@@ -665,7 +672,7 @@ template <class Fn> struct ReduceNorm1ForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -706,7 +713,7 @@ template <class Fn> struct ReduceNorm1BackwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -720,6 +727,9 @@ template <class Fn> struct ReduceNorm1BackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_norm1_backward_direct_f16, ReduceNorm1BackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_norm1_backward_direct_bf16, ReduceNorm1BackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_norm1_backward_direct_f32, ReduceNorm1BackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(reduce_norm1_backward_tiled_f16, ReduceNorm1BackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(reduce_norm1_backward_tiled_bf16, ReduceNorm1BackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(reduce_norm1_backward_tiled_f32, ReduceNorm1BackwardMaths<Precise<float>>, Float32)
@@ -741,7 +751,7 @@ template <class Fn> struct ReduceNorm2ForwardMaths : Maths {
     bool counts_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         counts_part = !!(skip_nan == 0);
     }
 
@@ -786,7 +796,7 @@ template <class Fn> struct ReduceNorm2BackwardMaths : Maths {
     bool counts_part, dx_part;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        skip_nan = scalars[0].integer;
+        skip_nan = fixed(scalars)[0].integer;
         dy = in[0];
         counts_part = !!(skip_nan == 0);
     }
@@ -848,13 +858,14 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
     using Stages = StageList<Stage1, Stage2>;
 
     Real index_argtop_top, x_at, y;
-    Index col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
-    Table<Real, ByteFloats> x_table;
+    Index col_count, col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
+    Table<Real, ByteFloats, 3> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        skip_nan = scalars[1].integer;
-        x_table = {scalars + 2};
+        col_count = fixed(scalars)[0].integer;
+        col_size = fixed(scalars)[1].integer;
+        skip_nan = fixed(scalars)[2].integer;
+        x_table.start(scalars);
         x_offset = at[0];
     }
 
@@ -877,13 +888,13 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
         const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
         const Real index_argtop_key = Fn::unfused(-Fn::select(counts, x, Fn::infinity()));
         terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
-            !(index_argtop_key == index_argtop_key), col_size - col, 0));
+            !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
         index_argtop_to_end = Integers::unpack(totals[0]);
         // index = ArgMin(x if counts else oo, col)
-        index_argtop = Integers::select(0 < index_argtop_to_end, col_size - index_argtop_to_end, -1);
+        index_argtop = Integers::select(0 < index_argtop_to_end, col_count - index_argtop_to_end, -1);
         index = Integers::clamp(index_argtop, -2147483648, 2147483647);
         x_at = x_table.load(GivenReal{}, x_offset, is_within(index, col_size), index);
         // y = At(x, col, index)
@@ -896,6 +907,14 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_argmin_forward_direct_f16, ReduceArgminForwardMaths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_argmin_forward_direct_bf16, ReduceArgminForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_argmin_forward_direct_f32, ReduceArgminForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(reduce_argmin_forward_window_f32, ReduceArgminForwardMaths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(reduce_argmin_forward_tiled_f16, ReduceArgminForwardMaths<Precise<float>>, Float16)
+OPSMITH_TILED_KERNEL(reduce_argmin_forward_tiled_bf16, ReduceArgminForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_TILED_KERNEL(reduce_argmin_forward_tiled_f32, ReduceArgminForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(reduce_argmin_forward_scalar_f32, ReduceArgminForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(reduce_argmin_forward_scalar_f64, ReduceArgminForwardMaths<Precise<double>>, Float64)
 
 // Backward: along row, col.
@@ -919,6 +938,9 @@ template <class Fn> struct ReduceArgminBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_argmin_backward_direct_f16, ReduceArgminBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_argmin_backward_direct_bf16, ReduceArgminBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_argmin_backward_direct_f32, ReduceArgminBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(reduce_argmin_backward_tiled_f16, ReduceArgminBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(reduce_argmin_backward_tiled_bf16, ReduceArgminBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(reduce_argmin_backward_tiled_f32, ReduceArgminBackwardMaths<Precise<float>>, Float32)
@@ -939,13 +961,14 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
     using Stages = StageList<Stage1, Stage2>;
 
     Real index_argtop_top, x_at, y;
-    Index col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
-    Table<Real, ByteFloats> x_table;
+    Index col_count, col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
+    Table<Real, ByteFloats, 3> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        skip_nan = scalars[1].integer;
-        x_table = {scalars + 2};
+        col_count = fixed(scalars)[0].integer;
+        col_size = fixed(scalars)[1].integer;
+        skip_nan = fixed(scalars)[2].integer;
+        x_table.start(scalars);
         x_offset = at[0];
     }
 
@@ -968,13 +991,13 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
         const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, x, -Fn::infinity());
         terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
-            !(index_argtop_key == index_argtop_key), col_size - col, 0));
+            !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
         index_argtop_to_end = Integers::unpack(totals[0]);
         // index = ArgMax(x if counts else -oo, col)
-        index_argtop = Integers::select(0 < index_argtop_to_end, col_size - index_argtop_to_end, -1);
+        index_argtop = Integers::select(0 < index_argtop_to_end, col_count - index_argtop_to_end, -1);
         index = Integers::clamp(index_argtop, -2147483648, 2147483647);
         x_at = x_table.load(GivenReal{}, x_offset, is_within(index, col_size), index);
         // y = At(x, col, index)
@@ -987,6 +1010,14 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_argmax_forward_direct_f16, ReduceArgmaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_argmax_forward_direct_bf16, ReduceArgmaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_argmax_forward_direct_f32, ReduceArgmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(reduce_argmax_forward_window_f32, ReduceArgmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(reduce_argmax_forward_tiled_f16, ReduceArgmaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_TILED_KERNEL(reduce_argmax_forward_tiled_bf16, ReduceArgmaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_TILED_KERNEL(reduce_argmax_forward_tiled_f32, ReduceArgmaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(reduce_argmax_forward_scalar_f32, ReduceArgmaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(reduce_argmax_forward_scalar_f64, ReduceArgmaxForwardMaths<Precise<double>>, Float64)
 
 // Forward: for each row, along col.
@@ -1003,13 +1034,14 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
     using Stages = StageList<Stage1, Stage2>;
 
     Real index_argtop_top, x_at, y;
-    Index col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
-    Table<Real, ByteFloats> x_table;
+    Index col_count, col_size, skip_nan, x_offset, index_argtop_to_end, index_argtop, index;
+    Table<Real, ByteFloats, 3> x_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
-        skip_nan = scalars[1].integer;
-        x_table = {scalars + 2};
+        col_count = fixed(scalars)[0].integer;
+        col_size = fixed(scalars)[1].integer;
+        skip_nan = fixed(scalars)[2].integer;
+        x_table.start(scalars);
         x_offset = at[0];
     }
 
@@ -1032,13 +1064,13 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
         const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, Fn::abs(x), -Fn::infinity());
         terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
-            !(index_argtop_key == index_argtop_key), col_size - col, 0));
+            !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
         index_argtop_to_end = Integers::unpack(totals[0]);
         // index = ArgMax(Abs(x) if counts else -oo, col)
-        index_argtop = Integers::select(0 < index_argtop_to_end, col_size - index_argtop_to_end, -1);
+        index_argtop = Integers::select(0 < index_argtop_to_end, col_count - index_argtop_to_end, -1);
         index = Integers::clamp(index_argtop, -2147483648, 2147483647);
         x_at = x_table.load(GivenReal{}, x_offset, is_within(index, col_size), index);
         // y = At(Abs(x), col, index)
@@ -1051,6 +1083,14 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_argamax_forward_direct_f16, ReduceArgamaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_argamax_forward_direct_bf16, ReduceArgamaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_argamax_forward_direct_f32, ReduceArgamaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_WINDOW_KERNEL(reduce_argamax_forward_window_f32, ReduceArgamaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_TILED_KERNEL(reduce_argamax_forward_tiled_f16, ReduceArgamaxForwardMaths<Precise<float>>, Float16)
+OPSMITH_TILED_KERNEL(reduce_argamax_forward_tiled_bf16, ReduceArgamaxForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_TILED_KERNEL(reduce_argamax_forward_tiled_f32, ReduceArgamaxForwardMaths<Precise<float>>, Float32)
+OPSMITH_SCALAR_KERNEL(reduce_argamax_forward_scalar_f32, ReduceArgamaxForwardMaths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(reduce_argamax_forward_scalar_f64, ReduceArgamaxForwardMaths<Precise<double>>, Float64)
 
 // Backward: along row, col.
@@ -1075,6 +1115,9 @@ template <class Fn> struct ReduceArgamaxBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(reduce_argamax_backward_direct_f16, ReduceArgamaxBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(reduce_argamax_backward_direct_bf16, ReduceArgamaxBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(reduce_argamax_backward_direct_f32, ReduceArgamaxBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(reduce_argamax_backward_tiled_f16, ReduceArgamaxBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(reduce_argamax_backward_tiled_bf16, ReduceArgamaxBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(reduce_argamax_backward_tiled_f32, ReduceArgamaxBackwardMaths<Precise<float>>, Float32)
@@ -1091,6 +1134,8 @@ extern const Schedule shared_tile;
 extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule long_rows;
+extern const Schedule direct;
+extern const Schedule window;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -1103,7 +1148,7 @@ const Source reduce_add_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_add_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_add_forward_schedules[] = {
     {schedules::tiled,
@@ -1114,6 +1159,7 @@ const Compiled reduce_add_forward_schedules[] = {
       kernel(reduce_add_forward_scalar_f32), kernel(reduce_add_forward_scalar_f64)}},
 };
 const KernelPlan reduce_add_forward_plan = {
+    "reduce_add_forward",
     facts_of<ReduceAddForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1128,9 +1174,12 @@ const Source reduce_add_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_add_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_add_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_add_backward_direct_f16), kernel(reduce_add_backward_direct_bf16),
+      kernel(reduce_add_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(reduce_add_backward_tiled_f16), kernel(reduce_add_backward_tiled_bf16),
       kernel(reduce_add_backward_tiled_f32), nullptr}},
@@ -1139,6 +1188,7 @@ const Compiled reduce_add_backward_schedules[] = {
       kernel(reduce_add_backward_scalar_f32), kernel(reduce_add_backward_scalar_f64)}},
 };
 const KernelPlan reduce_add_backward_plan = {
+    "reduce_add_backward",
     facts_of<ReduceAddBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -1152,7 +1202,7 @@ const Source reduce_mul_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_mul_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_mul_forward_schedules[] = {
     {schedules::tiled,
@@ -1163,6 +1213,7 @@ const Compiled reduce_mul_forward_schedules[] = {
       kernel(reduce_mul_forward_scalar_f32), kernel(reduce_mul_forward_scalar_f64)}},
 };
 const KernelPlan reduce_mul_forward_plan = {
+    "reduce_mul_forward",
     facts_of<ReduceMulForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1177,7 +1228,7 @@ const Source reduce_mul_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_mul_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_mul_backward_schedules[] = {
     {schedules::shared_tile,
@@ -1200,6 +1251,7 @@ const Compiled reduce_mul_backward_schedules[] = {
       kernel(reduce_mul_backward_scalar_f32), kernel(reduce_mul_backward_scalar_f64)}},
 };
 const KernelPlan reduce_mul_backward_plan = {
+    "reduce_mul_backward",
     facts_of<ReduceMulBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1213,7 +1265,7 @@ const Source reduce_min_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_min_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_min_forward_schedules[] = {
     {schedules::tiled,
@@ -1224,6 +1276,7 @@ const Compiled reduce_min_forward_schedules[] = {
       kernel(reduce_min_forward_scalar_f32), kernel(reduce_min_forward_scalar_f64)}},
 };
 const KernelPlan reduce_min_forward_plan = {
+    "reduce_min_forward",
     facts_of<ReduceMinForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1238,7 +1291,7 @@ const Source reduce_min_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_min_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_min_backward_schedules[] = {
     {schedules::shared_tile,
@@ -1261,6 +1314,7 @@ const Compiled reduce_min_backward_schedules[] = {
       kernel(reduce_min_backward_scalar_f32), kernel(reduce_min_backward_scalar_f64)}},
 };
 const KernelPlan reduce_min_backward_plan = {
+    "reduce_min_backward",
     facts_of<ReduceMinBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1274,7 +1328,7 @@ const Source reduce_max_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_max_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_max_forward_schedules[] = {
     {schedules::tiled,
@@ -1285,6 +1339,7 @@ const Compiled reduce_max_forward_schedules[] = {
       kernel(reduce_max_forward_scalar_f32), kernel(reduce_max_forward_scalar_f64)}},
 };
 const KernelPlan reduce_max_forward_plan = {
+    "reduce_max_forward",
     facts_of<ReduceMaxForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1299,7 +1354,7 @@ const Source reduce_max_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_max_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_max_backward_schedules[] = {
     {schedules::shared_tile,
@@ -1322,6 +1377,7 @@ const Compiled reduce_max_backward_schedules[] = {
       kernel(reduce_max_backward_scalar_f32), kernel(reduce_max_backward_scalar_f64)}},
 };
 const KernelPlan reduce_max_backward_plan = {
+    "reduce_max_backward",
     facts_of<ReduceMaxBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1335,7 +1391,7 @@ const Source reduce_amax_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_amax_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_amax_forward_schedules[] = {
     {schedules::tiled,
@@ -1346,6 +1402,7 @@ const Compiled reduce_amax_forward_schedules[] = {
       kernel(reduce_amax_forward_scalar_f32), kernel(reduce_amax_forward_scalar_f64)}},
 };
 const KernelPlan reduce_amax_forward_plan = {
+    "reduce_amax_forward",
     facts_of<ReduceAmaxForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1360,7 +1417,7 @@ const Source reduce_amax_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_amax_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_amax_backward_schedules[] = {
     {schedules::shared_tile,
@@ -1383,6 +1440,7 @@ const Compiled reduce_amax_backward_schedules[] = {
       kernel(reduce_amax_backward_scalar_f32), kernel(reduce_amax_backward_scalar_f64)}},
 };
 const KernelPlan reduce_amax_backward_plan = {
+    "reduce_amax_backward",
     facts_of<ReduceAmaxBackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1397,7 +1455,7 @@ const Source reduce_avg_forward_operands[] = {
 };
 const ScalarSource reduce_avg_forward_scalars[] = {
     {ScalarSource::size, 1}, // col.size
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_avg_forward_schedules[] = {
     {schedules::tiled,
@@ -1408,6 +1466,7 @@ const Compiled reduce_avg_forward_schedules[] = {
       kernel(reduce_avg_forward_scalar_f32), kernel(reduce_avg_forward_scalar_f64)}},
 };
 const KernelPlan reduce_avg_forward_plan = {
+    "reduce_avg_forward",
     facts_of<ReduceAvgForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1423,9 +1482,12 @@ const Source reduce_avg_backward_operands[] = {
 };
 const ScalarSource reduce_avg_backward_scalars[] = {
     {ScalarSource::size, 1}, // col.size
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_avg_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_avg_backward_direct_f16), kernel(reduce_avg_backward_direct_bf16),
+      kernel(reduce_avg_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(reduce_avg_backward_tiled_f16), kernel(reduce_avg_backward_tiled_bf16),
       kernel(reduce_avg_backward_tiled_f32), nullptr}},
@@ -1434,6 +1496,7 @@ const Compiled reduce_avg_backward_schedules[] = {
       kernel(reduce_avg_backward_scalar_f32), kernel(reduce_avg_backward_scalar_f64)}},
 };
 const KernelPlan reduce_avg_backward_plan = {
+    "reduce_avg_backward",
     facts_of<ReduceAvgBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -1447,7 +1510,7 @@ const Source reduce_norm1_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_norm1_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_norm1_forward_schedules[] = {
     {schedules::tiled,
@@ -1458,6 +1521,7 @@ const Compiled reduce_norm1_forward_schedules[] = {
       kernel(reduce_norm1_forward_scalar_f32), kernel(reduce_norm1_forward_scalar_f64)}},
 };
 const KernelPlan reduce_norm1_forward_plan = {
+    "reduce_norm1_forward",
     facts_of<ReduceNorm1ForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1472,9 +1536,12 @@ const Source reduce_norm1_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_norm1_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_norm1_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_norm1_backward_direct_f16), kernel(reduce_norm1_backward_direct_bf16),
+      kernel(reduce_norm1_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(reduce_norm1_backward_tiled_f16), kernel(reduce_norm1_backward_tiled_bf16),
       kernel(reduce_norm1_backward_tiled_f32), nullptr}},
@@ -1483,6 +1550,7 @@ const Compiled reduce_norm1_backward_schedules[] = {
       kernel(reduce_norm1_backward_scalar_f32), kernel(reduce_norm1_backward_scalar_f64)}},
 };
 const KernelPlan reduce_norm1_backward_plan = {
+    "reduce_norm1_backward",
     facts_of<ReduceNorm1BackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -1496,7 +1564,7 @@ const Source reduce_norm2_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const ScalarSource reduce_norm2_forward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_norm2_forward_schedules[] = {
     {schedules::tiled,
@@ -1507,6 +1575,7 @@ const Compiled reduce_norm2_forward_schedules[] = {
       kernel(reduce_norm2_forward_scalar_f32), kernel(reduce_norm2_forward_scalar_f64)}},
 };
 const KernelPlan reduce_norm2_forward_plan = {
+    "reduce_norm2_forward",
     facts_of<ReduceNorm2ForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1521,7 +1590,7 @@ const Source reduce_norm2_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const ScalarSource reduce_norm2_backward_scalars[] = {
-    {ScalarSource::integer_param, 1}, // skip_nan
+    {ScalarSource::fixed_param, 1}, // skip_nan
 };
 const Compiled reduce_norm2_backward_schedules[] = {
     {schedules::shared_tile,
@@ -1544,6 +1613,7 @@ const Compiled reduce_norm2_backward_schedules[] = {
       kernel(reduce_norm2_backward_scalar_f32), kernel(reduce_norm2_backward_scalar_f64)}},
 };
 const KernelPlan reduce_norm2_backward_plan = {
+    "reduce_norm2_backward",
     facts_of<ReduceNorm2BackwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1560,16 +1630,28 @@ const Source reduce_argmin_forward_operands[] = {
     {Source::tensor, 4}, // index
 };
 const ScalarSource reduce_argmin_forward_scalars[] = {
+    {ScalarSource::count, 0b10}, // col.count
     {ScalarSource::size, 1}, // col.size
-    {ScalarSource::integer_param, 1}, // skip_nan
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::fixed_param, 1}, // skip_nan
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along col
 };
 const Compiled reduce_argmin_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_argmin_forward_direct_f16), kernel(reduce_argmin_forward_direct_bf16),
+      kernel(reduce_argmin_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(reduce_argmin_forward_window_f32), kernel(reduce_argmin_forward_window_f32),
+      kernel(reduce_argmin_forward_window_f32), nullptr}},
+    {schedules::tiled,
+     {kernel(reduce_argmin_forward_tiled_f16), kernel(reduce_argmin_forward_tiled_bf16),
+      kernel(reduce_argmin_forward_tiled_f32), nullptr}},
     {schedules::scalar,
-     {nullptr, nullptr, nullptr, kernel(reduce_argmin_forward_scalar_f64)}},
+     {kernel(reduce_argmin_forward_scalar_f32), kernel(reduce_argmin_forward_scalar_f32),
+      kernel(reduce_argmin_forward_scalar_f32), kernel(reduce_argmin_forward_scalar_f64)}},
 };
 const KernelPlan reduce_argmin_forward_plan = {
+    "reduce_argmin_forward",
     facts_of<ReduceArgminForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1585,6 +1667,9 @@ const Source reduce_argmin_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled reduce_argmin_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_argmin_backward_direct_f16), kernel(reduce_argmin_backward_direct_bf16),
+      kernel(reduce_argmin_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(reduce_argmin_backward_tiled_f16), kernel(reduce_argmin_backward_tiled_bf16),
       kernel(reduce_argmin_backward_tiled_f32), nullptr}},
@@ -1593,6 +1678,7 @@ const Compiled reduce_argmin_backward_schedules[] = {
       kernel(reduce_argmin_backward_scalar_f32), kernel(reduce_argmin_backward_scalar_f64)}},
 };
 const KernelPlan reduce_argmin_backward_plan = {
+    "reduce_argmin_backward",
     facts_of<ReduceArgminBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -1609,16 +1695,28 @@ const Source reduce_argmax_forward_operands[] = {
     {Source::tensor, 4}, // index
 };
 const ScalarSource reduce_argmax_forward_scalars[] = {
+    {ScalarSource::count, 0b10}, // col.count
     {ScalarSource::size, 1}, // col.size
-    {ScalarSource::integer_param, 1}, // skip_nan
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::fixed_param, 1}, // skip_nan
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along col
 };
 const Compiled reduce_argmax_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_argmax_forward_direct_f16), kernel(reduce_argmax_forward_direct_bf16),
+      kernel(reduce_argmax_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(reduce_argmax_forward_window_f32), kernel(reduce_argmax_forward_window_f32),
+      kernel(reduce_argmax_forward_window_f32), nullptr}},
+    {schedules::tiled,
+     {kernel(reduce_argmax_forward_tiled_f16), kernel(reduce_argmax_forward_tiled_bf16),
+      kernel(reduce_argmax_forward_tiled_f32), nullptr}},
     {schedules::scalar,
-     {nullptr, nullptr, nullptr, kernel(reduce_argmax_forward_scalar_f64)}},
+     {kernel(reduce_argmax_forward_scalar_f32), kernel(reduce_argmax_forward_scalar_f32),
+      kernel(reduce_argmax_forward_scalar_f32), kernel(reduce_argmax_forward_scalar_f64)}},
 };
 const KernelPlan reduce_argmax_forward_plan = {
+    "reduce_argmax_forward",
     facts_of<ReduceArgmaxForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1635,16 +1733,28 @@ const Source reduce_argamax_forward_operands[] = {
     {Source::tensor, 4}, // index
 };
 const ScalarSource reduce_argamax_forward_scalars[] = {
+    {ScalarSource::count, 0b10}, // col.count
     {ScalarSource::size, 1}, // col.size
-    {ScalarSource::integer_param, 1}, // skip_nan
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // x.table
+    {ScalarSource::fixed_param, 1}, // skip_nan
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along col
 };
 const Compiled reduce_argamax_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_argamax_forward_direct_f16), kernel(reduce_argamax_forward_direct_bf16),
+      kernel(reduce_argamax_forward_direct_f32), nullptr}},
+    {schedules::window,
+     {kernel(reduce_argamax_forward_window_f32), kernel(reduce_argamax_forward_window_f32),
+      kernel(reduce_argamax_forward_window_f32), nullptr}},
+    {schedules::tiled,
+     {kernel(reduce_argamax_forward_tiled_f16), kernel(reduce_argamax_forward_tiled_bf16),
+      kernel(reduce_argamax_forward_tiled_f32), nullptr}},
     {schedules::scalar,
-     {nullptr, nullptr, nullptr, kernel(reduce_argamax_forward_scalar_f64)}},
+     {kernel(reduce_argamax_forward_scalar_f32), kernel(reduce_argamax_forward_scalar_f32),
+      kernel(reduce_argamax_forward_scalar_f32), kernel(reduce_argamax_forward_scalar_f64)}},
 };
 const KernelPlan reduce_argamax_forward_plan = {
+    "reduce_argamax_forward",
     facts_of<ReduceArgamaxForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -1661,6 +1771,9 @@ const Source reduce_argamax_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled reduce_argamax_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(reduce_argamax_backward_direct_f16), kernel(reduce_argamax_backward_direct_bf16),
+      kernel(reduce_argamax_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(reduce_argamax_backward_tiled_f16), kernel(reduce_argamax_backward_tiled_bf16),
       kernel(reduce_argamax_backward_tiled_f32), nullptr}},
@@ -1669,6 +1782,7 @@ const Compiled reduce_argamax_backward_schedules[] = {
       kernel(reduce_argamax_backward_scalar_f32), kernel(reduce_argamax_backward_scalar_f64)}},
 };
 const KernelPlan reduce_argamax_backward_plan = {
+    "reduce_argamax_backward",
     facts_of<ReduceArgamaxBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -32,6 +33,9 @@ template <class Fn> struct RopeForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rope_forward_direct_f16, RopeForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rope_forward_direct_bf16, RopeForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rope_forward_direct_f32, RopeForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rope_forward_tiled_f16, RopeForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rope_forward_tiled_bf16, RopeForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rope_forward_tiled_f32, RopeForwardMaths<Precise<float>>, Float32)
@@ -60,6 +64,9 @@ template <class Fn> struct RopeBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rope_backward_direct_f16, RopeBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rope_backward_direct_bf16, RopeBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rope_backward_direct_f32, RopeBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rope_backward_tiled_f16, RopeBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rope_backward_tiled_bf16, RopeBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rope_backward_tiled_f32, RopeBackwardMaths<Precise<float>>, Float32)
@@ -72,6 +79,7 @@ OPSMITH_SCALAR_KERNEL(rope_backward_scalar_f64, RopeBackwardMaths<Precise<double
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -90,6 +98,9 @@ const Source rope_forward_operands[] = {
     {Source::tensor, 3, 0b100}, // y[1]
 };
 const Compiled rope_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(rope_forward_direct_f16), kernel(rope_forward_direct_bf16), kernel(rope_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(rope_forward_tiled_f16), kernel(rope_forward_tiled_bf16), kernel(rope_forward_tiled_f32),
       nullptr}},
@@ -98,6 +109,7 @@ const Compiled rope_forward_schedules[] = {
       kernel(rope_forward_scalar_f64)}},
 };
 const KernelPlan rope_forward_plan = {
+    "rope_forward",
     facts_of<RopeForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -117,6 +129,9 @@ const Source rope_backward_operands[] = {
     {Source::tensor, 5, 0b100}, // dx[1]
 };
 const Compiled rope_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(rope_backward_direct_f16), kernel(rope_backward_direct_bf16), kernel(rope_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(rope_backward_tiled_f16), kernel(rope_backward_tiled_bf16), kernel(rope_backward_tiled_f32),
       nullptr}},
@@ -125,6 +140,7 @@ const Compiled rope_backward_schedules[] = {
       kernel(rope_backward_scalar_f64)}},
 };
 const KernelPlan rope_backward_plan = {
+    "rope_backward",
     facts_of<RopeBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -31,6 +32,9 @@ template <class Fn> struct RopeHalfForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rope_half_forward_direct_f16, RopeHalfForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rope_half_forward_direct_bf16, RopeHalfForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rope_half_forward_direct_f32, RopeHalfForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rope_half_forward_tiled_f16, RopeHalfForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rope_half_forward_tiled_bf16, RopeHalfForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rope_half_forward_tiled_f32, RopeHalfForwardMaths<Precise<float>>, Float32)
@@ -58,6 +62,9 @@ template <class Fn> struct RopeHalfBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rope_half_backward_direct_f16, RopeHalfBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rope_half_backward_direct_bf16, RopeHalfBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rope_half_backward_direct_f32, RopeHalfBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rope_half_backward_tiled_f16, RopeHalfBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rope_half_backward_tiled_bf16, RopeHalfBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rope_half_backward_tiled_f32, RopeHalfBackwardMaths<Precise<float>>, Float32)
@@ -70,6 +77,7 @@ OPSMITH_SCALAR_KERNEL(rope_half_backward_scalar_f64, RopeHalfBackwardMaths<Preci
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -88,6 +96,9 @@ const Source rope_half_forward_operands[] = {
     {Source::tensor, 3, 0b10}, // y[1]
 };
 const Compiled rope_half_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(rope_half_forward_direct_f16), kernel(rope_half_forward_direct_bf16),
+      kernel(rope_half_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rope_half_forward_tiled_f16), kernel(rope_half_forward_tiled_bf16),
       kernel(rope_half_forward_tiled_f32), nullptr}},
@@ -96,6 +107,7 @@ const Compiled rope_half_forward_schedules[] = {
       kernel(rope_half_forward_scalar_f32), kernel(rope_half_forward_scalar_f64)}},
 };
 const KernelPlan rope_half_forward_plan = {
+    "rope_half_forward",
     facts_of<RopeHalfForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b101,
@@ -115,6 +127,9 @@ const Source rope_half_backward_operands[] = {
     {Source::tensor, 5, 0b10}, // dx[1]
 };
 const Compiled rope_half_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(rope_half_backward_direct_f16), kernel(rope_half_backward_direct_bf16),
+      kernel(rope_half_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rope_half_backward_tiled_f16), kernel(rope_half_backward_tiled_bf16),
       kernel(rope_half_backward_tiled_f32), nullptr}},
@@ -123,6 +138,7 @@ const Compiled rope_half_backward_schedules[] = {
       kernel(rope_half_backward_scalar_f32), kernel(rope_half_backward_scalar_f64)}},
 };
 const KernelPlan rope_half_backward_plan = {
+    "rope_half_backward",
     facts_of<RopeHalfBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b101,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -41,6 +42,9 @@ template <class Fn> struct RreluTrainForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rrelu_train_forward_direct_f16, RreluTrainForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rrelu_train_forward_direct_bf16, RreluTrainForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rrelu_train_forward_direct_f32, RreluTrainForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rrelu_train_forward_tiled_f16, RreluTrainForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rrelu_train_forward_tiled_bf16, RreluTrainForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rrelu_train_forward_tiled_f32, RreluTrainForwardMaths<Precise<float>>, Float32)
@@ -65,6 +69,9 @@ template <class Fn> struct RreluTrainBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rrelu_train_backward_direct_f16, RreluTrainBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rrelu_train_backward_direct_bf16, RreluTrainBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rrelu_train_backward_direct_f32, RreluTrainBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rrelu_train_backward_tiled_f16, RreluTrainBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rrelu_train_backward_tiled_bf16, RreluTrainBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rrelu_train_backward_tiled_f32, RreluTrainBackwardMaths<Precise<float>>, Float32)
@@ -96,6 +103,9 @@ template <class Fn> struct RreluEvalForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rrelu_eval_forward_direct_f16, RreluEvalForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rrelu_eval_forward_direct_bf16, RreluEvalForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rrelu_eval_forward_direct_f32, RreluEvalForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rrelu_eval_forward_tiled_f16, RreluEvalForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rrelu_eval_forward_tiled_bf16, RreluEvalForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rrelu_eval_forward_tiled_f32, RreluEvalForwardMaths<Precise<float>>, Float32)
@@ -127,6 +137,9 @@ template <class Fn> struct RreluEvalBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(rrelu_eval_backward_direct_f16, RreluEvalBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(rrelu_eval_backward_direct_bf16, RreluEvalBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(rrelu_eval_backward_direct_f32, RreluEvalBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(rrelu_eval_backward_tiled_f16, RreluEvalBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(rrelu_eval_backward_tiled_bf16, RreluEvalBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(rrelu_eval_backward_tiled_f32, RreluEvalBackwardMaths<Precise<float>>, Float32)
@@ -139,6 +152,7 @@ OPSMITH_SCALAR_KERNEL(rrelu_eval_backward_scalar_f64, RreluEvalBackwardMaths<Pre
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -159,6 +173,9 @@ const ScalarSource rrelu_train_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // upper
 };
 const Compiled rrelu_train_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(rrelu_train_forward_direct_f16), kernel(rrelu_train_forward_direct_bf16),
+      kernel(rrelu_train_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rrelu_train_forward_tiled_f16), kernel(rrelu_train_forward_tiled_bf16),
       kernel(rrelu_train_forward_tiled_f32), nullptr}},
@@ -167,6 +184,7 @@ const Compiled rrelu_train_forward_schedules[] = {
       kernel(rrelu_train_forward_scalar_f32), kernel(rrelu_train_forward_scalar_f64)}},
 };
 const KernelPlan rrelu_train_forward_plan = {
+    "rrelu_train_forward",
     facts_of<RreluTrainForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -181,6 +199,9 @@ const Source rrelu_train_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const Compiled rrelu_train_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(rrelu_train_backward_direct_f16), kernel(rrelu_train_backward_direct_bf16),
+      kernel(rrelu_train_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rrelu_train_backward_tiled_f16), kernel(rrelu_train_backward_tiled_bf16),
       kernel(rrelu_train_backward_tiled_f32), nullptr}},
@@ -189,6 +210,7 @@ const Compiled rrelu_train_backward_schedules[] = {
       kernel(rrelu_train_backward_scalar_f32), kernel(rrelu_train_backward_scalar_f64)}},
 };
 const KernelPlan rrelu_train_backward_plan = {
+    "rrelu_train_backward",
     facts_of<RreluTrainBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -206,6 +228,9 @@ const ScalarSource rrelu_eval_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // upper
 };
 const Compiled rrelu_eval_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(rrelu_eval_forward_direct_f16), kernel(rrelu_eval_forward_direct_bf16),
+      kernel(rrelu_eval_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rrelu_eval_forward_tiled_f16), kernel(rrelu_eval_forward_tiled_bf16),
       kernel(rrelu_eval_forward_tiled_f32), nullptr}},
@@ -214,6 +239,7 @@ const Compiled rrelu_eval_forward_schedules[] = {
       kernel(rrelu_eval_forward_scalar_f32), kernel(rrelu_eval_forward_scalar_f64)}},
 };
 const KernelPlan rrelu_eval_forward_plan = {
+    "rrelu_eval_forward",
     facts_of<RreluEvalForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -232,6 +258,9 @@ const ScalarSource rrelu_eval_backward_scalars[] = {
     {ScalarSource::real_param, 1}, // upper
 };
 const Compiled rrelu_eval_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(rrelu_eval_backward_direct_f16), kernel(rrelu_eval_backward_direct_bf16),
+      kernel(rrelu_eval_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(rrelu_eval_backward_tiled_f16), kernel(rrelu_eval_backward_tiled_bf16),
       kernel(rrelu_eval_backward_tiled_f32), nullptr}},
@@ -240,6 +269,7 @@ const Compiled rrelu_eval_backward_schedules[] = {
       kernel(rrelu_eval_backward_scalar_f32), kernel(rrelu_eval_backward_scalar_f64)}},
 };
 const KernelPlan rrelu_eval_backward_plan = {
+    "rrelu_eval_backward",
     facts_of<RreluEvalBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -25,6 +26,9 @@ template <class Fn> struct SiluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(silu_forward_direct_f16, SiluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(silu_forward_direct_bf16, SiluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(silu_forward_direct_f32, SiluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(silu_forward_tiled_f16, SiluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(silu_forward_tiled_bf16, SiluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(silu_forward_tiled_f32, SiluForwardMaths<Precise<float>>, Float32)
@@ -49,6 +53,9 @@ template <class Fn> struct SiluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(silu_backward_direct_f16, SiluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(silu_backward_direct_bf16, SiluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(silu_backward_direct_f32, SiluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(silu_backward_tiled_f16, SiluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(silu_backward_tiled_bf16, SiluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(silu_backward_tiled_f32, SiluBackwardMaths<Precise<float>>, Float32)
@@ -61,6 +68,7 @@ OPSMITH_SCALAR_KERNEL(silu_backward_scalar_f64, SiluBackwardMaths<Precise<double
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -73,6 +81,9 @@ const Source silu_forward_operands[] = {
     {Source::tensor, 1}, // y
 };
 const Compiled silu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(silu_forward_direct_f16), kernel(silu_forward_direct_bf16), kernel(silu_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(silu_forward_tiled_f16), kernel(silu_forward_tiled_bf16), kernel(silu_forward_tiled_f32),
       nullptr}},
@@ -81,6 +92,7 @@ const Compiled silu_forward_schedules[] = {
       kernel(silu_forward_scalar_f64)}},
 };
 const KernelPlan silu_forward_plan = {
+    "silu_forward",
     facts_of<SiluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -95,6 +107,9 @@ const Source silu_backward_operands[] = {
     {Source::tensor, 3}, // dx
 };
 const Compiled silu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(silu_backward_direct_f16), kernel(silu_backward_direct_bf16), kernel(silu_backward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(silu_backward_tiled_f16), kernel(silu_backward_tiled_bf16), kernel(silu_backward_tiled_f32),
       nullptr}},
@@ -103,6 +118,7 @@ const Compiled silu_backward_schedules[] = {
       kernel(silu_backward_scalar_f64)}},
 };
 const KernelPlan silu_backward_plan = {
+    "silu_backward",
     facts_of<SiluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

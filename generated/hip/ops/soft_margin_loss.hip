@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -27,6 +28,9 @@ template <class Fn> struct SoftMarginLossNoneForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_forward_direct_f16, SoftMarginLossNoneForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_forward_direct_bf16, SoftMarginLossNoneForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_forward_direct_f32, SoftMarginLossNoneForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_forward_tiled_f16, SoftMarginLossNoneForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_forward_tiled_bf16, SoftMarginLossNoneForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_forward_tiled_f32, SoftMarginLossNoneForwardMaths<Precise<float>>, Float32)
@@ -52,6 +56,9 @@ template <class Fn> struct SoftMarginLossNoneBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_backward_direct_f16, SoftMarginLossNoneBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_backward_direct_bf16, SoftMarginLossNoneBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_none_backward_direct_f32, SoftMarginLossNoneBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_backward_tiled_f16, SoftMarginLossNoneBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_backward_tiled_bf16, SoftMarginLossNoneBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_none_backward_tiled_f32, SoftMarginLossNoneBackwardMaths<Precise<float>>, Float32)
@@ -119,6 +126,9 @@ template <class Fn> struct SoftMarginLossSumBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_backward_direct_f16, SoftMarginLossSumBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_backward_direct_bf16, SoftMarginLossSumBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_sum_backward_direct_f32, SoftMarginLossSumBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(soft_margin_loss_sum_backward_tiled_f16, SoftMarginLossSumBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_sum_backward_tiled_bf16, SoftMarginLossSumBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_sum_backward_tiled_f32, SoftMarginLossSumBackwardMaths<Precise<float>>, Float32)
@@ -138,7 +148,7 @@ template <class Fn> struct SoftMarginLossMeanForwardMaths : Maths {
     Index element_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        element_size = scalars[0].integer;
+        element_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -180,7 +190,7 @@ template <class Fn> struct SoftMarginLossMeanBackwardMaths : Maths {
     Index element_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        element_size = scalars[0].integer;
+        element_size = fixed(scalars)[0].integer;
         dloss = in[0];
         dx_scale = -dloss / Real(element_size);
     }
@@ -193,6 +203,9 @@ template <class Fn> struct SoftMarginLossMeanBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_backward_direct_f16, SoftMarginLossMeanBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_backward_direct_bf16, SoftMarginLossMeanBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(soft_margin_loss_mean_backward_direct_f32, SoftMarginLossMeanBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(soft_margin_loss_mean_backward_tiled_f16, SoftMarginLossMeanBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_mean_backward_tiled_bf16, SoftMarginLossMeanBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(soft_margin_loss_mean_backward_tiled_f32, SoftMarginLossMeanBackwardMaths<Precise<float>>, Float32)
@@ -205,6 +218,7 @@ OPSMITH_SCALAR_KERNEL(soft_margin_loss_mean_backward_scalar_f64, SoftMarginLossM
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -218,6 +232,9 @@ const Source soft_margin_loss_none_forward_operands[] = {
     {Source::tensor, 2}, // loss
 };
 const Compiled soft_margin_loss_none_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(soft_margin_loss_none_forward_direct_f16), kernel(soft_margin_loss_none_forward_direct_bf16),
+      kernel(soft_margin_loss_none_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(soft_margin_loss_none_forward_tiled_f16), kernel(soft_margin_loss_none_forward_tiled_bf16),
       kernel(soft_margin_loss_none_forward_tiled_f32), nullptr}},
@@ -226,6 +243,7 @@ const Compiled soft_margin_loss_none_forward_schedules[] = {
       kernel(soft_margin_loss_none_forward_scalar_f32), kernel(soft_margin_loss_none_forward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_none_forward_plan = {
+    "soft_margin_loss_none_forward",
     facts_of<SoftMarginLossNoneForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -241,6 +259,9 @@ const Source soft_margin_loss_none_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const Compiled soft_margin_loss_none_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(soft_margin_loss_none_backward_direct_f16), kernel(soft_margin_loss_none_backward_direct_bf16),
+      kernel(soft_margin_loss_none_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(soft_margin_loss_none_backward_tiled_f16), kernel(soft_margin_loss_none_backward_tiled_bf16),
       kernel(soft_margin_loss_none_backward_tiled_f32), nullptr}},
@@ -249,6 +270,7 @@ const Compiled soft_margin_loss_none_backward_schedules[] = {
       kernel(soft_margin_loss_none_backward_scalar_f32), kernel(soft_margin_loss_none_backward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_none_backward_plan = {
+    "soft_margin_loss_none_backward",
     facts_of<SoftMarginLossNoneBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -271,6 +293,7 @@ const Compiled soft_margin_loss_sum_forward_schedules[] = {
       kernel(soft_margin_loss_sum_forward_scalar_f32), kernel(soft_margin_loss_sum_forward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_sum_forward_plan = {
+    "soft_margin_loss_sum_forward",
     facts_of<SoftMarginLossSumForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -286,6 +309,9 @@ const Source soft_margin_loss_sum_backward_operands[] = {
     {Source::tensor, 4}, // dx
 };
 const Compiled soft_margin_loss_sum_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(soft_margin_loss_sum_backward_direct_f16), kernel(soft_margin_loss_sum_backward_direct_bf16),
+      kernel(soft_margin_loss_sum_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(soft_margin_loss_sum_backward_tiled_f16), kernel(soft_margin_loss_sum_backward_tiled_bf16),
       kernel(soft_margin_loss_sum_backward_tiled_f32), nullptr}},
@@ -294,6 +320,7 @@ const Compiled soft_margin_loss_sum_backward_schedules[] = {
       kernel(soft_margin_loss_sum_backward_scalar_f32), kernel(soft_margin_loss_sum_backward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_sum_backward_plan = {
+    "soft_margin_loss_sum_backward",
     facts_of<SoftMarginLossSumBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -319,6 +346,7 @@ const Compiled soft_margin_loss_mean_forward_schedules[] = {
       kernel(soft_margin_loss_mean_forward_scalar_f32), kernel(soft_margin_loss_mean_forward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_mean_forward_plan = {
+    "soft_margin_loss_mean_forward",
     facts_of<SoftMarginLossMeanForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -337,6 +365,9 @@ const ScalarSource soft_margin_loss_mean_backward_scalars[] = {
     {ScalarSource::size, 0}, // element.size
 };
 const Compiled soft_margin_loss_mean_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(soft_margin_loss_mean_backward_direct_f16), kernel(soft_margin_loss_mean_backward_direct_bf16),
+      kernel(soft_margin_loss_mean_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(soft_margin_loss_mean_backward_tiled_f16), kernel(soft_margin_loss_mean_backward_tiled_bf16),
       kernel(soft_margin_loss_mean_backward_tiled_f32), nullptr}},
@@ -345,6 +376,7 @@ const Compiled soft_margin_loss_mean_backward_schedules[] = {
       kernel(soft_margin_loss_mean_backward_scalar_f32), kernel(soft_margin_loss_mean_backward_scalar_f64)}},
 };
 const KernelPlan soft_margin_loss_mean_backward_plan = {
+    "soft_margin_loss_mean_backward",
     facts_of<SoftMarginLossMeanBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

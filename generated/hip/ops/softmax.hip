@@ -381,6 +381,7 @@ const Compiled softmax_fast_instance_forward_schedules[] = {
       kernel(softmax_fast_instance_forward_scalar_f32), kernel(softmax_fast_instance_forward_scalar_f64)}},
 };
 const KernelPlan softmax_fast_instance_forward_plan = {
+    "softmax_fast_instance_forward",
     facts_of<SoftmaxFastInstanceForwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -419,6 +420,7 @@ const Compiled softmax_fast_instance_backward_schedules[] = {
       kernel(softmax_fast_instance_backward_scalar_f32), kernel(softmax_fast_instance_backward_scalar_f64)}},
 };
 const KernelPlan softmax_fast_instance_backward_plan = {
+    "softmax_fast_instance_backward",
     facts_of<SoftmaxFastInstanceBackwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -459,6 +461,7 @@ const Compiled softmax_accurate_instance_forward_schedules[] = {
       kernel(softmax_accurate_instance_forward_scalar_f64)}},
 };
 const KernelPlan softmax_accurate_instance_forward_plan = {
+    "softmax_accurate_instance_forward",
     facts_of<SoftmaxAccurateInstanceForwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -495,6 +498,7 @@ const Compiled softmax_log_instance_forward_schedules[] = {
       kernel(softmax_log_instance_forward_scalar_f32), kernel(softmax_log_instance_forward_scalar_f64)}},
 };
 const KernelPlan softmax_log_instance_forward_plan = {
+    "softmax_log_instance_forward",
     facts_of<SoftmaxLogInstanceForwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,
@@ -533,6 +537,7 @@ const Compiled softmax_log_instance_backward_schedules[] = {
       kernel(softmax_log_instance_backward_scalar_f32), kernel(softmax_log_instance_backward_scalar_f64)}},
 };
 const KernelPlan softmax_log_instance_backward_plan = {
+    "softmax_log_instance_backward",
     facts_of<SoftmaxLogInstanceBackwardMaths<Quick>>,
     /* rows */ 0b101,
     /* columns */ 0b10,

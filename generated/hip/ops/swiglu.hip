@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -25,6 +26,9 @@ template <class Fn> struct SwigluForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(swiglu_forward_direct_f16, SwigluForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(swiglu_forward_direct_bf16, SwigluForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(swiglu_forward_direct_f32, SwigluForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(swiglu_forward_tiled_f16, SwigluForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(swiglu_forward_tiled_bf16, SwigluForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(swiglu_forward_tiled_f32, SwigluForwardMaths<Precise<float>>, Float32)
@@ -52,6 +56,9 @@ template <class Fn> struct SwigluBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(swiglu_backward_direct_f16, SwigluBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(swiglu_backward_direct_bf16, SwigluBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(swiglu_backward_direct_f32, SwigluBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(swiglu_backward_tiled_f16, SwigluBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(swiglu_backward_tiled_bf16, SwigluBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(swiglu_backward_tiled_f32, SwigluBackwardMaths<Precise<float>>, Float32)
@@ -64,6 +71,7 @@ OPSMITH_SCALAR_KERNEL(swiglu_backward_scalar_f64, SwigluBackwardMaths<Precise<do
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -77,6 +85,9 @@ const Source swiglu_forward_operands[] = {
     {Source::tensor, 2}, // y
 };
 const Compiled swiglu_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(swiglu_forward_direct_f16), kernel(swiglu_forward_direct_bf16),
+      kernel(swiglu_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(swiglu_forward_tiled_f16), kernel(swiglu_forward_tiled_bf16), kernel(swiglu_forward_tiled_f32),
       nullptr}},
@@ -85,6 +96,7 @@ const Compiled swiglu_forward_schedules[] = {
       kernel(swiglu_forward_scalar_f32), kernel(swiglu_forward_scalar_f64)}},
 };
 const KernelPlan swiglu_forward_plan = {
+    "swiglu_forward",
     facts_of<SwigluForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -101,6 +113,9 @@ const Source swiglu_backward_operands[] = {
     {Source::tensor, 5}, // dup
 };
 const Compiled swiglu_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(swiglu_backward_direct_f16), kernel(swiglu_backward_direct_bf16),
+      kernel(swiglu_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(swiglu_backward_tiled_f16), kernel(swiglu_backward_tiled_bf16),
       kernel(swiglu_backward_tiled_f32), nullptr}},
@@ -109,6 +124,7 @@ const Compiled swiglu_backward_schedules[] = {
       kernel(swiglu_backward_scalar_f32), kernel(swiglu_backward_scalar_f64)}},
 };
 const KernelPlan swiglu_backward_plan = {
+    "swiglu_backward",
     facts_of<SwigluBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

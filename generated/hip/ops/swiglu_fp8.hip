@@ -179,6 +179,7 @@ const Compiled swiglu_fp8_e4m3fn_forward_schedules[] = {
       kernel(swiglu_fp8_e4m3fn_forward_scalar_f32), kernel(swiglu_fp8_e4m3fn_forward_scalar_f64)}},
 };
 const KernelPlan swiglu_fp8_e4m3fn_forward_plan = {
+    "swiglu_fp8_e4m3fn_forward",
     facts_of<SwigluFp8E4m3fnForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b100,
@@ -212,6 +213,7 @@ const Compiled swiglu_fp8_e4m3fnuz_forward_schedules[] = {
       kernel(swiglu_fp8_e4m3fnuz_forward_scalar_f32), kernel(swiglu_fp8_e4m3fnuz_forward_scalar_f64)}},
 };
 const KernelPlan swiglu_fp8_e4m3fnuz_forward_plan = {
+    "swiglu_fp8_e4m3fnuz_forward",
     facts_of<SwigluFp8E4m3fnuzForwardMaths<Quick>>,
     /* rows */ 0b11,
     /* columns */ 0b100,

@@ -28,7 +28,7 @@ template <class Fn> struct T5LayerNormForwardMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         epsilon = real_of<Real>(scalars[1]);
     }
 
@@ -91,7 +91,7 @@ template <class Fn> struct T5LayerNormBackwardStep1Maths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -184,7 +184,7 @@ template <class Fn> struct T5LayerNormBackwardFusedMaths : Maths {
     Index col_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        col_size = scalars[0].integer;
+        col_size = fixed(scalars)[0].integer;
         rstd = in[0];
     }
 
@@ -280,6 +280,7 @@ const Compiled t5_layer_norm_forward_schedules[] = {
       kernel(t5_layer_norm_forward_scalar_f32), kernel(t5_layer_norm_forward_scalar_f64)}},
 };
 const KernelPlan t5_layer_norm_forward_plan = {
+    "t5_layer_norm_forward",
     facts_of<T5LayerNormForwardMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -306,6 +307,7 @@ const Compiled t5_layer_norm_backward_step1_schedules[] = {
       kernel(t5_layer_norm_backward_step1_scalar_f32), kernel(t5_layer_norm_backward_step1_scalar_f64)}},
 };
 const KernelPlan t5_layer_norm_backward_step1_plan = {
+    "t5_layer_norm_backward_step1",
     facts_of<T5LayerNormBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -332,6 +334,7 @@ const Compiled t5_layer_norm_backward_step2_schedules[] = {
       kernel(t5_layer_norm_backward_step2_scalar_f32), kernel(t5_layer_norm_backward_step2_scalar_f64)}},
 };
 const KernelPlan t5_layer_norm_backward_step2_plan = {
+    "t5_layer_norm_backward_step2",
     facts_of<T5LayerNormBackwardStep2Maths<Quick>>,
     /* rows */ 0b10,
     /* columns */ 0b1,
@@ -372,6 +375,7 @@ const Compiled t5_layer_norm_backward_fused_schedules[] = {
       kernel(t5_layer_norm_backward_fused_tiled_f32), nullptr}},
 };
 const KernelPlan t5_layer_norm_backward_fused_plan = {
+    "t5_layer_norm_backward_fused",
     facts_of<T5LayerNormBackwardFusedMaths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -30,6 +31,9 @@ template <class Fn> struct ThresholdForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(threshold_forward_direct_f16, ThresholdForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(threshold_forward_direct_bf16, ThresholdForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(threshold_forward_direct_f32, ThresholdForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(threshold_forward_tiled_f16, ThresholdForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(threshold_forward_tiled_bf16, ThresholdForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(threshold_forward_tiled_f32, ThresholdForwardMaths<Precise<float>>, Float32)
@@ -58,6 +62,9 @@ template <class Fn> struct ThresholdBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(threshold_backward_direct_f16, ThresholdBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(threshold_backward_direct_bf16, ThresholdBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(threshold_backward_direct_f32, ThresholdBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(threshold_backward_tiled_f16, ThresholdBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(threshold_backward_tiled_bf16, ThresholdBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(threshold_backward_tiled_f32, ThresholdBackwardMaths<Precise<float>>, Float32)
@@ -70,6 +77,7 @@ OPSMITH_SCALAR_KERNEL(threshold_backward_scalar_f64, ThresholdBackwardMaths<Prec
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -86,6 +94,9 @@ const ScalarSource threshold_forward_scalars[] = {
     {ScalarSource::real_param, 1}, // value
 };
 const Compiled threshold_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(threshold_forward_direct_f16), kernel(threshold_forward_direct_bf16),
+      kernel(threshold_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(threshold_forward_tiled_f16), kernel(threshold_forward_tiled_bf16),
       kernel(threshold_forward_tiled_f32), nullptr}},
@@ -94,6 +105,7 @@ const Compiled threshold_forward_schedules[] = {
       kernel(threshold_forward_scalar_f32), kernel(threshold_forward_scalar_f64)}},
 };
 const KernelPlan threshold_forward_plan = {
+    "threshold_forward",
     facts_of<ThresholdForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -111,6 +123,9 @@ const ScalarSource threshold_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // threshold
 };
 const Compiled threshold_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(threshold_backward_direct_f16), kernel(threshold_backward_direct_bf16),
+      kernel(threshold_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(threshold_backward_tiled_f16), kernel(threshold_backward_tiled_bf16),
       kernel(threshold_backward_tiled_f32), nullptr}},
@@ -119,6 +134,7 @@ const Compiled threshold_backward_schedules[] = {
       kernel(threshold_backward_scalar_f32), kernel(threshold_backward_scalar_f64)}},
 };
 const KernelPlan threshold_backward_plan = {
+    "threshold_backward",
     facts_of<ThresholdBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

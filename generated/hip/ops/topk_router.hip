@@ -4,6 +4,7 @@
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -78,12 +79,13 @@ template <class Fn> struct TopkRouterAllForwardStep2Maths : Maths {
 
     Index expert_size, place;
     bool experts_argtop_part;
-    Table<Real, ByteFloats> experts_argtop_order_table, logits_table;
+    Table<Real, ByteFloats, 1> experts_argtop_order_table;
+    Table<Real, ByteFloats, 3> logits_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        expert_size = scalars[0].integer;
-        experts_argtop_order_table = {scalars + 1};
-        logits_table = {scalars + 3};
+        expert_size = fixed(scalars)[0].integer;
+        experts_argtop_order_table.start(scalars);
+        logits_table.start(scalars);
         place = at[0];
         experts_argtop_part = is_within(place, expert_size);
     }
@@ -107,6 +109,9 @@ template <class Fn> struct TopkRouterAllForwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(topk_router_all_forward_step2_direct_f16, TopkRouterAllForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(topk_router_all_forward_step2_direct_bf16, TopkRouterAllForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(topk_router_all_forward_step2_direct_f32, TopkRouterAllForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(topk_router_all_forward_step2_tiled_f16, TopkRouterAllForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(topk_router_all_forward_step2_tiled_bf16, TopkRouterAllForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(topk_router_all_forward_step2_tiled_f32, TopkRouterAllForwardStep2Maths<Precise<float>>, Float32)
@@ -182,11 +187,11 @@ template <class Fn> struct TopkRouterAllBackwardStep2Maths : Maths {
 
     Real top, scatter_dweights_experts_logits_values_scale, sum_logits, sum_dweights_experts;
     Index expert_size, logits_offset;
-    Table<Real, ByteFloats> logits_table;
+    Table<Real, ByteFloats, 1> logits_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        expert_size = scalars[0].integer;
-        logits_table = {scalars + 1};
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
         sum_logits = in[0];
         top = in[1];
         logits_offset = at[0];
@@ -255,14 +260,15 @@ template <class Fn> struct TopkRouterAllBackwardStep3Maths : Maths {
     Real top, dlogits_scale, sum_logits, sum_dweights_experts;
     Index place_size, scatter_dweights_experts_logits_keys_offset,
         scatter_dweights_experts_logits_values_offset, scatter_dweights_experts_logits_order_offset;
-    Table<Real, ByteFloats> scatter_dweights_experts_logits_keys_table,
-        scatter_dweights_experts_logits_order_table, scatter_dweights_experts_logits_values_table;
+    Table<Real, ByteFloats, 1> scatter_dweights_experts_logits_keys_table;
+    Table<Real, ByteFloats, 3> scatter_dweights_experts_logits_order_table;
+    Table<Real, ByteFloats, 5> scatter_dweights_experts_logits_values_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        place_size = scalars[0].integer;
-        scatter_dweights_experts_logits_keys_table = {scalars + 1};
-        scatter_dweights_experts_logits_order_table = {scalars + 3};
-        scatter_dweights_experts_logits_values_table = {scalars + 5};
+        place_size = fixed(scalars)[0].integer;
+        scatter_dweights_experts_logits_keys_table.start(scalars);
+        scatter_dweights_experts_logits_order_table.start(scalars);
+        scatter_dweights_experts_logits_values_table.start(scalars);
         sum_logits = in[0];
         top = in[1];
         sum_dweights_experts = in[2];
@@ -295,6 +301,9 @@ template <class Fn> struct TopkRouterAllBackwardStep3Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(topk_router_all_backward_step3_direct_f16, TopkRouterAllBackwardStep3Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(topk_router_all_backward_step3_direct_bf16, TopkRouterAllBackwardStep3Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(topk_router_all_backward_step3_direct_f32, TopkRouterAllBackwardStep3Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(topk_router_all_backward_step3_tiled_f16, TopkRouterAllBackwardStep3Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(topk_router_all_backward_step3_tiled_bf16, TopkRouterAllBackwardStep3Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(topk_router_all_backward_step3_tiled_f32, TopkRouterAllBackwardStep3Maths<Precise<float>>, Float32)
@@ -318,6 +327,9 @@ template <class Fn> struct TopkRouterChosenForwardStep1Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_forward_step1_direct_f16, TopkRouterChosenForwardStep1Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_forward_step1_direct_bf16, TopkRouterChosenForwardStep1Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_forward_step1_direct_f32, TopkRouterChosenForwardStep1Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(topk_router_chosen_forward_step1_tiled_f16, TopkRouterChosenForwardStep1Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(topk_router_chosen_forward_step1_tiled_bf16, TopkRouterChosenForwardStep1Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(topk_router_chosen_forward_step1_tiled_f32, TopkRouterChosenForwardStep1Maths<Precise<float>>, Float32)
@@ -340,12 +352,13 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
 
     Real scaled_max, weights_scale, weights_sum;
     Index expert_size, experts_argtop_order_offset, logits_offset;
-    Table<Real, ByteFloats> experts_argtop_order_table, logits_table;
+    Table<Real, ByteFloats, 1> experts_argtop_order_table;
+    Table<Real, ByteFloats, 3> logits_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        expert_size = scalars[0].integer;
-        experts_argtop_order_table = {scalars + 1};
-        logits_table = {scalars + 3};
+        expert_size = fixed(scalars)[0].integer;
+        experts_argtop_order_table.start(scalars);
+        logits_table.start(scalars);
         experts_argtop_order_offset = at[0];
         logits_offset = at[1];
     }
@@ -439,11 +452,11 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
 
     Real scaled_max, dlogits_values_part, dlogits_values_scale, sum_scaled, sum_dweights_scaled;
     Index expert_size, logits_offset;
-    Table<Real, ByteFloats> logits_table;
+    Table<Real, ByteFloats, 1> logits_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        expert_size = scalars[0].integer;
-        logits_table = {scalars + 1};
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
         logits_offset = at[0];
     }
 
@@ -520,13 +533,15 @@ template <class Fn> struct TopkRouterChosenBackwardStep2Maths : Maths {
     static constexpr int kResults = 1; // dlogits
 
     Index place_size;
-    Table<Real, ByteFloats> dlogits_keys_table, dlogits_order_table, dlogits_values_table;
+    Table<Real, ByteFloats, 1> dlogits_keys_table;
+    Table<Real, ByteFloats, 3> dlogits_order_table;
+    Table<Real, ByteFloats, 5> dlogits_values_table;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
-        place_size = scalars[0].integer;
-        dlogits_keys_table = {scalars + 1};
-        dlogits_order_table = {scalars + 3};
-        dlogits_values_table = {scalars + 5};
+        place_size = fixed(scalars)[0].integer;
+        dlogits_keys_table.start(scalars);
+        dlogits_order_table.start(scalars);
+        dlogits_values_table.start(scalars);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -543,6 +558,9 @@ template <class Fn> struct TopkRouterChosenBackwardStep2Maths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_backward_step2_direct_f16, TopkRouterChosenBackwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_backward_step2_direct_bf16, TopkRouterChosenBackwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(topk_router_chosen_backward_step2_direct_f32, TopkRouterChosenBackwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(topk_router_chosen_backward_step2_tiled_f16, TopkRouterChosenBackwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(topk_router_chosen_backward_step2_tiled_bf16, TopkRouterChosenBackwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(topk_router_chosen_backward_step2_tiled_f32, TopkRouterChosenBackwardStep2Maths<Precise<float>>, Float32)
@@ -555,6 +573,7 @@ OPSMITH_SCALAR_KERNEL(topk_router_chosen_backward_step2_scalar_f64, TopkRouterCh
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -577,6 +596,7 @@ const Compiled topk_router_all_forward_step1_schedules[] = {
       kernel(topk_router_all_forward_step1_scalar_f32), kernel(topk_router_all_forward_step1_scalar_f64)}},
 };
 const KernelPlan topk_router_all_forward_step1_plan = {
+    "topk_router_all_forward_step1",
     facts_of<TopkRouterAllForwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -596,12 +616,15 @@ const Source topk_router_all_forward_step2_operands[] = {
 };
 const ScalarSource topk_router_all_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
-    {ScalarSource::table, 0, {Source::temporary, 3}}, // experts_argtop_order.table
+    {ScalarSource::table, 0b10, {Source::temporary, 3}}, // experts_argtop_order.table
     {ScalarSource::stride, 0b10, {Source::temporary, 3}}, // experts_argtop_order.table along expert
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
 const Compiled topk_router_all_forward_step2_schedules[] = {
+    {schedules::direct,
+     {kernel(topk_router_all_forward_step2_direct_f16), kernel(topk_router_all_forward_step2_direct_bf16),
+      kernel(topk_router_all_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(topk_router_all_forward_step2_tiled_f16), kernel(topk_router_all_forward_step2_tiled_bf16),
       kernel(topk_router_all_forward_step2_tiled_f32), nullptr}},
@@ -610,6 +633,7 @@ const Compiled topk_router_all_forward_step2_schedules[] = {
       kernel(topk_router_all_forward_step2_scalar_f32), kernel(topk_router_all_forward_step2_scalar_f64)}},
 };
 const KernelPlan topk_router_all_forward_step2_plan = {
+    "topk_router_all_forward_step2",
     facts_of<TopkRouterAllForwardStep2Maths<Quick>>,
     /* rows */ 0b100,
     /* columns */ 0b1,
@@ -632,6 +656,7 @@ const Compiled topk_router_all_backward_step1_schedules[] = {
       kernel(topk_router_all_backward_step1_scalar_f32), kernel(topk_router_all_backward_step1_scalar_f64)}},
 };
 const KernelPlan topk_router_all_backward_step1_plan = {
+    "topk_router_all_backward_step1",
     facts_of<TopkRouterAllBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -652,7 +677,7 @@ const Source topk_router_all_backward_step2_operands[] = {
 };
 const ScalarSource topk_router_all_backward_step2_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
 const Compiled topk_router_all_backward_step2_schedules[] = {
@@ -664,6 +689,7 @@ const Compiled topk_router_all_backward_step2_schedules[] = {
       kernel(topk_router_all_backward_step2_scalar_f32), kernel(topk_router_all_backward_step2_scalar_f64)}},
 };
 const KernelPlan topk_router_all_backward_step2_plan = {
+    "topk_router_all_backward_step2",
     facts_of<TopkRouterAllBackwardStep2Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b100,
@@ -685,14 +711,17 @@ const Source topk_router_all_backward_step3_operands[] = {
 };
 const ScalarSource topk_router_all_backward_step3_scalars[] = {
     {ScalarSource::size, 2}, // place.size
-    {ScalarSource::table, 0, {Source::temporary, 2}}, // scatter_dweights_experts_logits_keys.table
+    {ScalarSource::table, 0b100, {Source::temporary, 2}}, // scatter_dweights_experts_logits_keys.table
     {ScalarSource::stride, 0b100, {Source::temporary, 2}}, // scatter_dweights_experts_logits_keys.table along place
-    {ScalarSource::table, 0, {Source::temporary, 5}}, // scatter_dweights_experts_logits_order.table
+    {ScalarSource::table, 0b100, {Source::temporary, 5}}, // scatter_dweights_experts_logits_order.table
     {ScalarSource::stride, 0b100, {Source::temporary, 5}}, // scatter_dweights_experts_logits_order.table along place
-    {ScalarSource::table, 0, {Source::temporary, 3}}, // scatter_dweights_experts_logits_values.table
+    {ScalarSource::table, 0b100, {Source::temporary, 3}}, // scatter_dweights_experts_logits_values.table
     {ScalarSource::stride, 0b100, {Source::temporary, 3}}, // scatter_dweights_experts_logits_values.table along place
 };
 const Compiled topk_router_all_backward_step3_schedules[] = {
+    {schedules::direct,
+     {kernel(topk_router_all_backward_step3_direct_f16), kernel(topk_router_all_backward_step3_direct_bf16),
+      kernel(topk_router_all_backward_step3_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(topk_router_all_backward_step3_tiled_f16), kernel(topk_router_all_backward_step3_tiled_bf16),
       kernel(topk_router_all_backward_step3_tiled_f32), nullptr}},
@@ -701,6 +730,7 @@ const Compiled topk_router_all_backward_step3_schedules[] = {
       kernel(topk_router_all_backward_step3_scalar_f32), kernel(topk_router_all_backward_step3_scalar_f64)}},
 };
 const KernelPlan topk_router_all_backward_step3_plan = {
+    "topk_router_all_backward_step3",
     facts_of<TopkRouterAllBackwardStep3Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b10,
@@ -714,6 +744,10 @@ const Source topk_router_chosen_forward_step1_operands[] = {
     {Source::temporary, 0}, // experts_argtop_keys
 };
 const Compiled topk_router_chosen_forward_step1_schedules[] = {
+    {schedules::direct,
+     {kernel(topk_router_chosen_forward_step1_direct_f16),
+      kernel(topk_router_chosen_forward_step1_direct_bf16),
+      kernel(topk_router_chosen_forward_step1_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(topk_router_chosen_forward_step1_tiled_f16),
       kernel(topk_router_chosen_forward_step1_tiled_bf16), kernel(topk_router_chosen_forward_step1_tiled_f32),
@@ -725,6 +759,7 @@ const Compiled topk_router_chosen_forward_step1_schedules[] = {
       kernel(topk_router_chosen_forward_step1_scalar_f64)}},
 };
 const KernelPlan topk_router_chosen_forward_step1_plan = {
+    "topk_router_chosen_forward_step1",
     facts_of<TopkRouterChosenForwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,
@@ -742,9 +777,9 @@ const Source topk_router_chosen_forward_step2_operands[] = {
 };
 const ScalarSource topk_router_chosen_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // experts_argtop_order.table
+    {ScalarSource::table, 0b10, {Source::temporary, 1}}, // experts_argtop_order.table
     {ScalarSource::stride, 0b10, {Source::temporary, 1}}, // experts_argtop_order.table along expert
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
 const Compiled topk_router_chosen_forward_step2_schedules[] = {
@@ -759,6 +794,7 @@ const Compiled topk_router_chosen_forward_step2_schedules[] = {
       kernel(topk_router_chosen_forward_step2_scalar_f64)}},
 };
 const KernelPlan topk_router_chosen_forward_step2_plan = {
+    "topk_router_chosen_forward_step2",
     facts_of<TopkRouterChosenForwardStep2Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b100,
@@ -776,7 +812,7 @@ const Source topk_router_chosen_backward_step1_operands[] = {
 };
 const ScalarSource topk_router_chosen_backward_step1_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
-    {ScalarSource::table, 0, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
 const Compiled topk_router_chosen_backward_step1_schedules[] = {
@@ -791,6 +827,7 @@ const Compiled topk_router_chosen_backward_step1_schedules[] = {
       kernel(topk_router_chosen_backward_step1_scalar_f64)}},
 };
 const KernelPlan topk_router_chosen_backward_step1_plan = {
+    "topk_router_chosen_backward_step1",
     facts_of<TopkRouterChosenBackwardStep1Maths<Quick>>,
     /* rows */ 0b1,
     /* columns */ 0b100,
@@ -808,14 +845,18 @@ const Source topk_router_chosen_backward_step2_operands[] = {
 };
 const ScalarSource topk_router_chosen_backward_step2_scalars[] = {
     {ScalarSource::size, 2}, // place.size
-    {ScalarSource::table, 0, {Source::temporary, 0}}, // dlogits_keys.table
+    {ScalarSource::table, 0b100, {Source::temporary, 0}}, // dlogits_keys.table
     {ScalarSource::stride, 0b100, {Source::temporary, 0}}, // dlogits_keys.table along place
-    {ScalarSource::table, 0, {Source::temporary, 2}}, // dlogits_order.table
+    {ScalarSource::table, 0b100, {Source::temporary, 2}}, // dlogits_order.table
     {ScalarSource::stride, 0b100, {Source::temporary, 2}}, // dlogits_order.table along place
-    {ScalarSource::table, 0, {Source::temporary, 1}}, // dlogits_values.table
+    {ScalarSource::table, 0b100, {Source::temporary, 1}}, // dlogits_values.table
     {ScalarSource::stride, 0b100, {Source::temporary, 1}}, // dlogits_values.table along place
 };
 const Compiled topk_router_chosen_backward_step2_schedules[] = {
+    {schedules::direct,
+     {kernel(topk_router_chosen_backward_step2_direct_f16),
+      kernel(topk_router_chosen_backward_step2_direct_bf16),
+      kernel(topk_router_chosen_backward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(topk_router_chosen_backward_step2_tiled_f16),
       kernel(topk_router_chosen_backward_step2_tiled_bf16),
@@ -827,6 +868,7 @@ const Compiled topk_router_chosen_backward_step2_schedules[] = {
       kernel(topk_router_chosen_backward_step2_scalar_f64)}},
 };
 const KernelPlan topk_router_chosen_backward_step2_plan = {
+    "topk_router_chosen_backward_step2",
     facts_of<TopkRouterChosenBackwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b11,

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -21,7 +22,7 @@ template <class Fn> struct TransformTensorFloatsForwardMaths : Maths {
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
-        fill = scalars[1].integer;
+        fill = fixed(scalars)[1].integer;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -32,6 +33,9 @@ template <class Fn> struct TransformTensorFloatsForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_forward_direct_f16, TransformTensorFloatsForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_forward_direct_bf16, TransformTensorFloatsForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_forward_direct_f32, TransformTensorFloatsForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_forward_tiled_f16, TransformTensorFloatsForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_forward_tiled_bf16, TransformTensorFloatsForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_forward_tiled_f32, TransformTensorFloatsForwardMaths<Precise<float>>, Float32)
@@ -51,7 +55,7 @@ template <class Fn> struct TransformTensorFloatsBackwardMaths : Maths {
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
-        fill = scalars[1].integer;
+        fill = fixed(scalars)[1].integer;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -62,6 +66,9 @@ template <class Fn> struct TransformTensorFloatsBackwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_backward_direct_f16, TransformTensorFloatsBackwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_backward_direct_bf16, TransformTensorFloatsBackwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_floats_backward_direct_f32, TransformTensorFloatsBackwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_backward_tiled_f16, TransformTensorFloatsBackwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_backward_tiled_bf16, TransformTensorFloatsBackwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transform_tensor_floats_backward_tiled_f32, TransformTensorFloatsBackwardMaths<Precise<float>>, Float32)
@@ -81,7 +88,7 @@ template <class Fn> struct TransformTensorInt8ForwardMaths : Maths {
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
-        fill = scalars[1].integer;
+        fill = fixed(scalars)[1].integer;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -92,6 +99,9 @@ template <class Fn> struct TransformTensorInt8ForwardMaths : Maths {
     }
 };
 
+OPSMITH_DIRECT_KERNEL(transform_tensor_int8_forward_direct_f16, TransformTensorInt8ForwardMaths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_int8_forward_direct_bf16, TransformTensorInt8ForwardMaths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transform_tensor_int8_forward_direct_f32, TransformTensorInt8ForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transform_tensor_int8_forward_tiled_f16, TransformTensorInt8ForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transform_tensor_int8_forward_tiled_bf16, TransformTensorInt8ForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transform_tensor_int8_forward_tiled_f32, TransformTensorInt8ForwardMaths<Precise<float>>, Float32)
@@ -111,7 +121,7 @@ template <class Fn> struct TransformTensorInt32ForwardMaths : Maths {
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         alpha = real_of<Real>(scalars[0]);
-        fill = scalars[1].integer;
+        fill = fixed(scalars)[1].integer;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -131,6 +141,7 @@ OPSMITH_SCALAR_KERNEL(transform_tensor_int32_forward_scalar_f64, TransformTensor
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -144,9 +155,13 @@ const Source transform_tensor_floats_forward_operands[] = {
 };
 const ScalarSource transform_tensor_floats_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
-    {ScalarSource::integer_param, 1}, // fill
+    {ScalarSource::fixed_param, 1}, // fill
 };
 const Compiled transform_tensor_floats_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(transform_tensor_floats_forward_direct_f16),
+      kernel(transform_tensor_floats_forward_direct_bf16), kernel(transform_tensor_floats_forward_direct_f32),
+      nullptr}},
     {schedules::tiled,
      {kernel(transform_tensor_floats_forward_tiled_f16), kernel(transform_tensor_floats_forward_tiled_bf16),
       kernel(transform_tensor_floats_forward_tiled_f32), nullptr}},
@@ -156,6 +171,7 @@ const Compiled transform_tensor_floats_forward_schedules[] = {
       kernel(transform_tensor_floats_forward_scalar_f64)}},
 };
 const KernelPlan transform_tensor_floats_forward_plan = {
+    "transform_tensor_floats_forward",
     facts_of<TransformTensorFloatsForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -170,9 +186,13 @@ const Source transform_tensor_floats_backward_operands[] = {
 };
 const ScalarSource transform_tensor_floats_backward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
-    {ScalarSource::integer_param, 1}, // fill
+    {ScalarSource::fixed_param, 1}, // fill
 };
 const Compiled transform_tensor_floats_backward_schedules[] = {
+    {schedules::direct,
+     {kernel(transform_tensor_floats_backward_direct_f16),
+      kernel(transform_tensor_floats_backward_direct_bf16),
+      kernel(transform_tensor_floats_backward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(transform_tensor_floats_backward_tiled_f16),
       kernel(transform_tensor_floats_backward_tiled_bf16), kernel(transform_tensor_floats_backward_tiled_f32),
@@ -184,6 +204,7 @@ const Compiled transform_tensor_floats_backward_schedules[] = {
       kernel(transform_tensor_floats_backward_scalar_f64)}},
 };
 const KernelPlan transform_tensor_floats_backward_plan = {
+    "transform_tensor_floats_backward",
     facts_of<TransformTensorFloatsBackwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -198,9 +219,12 @@ const Source transform_tensor_int8_forward_operands[] = {
 };
 const ScalarSource transform_tensor_int8_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
-    {ScalarSource::integer_param, 1}, // fill
+    {ScalarSource::fixed_param, 1}, // fill
 };
 const Compiled transform_tensor_int8_forward_schedules[] = {
+    {schedules::direct,
+     {kernel(transform_tensor_int8_forward_direct_f16), kernel(transform_tensor_int8_forward_direct_bf16),
+      kernel(transform_tensor_int8_forward_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(transform_tensor_int8_forward_tiled_f16), kernel(transform_tensor_int8_forward_tiled_bf16),
       kernel(transform_tensor_int8_forward_tiled_f32), nullptr}},
@@ -209,6 +233,7 @@ const Compiled transform_tensor_int8_forward_schedules[] = {
       kernel(transform_tensor_int8_forward_scalar_f32), kernel(transform_tensor_int8_forward_scalar_f64)}},
 };
 const KernelPlan transform_tensor_int8_forward_plan = {
+    "transform_tensor_int8_forward",
     facts_of<TransformTensorInt8ForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -223,13 +248,14 @@ const Source transform_tensor_int32_forward_operands[] = {
 };
 const ScalarSource transform_tensor_int32_forward_scalars[] = {
     {ScalarSource::real_param, 0}, // alpha
-    {ScalarSource::integer_param, 1}, // fill
+    {ScalarSource::fixed_param, 1}, // fill
 };
 const Compiled transform_tensor_int32_forward_schedules[] = {
     {schedules::scalar,
      {nullptr, nullptr, nullptr, kernel(transform_tensor_int32_forward_scalar_f64)}},
 };
 const KernelPlan transform_tensor_int32_forward_plan = {
+    "transform_tensor_int32_forward",
     facts_of<TransformTensorInt32ForwardMaths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

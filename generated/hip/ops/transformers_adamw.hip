@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/direct.h"
 #include "schedules/list/list.h"
 #include "schedules/tiled/tiled.h"
 
@@ -56,10 +57,10 @@ template <class Fn> struct TransformersAdamwSameForwardStep2Maths : Maths {
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         beta1 = real_of<Real>(scalars[0]);
         beta2 = real_of<Real>(scalars[1]);
-        correct_bias = scalars[2].integer;
+        correct_bias = fixed(scalars)[2].integer;
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
-        param_type = scalars[5].integer;
+        param_type = fixed(scalars)[5].integer;
         state_step = scalars[6].integer;
         step_size = real_of<Real>(scalars[7]);
         weight_decay = real_of<Real>(scalars[8]);
@@ -111,6 +112,9 @@ template <class Fn> struct TransformersAdamwSameForwardStep2Maths : Maths {
 };
 
 OPSMITH_LIST_KERNEL(transformers_adamw_same_forward_step2_list_f32, TransformersAdamwSameForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_same_forward_step2_direct_f16, TransformersAdamwSameForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_same_forward_step2_direct_bf16, TransformersAdamwSameForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_same_forward_step2_direct_f32, TransformersAdamwSameForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_f16, TransformersAdamwSameForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_bf16, TransformersAdamwSameForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_same_forward_step2_tiled_f32, TransformersAdamwSameForwardStep2Maths<Precise<float>>, Float32)
@@ -159,7 +163,7 @@ template <class Fn> struct TransformersAdamwFloat32StateForwardStep2Maths : Math
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         beta1 = real_of<Real>(scalars[0]);
         beta2 = real_of<Real>(scalars[1]);
-        correct_bias = scalars[2].integer;
+        correct_bias = fixed(scalars)[2].integer;
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
         state_step = scalars[5].integer;
@@ -213,6 +217,9 @@ template <class Fn> struct TransformersAdamwFloat32StateForwardStep2Maths : Math
 };
 
 OPSMITH_LIST_KERNEL(transformers_adamw_float32_state_forward_step2_list_f32, TransformersAdamwFloat32StateForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_state_forward_step2_direct_f16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_state_forward_step2_direct_bf16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_state_forward_step2_direct_f32, TransformersAdamwFloat32StateForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_f16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_bf16, TransformersAdamwFloat32StateForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_state_forward_step2_tiled_f32, TransformersAdamwFloat32StateForwardStep2Maths<Precise<float>>, Float32)
@@ -237,10 +244,10 @@ template <class Fn> struct TransformersAdamwFloat32GradForwardStep2Maths : Maths
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         beta1 = real_of<Real>(scalars[0]);
         beta2 = real_of<Real>(scalars[1]);
-        correct_bias = scalars[2].integer;
+        correct_bias = fixed(scalars)[2].integer;
         eps = real_of<Real>(scalars[3]);
         lr = real_of<Real>(scalars[4]);
-        param_type = scalars[5].integer;
+        param_type = fixed(scalars)[5].integer;
         state_step = scalars[6].integer;
         step_size = real_of<Real>(scalars[7]);
         weight_decay = real_of<Real>(scalars[8]);
@@ -292,6 +299,9 @@ template <class Fn> struct TransformersAdamwFloat32GradForwardStep2Maths : Maths
 };
 
 OPSMITH_LIST_KERNEL(transformers_adamw_float32_grad_forward_step2_list_f32, TransformersAdamwFloat32GradForwardStep2Maths<Precise<float>>, Float32)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_grad_forward_step2_direct_f16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, Float16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_grad_forward_step2_direct_bf16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, BFloat16)
+OPSMITH_DIRECT_KERNEL(transformers_adamw_float32_grad_forward_step2_direct_f32, TransformersAdamwFloat32GradForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_f16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_bf16, TransformersAdamwFloat32GradForwardStep2Maths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(transformers_adamw_float32_grad_forward_step2_tiled_f32, TransformersAdamwFloat32GradForwardStep2Maths<Precise<float>>, Float32)
@@ -305,6 +315,7 @@ OPSMITH_SCALAR_KERNEL(transformers_adamw_float32_grad_forward_step2_scalar_f64, 
 
 namespace opsmith::schedules {
 extern const Schedule list;
+extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -332,6 +343,7 @@ const Compiled transformers_adamw_same_forward_step1_schedules[] = {
       kernel(transformers_adamw_same_forward_step1_scalar_f64)}},
 };
 const KernelPlan transformers_adamw_same_forward_step1_plan = {
+    "transformers_adamw_same_forward_step1",
     facts_of<TransformersAdamwSameForwardStep1Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b0,
@@ -356,7 +368,7 @@ const Source transformers_adamw_same_forward_step2_operands[] = {
 const ScalarSource transformers_adamw_same_forward_step2_scalars[] = {
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
-    {ScalarSource::integer_param, 7}, // correct_bias
+    {ScalarSource::fixed_param, 7}, // correct_bias
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
     {ScalarSource::type, 0}, // param.type
@@ -369,6 +381,10 @@ const Compiled transformers_adamw_same_forward_step2_schedules[] = {
      {kernel(transformers_adamw_same_forward_step2_list_f32),
       kernel(transformers_adamw_same_forward_step2_list_f32),
       kernel(transformers_adamw_same_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(transformers_adamw_same_forward_step2_direct_f16),
+      kernel(transformers_adamw_same_forward_step2_direct_bf16),
+      kernel(transformers_adamw_same_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_same_forward_step2_tiled_f16),
       kernel(transformers_adamw_same_forward_step2_tiled_bf16),
@@ -380,6 +396,7 @@ const Compiled transformers_adamw_same_forward_step2_schedules[] = {
       kernel(transformers_adamw_same_forward_step2_scalar_f64)}},
 };
 const KernelPlan transformers_adamw_same_forward_step2_plan = {
+    "transformers_adamw_same_forward_step2",
     facts_of<TransformersAdamwSameForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -404,6 +421,7 @@ const Compiled transformers_adamw_same_forward_step3_schedules[] = {
       kernel(transformers_adamw_same_forward_step3_scalar_f64)}},
 };
 const KernelPlan transformers_adamw_same_forward_step3_plan = {
+    "transformers_adamw_same_forward_step3",
     facts_of<TransformersAdamwSameForwardStep3Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b0,
@@ -428,7 +446,7 @@ const Source transformers_adamw_float32_state_forward_step2_operands[] = {
 const ScalarSource transformers_adamw_float32_state_forward_step2_scalars[] = {
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
-    {ScalarSource::integer_param, 7}, // correct_bias
+    {ScalarSource::fixed_param, 7}, // correct_bias
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
     {ScalarSource::integer_param, 0}, // state_step
@@ -440,6 +458,10 @@ const Compiled transformers_adamw_float32_state_forward_step2_schedules[] = {
      {kernel(transformers_adamw_float32_state_forward_step2_list_f32),
       kernel(transformers_adamw_float32_state_forward_step2_list_f32),
       kernel(transformers_adamw_float32_state_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(transformers_adamw_float32_state_forward_step2_direct_f16),
+      kernel(transformers_adamw_float32_state_forward_step2_direct_bf16),
+      kernel(transformers_adamw_float32_state_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_float32_state_forward_step2_tiled_f16),
       kernel(transformers_adamw_float32_state_forward_step2_tiled_bf16),
@@ -451,6 +473,7 @@ const Compiled transformers_adamw_float32_state_forward_step2_schedules[] = {
       kernel(transformers_adamw_float32_state_forward_step2_scalar_f64)}},
 };
 const KernelPlan transformers_adamw_float32_state_forward_step2_plan = {
+    "transformers_adamw_float32_state_forward_step2",
     facts_of<TransformersAdamwFloat32StateForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,
@@ -475,7 +498,7 @@ const Source transformers_adamw_float32_grad_forward_step2_operands[] = {
 const ScalarSource transformers_adamw_float32_grad_forward_step2_scalars[] = {
     {ScalarSource::real_param, 2}, // beta1
     {ScalarSource::real_param, 3}, // beta2
-    {ScalarSource::integer_param, 7}, // correct_bias
+    {ScalarSource::fixed_param, 7}, // correct_bias
     {ScalarSource::real_param, 5}, // eps
     {ScalarSource::real_param, 1}, // lr
     {ScalarSource::type, 0}, // param.type
@@ -488,6 +511,10 @@ const Compiled transformers_adamw_float32_grad_forward_step2_schedules[] = {
      {kernel(transformers_adamw_float32_grad_forward_step2_list_f32),
       kernel(transformers_adamw_float32_grad_forward_step2_list_f32),
       kernel(transformers_adamw_float32_grad_forward_step2_list_f32), nullptr}},
+    {schedules::direct,
+     {kernel(transformers_adamw_float32_grad_forward_step2_direct_f16),
+      kernel(transformers_adamw_float32_grad_forward_step2_direct_bf16),
+      kernel(transformers_adamw_float32_grad_forward_step2_direct_f32), nullptr}},
     {schedules::tiled,
      {kernel(transformers_adamw_float32_grad_forward_step2_tiled_f16),
       kernel(transformers_adamw_float32_grad_forward_step2_tiled_bf16),
@@ -499,6 +526,7 @@ const Compiled transformers_adamw_float32_grad_forward_step2_schedules[] = {
       kernel(transformers_adamw_float32_grad_forward_step2_scalar_f64)}},
 };
 const KernelPlan transformers_adamw_float32_grad_forward_step2_plan = {
+    "transformers_adamw_float32_grad_forward_step2",
     facts_of<TransformersAdamwFloat32GradForwardStep2Maths<Quick>>,
     /* rows */ 0b0,
     /* columns */ 0b1,

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "host/targets/target.h"
 #include "type_info.h"
 
 namespace opsmith {
@@ -59,9 +60,6 @@ struct ShapeQuery {
     Description* axes;    /* one for each of Variant.axes, which gets the whole axis's dimensions */
 };
 
-struct Device;
-struct Grid;
-
 /* What a kernel is to its pass, where it is not one of the steps. */
 constexpr int kFused = -1, kFold = -2;
 
@@ -73,6 +71,19 @@ struct Trace {
     void (*launched)(const Grid* grid, bool holds_rows);
 };
 
+/* A kernel that was compiled for one launch's arguments. It lies in another library, which launches it. */
+struct Specialised {
+    KernelAddress address;
+    decltype(&launch_kernel) launch;
+};
+
+/* `find` compiles a kernel for these fixed words (device/specialised.h), or gives null. */
+struct Specialiser {
+    int64_t fewest_elements;
+    const Specialised* (*find)(const char* kernel, unsigned threads, const unsigned long long* words,
+                               int count);
+};
+
 enum class Pass : int32_t { forward, backward };
 
 struct Call {
@@ -82,11 +93,12 @@ struct Call {
     const ParamValue* params;      /* one for each of Spec.params */
     void* workspace;
     size_t workspace_bytes;
-    size_t* workspace_wanted;      /* if set, the call only reports its workspace size here */
-    const LaunchChoice* choice;    /* null but for tuning */
-    const ShapeQuery* shape_query; /* if set, the call only describes its tensors, and needs no handle */
-    const Trace* trace;            /* if set, the call launches nothing */
-    size_t list_length;            /* if not 0, `tensors` has a row of slots for each of so many items */
+    size_t* workspace_wanted;       /* if set, the call only reports its workspace size here */
+    const LaunchChoice* choice;     /* null but for tuning */
+    const ShapeQuery* shape_query;  /* if set, the call only describes its tensors, and needs no handle */
+    const Trace* trace;             /* if set, the call launches nothing */
+    size_t list_length;             /* if not 0, `tensors` has a row of slots for each of so many items */
+    const Specialiser* specialiser; /* null for a caller without a compiler */
 };
 
 } // namespace opsmith

@@ -49,7 +49,7 @@ int64_t count(const GivenTensor& tensor) {
 }
 
 CallBuilder::CallBuilder(const OpRules& op, Pass pass)
-    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr, nullptr, nullptr, 0} {
+    : op_(op), call_{pass, 0, tensors_, params_, nullptr, 0, nullptr, nullptr, nullptr, nullptr, 0, nullptr} {
     static_assert(kSlots == kMaxSlots);
     for (int slot = 0; slot < op.slots.count; ++slot) {
         tensors_[slot] = {nullptr, DType::none, 0, nullptr, nullptr, 1, 0};

@@ -93,8 +93,8 @@ void run(miopenHandle& handle, const Request& request, const Shapes& shapes, con
     check_overlap(request, plan, whole, cleared, used);
     require_kernels(plan, seen.dtype);
 
-    Launch how = {device,     handle.stream, used ? call.workspace : nullptr, used, call.choice,
-                  call.trace, nullptr};
+    Launch how = {device,     handle.stream, used ? call.workspace : nullptr,     used, call.choice,
+                  call.trace, nullptr,       is_item ? nullptr : call.specialiser};
     if (plan.steps.count == 1 && plan.temporaries.count == 0) how.batch = batch;
     if (wanted && request.workspace == Workspace::handles)
         how.workspace = handle.scratch.at_least(how.workspace_bytes = wanted, handle.stream);

@@ -19,6 +19,7 @@ struct Launch {
     const LaunchChoice* choice;
     const Trace* trace;
     ItemBatch* batch; // where an item of a call over lists may wait for the next ones
+    const Specialiser* specialiser;
 };
 
 // Depends on the device, problem.dtype and problem.dims alone, so a query needs no pointers or strides.

@@ -21,9 +21,9 @@ struct Source {
 };
 
 struct ScalarSource {
-    enum Kind { real_param, integer_param, size, type, table, stride };
+    enum Kind { real_param, integer_param, fixed_param, size, count, type, table, stride };
     Kind kind;
-    int which;      // a param, a loop, a slot, or the Loops that a stride goes along
+    int which;      // a param, a loop, a slot, or the Loops of a count, a table or a stride
     Source array{}; // of a table or a stride
 };
 
@@ -88,6 +88,8 @@ template <class Function> KernelAddress kernel(Function* function) {
     return reinterpret_cast<KernelAddress>(function);
 }
 
+inline KernelAddress kernel(const NoGeneralKernel& stand_in) { return &stand_in; }
+
 struct Schedule;
 
 struct Compiled {
@@ -96,6 +98,7 @@ struct Compiled {
 };
 
 struct KernelPlan {
+    const char* name;
     Facts facts;
     Loops row_loops, column_loops;
     List<Source> operands;

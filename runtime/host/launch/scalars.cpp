@@ -5,6 +5,18 @@
 #include "layout.h"
 
 namespace opsmith {
+namespace {
+
+bool is_within_32_bits(const Problem& problem, const View& array) {
+    Index last = 0;
+    for (int dim = 0; dim < problem.rank; ++dim) {
+        if (array.strides[dim] < 0) return false;
+        last += (problem.dims[dim].size - 1) * array.strides[dim];
+    }
+    return last <= UINT32_MAX;
+}
+
+} // namespace
 
 Scalars::Scalars(const Problem& problem, const KernelPlan& kernel, const View* temporaries)
     : count(kernel.scalars.count) {
@@ -15,12 +27,22 @@ Scalars::Scalars(const Problem& problem, const KernelPlan& kernel, const View* t
         case ScalarSource::real_param:
             scalar->single = float(scalar->real = problem.params[source.which].real);
             break;
+        case ScalarSource::fixed_param:
         case ScalarSource::integer_param: scalar->integer = problem.params[source.which].integer; break;
         case ScalarSource::size: scalar->integer = extent_along(problem, 1u << source.which); break;
+        case ScalarSource::count:
+            scalar->integer = extent_along(problem, source.which);
+            if (scalar->integer > INT32_MAX && problem.dtype != DType::float64)
+                throw Failure(Failure::not_implemented,
+                              "an axis of 2^31 or more elements can be ranked or scattered only in float64");
+            break;
         case ScalarSource::type: scalar->integer = Index(problem.views[source.which].dtype); break;
         case ScalarSource::table:
-            if (const View array = view_of(problem, source.array, temporaries); array.data)
-                scalar->data = array.data, scalar->dtype = array.dtype;
+            // One that is empty along its indices has no element to read, and so counts as left out.
+            if (const View array = view_of(problem, source.array, temporaries);
+                array.data && extent_along(problem, source.which) > 0)
+                scalar->data = array.data, scalar->dtype = array.dtype,
+                scalar->access = is_within_32_bits(problem, array) ? kWithin32Bits : 0;
             else
                 scalar->real = array.fill, scalar->dtype = DType::none;
             break;

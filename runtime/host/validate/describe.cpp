@@ -152,16 +152,28 @@ class Describer {
             refuse("`%s` takes the shape of `%s`; pass that too (it is not read)", name(rule), name(primal));
         Dimensions dims = has_primal ? checked_dims(primal) : sources_.dimensions(rule);
         const TensorArgument* model = has_primal ? &request_.tensor(primal.slot) : nullptr;
+        const TensorArgument* resized = nullptr;
         for (const TensorRule& other : rules_) {
             const TensorArgument& tensor = request_.tensor(other.slot);
             if (rule.is(kBroadcast) && other.primal == rule.slot && request_.described(other.slot))
                 return checked_dims(other);
-            if (!model && is_given(other.slot) && !other.is(kBroadcast) && same_axes(rule, other, false) &&
-                tensor.rank == static_cast<int>(dims.size()))
-                model = &tensor;
+            if (!is_given(other.slot) || other.is(kBroadcast) || tensor.rank != static_cast<int>(dims.size()))
+                continue;
+            if (!model && same_axes(rule, other, false)) model = &tensor;
+            if (!resized && is_resized(rule, other)) resized = &tensor;
         }
-        set_strides(dims, model);
+        set_strides(dims, model ? model : resized);
         return dims;
+    }
+
+    // Whether the two differ only where one has a computed axis, as an image and its pooling do.
+    bool is_resized(const TensorRule& a, const TensorRule& b) const {
+        const auto& axes = request_.rules().axes;
+        bool is_computed = false;
+        for (int i = 0; i < a.shape.count && i < b.shape.count; ++i)
+            is_computed |= axes[a.shape.begin()[i].axis].size || axes[b.shape.begin()[i].axis].size;
+        return is_computed && a.shape.count == b.shape.count &&
+               a.shape.begin()->axis == b.shape.begin()->axis;
     }
 
     DType new_type(const TensorRule& rule, DType call_type) const {

@@ -67,7 +67,8 @@ void ItemBatch::add(const Job& job, KernelAddress address, Index blocks) {
 void ItemBatch::launch(const Device& device, void* stream, const Trace* trace) {
     if (!blocks_) return;
     const Grid grid = {unsigned(blocks_), kListThreads, 0, 1};
-    start_kernel({device, stream, nullptr, 0, nullptr, trace, nullptr}, address_, grid, &arguments_, true);
+    start_kernel({device, stream, nullptr, 0, nullptr, trace, nullptr, nullptr}, address_, grid, &arguments_,
+                 true);
     blocks_ = 0;
 }
 

@@ -22,11 +22,12 @@ struct ScanMapping {
     Extent dims[kMaxDims]; // those of the columns, the one that counts fastest first, then those of the rows
     Extent shares;
     Index rows, columns, share_columns, first_block;
-    void* summaries; // a Stretch for each scan, share and row, in that order
+    char* summaries; // a Stretch for each scan, share and row, in that order
     int column_rank, rank;
     int lane_bits, member_bits;
     bool lanes_first; // whether neighbouring threads have neighbouring rows
     bool summarises;  // whether this launch leaves the summaries, and no results
+    bool padding[6];
 };
 
 } // namespace opsmith

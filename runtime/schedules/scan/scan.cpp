@@ -1,7 +1,7 @@
 // Shares a scan's rows among lanes and blocks, and its columns among members and shares (mapping.h).
 #include <algorithm>
 
-#include "host/launch/schedule.h"
+#include "host/launch/specialise.h"
 #include "mapping.h"
 
 namespace opsmith {
@@ -96,7 +96,10 @@ Refusal launch_scan(const Job& job, KernelAddress address) {
         for (mapping.first_block = 0; mapping.first_block < blocks; mapping.first_block += kMostScanBlocks) {
             const Grid grid = {unsigned(std::min(blocks - mapping.first_block, kMostScanBlocks)),
                                unsigned(threads), unsigned(threads * stretch_bytes(job.dtype)), 1};
-            job.start(address, grid, &arguments, mapping.shares.size == 1);
+            const bool is_once = mapping.shares.size == 1;
+            if (!may_specialise(job) ||
+                !FixedWords(job, arguments).keep_live(mapping.summaries).start(address, grid, is_once))
+                job.start(address, grid, &arguments, is_once);
         }
     }
     return nullptr;

@@ -39,7 +39,7 @@ template <class M> class Scan {
         }
     };
 
-    const ArgumentsOf<M, ScanMapping>* arguments;
+    ArgumentsPointer<ArgumentsOf<M, ScanMapping>> arguments;
     M maths;
     Index row, row_offsets[At::kEnd];
     int member, share;
@@ -48,7 +48,8 @@ template <class M> class Scan {
     Real settled[kScans];
 
     OPSMITH_DEVICE const ScanMapping& mapping() const { return arguments->mapping; }
-    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
+    OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
+    OPSMITH_DEVICE Index stride(int i, int dim) const { return arguments->operands[i].strides[dim]; }
     OPSMITH_DEVICE bool has_row() const { return row < mapping().rows; }
     // Between the threads of two neighbouring members.
     OPSMITH_DEVICE int pitch() const { return mapping().lanes_first ? 1 << mapping().lane_bits : 1; }
@@ -65,9 +66,9 @@ template <class M> class Scan {
     OPSMITH_DEVICE void start_row() {
         OPSMITH_EACH(i, At::kEnd) row_offsets[i] = 0;
         Index rest = has_row() ? row : 0;
-        OPSMITH_ROLLED for (int dim = mapping().column_rank; dim < mapping().rank; ++dim) {
+        OPSMITH_FOLDED for (int dim = mapping().column_rank; dim < mapping().rank; ++dim) {
             const Division<Index> place = divide(rest, mapping().dims[dim]);
-            OPSMITH_EACH(i, At::kEnd) row_offsets[i] += place.remainder * operand(i).strides[dim];
+            OPSMITH_EACH(i, At::kEnd) row_offsets[i] += place.remainder * stride(i, dim);
             rest = place.quotient;
         }
         Real reals[kAtLeastOne<M::kRowReals>] = {};
@@ -77,7 +78,7 @@ template <class M> class Scan {
                 load_real<Real, ByteFloats>(operand(At::kRowReals + k), row_offsets[At::kRowReals + k]);
         OPSMITH_EACH(k, M::kRowIntegers)
             integers[k] = load_integer(operand(At::kRowIntegers + k), row_offsets[At::kRowIntegers + k]);
-        maths.start(arguments->scalars, reals, integers);
+        maths.start(live(arguments).scalars, reals, integers);
     }
 
     // Of operand i's batch, which starts `first` steps into the scan. The elements from `count` on do not
@@ -87,17 +88,17 @@ template <class M> class Scan {
         const Index start = M::kBackwards ? mapping().columns - 1 - first : first;
         constexpr int kDirection = M::kBackwards ? -1 : 1;
         if (!is_seldom(mapping().column_rank > 1)) {
-            const Index stride = operand(i).strides[0], offset = row_offsets[i] + start * stride;
-            OPSMITH_EACH(k, kBatch) offsets[k] = offset + (k < count ? kDirection * k * stride : 0);
+            const Index step = stride(i, 0), offset = row_offsets[i] + start * step;
+            OPSMITH_EACH(k, kBatch) offsets[k] = offset + (k < count ? kDirection * k * step : 0);
             return;
         }
         Index rests[kBatch];
         OPSMITH_EACH(k, kBatch)
             rests[k] = start + (k < count ? kDirection * k : 0), offsets[k] = row_offsets[i];
-        OPSMITH_ROLLED for (int dim = 0; dim < mapping().column_rank; ++dim) {
+        OPSMITH_FOLDED for (int dim = 0; dim < mapping().column_rank; ++dim) {
             OPSMITH_EACH(k, kBatch) {
                 const Division<Index> place = divide(rests[k], mapping().dims[dim]);
-                offsets[k] += place.remainder * operand(i).strides[dim], rests[k] = place.quotient;
+                offsets[k] += place.remainder * stride(i, dim), rests[k] = place.quotient;
             }
         }
     }
@@ -152,7 +153,7 @@ template <class M> class Scan {
         const int thread = threadIdx.x, span = pitch() << mapping().member_bits;
         Part earlier_in_wave = Rule::nothing(j), before = carry[j];
         int mask = pitch();
-        OPSMITH_ROLLED for (; mask < span && mask < wave_size(); mask *= 2) {
+        OPSMITH_FOLDED for (; mask < span && mask < wave_size(); mask *= 2) {
             const Part other = Rule::of_other_lane(j, total, mask);
             const bool is_later = thread & mask;
             earlier_in_wave = Rule::select(is_later, Rule::join(j, other, earlier_in_wave), earlier_in_wave);
@@ -181,7 +182,7 @@ template <class M> class Scan {
 
     OPSMITH_DEVICE Part& summary(int j, int of_share) const {
         const Index number = (j * mapping().shares.size + of_share) * mapping().rows + row;
-        return static_cast<Part*>(mapping().summaries)[number];
+        return reinterpret_cast<Part*>(live(arguments).mapping.summaries)[number];
     }
 
     OPSMITH_DEVICE void pass_earlier_shares() {

@@ -13,7 +13,9 @@ struct TileCopy {
     };
 
     const Operand& operand;
+    char* data;
     const Buffer& buffer;
+    const TileTable& table;
     int i;
 
     // Calls move(run in the tensor, its shared address, byte, the run's bytes) for each byte of
@@ -21,7 +23,6 @@ struct TileCopy {
     template <bool kIsHot, class RangeOf, class Move>
     OPSMITH_DEVICE void for_bytes(RangeOf range_of, Move move) const {
         const auto [group, lane] = divide(int(threadIdx.x), buffer.lanes);
-        const TileTable& table = tile_table();
         const int runs = table.extents[buffer.copy_dim] - group, groups = in_each_lane(buffer.groups);
         if (group >= groups || runs <= 0) return;
         int bytes = buffer.unit_bytes;
@@ -38,7 +39,7 @@ struct TileCopy {
                     Index source = first;
                     int place = address;
                     repeat_while<kIsHot>(runs, groups, [&](int) OPSMITH_INLINE {
-                        move(operand.data + source, place, byte, bytes);
+                        move(data + source, place, byte, bytes);
                         source += leap, place += groups * pitch;
                     });
                 }
@@ -48,7 +49,7 @@ struct TileCopy {
                                     run += groups, place += groups * pitch, source += leap) {
                     const Range range = range_of(-place & (kChunkBytes - 1), bytes, lane);
                     repeat_while<kIsHot>(range.end - range.first, range.step, [&](int passed) OPSMITH_INLINE {
-                        move(operand.data + source, place, range.first + passed, bytes);
+                        move(data + source, place, range.first + passed, bytes);
                     });
                 }
             }

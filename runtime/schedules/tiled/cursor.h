@@ -9,7 +9,7 @@ namespace opsmith {
 // With a StagedMapping the inputs go through shared memory. Otherwise they are read where they lie.
 template <class Mapping> constexpr bool kIsStaged = sizeof(Mapping) == sizeof(StagedMapping);
 
-OPSMITH_DEVICE TileTable& tile_table() {
+OPSMITH_DEVICE TileTable& shared_tile_table() {
     return *reinterpret_cast<TileTable*>(at_shared_address(shared_address()));
 }
 
@@ -25,6 +25,14 @@ template <class M, class Mapping> struct Cursor {
     int place, extent; // the extent is 0 for a thread outside the tile
     unsigned addresses[kAtLeastOne<M::kFull>];
 
+    // In a specialised kernel most of the table is constant, and each thread works out the rest.
+#if defined(OPSMITH_FIXED_WORDS)
+    mutable TileTable own_table;
+    OPSMITH_DEVICE TileTable& tile_table() const { return own_table; }
+#else
+    OPSMITH_DEVICE TileTable& tile_table() const { return shared_tile_table(); }
+#endif
+
     OPSMITH_DEVICE explicit Cursor(const Mapping& mapping) {
         const int block = mapping.first_block + mapping.direction * int(blockIdx.x);
         const bool rows_first = mapping.rows_first;
@@ -36,7 +44,7 @@ template <class M, class Mapping> struct Cursor {
 
     // In the box of threads.
     static OPSMITH_DEVICE void find_place(const Mapping& mapping, int* place) {
-        const auto [rest, first] = divide(int(opaque(threadIdx.x)), mapping.threads[0]);
+        const auto [rest, first] = divide(afresh(threadIdx.x), mapping.threads[0]);
         const auto [third, second] = divide(rest, mapping.threads[1]);
         place[0] = first, place[1] = second, place[2] = third;
     }
@@ -47,7 +55,7 @@ template <class M, class Mapping> struct Cursor {
 
     // What follows from the place is cheaper to work out again than to keep in registers.
     OPSMITH_DEVICE void forget() {
-        OPSMITH_EACH(dim, kTileDims) places[dim] = opaque(places[dim]);
+        OPSMITH_EACH(dim, kTileDims) places[dim] = afresh(places[dim]);
     }
 
     OPSMITH_DEVICE int piece(const Mapping& mapping, int of_turn) const {
@@ -61,41 +69,46 @@ template <class M, class Mapping> struct Cursor {
 
     // Fills the table, with a thread for each operand. No thread may still be reading it.
     OPSMITH_DEVICE void find_tile(const Given& arguments) const {
+        if constexpr (kSpecialised)
+            for_each<At::kEnd>([&](int i) OPSMITH_INLINE { find_origin(arguments, i); });
+        if constexpr (kSpecialised && !M::kMaySkipFirstSweep) return;
+        const int thread = opaque(threadIdx.x);
+        if (!kSpecialised && thread < At::kEnd) find_origin(arguments, thread);
+        if (thread == 0) shared_tile_table().is_needed = false;
+        __syncthreads();
+    }
+
+    OPSMITH_DEVICE void find_origin(const Given& arguments, int i) const {
         const Mapping& mapping = arguments.mapping;
         TileTable& table = tile_table();
-        if (const int i = opaque(threadIdx.x); i < At::kEnd) {
-            const Operand& operand = arguments.operands[i];
-            int rows = row_block, pieces = piece(mapping, turn);
-            Index offset = 0;
-            OPSMITH_ROLLED for (int dim = 0; dim < mapping.rank; ++dim) {
-                const bool is_kept = mapping.kept >> dim & 1;
-                const auto [rest, tile] = divide(is_kept ? rows : pieces, mapping.tiles[dim]);
-                rows = is_kept ? rest : rows, pieces = is_kept ? pieces : rest;
-                Index index = tile;
-                if (dim < kTileDims) {
-                    const bool merges_steps =
-                        i >= At::kSums && dim == mapping.step_dim && !(mapping.varying >> i & 1);
-                    index = multiply_add(tile, merges_steps ? mapping.stepping_threads : mapping.extents[dim],
-                                         0) >>
-                            merged_bits(mapping, i, dim);
-                    if (i == 0)
-                        table.extents[dim] = tile + 1 == int(mapping.tiles[dim].size)
-                                                 ? mapping.last_extents[dim]
-                                                 : mapping.extents[dim];
-                }
-                offset += index * operand.strides[dim];
+        const Operand& operand = arguments.operands[i];
+        int rows = row_block, pieces = piece(mapping, turn);
+        Index offset = 0;
+        OPSMITH_FOLDED for (int dim = 0; dim < mapping.rank; ++dim) {
+            const bool is_kept = mapping.kept >> dim & 1;
+            const auto [rest, tile] = divide(is_kept ? rows : pieces, mapping.tiles[dim]);
+            rows = is_kept ? rest : rows, pieces = is_kept ? pieces : rest;
+            Index index = tile;
+            if (dim < kTileDims) {
+                const bool merges_steps =
+                    i >= At::kSums && dim == mapping.step_dim && !(mapping.varying >> i & 1);
+                const int extent = merges_steps ? mapping.stepping_threads : mapping.extents[dim];
+                index = multiply_add(tile, extent, 0) >> merged_bits(mapping, i, dim);
+                if (i == 0)
+                    table.extents[dim] = tile + 1 == int(mapping.tiles[dim].size) ? mapping.last_extents[dim]
+                                                                                  : mapping.extents[dim];
             }
-            if (i == 0) table.extents[kTileDims] = 1, table.is_needed = false;
-            table.origins[i].offset = offset;
-            if constexpr (kIsStaged<Mapping>) {
-                const Buffer& buffer = mapping.buffers[i];
-                const unsigned address =
-                    unsigned(reinterpret_cast<Index>(operand.data)) + unsigned(offset) * buffer.element_bytes;
-                table.origins[i].address =
-                    shared_address() + buffer.start + (address - buffer.lead) % kChunkBytes + buffer.lead;
-            }
+            offset += index * operand.strides[dim];
         }
-        __syncthreads();
+        if (i == 0) table.extents[kTileDims] = 1;
+        table.origins[i].offset = offset;
+        if constexpr (kIsStaged<Mapping>) {
+            const Buffer& buffer = mapping.buffers[i];
+            const unsigned address =
+                unsigned(reinterpret_cast<Index>(operand.data)) + unsigned(offset) * buffer.element_bytes;
+            table.origins[i].address =
+                shared_address() + buffer.start + (address - buffer.lead) % kChunkBytes + buffer.lead;
+        }
     }
 
     // Whether the thread's place exists along these dimensions, were it moved down to a multiple of 2^bits.
@@ -132,7 +145,7 @@ template <class M, class Mapping> struct Cursor {
 
     // Among all rows, in an order that does not depend on the tiles. A call with partial results has few.
     OPSMITH_DEVICE int row(const Mapping& mapping) const {
-        int number = 0, pitch = 1, rest = opaque(row_block);
+        int number = 0, pitch = 1, rest = afresh(row_block);
         OPSMITH_EACH(dim, kTileDims) {
             if (!(mapping.kept >> dim & 1)) continue;
             const auto [quotient, tile] = divide(rest, mapping.tiles[dim]);

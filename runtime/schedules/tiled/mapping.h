@@ -27,10 +27,11 @@ struct TileMapping {
     Extent shares, row_blocks;
     int pieces;
     int first_block, direction; // a grid may start with the last tiles
+    int phase;
 
     // Between launches, each row has its totals and then each share's partial results, as
     // [share][value][row].
-    void* partials;
+    char* partials;
     int rows, partial_shares;
 
     int extents[kTileDims], last_extents[kTileDims];
@@ -47,13 +48,14 @@ struct TileMapping {
     unsigned kept;    // bit d: dimension d is one of the rows'
     unsigned varying; // bit i: operand i varies from step to step
     unsigned chunked; // bit i: a batch of operand i is aligned and has no gaps
-    int rank, step_dim, phase;
+    int rank, step_dim;
     bool takes_neighbours; // whether a batch is of neighbours along `step_dim`; if not, threads alternate
     bool holds;            // whether a block has one tile through all stages
     bool combines;         // whether this launch adds up the partial results of its phase
     bool meets;            // whether a row has several threads in a block or cluster
     bool rows_first;       // whether neighbouring blocks have neighbouring rows, and not shares
     bool clustered;
+    bool padding[6]; // a specialised kernel is found by all these bytes;
 };
 
 // Where an operand's part of the tile lies in shared memory. It stands towards the 16-byte boundaries as it
@@ -70,6 +72,7 @@ struct Buffer {
     bool goes_across;                        // whether a thread's runs are many, and all cut alike
     bool has_edges;                          // whether any run starts or ends between 16-byte boundaries
     bool has_gaps;                           // whether its runs must be copied element by element
+    bool padding[3];
 };
 
 // A load from memory waits behind the copies of other blocks, even if it hits the cache. So every input goes
@@ -80,6 +83,7 @@ struct StagedMapping : TileMapping {
     unsigned in_place; // bit i: result i overwrites the buffer of an input, and is then written back
     unsigned seconds;  // bit i: operand i is the second of a pair, and goes with the first
     bool reads_chunks; // whether a batch is a chunk of each full input
+    bool more_padding[7];
 };
 
 // Shared memory starts with this, since it would fill a thread's registers.

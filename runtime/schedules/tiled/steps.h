@@ -7,6 +7,12 @@
 
 namespace opsmith {
 
+#if defined(OPSMITH_FIXED_WORDS)
+#define OPSMITH_BATCHES OPSMITH_IN_TWOS
+#else
+#define OPSMITH_BATCHES OPSMITH_ROLLED
+#endif
+
 template <int count> struct Count {
     static constexpr int kCount = count;
 };
@@ -25,7 +31,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         Index integers[kCount][kAtLeastOne<M::kIndices + M::kIntegers>];
     };
 
-    const ArgumentsOf<M, Mapping>* arguments;
+    ArgumentsPointer<ArgumentsOf<M, Mapping>> arguments;
     const Cursor<M, Mapping>& cursor;
     TensorWalker<Format, M::kBlends> tensors[At::kEnd];
     TileWalker<Format> tiles[At::kEnd];
@@ -34,6 +40,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     Real sums[kAtLeastOne<M::kSums>] = {};
 
     OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
+    OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE bool varies(int i) const { return !kStaged || (!kSteady && mapping().varying >> i & 1); }
 
     OPSMITH_DEVICE Steps(const ArgumentsOf<M, Mapping>& given, const Cursor<M, Mapping>& cursor)
@@ -50,9 +57,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
 
     OPSMITH_DEVICE void read_strides() {
         OPSMITH_EACH(i, At::kEnd) {
-            const Operand& operand = arguments->operands[i];
-            const unsigned stride = unsigned(operand.strides[mapping().step_dim]);
-            tensors[i] = {&operand, tensors[i].first, int(stride), int(mapping().gap * stride),
+            const unsigned stride = unsigned(arguments->operands[i].strides[mapping().step_dim]);
+            tensors[i] = {pointer_to(operand(i)), tensors[i].first, int(stride), int(mapping().gap * stride),
                           is_chunked(i)};
             if constexpr (kStaged) {
                 const Buffer& buffer = mapping().buffers[i];
@@ -81,7 +87,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
                 const int i = At::kSides + k;
                 steady_sides[i] = arguments->operands[i].fill;
                 if (arguments->operands[i].data && !varies(i))
-                    tiles[i].template read<1, ByteFloats>(arguments->operands[i], false, steady_sides + i);
+                    tiles[i].template read<1, ByteFloats>(operand(i), false, steady_sides + i);
             }
         }
     }
@@ -90,19 +96,23 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     // alike. Returns how many steps it had.
     template <bool kTogether, class Visit> OPSMITH_DEVICE int walk(Visit visit) {
         const bool exists = cursor.extent > 0;
+        if (kSpecialised && !kTogether && !exists) return 0;
         if (exists) read_steady_sides();
         const int threads = mapping().stepping_threads, place = cursor.place;
         const int lead = place < kNowhere && mapping().takes_neighbours ? place * (kBatch - 1) : 0;
-        int left = kTogether ? tile_table().extents[mapping().step_dim] : cursor.extent, count = 0;
+        int left =
+            kTogether || kSpecialised ? cursor.tile_table().extents[mapping().step_dim] : cursor.extent;
+        int count = 0;
         advance(lead);
-        OPSMITH_ROLLED for (; left >= threads * kBatch; left -= threads * kBatch, count += kBatch) {
+        OPSMITH_BATCHES for (; left >= threads * kBatch; left -= threads * kBatch, count += kBatch) {
             OPSMITH_TAKES(kBatch);
             refresh();
             visit(Count<kBatch>{}, !kTogether || exists, true);
             advance(threads * kBatch);
         }
         advance(-lead);
-        OPSMITH_ROLLED for (; left > (kTogether ? 0 : place); left -= threads, ++count) {
+        OPSMITH_ROLLED for (; (!kSpecialised || left > 0) && left > (kTogether ? 0 : place);
+                            left -= threads, ++count) {
             refresh();
             visit(Count<1>{}, !kTogether || (exists && left > place), left > place);
             advance(threads);
@@ -121,14 +131,12 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             OPSMITH_EACH(k, M::kSides) {
                 const int i = At::kSides + k;
                 if (varies(i))
-                    tiles[i].template read<kCount, ByteFloats>(arguments->operands[i], is_chunked(i),
-                                                               reals[i]);
+                    tiles[i].template read<kCount, ByteFloats>(operand(i), is_chunked(i), reals[i]);
                 else
                     OPSMITH_EACH(j, kCount) reals[i][j] = steady_sides[i];
             }
         } else {
-            OPSMITH_EACH(i, At::kIndices)
-                load_reals<kCount, ByteFloats>(arguments->operands[i], tensors[i], reals[i]);
+            OPSMITH_EACH(i, At::kIndices) load_reals<kCount, ByteFloats>(operand(i), tensors[i], reals[i]);
         }
         OPSMITH_EACH(i, At::kIndices)
             OPSMITH_EACH(j, kCount) inputs.reals[j][i] = reals[i][j];
@@ -138,9 +146,9 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             if (k < M::kIndices)
                 OPSMITH_EACH(j, kCount) values[j] = tensors[i].offset(j);
             else if (kStaged)
-                load_integers<kCount>(arguments->operands[i], tiles[i], values);
+                load_integers<kCount>(operand(i), tiles[i], values);
             else
-                load_integers<kCount>(arguments->operands[i], tensors[i], values);
+                load_integers<kCount>(operand(i), tensors[i], values);
             OPSMITH_EACH(j, kCount) inputs.integers[j][k] = values[j];
         }
         return inputs;
@@ -179,7 +187,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
             }
             const float total = add_up_transposed<kCount>(addends[s]);
             if (lane < kCount && is_in_tile && group_exists)
-                at<float>(arguments->operands[i], tensors[i].offset(lane)) = total;
+                at<float>(operand(i), tensors[i].offset(lane)) = total;
         }
     }
 
@@ -188,7 +196,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         OPSMITH_EACH(s, M::kSums) {
             const int i = At::kSums + s;
             if (arguments->operands[i].data && !varies(i))
-                at<float>(arguments->operands[i], cursor.offset(*arguments, i)) = sums[s];
+                at<float>(operand(i), cursor.offset(*arguments, i)) = sums[s];
         }
     }
 };

@@ -31,31 +31,32 @@ template <class M, class Format, class Mapping> struct Sweeper {
         OPSMITH_DEVICE Real value(int t) const { return Stage::rounds_off(t) ? of[t].value() : of[t].recent; }
     };
 
-    const ArgumentsOf<M, Mapping>* arguments;
+    ArgumentsPointer<ArgumentsOf<M, Mapping>> arguments;
     Cursor<M, Mapping> cursor;
     M maths;
     Summary<typename M::Functions, M::kShortcut> summary;
     unsigned buffered = 0; // bit i: input i's tile is in its buffer
 
     OPSMITH_DEVICE explicit Sweeper(const ArgumentsOf<M, Mapping>& given)
-        : arguments(&given), cursor(given.mapping) {}
+        : arguments(&given), cursor(arguments->mapping) {}
 
     OPSMITH_DEVICE void refresh() {
         reread_into(arguments);
         cursor.forget();
     }
     OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
-    OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
+    OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE Index offset(int i) const { return cursor.offset(*arguments, i); }
+
+    OPSMITH_DEVICE TileCopy copy_of(int i) {
+        refresh();
+        return {arguments->operands[i], operand(i).data, mapping().buffers[i], cursor.tile_table(), i};
+    }
 
     OPSMITH_DEVICE void load(unsigned reads) {
         if constexpr (kStaged) {
             const unsigned wanted = (reads | (reads & mapping().seconds) >> 1) & mapping().copied & ~buffered;
-            OPSMITH_ROLLED for (unsigned left = wanted; left; left &= left - 1) {
-                refresh();
-                const int i = lowest_bit(left);
-                TileCopy{operand(i), mapping().buffers[i], i}.request();
-            }
+            for_each_bit<At::kResults>(wanted, [&](int i) OPSMITH_INLINE { copy_of(i).request(); });
             buffered |= wanted;
             if (!wanted) return;
             await_copies();
@@ -66,12 +67,9 @@ template <class M, class Format, class Mapping> struct Sweeper {
     OPSMITH_DEVICE void write_back() {
         if constexpr (kStaged && M::kResults > 0) {
             if (mapping().in_place) __syncthreads();
-            OPSMITH_ROLLED for (unsigned left = mapping().in_place & ~mapping().seconds; left;
-                                left &= left - 1) {
-                refresh();
-                const int i = lowest_bit(left);
-                TileCopy{operand(i), mapping().buffers[i], i}.template write_back<typename Format::Bits>();
-            }
+            for_each_bit<At::kSideResults>(
+                mapping().in_place & ~mapping().seconds,
+                [&](int i) OPSMITH_INLINE { copy_of(i).template write_back<typename Format::Bits>(); });
         }
     }
 
@@ -79,7 +77,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
     template <class Stage, bool kSteady> OPSMITH_DEVICE void summarise(Real total, int count) {
         summary.follow(total, summary.count + count);
         refresh();
-        Steps<M, Format, Mapping, kSteady> steps(*arguments, cursor);
+        Steps<M, Format, Mapping, kSteady> steps(live(arguments), cursor);
         steps.template walk<false>([&](auto size, bool, bool) OPSMITH_INLINE {
             const auto inputs = steps.template read<size.kCount>();
             OPSMITH_EACH(j, size.kCount) {
@@ -93,7 +91,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
 
     template <class Stage, bool kWrites, bool kSteady> OPSMITH_DEVICE void sweep_tile(Totals<Stage>& totals) {
         constexpr bool kSumming = kWrites && M::kSums > 0;
-        Steps<M, Format, Mapping, kSteady> steps(*arguments, cursor);
+        Steps<M, Format, Mapping, kSteady> steps(live(arguments), cursor);
         // Threads that shuffle sums must all go round together.
         constexpr bool kTogether = kSumming && !kSteady;
         [[maybe_unused]] const int count =

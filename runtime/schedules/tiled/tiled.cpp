@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "host/launch/fold.h"
+#include "host/launch/specialise.h"
 #include "tiling.h"
 
 namespace opsmith {
@@ -162,6 +163,13 @@ class TiledCall : Tiling {
         return nullptr;
     }
 
+    // Combining partial results is too little work to be worth a compilation.
+    template <class Mapping> void start(const Arguments<Mapping>& given, bool holds_rows) const {
+        if (mapping.combines || !may_specialise(job) ||
+            !FixedWords(job, given).keep_live(given.mapping.partials).start(address, grid, holds_rows))
+            job.start(address, grid, &given, holds_rows);
+    }
+
     void launch_grid(int phase, bool combines) {
         mapping.phase = phase, mapping.combines = combines;
         const Index blocks = mapping.row_blocks.size * mapping.shares.size,
@@ -171,14 +179,14 @@ class TiledCall : Tiling {
             mapping.first_block = int(is_backwards ? blocks - 1 - done : done);
             grid.blocks = unsigned(std::min(blocks - done, most));
             if (is_staged) {
-                job.start(address, grid, &arguments, mapping.holds);
+                start(arguments, mapping.holds);
                 continue;
             }
             Arguments<TileMapping> unstaged;
             unstaged.mapping = mapping;
             std::copy_n(arguments.scalars, job.scalars.count, unstaged.scalars);
             std::copy_n(arguments.operands, layout.count, unstaged.operands);
-            job.start(address, grid, &unstaged, false);
+            start(unstaged, false);
         }
     }
 

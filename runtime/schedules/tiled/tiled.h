@@ -43,34 +43,35 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         return is_first;
     }
 
-    OPSMITH_DEVICE auto source_of(int i) const {
+    OPSMITH_DEVICE auto source_of(const Operand& own, int i) const {
         if constexpr (Base::kStaged)
             return TileWalker<Format>{cursor.address(mapping().buffers[i], i), 0, 0};
         else
-            return InTensor{operand(i), offset(i)};
+            return InTensor{own, offset(i)};
     }
 
     OPSMITH_DEVICE void start_row() {
         Real reals[kAtLeastOne<M::kRowReals>] = {};
         Index integers[kAtLeastOne<M::kRowIntegers>] = {};
         if (M::kRowReals + M::kRowIntegers > 0 && has_row()) {
-            OPSMITH_EACH(k, M::kRowReals)
-                load_reals<1, ByteFloats>(operand(At::kRowReals + k), source_of(At::kRowReals + k),
-                                          reals + k);
+            OPSMITH_EACH(k, M::kRowReals) {
+                const int i = At::kRowReals + k;
+                load_reals<1, ByteFloats>(operand(i), source_of(operand(i), i), reals + k);
+            }
             OPSMITH_EACH(k, M::kRowIntegers) {
                 const int i = At::kRowIntegers + k;
                 if (operand(i).dtype == DType::none)
                     integers[k] = offset(i);
                 else
-                    load_integers<1>(operand(i), source_of(i), integers + k);
+                    load_integers<1>(operand(i), source_of(operand(i), i), integers + k);
             }
         }
-        maths.start(arguments->scalars, reals, integers);
+        maths.start(live(arguments).scalars, reals, integers);
     }
 
     // The values are the terms of all stages, and then those of a summary. Share -1 has the row's totals.
     OPSMITH_DEVICE Real* partials(int share) const {
-        return static_cast<Real*>(mapping().partials) +
+        return reinterpret_cast<Real*>(live(arguments).mapping.partials) +
                ((share + 1) * kValues * mapping().rows + cursor.row(mapping()));
     }
 
@@ -120,9 +121,9 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     // Threads that go from tile to tile together must all sweep, or none.
     OPSMITH_DEVICE bool sweeps_first() {
         if (mapping().holds) return maths.needs_first_sweep;
-        if (has_row() && maths.needs_first_sweep) tile_table().is_needed = true;
+        if (has_row() && maths.needs_first_sweep) shared_tile_table().is_needed = true;
         __syncthreads();
-        return tile_table().is_needed;
+        return shared_tile_table().is_needed;
     }
 
     // Returns whether this launch goes on to the next stage. `first_term` counts the earlier stages' terms.

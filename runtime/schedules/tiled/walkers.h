@@ -8,7 +8,7 @@ namespace opsmith {
 
 // Distances within a tile fit 32 bits.
 template <class Format, bool kBlends> struct TensorWalker {
-    const Operand* operand;
+    OperandPointer operand;
     Index first;
     int stride, gap;
     bool is_chunked;

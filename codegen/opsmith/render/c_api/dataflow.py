@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opsmith.errors import SpecError
-from opsmith.render.needs import lacking_shapes, params_used, shape_params
+from opsmith.render.needs import lacking_shapes, params_used
 from opsmith.spec.entries import (
     Assign,
     Entry,
@@ -100,7 +100,7 @@ def check_complete(spec: Spec, entry: Entry) -> None:
 
 
 def _lacks(variant: Variant, entry: Entry, given: set[str]) -> Iterator[str]:
-    needed = shape_params(variant) if entry.query_of else set(params_used(variant, entry.direction))
+    needed = variant.shape_params if entry.query_of else set(params_used(variant, entry.direction))
     for param in variant.params:
         if param.name in needed - given and param.default is None:
             yield f"the param {quoted(param.name)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from opsmith import signature as table
 from opsmith.ir.expr import AxisNode, names_in
-from opsmith.render.needs import params_used, shape_params
+from opsmith.render.needs import params_used
 from opsmith.render.sizes import size_formula
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Tensor, Variant
@@ -18,7 +18,7 @@ def signature_of(spec: Spec) -> table.Signature:
         params=tuple(table.Param(param.name, param.type, param.default) for param in spec.params),
         modes=tuple(table.Mode(mode.name, mode.values, mode.default) for mode in spec.modes),
         blend=spec.blend,
-        shape_params=tuple(sorted(set().union(*map(shape_params, spec.variants)))),
+        shape_params=tuple(sorted({name for variant in spec.variants for name in variant.shape_params})),
     )
 
 

@@ -3,6 +3,7 @@ attributes. A trace bakes in all of it but the tensors, so `fuse` looks at it ag
 """
 
 import functools
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -50,37 +51,38 @@ def follow(steps: Sequence[Step], roots: Sequence[Any]) -> list[Any]:
 
 def fingerprint(value: Any) -> Any:
     """What a trace may depend on in a value that is no tensor, beyond the values that steps lead to."""
-    kind = type(value)
-    if isinstance(value, float):
-        return kind, value.hex()  # Tells 0 from -0, and NaN equals itself.
-    if isinstance(value, PLAIN):
-        return kind, value
-    if kind is types.FunctionType:
-        return value.__code__
-    if isinstance(value, dict):
-        return kind, len(value) if "__builtins__" not in value else 0
-    if isinstance(value, tuple | list):
-        return kind, len(value)
-    if isinstance(value, type | types.ModuleType | types.BuiltinFunctionType | types.MethodDescriptorType):
-        return value
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, set | frozenset):
-        return frozenset(value)
-    if isinstance(value, slice):
-        return repr(value)
-    if isinstance(value, nn.Module):
-        return kind, len(vars(value))
-    return value if callable(value) and _is_library(kind) and not _is_transparent(value) else kind
+    return fingerprinter(type(value))(value)
+
+
+_FINGERPRINTERS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
+    (float, lambda value: (type(value), value.hex())),  # Tells 0 from -0, and NaN equals itself.
+    (PLAIN, lambda value: (type(value), value)),
+    (types.FunctionType, operator.attrgetter("__code__")),
+    (dict, lambda value: (type(value), len(value) if "__builtins__" not in value else 0)),
+    (tuple | list, lambda value: (type(value), len(value))),
+    (type | types.ModuleType | types.BuiltinFunctionType | types.MethodDescriptorType, lambda value: value),
+    (np.ndarray, lambda value: (value.dtype, value.shape, value.tobytes())),
+    (set | frozenset, frozenset),
+    (slice, repr),
+    (nn.Module, lambda value: (type(value), len(value.__dict__))),
+    (types.MethodType | functools.partial, type),
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def fingerprinter(kind: type) -> Callable[[Any], Any]:
+    """Chosen once for each type, since every call of a fused function takes many fingerprints."""
+    for kinds, take in _FINGERPRINTERS:
+        if issubclass(kind, kinds):
+            return take
+    if issubclass(kind, Callable) and _is_library(kind):  # type: ignore[arg-type]
+        return lambda value: kind if hasattr(value, "__wrapped__") else value
+    return type
 
 
 def _is_library(thing: Any) -> bool:
     name = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", None)
     return str(name).partition(".")[0] in _LIBRARIES
-
-
-def _is_transparent(value: Any) -> bool:
-    return isinstance(value, types.MethodType | functools.partial) or hasattr(value, "__wrapped__")
 
 
 def _names_in(code: types.CodeType) -> set[str]:

@@ -1,0 +1,36 @@
+// Asks the caller's Specialiser for a kernel that is compiled for one launch's arguments.
+// device/specialised.h is the kernel's side.
+#pragma once
+
+#include "schedule.h"
+
+namespace opsmith {
+
+// Whether the job is large enough, and the caller has a compiler.
+bool may_specialise(const Job& job);
+
+class FixedWords {
+    const Job& job;
+    const char* const arguments;
+    Word words[sizeof(Arguments<char[4096]>) / sizeof(Word)];
+    const int count;
+
+    Word& word_at(const void* field);
+    FixedWords(const Job& job, const void* arguments, const Scalar* scalars, const Operand* operands);
+
+  public:
+    template <class Mapping>
+    FixedWords(const Job& job, const Arguments<Mapping>& arguments)
+        : FixedWords(job, &arguments, arguments.scalars, arguments.operands) {
+        static_assert(__has_unique_object_representations(Mapping), "padding would tell equal calls apart");
+    }
+
+    // For the fields of a mapping. Those of the scalars and operands are known here.
+    FixedWords& keep_live(const Index& number);
+    FixedWords& keep_live(char* const& address);
+
+    // Returns false, and launches nothing, if the caller compiles no such kernel.
+    bool start(KernelAddress general, const Grid& grid, bool holds_rows) const;
+};
+
+} // namespace opsmith

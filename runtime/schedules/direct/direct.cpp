@@ -1,0 +1,177 @@
+// Chooses the batch of the direct and window schedules (mapping.h).
+#include <algorithm>
+#include <cstdint>
+
+#include "host/launch/specialise.h"
+#include "mapping.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kShortestChunkedBatch = 4;
+// Of all a thread's stages. More take long to compile, and single loads far apart are slow.
+constexpr Index kMostChunkedTaps = 256, kMostSingleTaps = 64;
+// Neighbouring threads do not read neighbours where a window runs along memory.
+constexpr Index kLongestWindowAlongMemory = 16;
+
+bool has_windows(const Job& job) { return job.kernel.facts.sums > job.kernel.facts.row_results; }
+
+class DirectCall {
+    const Job& job;
+    const Layout& layout;
+    const Layout::Dim* dims[kMaxDims]; // in the mapping's order
+    int rank = 0;
+    Arguments<DirectMapping> arguments;
+    DirectMapping& mapping = arguments.mapping;
+
+    bool is_dense(int i) const {
+        Index stride = 1;
+        for (int dim = 0; dim < mapping.spread; stride *= dims[dim++]->size) {
+            if (dims[dim]->strides[i] != stride) return false;
+        }
+        return true;
+    }
+
+    bool is_chunked(int i) const {
+        const Array& array = layout.arrays[i];
+        const bool is_dense = mapping.dense >> i & 1;
+        const Index size = element_bytes(array.dtype);
+        if (!array.data || (i >= job.kernel.facts.results && (array.is_blended() || size > 4))) return false;
+        if (!is_dense && (mapping.wraps || dims[0]->strides[i] != 1)) return false;
+        Index offsets = array.element_address();
+        for (int dim = is_dense ? mapping.spread : 1; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
+        return offsets % std::min<Index>(mapping.batch, kChunkBytes / size) == 0;
+    }
+
+    // Whether a batch's offsets into the table at scalar `first` are an aligned piece, at any indices.
+    bool reads_chunks(int first) const {
+        const List<ScalarSource>& sources = job.kernel.scalars;
+        const Scalar* const scalars = job.scalars.values;
+        if (mapping.batch < kShortestChunkedBatch || mapping.wraps || scalars[first].dtype == DType::none)
+            return false;
+        const auto is_offset = [&, table = sources[first]](const Source& source) {
+            return source.indexed == Loops(table.which) && source.kind == table.array.kind &&
+                   source.which == table.array.which && source.second_sides == table.array.second_sides;
+        };
+        const Source* const offset =
+            std::find_if(job.kernel.operands.begin(), job.kernel.operands.end(), is_offset);
+        const Index i = offset - job.kernel.operands.begin();
+        if (i == layout.count || dims[0]->strides[i] != 1) return false;
+        Index offsets = reinterpret_cast<Index>(scalars[first].data) % kChunkBytes != 0;
+        for (int dim = 1; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
+        for (int n = first + 1; n < sources.count && sources[n].kind == ScalarSource::stride; ++n)
+            offsets |= scalars[n].next_level ? 1 : scalars[n].integer;
+        return offsets % mapping.batch == 0;
+    }
+
+    Grid grid() const {
+        return {unsigned(ceil_div(mapping.places, Index(mapping.batch) * kDirectThreads)), kDirectThreads, 0,
+                1};
+    }
+
+  public:
+    explicit DirectCall(const Job& job) : job(job), layout(job.layout) {
+        static const Layout::Dim one_place = {1, true, {}};
+        job.prepare(arguments);
+        for (const bool is_spread : {true, false}) {
+            for (int dim = 0; dim < layout.rank; ++dim) {
+                if ((layout.dims[dim].kept || !has_windows(job)) == is_spread)
+                    dims[rank++] = layout.dims + dim;
+            }
+            if (rank == 0) dims[rank++] = &one_place;
+            if (is_spread) mapping.spread = rank;
+        }
+        for (int dim = 0; dim < rank; ++dim) {
+            mapping.dims[dim] = extent_of(dim + 1 == mapping.spread ? 1 : dims[dim]->size);
+            for (int i = 0; i < layout.count; ++i) arguments.operands[i].strides[dim] = dims[dim]->strides[i];
+        }
+        mapping.window_rank = rank - mapping.spread;
+        mapping.window = has_windows(job) ? int(layout.columns) : 1;
+        mapping.places = has_windows(job) ? layout.rows : layout.rows * layout.columns;
+        for (int i = 0; i < layout.count; ++i) mapping.dense |= unsigned(is_dense(i)) << i;
+    }
+
+    // Returns whether all tables are read in chunks.
+    bool set_batch(Index batch) {
+        mapping.batch = int(batch), mapping.wraps = dims[0]->size % batch != 0, mapping.chunked = 0;
+        mapping.is_in_one_row = !mapping.wraps && !dims[0]->kept;
+        for (int i = 0; i < layout.count; ++i) mapping.chunked |= unsigned(is_chunked(i)) << i;
+        bool all = true;
+        for (int n = 0; n < job.kernel.scalars.count; ++n) {
+            if (job.kernel.scalars[n].kind != ScalarSource::table) continue;
+            const bool own = reads_chunks(n);
+            arguments.scalars[n].access = job.scalars.values[n].access + (own ? int(batch) : 0), all &= own;
+        }
+        return all;
+    }
+
+    void fit_batch_to_window() {
+        const Index threads = job.how.device.compute_units * job.how.device.threads_per_unit / 4,
+                    taps = mapping.window * job.kernel.facts.stages;
+        for (Index batch = kLongestBatch; batch > 1; batch /= 2) {
+            if (mapping.places % batch || mapping.places / batch < threads) continue;
+            if (batch * taps <= (set_batch(batch) ? kMostChunkedTaps : kMostSingleTaps)) return;
+        }
+        set_batch(1);
+    }
+
+    // Whether each array that varies along a batch has it in one piece, or is small enough for the cache.
+    bool moves_chunks() const {
+        for (int i = 0; i < layout.count; ++i) {
+            const bool is_small = std::any_of(dims, dims + rank, [&](auto dim) { return !dim->strides[i]; });
+            if (layout.arrays[i].data && !is_small && !(mapping.chunked >> i & 1)) return false;
+        }
+        return !mapping.wraps;
+    }
+
+    bool start_specialised(KernelAddress address) const {
+        return FixedWords(job, arguments).keep_live(mapping.places).start(address, grid(), true);
+    }
+    void start(KernelAddress address) const { job.start(address, grid(), &arguments); }
+};
+
+Refusal check_places(const Job& job) {
+    const Layout& layout = job.layout;
+    if (layout.columns == 0) return "the tensors are empty";
+    if (layout.rows * (has_windows(job) ? 1 : layout.columns) > INT32_MAX - kLongestBatch * kDirectThreads)
+        return "a result has 2^31 elements or more";
+    if (has_windows(job) &&
+        layout.columns > (layout.dims[0].kept ? kLongestWindow : kLongestWindowAlongMemory))
+        return "the window is too long for one thread";
+    return nullptr;
+}
+
+Refusal launch_direct(const Job& job, KernelAddress address) {
+    const Facts& facts = job.kernel.facts;
+    if (!may_specialise(job)) return "the call is not specialised";
+    if (const Refusal refusal = check_places(job)) return refusal;
+    DirectCall call(job);
+    if (has_windows(job)) {
+        call.fit_batch_to_window();
+    } else {
+        call.set_batch(kChunkBytes / element_bytes(job.dtype));
+        if (job.layout.dims[0].kept && facts.row_integers > facts.row_reals)
+            return "neighbours in memory do not share their rows' values";
+        if (!call.moves_chunks()) return "its tensors do not lie alike in aligned chunks";
+    }
+    return call.start_specialised(address) ? nullptr : "the call is not specialised";
+}
+
+Refusal launch_window(const Job& job, KernelAddress address) {
+    if (const Refusal refusal = check_places(job)) return refusal;
+    DirectCall call(job);
+    call.set_batch(1);
+    call.start(address);
+    return nullptr;
+}
+
+size_t no_direct_scratch(const Facts&, DType, Index, Index, const Device&) { return 0; }
+
+} // namespace
+
+namespace schedules {
+extern const Schedule direct = {"direct", launch_direct, no_direct_scratch};
+extern const Schedule window = {"window", launch_window, no_direct_scratch};
+} // namespace schedules
+
+} // namespace opsmith
