@@ -15,7 +15,7 @@ from opsmith.plan.logsumexp import with_lost_digits
 from opsmith.plan.lowering import lower
 from opsmith.plan.masks import with_masks
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
-from opsmith.plan.nested_sums import with_nested_sums
+from opsmith.plan.nested_sums import with_nested_sums, with_row_totals
 from opsmith.plan.planner import plan_pass
 from opsmith.plan.tuning import Tuning
 from opsmith.render.c_api.prefix import Prefix
@@ -65,7 +65,7 @@ def _plan_passes(spec: Spec, variant: Variant, formula: Documented | None) -> Va
     passes: dict[Direction, PassPlan] = {
         "forward": plan_pass(lower(spec, variant, forward)),
         # In a forward this could call for a workspace, and so change a C signature.
-        "backward": plan_pass(with_nested_sums(lower(spec, variant, backward))),
+        "backward": plan_pass(with_row_totals(with_nested_sums(lower(spec, variant, backward)))),
     }
     return VariantPlan(variant, passes, _takes_workspace(spec, variant, forward, passes["forward"]))
 

@@ -97,6 +97,7 @@ struct Maths {
     static constexpr bool kBlends = false;       // a result may be blended into what is there
     static constexpr bool kEarlyResults = false; // the last stage's sweep can write the results
     static constexpr bool kEarlySums = false;    // the sums wait for no stage
+    static constexpr bool kRepeatsWork = false;  // later sweeps need costly functions' values again
     static constexpr Shortcut kShortcut = Shortcut::none;
     static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
     using Stages = StageList<>;

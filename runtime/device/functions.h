@@ -230,7 +230,10 @@ struct Quick : Precise<float> {
         return bit_cast<float>(bit_cast<unsigned>(series) ^ bit_cast<unsigned>(rounded) << 31);
     }
 
-#if defined(OPSMITH_NVIDIA)
+#if defined(OPSMITH_NVVM_BUILTINS)
+    static OPSMITH_DEVICE float hardware_exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
+    static OPSMITH_DEVICE float hardware_log2(float x) { return __nvvm_lg2_approx_ftz_f(x); }
+#elif defined(OPSMITH_NVIDIA)
     static OPSMITH_DEVICE float hardware_exp2(float x) {
         asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
         return x;

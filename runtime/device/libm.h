@@ -16,6 +16,14 @@
 // The same as an object, to be handed to the two functions below.
 #define OPSMITH_LIBM_OBJECT(name) [](auto... x) OPSMITH_INLINE { return OPSMITH_LIBM(name, x...); }
 
+// nvcc shares the value of a builtin among its uses, but never that of an `asm`. No header declares these.
+#if __CUDACC_VER_MAJOR__ == 13
+#define OPSMITH_NVVM_BUILTINS
+extern "C" __device__ float __nvvm_ex2_approx_ftz_f(float);
+extern "C" __device__ float __nvvm_lg2_approx_ftz_f(float);
+extern "C" __device__ float __nvvm_div_approx_ftz_f(float, float);
+#endif
+
 namespace opsmith {
 
 // For a function too long to be repeated for each element of an unrolled loop. It must call no other through
@@ -47,7 +55,9 @@ template <class Real, class... Higher> OPSMITH_DEVICE Real horner(Real t, Real c
 // For floats the hardware's, which is good to 1 ulp and gives no subnormal number.
 OPSMITH_DEVICE double reciprocal(double x) { return 1 / x; }
 OPSMITH_DEVICE float reciprocal(float x) {
-#if defined(OPSMITH_NVIDIA)
+#if defined(OPSMITH_NVVM_BUILTINS)
+    return __nvvm_div_approx_ftz_f(1, x);
+#elif defined(OPSMITH_NVIDIA)
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 #elif defined(OPSMITH_AMD)

@@ -60,7 +60,8 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
             return Neighbours<kBatch, load_whole_chunk>{array, first}.template element<Stored>(offset &
                                                                                                (kBatch - 1));
         } else if constexpr (kIsNear) {
-            return at<Stored>(array, unsigned(Integers::select(is_there, moved, 0)) + unsigned(offset));
+            const unsigned near = unsigned(Word(moved) + offset);
+            return at<Stored>(array, is_there ? near : 0u);
         } else {
             return at<Stored>(array, Integers::select(is_there, moved, 0) + offset);
         }

@@ -17,3 +17,4 @@ forward: y = x * cos + (2 * half - 1) * Partner(x, half) * sin
 
 backward:
   wrt: [x]
+  reads: [cos, sin]

@@ -52,8 +52,8 @@ def test_column_sums_are_early_only_if_they_wait_for_no_reduction():
 @pytest.mark.parametrize(
     ("path", "schedules"),
     [
-        (OWN / "two_tables.yaml", ANY_LAYOUT),
-        (SPECS / "silu.yaml", ANY_LAYOUT),
+        (OWN / "two_tables.yaml", ANY_LAYOUT | {"direct"}),
+        (SPECS / "silu.yaml", ANY_LAYOUT | {"direct"}),
         (OWN / "channel_norm.yaml", ANY_LAYOUT | HELD_ROWS | {"persistent"}),
         (SPECS / "log_softmax.yaml", ANY_LAYOUT | HELD_ROWS),
         (SPECS / "mean_variance.yaml", ANY_LAYOUT),

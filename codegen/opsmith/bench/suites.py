@@ -62,7 +62,7 @@ def _language_models() -> Iterator[Case]:
 def _resnet() -> Iterator[Case]:
     """ResNet-50 at a batch of 128."""
     stem = {"window_h": "3", "window_w": "3", "pad_h": "1", "pad_w": "1"}
-    head = {"kind": "average", "window_h": "7", "window_w": "7"}
+    head = {"kind": "average", "window_h": "7", "window_w": "7", "stride_h": "1", "stride_w": "1"}
     for layout in ("row-major", "channels-last"):
         for channels, side in ((64, 112), (256, 56), (512, 28), (1024, 14), (2048, 7)):
             yield Case("batch_norm", {"x": (128, channels, side, side)}, layout=layout, wide_weights=True)

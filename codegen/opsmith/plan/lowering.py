@@ -18,6 +18,7 @@ from opsmith.plan.masks import with_masks
 from opsmith.plan.model import Number, Scalar, Source
 from opsmith.plan.numbers import is_whole, stored_as
 from opsmith.plan.pairs import components, pairs_of, unrolled
+from opsmith.plan.strides import with_covering_outputs
 from opsmith.plan.tables import Load
 from opsmith.signature import Param
 from opsmith.spec.model import Spec, Statement, Tensor, Variant, gradient_name
@@ -25,7 +26,9 @@ from opsmith.spec.model import Spec, Statement, Tensor, Variant, gradient_name
 
 def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
     """`program` is one of the variant's passes."""
-    written = [replace(line, expr=lowered(line.expr)) for line in with_masks(program).forward]
+    written = [
+        replace(line, expr=lowered(line.expr)) for line in with_covering_outputs(with_masks(program)).forward
+    ]
     pairs = pairs_of(variant, written)
     inputs = _stored(spec, variant, pairs, program.inputs)
     scalars = {

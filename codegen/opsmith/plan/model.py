@@ -8,8 +8,11 @@ from sympy import Expr
 
 from opsmith.ir.expr import Axes, names_in
 from opsmith.ir.forms import Monoid
+from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
+
+_COSTLY = tuple(node for node in FUNCTIONS if node not in (*KINKED, *JUMPING))
 
 
 class Role(IntEnum):
@@ -157,6 +160,14 @@ class Kernel:
     @property
     def table_arrays(self) -> tuple[Source, ...]:
         return tuple(scalar.array for scalar in self.scalars if scalar.kind == "table" and scalar.array)
+
+    @property
+    def repeats_work(self) -> bool:
+        """Whether its sweeps take two or more costly functions of an element that an earlier one took."""
+        sweeps = [[*(line.expr for line in s.element_lines), *(t.body for t in s.terms)] for s in self.stages]
+        sweeps.append([line.expr for line in self.result_lines])
+        calls = [{call for expr in sweep for call in expr.atoms(*_COSTLY)} for sweep in sweeps]
+        return sum(map(len, calls)) - len(set().union(*calls)) >= 2
 
     def sweeps(self, *roles: Role) -> list[set[str]]:
         """The `inputs_of` each sweep along a row, if it takes its shortcut and skips what it can."""

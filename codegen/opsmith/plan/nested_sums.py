@@ -1,4 +1,4 @@
-"""Takes a sum over several axes from one over some of them, which spares a read of the full-size tensors.
+"""Takes a sum over several axes from one over some of them, which spares work on the full-size tensors.
 
 Given s = Sum(x * dy, pixel), Sum(w * x * dy, channel, pixel) is Sum(w * s, channel) if w lacks `pixel`.
 """
@@ -34,6 +34,26 @@ def with_nested_sums(graph: Graph) -> Graph:
         else:
             nested.nodes.setdefault(node.name, node)
     return nested
+
+
+def with_row_totals(graph: Graph) -> Graph:
+    """Splits a last sum that takes whole rows, as for a weight of each row's channel, or a scalar one.
+
+    The kernel that reduces the rows then leaves a total for each, and needs no partial sum for each column.
+    """
+    final = final_reductions(graph)
+    swept = [node for node in graph.nodes.values() if node.over and node.name not in final]
+    split = graph.copy()
+    split.nodes = {}
+    for node in graph.nodes.values():
+        is_last_sum = node.name in final and node.monoid is SUM and graph.numbers[node.name] is Number.REAL
+        rows = [s for s in swept if s.over < node.over and s.axes | s.over == node.axes | node.over]
+        if not (is_last_sum and rows and rows[0].axes <= axes_of(node.expr, graph.scope)):
+            split.nodes[node.name] = node
+            continue
+        total = split.add(split.fresh(f"{node.name}_of_row"), node.expr, node.formula, rows[0].over, SUM)
+        split.add(node.name, Symbol(total.name), node.formula, node.over - total.over, SUM)
+    return split
 
 
 def _is_nested(graph: Graph, inner: Node, outer: Node) -> bool:

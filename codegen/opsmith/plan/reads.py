@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
-from sympy import Expr, S, Symbol, expand_mul
+from sympy import Add, Expr, S, Symbol, expand_mul
 
 from opsmith.errors import SpecError
 from opsmith.ir.algebra import map_operands, reachable, ungroup
@@ -11,6 +11,7 @@ from opsmith.ir.expr import Both, Equal, Select, names_in
 from opsmith.ir.functions import FloorDivide, Remainder
 from opsmith.plan.graph import Graph, Node, Table
 from opsmith.plan.numbers import as_index, is_whole
+from opsmith.plan.strides import is_positive_whole
 from opsmith.plan.tables import Load, SegmentSum, Within
 
 # Reads of lines that are themselves read at several indices multiply.
@@ -78,7 +79,7 @@ class Reader:
         if expr.is_Symbol:
             return self._moved_name(expr.name, indices)
         if not isinstance(expr, Load):
-            return map_operands(expr, lambda operand: self._moved_expr(operand, indices))
+            return self._divided_out(map_operands(expr, lambda operand: self._moved_expr(operand, indices)))
         node = self._graph.nodes[expr.table.name]
         assert isinstance(node.kind, Table)
         array = node.expr.name
@@ -88,6 +89,19 @@ class Reader:
         for loops, index in zip(node.kind.groups, expr.indices, strict=True):
             places[loops] = self._index(self._moved_expr(index, indices), loops[0])
         return self.load(array, places)
+
+    def _divided_out(self, expr: Expr) -> Expr:
+        """An index that has moved to a multiple of a stride needs no division by it."""
+        if not isinstance(expr, FloorDivide | Remainder) or not is_positive_whole(
+            expr.args[1], self._graph.variant
+        ):
+            return expr
+        if not is_whole(expr, numbers=self._graph.numbers):
+            return expr
+        terms = [term / expr.args[1] for term in Add.make_args(self._index(expr.args[0], "multiple"))]
+        if not all(is_whole(term, numbers=self._graph.numbers) for term in terms):
+            return expr
+        return Add(*terms) if isinstance(expr, FloorDivide) else S.Zero
 
     def _moved_name(self, name: str, indices: Indices) -> Expr:
         graph = self._graph

@@ -143,6 +143,7 @@ class MathsWriter:
             "kBlends": kernel.blends,
             "kEarlyResults": kernel.early_results,
             "kEarlySums": kernel.early_sums,
+            "kRepeatsWork": kernel.repeats_work,
         }
         return lines + [f"static constexpr bool {flag} = true;" for flag, is_set in flags.items() if is_set]
 

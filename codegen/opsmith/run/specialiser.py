@@ -15,15 +15,15 @@ from opsmith.build.on_demand import Specialisation
 from opsmith.errors import OpsmithError
 from opsmith.run import abi
 
-# Below this a kernel takes a few microseconds, however it is compiled.
+# Below this a pass takes a few microseconds, however it is compiled.
 FEWEST_ELEMENTS = 2**21
 # Of one kernel in one process. Sizes that never repeat would otherwise compile without end.
-MOST_SPECIALISATIONS = 32
+MOST_SPECIALISATIONS = 48
 _SETTING = "OPSMITH_SPECIALISE_FROM"
 
 
 def fewest_elements(target: str) -> int | None:
-    """Of the kernels that are specialised, or None if none is."""
+    """Of the passes that are specialised, or None if none is."""
     setting = os.environ.get(_SETTING) or ("never" if target == "emulator" else str(FEWEST_ELEMENTS))
     if setting != "never" and not (setting.isdecimal() and int(setting) < 2**63):
         raise OpsmithError(f"{_SETTING} is {setting!r}; it must be a number of elements, or `never`")

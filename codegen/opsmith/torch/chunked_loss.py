@@ -126,13 +126,20 @@ def _token_loss() -> Op[Any, Any]:
     return load(Path(__file__).with_name("token_loss.yaml"))
 
 
-def _allocate(hidden: Tensor, weight: Tensor, wanted: list[bool]) -> list[Tensor]:
-    """The losses and the three gradients. Those that add up over the chunks are float32 or wider."""
+def _rows_of_chunk(hidden: Tensor, chunk_size: int) -> int:
+    """Each chunk passes over all of dweight, so by default its logits are about as large as that."""
+    count, width = hidden.shape
+    return chunk_size or max(min(max(width, _USUAL_ROWS), -(-count // _FEWEST_CHUNKS)), 1)
+
+
+def _allocate(hidden: Tensor, weight: Tensor, wanted: list[bool], chunk_size: int) -> list[Tensor]:
+    """The losses and the three gradients. Those that add up over many chunks are float32 or wider."""
     wide = torch.promote_types(hidden.dtype, torch.float32)
+    has_few_chunks = hidden.shape[0] <= _FEWEST_CHUNKS * _rows_of_chunk(hidden, chunk_size)
     return [
         hidden.new_empty(hidden.shape[0], dtype=wide),
         hidden.new_empty(hidden.shape if wanted[0] else 0),
-        hidden.new_zeros(weight.shape if wanted[1] else 0, dtype=wide),
+        hidden.new_zeros(weight.shape if wanted[1] else 0, dtype=hidden.dtype if has_few_chunks else wide),
         hidden.new_zeros(weight.shape[0] if wanted[2] else 0, dtype=wide),
     ]
 
@@ -156,11 +163,9 @@ def _sweep(
     """The rows' losses, and the wanted gradients of hidden, weight and bias. No `upstream` means ones."""
     params = {"ignore_index": ignore_index, "scale": scale, "smoothing": smoothing, "z_loss": z_loss}
     params |= {"cap": cap, "capping": "tanh" if cap else "none"}  # type: ignore[dict-item]
-    losses, dhidden, dweight, dbias = results = _allocate(hidden, weight, wanted)
+    losses, dhidden, dweight, dbias = results = _allocate(hidden, weight, wanted, chunk_size)
     upstream = torch.ones_like(losses) if upstream is None else upstream
-    op, (count, width) = _token_loss(), hidden.shape
-    # Each chunk passes over all of dweight, so by default its logits are about as large as that.
-    step = chunk_size or max(min(max(width, _USUAL_ROWS), math.ceil(count / _FEWEST_CHUNKS)), 1)
+    op, count, step = _token_loss(), len(hidden), _rows_of_chunk(hidden, chunk_size)
     with torch.autocast(hidden.device.type, enabled=False):
         for rows in (slice(start, start + step) for start in range(0, count, step)):
             logits = linear(hidden[rows], weight, bias)
@@ -178,8 +183,10 @@ def _sweep(
 
 
 @_sweep.register_fake
-def _(hidden: Tensor, weight: Tensor, bias: Any, target: Any, upstream: Any, wanted: Any, *_: Any) -> Any:
-    return _allocate(hidden, weight, wanted)
+def _(
+    hidden: Tensor, weight: Tensor, bias: Any, target: Any, upstream: Any, wanted: Any, *options: Any
+) -> Any:
+    return _allocate(hidden, weight, wanted, options[-1])
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:

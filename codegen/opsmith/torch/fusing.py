@@ -6,6 +6,7 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, cast
 
 import sympy
@@ -15,14 +16,17 @@ from torch.utils._pytree import tree_flatten, tree_structure, tree_unflatten
 from torch.utils._sympy.printers import PythonPrinter
 
 from opsmith.errors import SpecError, SpecWarning
+from opsmith.ir.expr import names_in
 from opsmith.loader import load
 from opsmith.spec import parse_spec
+from opsmith.spec.model import Spec
 from opsmith.torch.native import Native
 from opsmith.torch.registry import register
 from opsmith.torch.tracing.program import Call, Input, Output, Program, is_tracing, record
 from opsmith.torch.tracing.surroundings import Step, fingerprint, fingerprinter, follow
 from opsmith.torch.tracing.values import SYMBOLIC
 from opsmith.torch.tracing.writer import Writer
+from opsmith.verify import kernel_backward
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -47,12 +51,21 @@ def _is_flat(kind: type) -> bool:
     return issubclass(kind, _FLAT)
 
 
+def _saving_least(spec: Spec) -> Spec:
+    """Autograd need not keep an input that the backward does not read, such as what a rotation turns."""
+    (variant,) = spec.variants
+    if variant.saved or not variant.wrt:  # The second derivative of a statistic may need any input.
+        return spec
+    read = {name for line in kernel_backward(variant) for name in names_in(line.expr)}
+    return replace(spec, variants=(replace(variant, reads=tuple(n for n in variant.reads if n in read)),))
+
+
 @functools.cache
 def _operator(text: str) -> tuple[Any, Native]:
     with warnings.catch_warnings():
         # They point into a text that the user has not seen, about formulas that PyTorch takes as they are.
         warnings.simplefilter("ignore", SpecWarning)
-        function = vars(register(load(parse_spec(text, "<fused function>"))))
+        function = vars(register(load(_saving_least(parse_spec(text, "<fused function>")))))
     return function["operator"], function["_native"]
 
 

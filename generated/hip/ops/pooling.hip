@@ -151,24 +151,27 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
     using Stages = StageList<Stage1>;
 
     Real dx;
-    Index h_size, image_index, out_d_size, out_h_size, out_w_size, pad_h, pad_w, stride_h, stride_w,
-        w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3;
-    Table<Real, ByteFloats, 12> dy_table3;
-    Table<Real, ByteFloats, 16> index_table3;
+    Index h_size, i_size, image_index, j_size, out_d_size, out_h_size, out_w_size, pad_h, pad_w, stride_h,
+        stride_w, w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3, j_at, j_at2_part, i_at,
+        i_at2_part;
+    Table<Real, ByteFloats, 14> dy_table3;
+    Table<Real, ByteFloats, 18> index_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         h_size = fixed(scalars)[0].integer;
-        image_index = fixed(scalars)[1].integer;
-        out_d_size = fixed(scalars)[2].integer;
-        out_h_size = fixed(scalars)[3].integer;
-        out_w_size = fixed(scalars)[4].integer;
-        pad_h = fixed(scalars)[5].integer;
-        pad_w = fixed(scalars)[6].integer;
-        stride_h = fixed(scalars)[7].integer;
-        stride_w = fixed(scalars)[8].integer;
-        w_size = fixed(scalars)[9].integer;
-        window_h = fixed(scalars)[10].integer;
-        window_w = fixed(scalars)[11].integer;
+        i_size = fixed(scalars)[1].integer;
+        image_index = fixed(scalars)[2].integer;
+        j_size = fixed(scalars)[3].integer;
+        out_d_size = fixed(scalars)[4].integer;
+        out_h_size = fixed(scalars)[5].integer;
+        out_w_size = fixed(scalars)[6].integer;
+        pad_h = fixed(scalars)[7].integer;
+        pad_w = fixed(scalars)[8].integer;
+        stride_h = fixed(scalars)[9].integer;
+        stride_w = fixed(scalars)[10].integer;
+        w_size = fixed(scalars)[11].integer;
+        window_h = fixed(scalars)[12].integer;
+        window_w = fixed(scalars)[13].integer;
         dy_table3.start(scalars);
         index_table3.start(scalars);
         d = at[0];
@@ -176,36 +179,45 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
         w = at[2];
         index_offset3 = at[3];
         dy_offset3 = at[4];
+        j_at = Integers::min(Integers::floor_divide(pad_w + w, stride_w), out_w_size - 1);
+        j_at2_part = -j_at * stride_w;
+        i_at = Integers::min(Integers::floor_divide(h + pad_h, stride_h), out_h_size - 1);
+        i_at2_part = -i_at * stride_h;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        // place = (k * window_h + i) * window_w + j
-        const Index place = j + window_w * (i + k * window_h);
         const Index out_d_at = d - k;
-        const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
-        const Index top_at = out_h_at * stride_h - pad_h;
-        const Index out_w_at = Integers::floor_divide(pad_w + w - j, stride_w);
-        const Index left_at = out_w_at * stride_w - pad_w;
-        const Index code_at_at_at = Integers::select(!(image_index == 0), left_at + w_size * (top_at + h_size
-            * (k + out_d_at) + i) + j, place);
-        const Index index_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(d - k,
-            out_d_size) && is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k,
-            out_h_at, out_w_at);
-        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size) &&
-            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k, out_h_at, out_w_at);
-        const Real dx_at_at_at = Fn::select(is_within(d - k, out_d_size), Fn::select(code_at_at_at ==
-            index_at_at_at, dy_at_at_at, 0), 0);
-        const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
+        const Index j_at2 = j_at2_part + pad_w + w + j * stride_w;
+        const Index out_w_at_at = j_at - j;
+        const Index left_at_at = out_w_at_at * stride_w - pad_w;
+        const Index i_at2 = h + i_at2_part + pad_h + i * stride_h;
+        const Index out_h_at_at = i_at - i;
+        const Index top_at_at = out_h_at_at * stride_h - pad_h;
+        const Index place_at_at = j_at2 + window_w * (i_at2 + k * window_h);
+        const Index code_at_at_at_at_at = Integers::select(!(image_index == 0), left_at_at + w_size *
+            (top_at_at + h_size * (k + out_d_at) + i_at2) + j_at2, place_at_at);
+        const Index index_at_at_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(d - k,
+            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at -
+            i, j_at - j);
+        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size)
+            && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at - i, j_at -
+            j);
+        const Real dx_at_at_at_at_at = Fn::select(is_within(d - k, out_d_size), Fn::select(code_at_at_at_at_at
+            == index_at_at_at_at_at, dy_at_at_at_at_at, 0), 0);
+        const Real dx_at2_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at, 0);
+        const Real dx_at3_at_at = Fn::select(is_within(out_w_at_at, out_w_size), dx_at2_at_at_at, 0);
+        const Real dx_at4_at = Fn::select(is_within(j_at2_part + pad_w + w + j * stride_w, j_size),
+            Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at, 0), 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
+        const Real dx_at5 = Fn::select(is_within(h + i_at2_part + pad_h + i * stride_h, i_size), Fn::select(j
+            < out_w_size && j * stride_w < j_size, dx_at4_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0,
-            Fn::select(Integers::remainder(pad_w + w - j, stride_w) == 0, dx_at3, 0), 0);
+        terms[0] = Fn::select(i < out_h_size && i * stride_h < i_size, dx_at5, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -322,8 +334,8 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
 
     Real dx;
     Index count_padding, d_size, h_size, i_size, j_size, k_size, out_d_size, out_h_size, out_w_size,
-        pad_h, pad_w, stride_h, stride_w, w_size, window_h, window_w, d, h, w, dy_offset3,
-        count_at_at_at_part;
+        pad_h, pad_w, stride_h, stride_w, w_size, window_h, window_w, d, h, w, dy_offset3, j_at, i_at,
+        count_at_at_at_at_at_part, dx_at4_at_part, dx_at5_part;
     Table<Real, ByteFloats, 16> dy_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -348,7 +360,11 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
         h = at[1];
         w = at[2];
         dy_offset3 = at[3];
-        count_at_at_at_part = i_size * j_size * k_size;
+        j_at = Integers::min(Integers::floor_divide(pad_w + w, stride_w), out_w_size - 1);
+        i_at = Integers::min(Integers::floor_divide(h + pad_h, stride_h), out_h_size - 1);
+        count_at_at_at_at_at_part = i_size * j_size * k_size;
+        dx_at4_at_part = -j_at * stride_w;
+        dx_at5_part = -i_at * stride_h;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -356,30 +372,34 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
         const Index out_d_at = d - k;
         const Index depth_at = Integers::max(Integers::min(k_size + out_d_at, d_size) -
             Integers::max(out_d_at, 0), 0);
-        const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
-        const Index top_at = out_h_at * stride_h - pad_h;
-        const Index height_at = Integers::max(Integers::min(top_at + window_h, h_size) - Integers::max(top_at,
-            0), 0);
-        const Index out_w_at = Integers::floor_divide(pad_w + w - j, stride_w);
-        const Index left_at = out_w_at * stride_w - pad_w;
-        const Index width_at = Integers::max(Integers::min(left_at + window_w, w_size) -
-            Integers::max(left_at, 0), 0);
-        const Index count_at_at_at = Integers::select(!(count_padding == 0), count_at_at_at_part,
-            Integers::max(depth_at * height_at * width_at, 1));
-        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size) &&
-            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), d - k, out_h_at, out_w_at);
-        const Real dx_at_at_at = Fn::select(is_within(d - k, out_d_size), dy_at_at_at / Real(count_at_at_at),
-            0);
-        const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
+        const Index out_w_at_at = j_at - j;
+        const Index left_at_at = out_w_at_at * stride_w - pad_w;
+        const Index width_at_at = Integers::max(Integers::min(left_at_at + window_w, w_size) -
+            Integers::max(left_at_at, 0), 0);
+        const Index out_h_at_at = i_at - i;
+        const Index top_at_at = out_h_at_at * stride_h - pad_h;
+        const Index height_at_at = Integers::max(Integers::min(top_at_at + window_h, h_size) -
+            Integers::max(top_at_at, 0), 0);
+        const Index count_at_at_at_at_at = Integers::select(!(count_padding == 0), count_at_at_at_at_at_part,
+            Integers::max(depth_at * height_at_at * width_at_at, 1));
+        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size)
+            && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at - i, j_at -
+            j);
+        const Real dx_at_at_at_at_at = Fn::select(is_within(d - k, out_d_size), dy_at_at_at_at_at /
+            Real(count_at_at_at_at_at), 0);
+        const Real dx_at2_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at, 0);
+        const Real dx_at3_at_at = Fn::select(is_within(out_w_at_at, out_w_size), dx_at2_at_at_at, 0);
+        const Real dx_at4_at = Fn::select(is_within(dx_at4_at_part + pad_w + w + j * stride_w, j_size),
+            Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at, 0), 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
         // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
         // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
+        const Real dx_at5 = Fn::select(is_within(dx_at5_part + h + pad_h + i * stride_h, i_size), Fn::select(j
+            < out_w_size && j * stride_w < j_size, dx_at4_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
         // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
         // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0,
-            Fn::select(Integers::remainder(pad_w + w - j, stride_w) == 0, dx_at3, 0), 0);
+        terms[0] = Fn::select(i < out_h_size && i * stride_h < i_size, dx_at5, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -549,26 +569,30 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
     using Stages = StageList<Stage1>;
 
     Real dx;
-    Index h_size, image_index, out_d_size, out_h_size, out_w_size, pad_d, pad_h, pad_w, stride_d,
-        stride_h, stride_w, w_size, window_h, window_w, d, h, w, index_offset3, dy_offset3;
-    Table<Real, ByteFloats, 14> dy_table3;
-    Table<Real, ByteFloats, 18> index_table3;
+    Index h_size, i_size, image_index, j_size, k_size, out_d_size, out_h_size, out_w_size, pad_d, pad_h,
+        pad_w, stride_d, stride_h, stride_w, w_size, window_h, window_w, d, h, w, index_offset3,
+        dy_offset3, j_at, j_at2_part, i_at, i_at2_part, k_at, k_at2_part;
+    Table<Real, ByteFloats, 17> dy_table3;
+    Table<Real, ByteFloats, 21> index_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         h_size = fixed(scalars)[0].integer;
-        image_index = fixed(scalars)[1].integer;
-        out_d_size = fixed(scalars)[2].integer;
-        out_h_size = fixed(scalars)[3].integer;
-        out_w_size = fixed(scalars)[4].integer;
-        pad_d = fixed(scalars)[5].integer;
-        pad_h = fixed(scalars)[6].integer;
-        pad_w = fixed(scalars)[7].integer;
-        stride_d = fixed(scalars)[8].integer;
-        stride_h = fixed(scalars)[9].integer;
-        stride_w = fixed(scalars)[10].integer;
-        w_size = fixed(scalars)[11].integer;
-        window_h = fixed(scalars)[12].integer;
-        window_w = fixed(scalars)[13].integer;
+        i_size = fixed(scalars)[1].integer;
+        image_index = fixed(scalars)[2].integer;
+        j_size = fixed(scalars)[3].integer;
+        k_size = fixed(scalars)[4].integer;
+        out_d_size = fixed(scalars)[5].integer;
+        out_h_size = fixed(scalars)[6].integer;
+        out_w_size = fixed(scalars)[7].integer;
+        pad_d = fixed(scalars)[8].integer;
+        pad_h = fixed(scalars)[9].integer;
+        pad_w = fixed(scalars)[10].integer;
+        stride_d = fixed(scalars)[11].integer;
+        stride_h = fixed(scalars)[12].integer;
+        stride_w = fixed(scalars)[13].integer;
+        w_size = fixed(scalars)[14].integer;
+        window_h = fixed(scalars)[15].integer;
+        window_w = fixed(scalars)[16].integer;
         dy_table3.start(scalars);
         index_table3.start(scalars);
         d = at[0];
@@ -576,41 +600,54 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
         w = at[2];
         index_offset3 = at[3];
         dy_offset3 = at[4];
+        j_at = Integers::min(Integers::floor_divide(pad_w + w, stride_w), out_w_size - 1);
+        j_at2_part = -j_at * stride_w;
+        i_at = Integers::min(Integers::floor_divide(h + pad_h, stride_h), out_h_size - 1);
+        i_at2_part = -i_at * stride_h;
+        k_at = Integers::min(Integers::floor_divide(d + pad_d, stride_d), out_d_size - 1);
+        k_at2_part = -k_at * stride_d;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        // place = (k * window_h + i) * window_w + j
-        const Index place = j + window_w * (i + k * window_h);
-        const Index out_d_at = Integers::floor_divide(d + pad_d - k, stride_d);
-        const Index front_at = out_d_at * stride_d - pad_d;
-        const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
-        const Index top_at = out_h_at * stride_h - pad_h;
-        const Index out_w_at = Integers::floor_divide(pad_w + w - j, stride_w);
-        const Index left_at = out_w_at * stride_w - pad_w;
-        const Index code_at_at_at = Integers::select(!(image_index == 0), left_at + w_size * (top_at + h_size
-            * (front_at + k) + i) + j, place);
-        const Index index_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(out_d_at,
-            out_d_size) && is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), out_d_at,
-            out_h_at, out_w_at);
-        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(out_d_at, out_d_size) &&
-            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), out_d_at, out_h_at,
-            out_w_at);
-        const Real dx_at_at_at = Fn::select(is_within(out_d_at, out_d_size), Fn::select(code_at_at_at ==
-            index_at_at_at, dy_at_at_at, 0), 0);
-        const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
+        const Index j_at2 = j_at2_part + pad_w + w + j * stride_w;
+        const Index out_w_at_at = j_at - j;
+        const Index left_at_at = out_w_at_at * stride_w - pad_w;
+        const Index i_at2 = h + i_at2_part + pad_h + i * stride_h;
+        const Index out_h_at_at = i_at - i;
+        const Index top_at_at = out_h_at_at * stride_h - pad_h;
+        const Index k_at2 = d + k_at2_part + pad_d + k * stride_d;
+        const Index out_d_at_at = k_at - k;
+        const Index front_at_at = out_d_at_at * stride_d - pad_d;
+        const Index place_at_at_at = j_at2 + window_w * (i_at2 + k_at2 * window_h);
+        const Index code_at_at_at_at_at_at = Integers::select(!(image_index == 0), left_at_at + w_size *
+            (top_at_at + h_size * (front_at_at + k_at2) + i_at2) + j_at2, place_at_at_at);
+        const Index index_at_at_at_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(k_at
+            - k, out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k,
+            i_at - i, j_at - j);
+        const Real dy_at_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(k_at - k,
+            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k, i_at
+            - i, j_at - j);
+        const Real dx_at_at_at_at_at_at = Fn::select(is_within(out_d_at_at, out_d_size),
+            Fn::select(code_at_at_at_at_at_at == index_at_at_at_at_at_at, dy_at_at_at_at_at_at, 0), 0);
+        const Real dx_at2_at_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at_at,
+            0);
+        const Real dx_at3_at_at_at = Fn::select(is_within(out_w_at_at, out_w_size), dx_at2_at_at_at_at, 0);
+        const Real dx_at4_at_at = Fn::select(is_within(j_at2_part + pad_w + w + j * stride_w, j_size),
+            Fn::select(0 == 0, Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at_at, 0), 0), 0), 0);
+        const Real dx_at5_at = Fn::select(is_within(h + i_at2_part + pad_h + i * stride_h, i_size),
+            Fn::select(j < out_w_size && j * stride_w < j_size, dx_at4_at_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d,
         // (d + pad_d - k) // stride_d), out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) //
         // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0,
         // True)), Mod(d + pad_d - k, stride_d) == 0), (0, True)), i, j, k)
-        const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
+        const Real dx_at6 = Fn::select(is_within(d + k_at2_part + pad_d + k * stride_d, k_size), Fn::select(i
+            < out_h_size && i * stride_h < i_size, dx_at5_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d,
         // (d + pad_d - k) // stride_d), out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) //
         // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0,
         // True)), Mod(d + pad_d - k, stride_d) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(Integers::remainder(d + pad_d - k, stride_d) == 0,
-            Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0, Fn::select(Integers::remainder(pad_w
-            + w - j, stride_w) == 0, dx_at3, 0), 0), 0);
+        terms[0] = Fn::select(k < out_d_size && k * stride_d < k_size, dx_at6, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -733,7 +770,8 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
     Real dx;
     Index count_padding, d_size, h_size, i_size, j_size, k_size, out_d_size, out_h_size, out_w_size,
         pad_d, pad_h, pad_w, stride_d, stride_h, stride_w, w_size, window_h, window_w, d, h, w,
-        dy_offset3, count_at_at_at_part;
+        dy_offset3, j_at, i_at, k_at, count_at_at_at_at_at_at_part, dx_at4_at_at_part, dx_at5_at_part,
+        dx_at6_part;
     Table<Real, ByteFloats, 18> dy_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -760,43 +798,54 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
         h = at[1];
         w = at[2];
         dy_offset3 = at[3];
-        count_at_at_at_part = i_size * j_size * k_size;
+        j_at = Integers::min(Integers::floor_divide(pad_w + w, stride_w), out_w_size - 1);
+        i_at = Integers::min(Integers::floor_divide(h + pad_h, stride_h), out_h_size - 1);
+        k_at = Integers::min(Integers::floor_divide(d + pad_d, stride_d), out_d_size - 1);
+        count_at_at_at_at_at_at_part = i_size * j_size * k_size;
+        dx_at4_at_at_part = -j_at * stride_w;
+        dx_at5_at_part = -i_at * stride_h;
+        dx_at6_part = -k_at * stride_d;
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Index out_d_at = Integers::floor_divide(d + pad_d - k, stride_d);
-        const Index front_at = out_d_at * stride_d - pad_d;
-        const Index depth_at = Integers::max(Integers::min(front_at + k_size, d_size) -
-            Integers::max(front_at, 0), 0);
-        const Index out_h_at = Integers::floor_divide(h + pad_h - i, stride_h);
-        const Index top_at = out_h_at * stride_h - pad_h;
-        const Index height_at = Integers::max(Integers::min(top_at + window_h, h_size) - Integers::max(top_at,
-            0), 0);
-        const Index out_w_at = Integers::floor_divide(pad_w + w - j, stride_w);
-        const Index left_at = out_w_at * stride_w - pad_w;
-        const Index width_at = Integers::max(Integers::min(left_at + window_w, w_size) -
-            Integers::max(left_at, 0), 0);
-        const Index count_at_at_at = Integers::select(!(count_padding == 0), count_at_at_at_part,
-            Integers::max(depth_at * height_at * width_at, 1));
-        const Real dy_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(out_d_at, out_d_size) &&
-            is_within(out_h_at, out_h_size)) && is_within(out_w_at, out_w_size), out_d_at, out_h_at,
-            out_w_at);
-        const Real dx_at_at_at = Fn::select(is_within(out_d_at, out_d_size), dy_at_at_at /
-            Real(count_at_at_at), 0);
-        const Real dx_at2_at = Fn::select(is_within(out_h_at, out_h_size), dx_at_at_at, 0);
+        const Index out_w_at_at = j_at - j;
+        const Index left_at_at = out_w_at_at * stride_w - pad_w;
+        const Index width_at_at = Integers::max(Integers::min(left_at_at + window_w, w_size) -
+            Integers::max(left_at_at, 0), 0);
+        const Index out_h_at_at = i_at - i;
+        const Index top_at_at = out_h_at_at * stride_h - pad_h;
+        const Index height_at_at = Integers::max(Integers::min(top_at_at + window_h, h_size) -
+            Integers::max(top_at_at, 0), 0);
+        const Index out_d_at_at = k_at - k;
+        const Index front_at_at = out_d_at_at * stride_d - pad_d;
+        const Index depth_at_at = Integers::max(Integers::min(front_at_at + k_size, d_size) -
+            Integers::max(front_at_at, 0), 0);
+        const Index count_at_at_at_at_at_at = Integers::select(!(count_padding == 0),
+            count_at_at_at_at_at_at_part, Integers::max(depth_at_at * height_at_at * width_at_at, 1));
+        const Real dy_at_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(k_at - k,
+            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k, i_at
+            - i, j_at - j);
+        const Real dx_at_at_at_at_at_at = Fn::select(is_within(out_d_at_at, out_d_size), dy_at_at_at_at_at_at
+            / Real(count_at_at_at_at_at_at), 0);
+        const Real dx_at2_at_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at_at,
+            0);
+        const Real dx_at3_at_at_at = Fn::select(is_within(out_w_at_at, out_w_size), dx_at2_at_at_at_at, 0);
+        const Real dx_at4_at_at = Fn::select(is_within(dx_at4_at_at_part + pad_w + w + j * stride_w, j_size),
+            Fn::select(0 == 0, Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at_at, 0), 0), 0), 0);
+        const Real dx_at5_at = Fn::select(is_within(dx_at5_at_part + h + pad_h + i * stride_h, i_size),
+            Fn::select(j < out_w_size && j * stride_w < j_size, dx_at4_at_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(dy / count, out_d, (d + pad_d - k) // stride_d),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), Mod(d + pad_d - k, stride_d) == 0),
         // (0, True)), i, j, k)
-        const Real dx_at3 = Fn::select(is_within(out_w_at, out_w_size), dx_at2_at, 0);
+        const Real dx_at6 = Fn::select(is_within(d + dx_at6_part + pad_d + k * stride_d, k_size), Fn::select(i
+            < out_h_size && i * stride_h < i_size, dx_at5_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(dy / count, out_d, (d + pad_d - k) // stride_d),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), Mod(d + pad_d - k, stride_d) == 0),
         // (0, True)), i, j, k)
-        terms[0] = Fn::select(Integers::remainder(d + pad_d - k, stride_d) == 0,
-            Fn::select(Integers::remainder(h + pad_h - i, stride_h) == 0, Fn::select(Integers::remainder(pad_w
-            + w - j, stride_w) == 0, dx_at3, 0), 0), 0);
+        terms[0] = Fn::select(k < out_d_size && k * stride_d < k_size, dx_at6, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -896,7 +945,9 @@ const Source pooling_two_max_backward_operands[] = {
 };
 const ScalarSource pooling_two_max_backward_scalars[] = {
     {ScalarSource::size, 2}, // h.size
+    {ScalarSource::size, 8}, // i.size
     {ScalarSource::fixed_param, 10}, // image_index
+    {ScalarSource::size, 9}, // j.size
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size
@@ -1105,7 +1156,10 @@ const Source pooling_three_max_backward_operands[] = {
 };
 const ScalarSource pooling_three_max_backward_scalars[] = {
     {ScalarSource::size, 2}, // h.size
+    {ScalarSource::size, 8}, // i.size
     {ScalarSource::fixed_param, 10}, // image_index
+    {ScalarSource::size, 9}, // j.size
+    {ScalarSource::size, 7}, // k.size
     {ScalarSource::size, 4}, // out_d.size
     {ScalarSource::size, 5}, // out_h.size
     {ScalarSource::size, 6}, // out_w.size

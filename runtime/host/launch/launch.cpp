@@ -176,6 +176,12 @@ void launch(const PassPlan& plan, const Problem& problem, const Launch& given) {
     const LaunchChoice choice = given.choice ? *given.choice : tuned_choice(plan, problem);
     Launch how = given;
     how.choice = &choice;
+    const auto is_large = [&](const KernelPlan* step) {
+        return extent_along(problem, step->row_loops | step->column_loops) >=
+               how.specialiser->fewest_elements;
+    };
+    if (how.specialiser && std::none_of(plan.steps.begin(), plan.steps.end(), is_large))
+        how.specialiser = nullptr;
     const Scratch workspace = aligned_workspace(how);
 
     if (plan.fused && run_kernel(*plan.fused, kFused, problem, nullptr, how, workspace)) return;

@@ -35,7 +35,7 @@ struct Facts {
     int spared_stage; // the one that needs no sweep of its own, or a negative number
     int state_bytes;  // of one row's maths
     unsigned paired;
-    bool early_results, early_sums;
+    bool early_results, early_sums, repeats_work;
     bool sweeps_seldom; // its one stage is skipped in rows that do not need it
 
     int full_count() const { return sides; }
@@ -50,25 +50,16 @@ struct Facts {
 
 template <class M, class At = Order<M>>
 constexpr Facts facts_of = {
-    At::kSides,
-    At::kIndices,
-    At::kIntegers,
-    At::kRowReals,
-    At::kRowIntegers,
-    At::kResults,
-    At::kSideResults,
-    At::kRowResults,
-    At::kSums,
-    At::kEnd,
-    M::Stages::kCount,
-    M::Stages::kTerms,
-    M::kScans,
-    M::kShortcutStage + 1,
-    sizeof(M),
-    M::kPaired,
-    M::kEarlyResults,
-    M::kEarlySums,
-    M::Stages::kCount == 1 && M::kMaySkipFirstSweep,
+    At::kSides,        At::kIndices,
+    At::kIntegers,     At::kRowReals,
+    At::kRowIntegers,  At::kResults,
+    At::kSideResults,  At::kRowResults,
+    At::kSums,         At::kEnd,
+    M::Stages::kCount, M::Stages::kTerms,
+    M::kScans,         M::kShortcutStage + 1,
+    sizeof(M),         M::kPaired,
+    M::kEarlyResults,  M::kEarlySums,
+    M::kRepeatsWork,   M::Stages::kCount == 1 && M::kMaySkipFirstSweep,
 };
 
 // One compiled kernel for each type; null where there is none.

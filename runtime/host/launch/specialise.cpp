@@ -39,8 +39,7 @@ template <class Ask> const Specialised* remembered(const std::string& key, Ask a
 } // namespace
 
 bool may_specialise(const Job& job) {
-    const Index elements = job.layout.rows * job.layout.columns;
-    return job.how.specialiser && elements > 0 && elements >= job.how.specialiser->fewest_elements;
+    return job.how.specialiser && job.layout.rows * job.layout.columns > 0;
 }
 
 Word& FixedWords::word_at(const void* field) {

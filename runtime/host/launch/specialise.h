@@ -6,7 +6,7 @@
 
 namespace opsmith {
 
-// Whether the job is large enough, and the caller has a compiler.
+// Whether the pass is large enough, and the caller has a compiler.
 bool may_specialise(const Job& job);
 
 class FixedWords {

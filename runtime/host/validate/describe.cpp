@@ -162,7 +162,10 @@ class Describer {
             if (!model && same_axes(rule, other, false)) model = &tensor;
             if (!resized && is_resized(rule, other)) resized = &tensor;
         }
-        set_strides(dims, model ? model : resized);
+        // A tensor that is given for its shape alone may have no strides.
+        const bool has_order = model && std::any_of(model->strides, model->strides + model->rank,
+                                                    [](int64_t stride) { return stride; });
+        set_strides(dims, has_order || !resized ? model : resized);
         return dims;
     }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr Index kShortestChunkedBatch = 4;
 // Of all a thread's stages. More take long to compile, and single loads far apart are slow.
 constexpr Index kMostChunkedTaps = 256, kMostSingleTaps = 64;
+// nvcc leaves a larger loop rolled, and so cannot drop the taps that never count.
+constexpr Index kMostUnrolled = 72;
 // Neighbouring threads do not read neighbours where a window runs along memory.
 constexpr Index kLongestWindowAlongMemory = 16;
 
@@ -110,6 +112,7 @@ class DirectCall {
                     taps = mapping.window * job.kernel.facts.stages;
         for (Index batch = kLongestBatch; batch > 1; batch /= 2) {
             if (mapping.places % batch || mapping.places / batch < threads) continue;
+            if (batch * mapping.window > kMostUnrolled) continue;
             if (batch * taps <= (set_batch(batch) ? kMostChunkedTaps : kMostSingleTaps)) return;
         }
         set_batch(1);

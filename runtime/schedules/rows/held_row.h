@@ -22,8 +22,12 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     static constexpr int kAllResults = kWritten + M::kSums;
 
     // Whether there are registers for what the stages work out of each element, so that the compiler can use
-    // it again. NVIDIA's cards have instructions to spare, and do better with more threads.
-    static constexpr bool kKeepsValues = !kOnNvidia && kWidened + M::kSums == 0 && M::kFull * kElements <= 32;
+    // it again. NVIDIA's cards do better with more threads, unless their special function units are the
+    // limit.
+    static constexpr bool kKeepsValues =
+        kWidened + M::kSums == 0 && M::kFull * kElements <= (!kOnNvidia        ? 32
+                                                             : M::kRepeatsWork ? 64
+                                                                               : 0);
 
     // What is read of a row besides its chunks.
     struct Extras {
@@ -131,7 +135,7 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
     }
 
     template <class Stage> OPSMITH_DEVICE void add_chunk(int k, float* totals) const {
-        if constexpr (kOnNvidia) {
+        if constexpr (kOnNvidia && !kKeepsValues) {
             OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         } else {
             float terms[Stage::kTerms][kWidth];

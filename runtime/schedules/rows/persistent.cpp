@@ -7,12 +7,14 @@ namespace opsmith {
 namespace {
 
 constexpr Index kCacheLineBytes = 128;
+// A thread should take so many rows for the weights that it has read.
+constexpr Index kFewestTurns = 6;
 
 Grid share_walked_rows(RowCall& call, bool fewest_blocks) {
     const Facts& facts = call.facts;
     const int elements =
         persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(), call.bytes);
-    Grid grid = call.share_rows(elements, 8, fewest_blocks);
+    Grid grid = call.share_rows(elements, 4, fewest_blocks);
     // A background copy is slower unless its destination lies in its cache line as its source does.
     const int start = call.mapping.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
     const int thread_bytes = call.device.async_copy ? facts.full_count() * elements * call.bytes : 0;
@@ -77,10 +79,13 @@ Refusal launch_persistent(const Job& job, KernelAddress address) {
     if (grid.cluster > kLargeCluster && !call.choice.block_threads)
         grid = share_walked_rows(call, 4 * clusters(share_walked_rows(call, true)) >= 5 * clusters(grid));
     if (clusters(grid) == 0) return "a row takes too many threads";
-    const Index waves = call.grid_waves(call.facts.sum_count() || grid.cluster > 1 ? 1
-                                        : call.facts.side_count() > 1              ? 4
-                                                                                   : 16);
-    return run_groups(call, address, grid, waves * clusters(grid) * call.mapping.slots);
+    const Index at_once = clusters(grid) * call.mapping.slots;
+    const Index most_waves = call.facts.sum_count() || grid.cluster > 1 ? 1
+                             : call.facts.side_count() > 1              ? 4
+                                                                        : 16;
+    const Index waves =
+        call.grid_waves(std::clamp<Index>(job.layout.rows / (kFewestTurns * at_once), 1, most_waves));
+    return run_groups(call, address, grid, waves * at_once);
 }
 
 Refusal launch_long_rows(const Job& job, KernelAddress address) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "host/launch/specialise.h"
 #include "row_call.h"
 
 namespace opsmith {
@@ -19,12 +20,27 @@ ReadAhead plan_read_ahead(const RowCall& call, Index blocks) {
     return {unsigned(std::max<Index>(bytes / share - distance, 0)), int(distance), int(share)};
 }
 
+// A held row pays for its edges and for each term's shuffles once in 32 elements, and a specialised tile less
+// often. But a tile computes again in each sweep what registers keep.
+bool is_quicker_in_tiles(const RowCall& call) {
+    const Facts& facts = call.facts;
+    const Array* const arrays = call.layout.arrays;
+    const auto is_written = [](const Array& result) { return result.data; };
+    if (!may_specialise(call.job) || facts.side_count() > 0 || facts.repeats_work ||
+        !std::all_of(arrays + facts.results, arrays + facts.side_results, is_written))
+        return false;
+    return call.has_edges ? call.columns <= 1024 : facts.terms >= 3 && call.columns <= 8192;
+}
+
 Refusal launch_row_registers(const Job& job, KernelAddress address) {
     RowCall call(job);
     if (const Refusal refusal = call.open()) return refusal;
     const bool could_persist = call.facts.side_count() > 0 && call.walks_alike;
     if (could_persist && (call.choice.grid_waves || call.choice.prefetch_rows))
         return "the tuning asks for persistent blocks";
+    if (could_persist && call.facts.row_results > call.facts.side_results && !call.has_few_rows())
+        return "weights and results of one byte leave too few registers";
+    if (is_quicker_in_tiles(call)) return "a specialised tile is quicker";
     // A large cluster is slow to start and to read its weights, so it had better stay for many rows.
     const int most_tiles = could_persist ? kLargeCluster : call.device.max_cluster;
     Grid grid;

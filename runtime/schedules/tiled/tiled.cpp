@@ -163,9 +163,8 @@ class TiledCall : Tiling {
         return nullptr;
     }
 
-    // Combining partial results is too little work to be worth a compilation.
     template <class Mapping> void start(const Arguments<Mapping>& given, bool holds_rows) const {
-        if (mapping.combines || !may_specialise(job) ||
+        if (!may_specialise(job) ||
             !FixedWords(job, given).keep_live(given.mapping.partials).start(address, grid, holds_rows))
             job.start(address, grid, &given, holds_rows);
     }

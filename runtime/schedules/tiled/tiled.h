@@ -8,6 +8,13 @@
 
 #include "sweep.h"
 
+// A thread that combines partial results waits for its loads, so it should have many under way.
+#if defined(OPSMITH_FIXED_WORDS) && !defined(OPSMITH_EMULATOR)
+#define OPSMITH_PARTIALS _Pragma("unroll 8")
+#else
+#define OPSMITH_PARTIALS OPSMITH_IN_TWOS
+#endif
+
 namespace opsmith {
 
 template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format, Mapping> {
@@ -94,8 +101,8 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     template <class Stage> OPSMITH_DEVICE void add_partials(int first_term, Totals<Stage>& totals) const {
         if (!has_row()) return;
         const Real* const first = partials(0);
-        OPSMITH_IN_TWOS for (int share = team().member; share < mapping().partial_shares;
-                             share += mapping().members) {
+        OPSMITH_PARTIALS for (int share = team().member; share < mapping().partial_shares;
+                              share += mapping().members) {
             const auto value = [&](int i)
                                    OPSMITH_INLINE { return first[(share * kValues + i) * mapping().rows]; };
             if constexpr (Stage::kNumber == M::kShortcutStage + 1) {

@@ -65,7 +65,7 @@ class Backward : public autograd::Node {
         for (const auto& [output, position] : variant.upstream)
             given.tensors[position] = upstream[output], has_upstream |= is_defined(output);
         for (const auto& [input, result] : variant.gradients) {
-            if (!task_should_compute_output(input)) continue;
+            if (!should_compute_output(input)) continue;
             if (result < 0) return false;
             given.option |= int64_t(1) << result;
         }
@@ -98,8 +98,7 @@ class Backward : public autograd::Node {
                                metadata.dtype().toScalarType()};
         }
         std::vector<bool> needed;
-        for (size_t input = 0; input < num_outputs(); ++input)
-            needed.push_back(task_should_compute_output(input));
+        for (size_t input = 0; input < num_outputs(); ++input) needed.push_back(should_compute_output(input));
 
         const pybind11::gil_scoped_acquire gil;
         const pybind11::bytes scalars(reinterpret_cast<const char*>(params.data()), params.size_in_bytes());
@@ -164,7 +163,12 @@ class Backward : public autograd::Node {
             all.push_back(given.tensors[position]);
         for (const auto& [origin, position] : variant.read)
             node.saved.emplace_back(all[origin], all[origin].defined() && all[origin].grad_fn() == pointer);
-        for (const auto& [origin, position] : variant.shape_only) node.stand_ins.emplace_back(all[origin]);
+        for (const auto& [origin, position] : variant.shape_only) {
+            Shape& shape = node.stand_ins.emplace_back(all[origin]);
+            // As in autograd.py. Both must ask for the same layouts and gradients, or the last bits would
+            // differ.
+            if (shape.is_given() && !all[origin].is_leaf()) std::ranges::fill(shape.strides, 0);
+        }
         for (const int origin : variant.unread) {
             const at::Tensor& tensor = all[origin];
             if (!tensor.defined())

@@ -1,6 +1,7 @@
 """A gated activation is what a module computes between its projections. Those stay calls of their modules."""
 
 import operator
+import weakref
 from functools import partial
 from typing import Any
 
@@ -78,8 +79,11 @@ def _forward(module: nn.Module) -> Forward:
     gate = fx.GraphModule(module, part)
     fused = _FUSED.setdefault(gate.code, fuse(type(gate).forward))
 
+    # torch.fx keeps the globals of the code that it writes for ever.
+    owner = weakref.ref(module)
+
     def gated(*tensors: Any) -> Any:
-        return fused(module, *tensors)
+        return fused(owner(), *tensors)
 
     with graph.inserting_after(nodes[-1]):
         nodes[-1].replace_all_uses_with(graph.call_function(gated, tuple(inputs)))

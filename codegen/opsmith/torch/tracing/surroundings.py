@@ -75,7 +75,8 @@ def fingerprinter(kind: type) -> Callable[[Any], Any]:
     for kinds, take in _FINGERPRINTERS:
         if issubclass(kind, kinds):
             return take
-    if issubclass(kind, Callable) and _is_library(kind):  # type: ignore[arg-type]
+    # Ours, such as a patched forward, belong to one module, which a trace must not keep alive.
+    if issubclass(kind, Callable) and _is_library(kind) and not kind.__module__.startswith("opsmith."):  # type: ignore[arg-type]
         return lambda value: kind if hasattr(value, "__wrapped__") else value
     return type
 
