@@ -20,8 +20,7 @@ from opsmith.plan.numbers import is_whole, stored_as
 from opsmith.plan.pairs import components, pairs_of, unrolled
 from opsmith.plan.strides import with_covering_outputs
 from opsmith.plan.tables import Load
-from opsmith.signature import Param
-from opsmith.spec.model import Spec, Statement, Tensor, Variant, gradient_name
+from opsmith.spec.model import Param, Spec, Statement, Tensor, Variant, gradient_name
 
 
 def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:

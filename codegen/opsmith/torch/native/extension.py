@@ -9,6 +9,7 @@ from importlib.machinery import ExtensionFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 
@@ -69,7 +70,7 @@ def extension() -> ModuleType | None:
     except (BuildError, ImportError) as error:
         print(f"opsmith: eager calls go through Python, which is slower: {error}", file=sys.stderr)
         return None
-    stream = getattr(ctypes.CDLL(torch._C.__file__), "aoti_torch_get_current_cuda_stream", None)
+    stream: Any = getattr(ctypes.CDLL(torch._C.__file__), "aoti_torch_get_current_cuda_stream", None)
     types = {row.code: getattr(torch, name) for name, row in ELEMENT_TYPES.items()}
     module.start(types, ctypes.cast(stream, ctypes.c_void_p).value or 0)
     return module

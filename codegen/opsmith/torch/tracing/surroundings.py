@@ -51,7 +51,8 @@ def follow(steps: Sequence[Step], roots: Sequence[Any]) -> list[Any]:
 
 def fingerprint(value: Any) -> Any:
     """What a trace may depend on in a value that is no tensor, beyond the values that steps lead to."""
-    return fingerprinter(type(value))(value)
+    kind: type = type(value)
+    return fingerprinter(kind)(value)
 
 
 _FINGERPRINTERS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
