@@ -5,18 +5,16 @@ import pytest
 
 import opsmith
 from opsmith import loader
-from opsmith.bench.cases import Case
 from opsmith.bench.launches import DEVICES, offers_of
 from opsmith.bench.suites import SUITES
 from opsmith.bench.workload import workload_of
-from opsmith.check import Checker, cases
-from opsmith.check.shapes import Sizing
 from opsmith.compile import plan_variant
 from opsmith.errors import BuildError, OpsmithError
 from opsmith.run import builder, specialiser
 from support.catalogue_ops import TARGET, catalogue_op, catalogue_spec
 from support.pattern_calls import PATHS, Call
 from support.pattern_ops import pattern_ops
+from support.reader_calls import READERS, check_reader
 
 
 def specialising(op):
@@ -60,51 +58,11 @@ def test_other_types_and_layouts(call):
     assert schedules_compiled(op)
 
 
-STEM = {"window_h": "3", "window_w": "3", "pad_h": "1", "pad_w": "1"}
-ODD = {"kind": "average", "window_h": "2", "window_w": "5", "stride_h": "1", "stride_w": "3", "pad_w": "2"}
-READERS = {
-    "a gather": (Case("embedding", {"ids": (50,), "weight": (30, 64)}), "dense", "direct"),
-    "a window along memory": (
-        Case("causal_conv_silu", {"x": (2, 9, 1024), "weight": (9, 4)}),
-        "dense",
-        "direct",
-    ),
-    "batches that wrap": (
-        Case("causal_conv_silu", {"x": (8, 300, 7), "weight": (300, 3)}),
-        "dense",
-        "direct",
-    ),
-    "windows of single loads": (Case("pooling", {"x": (2, 16, 24, 24)}, options=STEM), "dense", "direct"),
-    "windows of chunks": (Case("pooling", {"x": (2, 64, 24, 24)}, options=STEM), "channels_last", "direct"),
-    "odd windows": (
-        Case("pooling", {"x": (3, 12, 19, 23)}, "float32", options=ODD),
-        "channels_last",
-        "direct",
-    ),
-    "a shift": (Case("partial_rope", {"x": (20, 3, 40), "cos": (16, 8)}, "float16"), "padded", "direct"),
-    "tables in a tile": (
-        Case("qk_norm_rope", {"qk": (9, 5, 64), "cos": (12, 32)}, options={"q_heads": "3"}),
-        "dense",
-        "tiled",
-    ),
-    "a scatter of few": (Case("topk_router", {"logits": (40, 64)}, options={"k": "4"}), "dense", "direct"),
-    "a scan": (Case("linear_recurrence", {"x": (2, 700, 12)}), "dense", "scan"),
-    "a scan in shares": (Case("linear_recurrence", {"x": (1, 9000, 2)}, "float32"), "dense", "scan"),
-    "state of two types": (Case("adamw", {"parameter": (30, 72)}), "dense", "direct"),
-    "state of rows": (Case("batch_norm", {"x": (6, 40, 28, 28)}), "channels_last", "tiled"),
-    "bytes": (Case("quantise_mxfp4", {"x": (70, 32)}), "dense", "tiled"),
-    "a mask": (Case("dropout", {"x": (40, 64)}), "dense", "direct"),
-}
-
-
 @pytest.mark.parametrize("name", slow_but(READERS, ["a gather", "windows of single loads"]))
 def test_reads_scans_and_state(name):
     case, layout, schedule = READERS[name]
-    op, workload = specialising(catalogue_op(case.op)), workload_of(catalogue_spec(case.op), case)
-    params = {param.name: param.default or 0 for param in workload.variant.params} | workload.params
-    outcome = Checker(op, workload.spec).check_case(
-        workload.variant, cases.Case((), case.dtype, layout), Sizing(workload.input_shapes, params)
-    )
+    op = specialising(catalogue_op(case.op))
+    outcome = check_reader(op, case, layout)
     assert (outcome.failures, outcome.elements > 1000) == ([], True)
     assert schedule in schedules_compiled(op)
 

@@ -22,6 +22,8 @@ pytestmark = pytest.mark.slow
 
 CHECK_LIBRARY = Path(__file__).with_name("check_library.py")
 CHECK_PATTERNS = Path(__file__).with_name("check_patterns.py")
+CHECK_SPECIALISED = Path(__file__).with_name("check_specialised.py")
+SEARCH_PATH = os.pathsep.join(str(CHECKOUT / part) for part in ("codegen", "generated/python", "tests"))
 SEVERAL_KERNELS = Path(__file__).parents[1] / "check" / "specs" / "balanced.yaml"
 # Between them: all schedules and folds, pairs, clips, integer inputs, random draws and temporaries.
 OPS = [
@@ -34,6 +36,7 @@ OPS = [
     "rrelu",
     SEVERAL_KERNELS,
 ]
+INDEXING = ["embedding", "partial_rope", "causal_conv_silu", "linear_recurrence", "kthvalue"]
 SHORT_OR_FEW = ["shared_tile", "few_rows"]
 PATTERNS = ["channel_norm", "group_norm_silu", "training_batch_norm"]
 
@@ -57,16 +60,22 @@ def test_the_schedules_are_clean_under_the_sanitizers():
 
 def test_no_index_leads_out_of_bounds():
     """`opsmith test` fills tensors of indices with strays on both sides, up to the ends of 64 bits."""
-    ops = ["embedding", "partial_rope", "causal_conv_silu", "linear_recurrence", "kthvalue"]
-    assert f"{len(ops)} of {len(ops)} ops passed" in run(*OPSMITH, "test", "--sanitize", *ops).stdout
+    printed = run(*OPSMITH, "test", "--sanitize", *INDEXING).stdout
+    assert f"{len(INDEXING)} of {len(INDEXING)} ops passed" in printed
 
 
 def test_the_tiled_schedule_s_paths_are_clean_under_the_sanitizers():
     # So that the child has no compiler to run under the sanitizer.
     loader.load_specs([*map(pattern_spec, PATTERNS)], "emulator", sanitize=True)
-    search_path = os.pathsep.join(str(CHECKOUT / part) for part in ("codegen", "generated/python", "tests"))
-    done = run(sys.executable, CHECK_PATTERNS, *PATTERNS, PYTHONPATH=search_path, **sanitizer_environment())
+    done = run(sys.executable, CHECK_PATTERNS, *PATTERNS, PYTHONPATH=SEARCH_PATH, **sanitizer_environment())
     assert done.stdout == f"{sum(call.op in PATTERNS for call in PATHS.values())} calls\n"
+
+
+def test_specialised_kernels_are_clean_under_the_sanitizers():
+    done = run(
+        sys.executable, CHECK_SPECIALISED, *INDEXING, PYTHONPATH=SEARCH_PATH, **sanitizer_environment()
+    )
+    assert set(done.stdout.split()) >= {"direct", "scan"}
 
 
 def launched_kernels(op, folder):
