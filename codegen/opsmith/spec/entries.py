@@ -59,13 +59,14 @@ class Assign:
     """Gives the op's tensor, param or mode a value; None leaves a tensor out.
 
     With `factor`, it sets the alpha or beta of a blended result. A mode gets the name of one of its values,
-    or an expression of the type `enum`.
+    or an expression of the type `enum`. A tensor lies in the `memory` of these arguments or variables.
     """
 
     target: str
     value: str | None
     factor: str | None = None
     enum: str | None = None
+    memory: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Local:
     name: str
     value: str
     c_type: str = ""
+    memory: tuple[str, ...] = ()
 
 
 Step = Require | Assign | Store | Local | When | Repeat

@@ -94,7 +94,7 @@ miopenStatus_t miopenDropoutGetReserveSpaceSize(
 
 miopenStatus_t miopenDropoutForward(
     miopenHandle_t handle, const miopenDropoutDescriptor_t dropoutDesc,
-    const miopenTensorDescriptor_t noise_shape, const miopenTensorDescriptor_t xDesc, void* x,
+    const miopenTensorDescriptor_t noise_shape, const miopenTensorDescriptor_t xDesc, const void* x,
     const miopenTensorDescriptor_t yDesc, void* y, void* reserveSpace, const size_t reserveSpaceSizeInBytes) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::forward);

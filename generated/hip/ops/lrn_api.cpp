@@ -109,7 +109,7 @@ miopenStatus_t miopenLRNGetWorkSpaceSize(const miopenTensorDescriptor_t yDesc, s
 
 miopenStatus_t miopenLRNForward(
     miopenHandle_t handle, const miopenLRNDescriptor_t lrnDesc, const void* alpha,
-    const miopenTensorDescriptor_t xDesc, void* x, const void* beta,
+    const miopenTensorDescriptor_t xDesc, const void* x, const void* beta,
     const miopenTensorDescriptor_t yDesc, void* y, const bool do_backward, void* workSpace) {
     return opsmith::guarded(__func__, [&] {
         opsmith::CallBuilder call(kRules, opsmith::Pass::forward);

@@ -1291,7 +1291,7 @@ MIOPEN_EXPORT miopenStatus_t miopenDropoutGetReserveSpaceSize(
  */
 MIOPEN_EXPORT miopenStatus_t miopenDropoutForward(
     miopenHandle_t handle, const miopenDropoutDescriptor_t dropoutDesc,
-    const miopenTensorDescriptor_t noise_shape, const miopenTensorDescriptor_t xDesc, void* x,
+    const miopenTensorDescriptor_t noise_shape, const miopenTensorDescriptor_t xDesc, const void* x,
     const miopenTensorDescriptor_t yDesc, void* y, void* reserveSpace, const size_t reserveSpaceSizeInBytes);
 
 /**
@@ -2087,7 +2087,7 @@ MIOPEN_EXPORT miopenStatus_t miopenLRNGetWorkSpaceSize(
  */
 MIOPEN_EXPORT miopenStatus_t miopenLRNForward(
     miopenHandle_t handle, const miopenLRNDescriptor_t lrnDesc, const void* alpha,
-    const miopenTensorDescriptor_t xDesc, void* x, const void* beta,
+    const miopenTensorDescriptor_t xDesc, const void* x, const void* beta,
     const miopenTensorDescriptor_t yDesc, void* y, const bool do_backward, void* workSpace);
 
 /**

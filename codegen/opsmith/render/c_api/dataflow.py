@@ -82,6 +82,20 @@ def flows(entry: Entry) -> Iterator[Flow]:
             yield Flow(step.target, step.factor, sources(step.value), tested)
 
 
+def holders_of(entry: Entry, tensors: set[str]) -> set[str]:
+    """The arguments in whose memory these tensors of the op may lie. Lending lengths does not count."""
+    holders = {argument.name for argument in entry.arguments if argument.target in tensors}
+    variables: dict[str, set[str]] = {}
+    for step, _ in _walk(entry.steps, set()):
+        if isinstance(step, Local | Assign):
+            own = {holder for name in step.memory for holder in variables.get(name, [name])}
+            if isinstance(step, Local):
+                variables.setdefault(step.name, set()).update(own)
+            elif step.target in tensors:
+                holders |= own
+    return holders
+
+
 def check_complete(spec: Spec, entry: Entry) -> None:
     """Refuses an entry point that no call could satisfy. The C library checks the rest at each call."""
     given = {flow.target for flow in flows(entry) if flow.factor is None}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from opsmith.render.c_api.dataflow import flows
+from opsmith.render.c_api.dataflow import flows, holders_of
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.c_text import LINE_WIDTH, wrapped
 from opsmith.spec.c_api.signature import DESCRIPTOR_SUFFIX, TENSOR_DESCRIPTOR
@@ -184,8 +184,7 @@ class EntryPrototype(Prototype):
 
     def _is_written(self, argument: Argument) -> bool:
         results = {*all_pass_tensors(self.spec, self.function.direction).results, *self._state}
-        written = (flow for flow in flows(self.function) if flow.target in results and not flow.factor)
-        return any(argument.name in flow.sources for flow in written)
+        return argument.name in holders_of(self.function, results)
 
     def _doc(self, argument: Argument) -> str:
         sentences = [super()._doc(argument)]

@@ -86,7 +86,8 @@ class _HostSteps:
             ):
                 return [self._declare(statement, name, kind, value)]
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in self.terms.variables:
-                return [Local(name, self.terms.typed(value, self.terms.names[name].type).code)]
+                term = self.terms.typed(value, self.terms.names[name].type)
+                return [Local(name, term.code, memory=term.memory)]
             case ast.Assign(targets=targets, value=value):
                 return [self._store(target, value) or self._assign(target, value) for target in targets]
             case ast.For(
@@ -103,10 +104,10 @@ class _HostSteps:
             raise self.error(statement, f"a variable is one of: {', '.join(_VARIABLE_TYPES)}")
         if name in self.terms.names or name in self.terms.arguments:
             raise self.error(statement, f"the name {quoted(name)} is taken")
-        code = self.terms.typed(value, kind).code
+        term = self.terms.typed(value, kind)
         self.terms.names[name] = Term(f"${name}", kind)
         self.terms.variables.add(name)
-        return Local(name, code, _VARIABLE_TYPES[kind])
+        return Local(name, term.code, _VARIABLE_TYPES[kind], term.memory)
 
     def _repeat(self, loop: ast.For, name: str, count: ast.expr) -> Repeat:
         if name in self.terms.names or name in self.terms.arguments:
@@ -176,7 +177,8 @@ class _EntrySteps(_HostSteps):
         name, tensors = target.id, all_pass_tensors(self.spec, self.direction).names
         if name in tensors:
             if not (isinstance(value, ast.Constant) and value.value is None):
-                return Assign(name, self.terms.typed(value, "tensor").code)
+                term = self.terms.typed(value, "tensor")
+                return Assign(name, term.code, memory=term.memory)
             if not may_be_left_out(self.spec, self.direction, name):
                 raise self.error(value, f"{quoted(name)} cannot be left out", "give that input a `default`")
             return Assign(name, None)

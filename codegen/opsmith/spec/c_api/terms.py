@@ -46,11 +46,15 @@ _FUNCTIONS = {
 
 
 class Term(NamedTuple):
-    """`type` is integer, real, tensor, pointer or the name of a declared type. `operator` is outermost."""
+    """`type` is integer, real, tensor, pointer or the name of a declared type. `operator` is outermost.
+
+    `memory` names the arguments and variables that a tensor or a pointer may lie in.
+    """
 
     code: str
     type: str
     operator: str = ""
+    memory: tuple[str, ...] = ()
 
 
 def type_of(c_type: str) -> str:
@@ -144,7 +148,9 @@ class TermReader:
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 first, second = self._alike(body, otherwise)
                 code = f"({self.typed(test, 'integer').code} ? {first.code} : {second.code})"
-                return Term(code, "real" if second.type == "real" else first.type)
+                return Term(
+                    code, "real" if second.type == "real" else first.type, memory=first.memory + second.memory
+                )
         return None
 
     def _alike(self, left: ast.expr, right: ast.expr) -> tuple[Term, Term]:
@@ -169,7 +175,7 @@ class TermReader:
             case ast.Constant(value=float(real)) if math.isfinite(real):
                 return Term(repr(real), "real")
             case ast.Name(id=name) if name in self.names:
-                return self.names[name]
+                return self.names[name]._replace(memory=(name,))
             case ast.Name(id=name) if name in self.arguments:
                 raise self.error(syntax, f"the parameter {quoted(name)} cannot be read like this")
             case ast.Name(id=name):
@@ -180,13 +186,12 @@ class TermReader:
             case ast.Subscript(value=ast.Name(id=name), slice=index) if (
                 name in self.arguments and self.arguments[name].count
             ):
-                return Term(f"${name}[size_t({self.typed(index, 'integer').code})]", "tensor")
+                return Term(f"${name}[size_t({self.typed(index, 'integer').code})]", "tensor", memory=(name,))
             case ast.Subscript(value=tensor, slice=subscripts):
-                whole = self.typed(tensor, "tensor").code
+                whole = self.typed(tensor, "tensor")
                 listed = subscripts.elts if isinstance(subscripts, ast.Tuple) else [subscripts]
-                return Term(
-                    f"$_views.select({whole}, {{{', '.join(map(self._subscript, listed))}}})", "tensor"
-                )
+                code = f"$_views.select({whole.code}, {{{', '.join(map(self._subscript, listed))}}})"
+                return Term(code, "tensor", memory=whole.memory)
         raise self.error(syntax, "this cannot stand in `with`")
 
     def _call(self, syntax: ast.expr, name: str, given: list[ast.expr]) -> Term:
@@ -195,12 +200,15 @@ class TermReader:
         *wanted, result = _FUNCTIONS[name]
         if len(given) != len(wanted):
             raise self.error(syntax, f"write it as `{name}({', '.join(wanted)})`")
-        codes = [self.typed(argument, kind).code for argument, kind in zip(given, wanted, strict=True)]
+        terms = [self.typed(argument, kind) for argument, kind in zip(given, wanted, strict=True)]
+        codes, holder = [term.code for term in terms], 0
         if "pointer" in wanted:
+            holder = wanted.index("pointer")
             # Refusals call the memory by the last name in its expression: `x` for `address(x)`.
-            names = [n.id for n in ast.walk(given[wanted.index("pointer")]) if isinstance(n, ast.Name)]
+            names = [n.id for n in ast.walk(given[holder]) if isinstance(n, ast.Name)]
             codes.append(f'"{names[-1] if names else "a tensor"}"')
-        return Term(f"{'$_views.' if result == 'tensor' else 'opsmith::'}{name}({', '.join(codes)})", result)
+        code = f"{'$_views.' if result == 'tensor' else 'opsmith::'}{name}({', '.join(codes)})"
+        return Term(code, result, memory=terms[holder].memory)
 
     def _subscript(self, syntax: ast.expr) -> str:
         if isinstance(syntax, ast.Slice) and not (syntax.lower or syntax.upper or syntax.step):
@@ -216,7 +224,7 @@ def _applied(operator: str, terms: list[Term]) -> Term:
         return Term(f"opsmith::multiply({terms[0].code}, {terms[1].code})", "integer")
     codes = [
         f"({code})" if inner and (inner in _LOGICAL or operator not in _LOGICAL) else code
-        for code, _, inner in terms
+        for code, _, inner, _ in terms
     ]
     if operator == "/":
         return Term(f"double({terms[0].code}) / {codes[1]}", "real", operator)
