@@ -82,12 +82,52 @@ def binary(api, kind, y, a, b=None, *more):
     api.miopenOpTensor(tensorOp=f"miopenTensorOp{kind}", alpha1=1.0, alpha2=1.0, beta=0.0, **tensors)
 
 
+def dropout(api, kind, y, x, ratio=0.5, training=False, seed=0):
+    """ONNX draws from NumPy's generator, so its mask is given."""
+    ratio = float(ratio) if training else 0.0
+    mask = torch.tensor(np.random.RandomState(seed).uniform(size=x.shape) >= ratio, device=DEVICE)
+    fields = {"states": 4096, "stateSizeInBytes": 8, "seed": 0, "state_evo": False, "rng_mode": 0}
+    own = api.settings("Dropout", dropout=ratio, use_mask=True, **fields)
+    reserve = {"reserveSpace": mask, "reserveSpaceSizeInBytes": mask.numel()}
+    api.miopenDropoutForward(dropoutDesc=own, noise_shape=x, x=x, y=y, **reserve)
+
+
+def scatter(api, kind, y, x, indices, updates, reduction=None):
+    if reduction != b"add":
+        return False
+    count, error = indices.shape[-1], torch.zeros(3, dtype=torch.int32, device=DEVICE)
+    lists = as_lists(api, index=indices.unbind(-1)) | {"indexCount": count}
+    places = {"dimCount": count, "dims": ints(*range(count)), "sliceCount": 0, "slices": ints(), "offset": 0}
+    places |= {"workspace": None, "workspaceSizeInBytes": 0}
+    api.miopenGetitemBackward(dy=updates, dx=y.copy_(x), error=error[:count], **lists, **places)
+
+
+def top_k(api, kind, y, x, k, axis=-1, largest=1, sorted=1):
+    for rank, values in enumerate(y.unbind(axis)):
+        wanted = {"k": x.shape[axis] - rank if largest else rank + 1, "dim": axis, "keepDim": False}
+        api.miopenKthvalueForward(input=x, output=values, indices=values.long(), **wanted)
+
+
+def adam(api, kind, y, rate, step, x, grad, m, v, *more, norm_coefficient, alpha, beta, epsilon=1e-6):
+    """ONNX adds epsilon where Transformers does, and its decay to the gradient."""
+    if more:
+        return False
+    tensors = {"param": y.copy_(x), "grad": grad + norm_coefficient * x, "expAvg": m, "expAvgSq": v}
+    tensors |= {name + end: None for name in ("stateStep", "gradScale", "foundInf") for end in ("", "Desc")}
+    rates = {"lr": float(rate), "beta1": alpha, "beta2": beta, "weight_decay": 0.0, "eps": epsilon}
+    api.miopenTransformersAdamW(**tensors, **rates, state_step=max(int(step), 1), correct_bias=bool(step))
+
+
 RUNNERS = {
     "MaxPool": pool,
     "AveragePool": pool,
     "LRN": lrn,
     "BatchNormalization": batch_norm,
     "Concat": concat,
+    "Dropout": dropout,
+    "ScatterND": scatter,
+    "TopK": top_k,
+    "Adam": adam,
 }
 RUNNERS |= {f"Reduce{name}": reduce for name in REDUCTIONS} | {"ArgMax": extreme, "ArgMin": extreme}
 RUNNERS |= dict.fromkeys(["Add", "Mul", "Min", "Max"], binary)
