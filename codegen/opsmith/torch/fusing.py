@@ -21,6 +21,7 @@ from opsmith.loader import load
 from opsmith.spec import parse_spec
 from opsmith.spec.model import Spec
 from opsmith.torch.native import Native
+from opsmith.torch.recording import as_tuple
 from opsmith.torch.registry import register
 from opsmith.torch.tracing.program import Call, Input, Output, Program, is_tracing, record
 from opsmith.torch.tracing.surroundings import Step, fingerprint, fingerprinter, follow
@@ -150,7 +151,7 @@ class Plan:
         arguments = (*tensors, *params, *self._minus_one, *self._no_wide_outputs)
         if (computed := self._native.operate(arguments)) is NotImplemented:
             computed = self._operator(*arguments)
-        computed = iter(computed if isinstance(computed, tuple) else (computed,))
+        computed = iter(as_tuple(computed))
 
         results: dict[Any, Tensor] = {}
         for result, shape in zip(self._results, self._shapes, strict=True):

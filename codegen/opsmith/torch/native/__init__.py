@@ -16,7 +16,7 @@ import torch
 
 from opsmith.errors import OpsmithError
 from opsmith.run import Library
-from opsmith.signature import Variant
+from opsmith.signature import Signature, Variant
 from opsmith.torch.autograd import Differentiation, Route
 from opsmith.torch.kernels import Kernel
 from opsmith.torch.native.extension import extension, is_built
@@ -72,9 +72,7 @@ class Native:
             "name": f"opsmith::{self._kernels[0].name}",
             "node_name": f"opsmith_{signature.name}",
             "tensor_count": len(forward.tensors),
-            "param_kinds": "".join(
-                "d" if p.is_float else "?" if p.type == "bool" else "q" for p in signature.params
-            ),
+            "param_kinds": _param_kinds(signature),
             "modes": [mode.values for mode in signature.modes],
             "defaults": list(forward.defaults.values()),
             "positions": {
@@ -102,8 +100,7 @@ class Native:
         upstream: Sequence[Any],
     ) -> Any:
         """For a C++ node, by what it has kept. A stand-in or an output is a shape and a type."""
-        signature = self._kernels[0].schema.signature
-        layout = "".join("d" if p.is_float else "?7x" if p.type == "bool" else "q" for p in signature.params)
+        layout = _param_kinds(self._kernels[0].schema.signature).replace("?", "?7x")  # Each takes 8 bytes.
         device = next((gradient.device for gradient in upstream if gradient is not None), None)
         context = SimpleNamespace(
             route=self._differentiation.routes[choice],
@@ -118,6 +115,11 @@ class Native:
             _input_metadata=[own and SimpleNamespace(shape=own[0], dtype=own[1]) for own in outputs],
         )
         return self._differentiation.differentiate(context, *upstream)
+
+
+def _param_kinds(signature: Signature) -> str:
+    """As the struct module spells them."""
+    return "".join("d" if p.is_float else "?" if p.type == "bool" else "q" for p in signature.params)
 
 
 def _variant(route: Route, forward: Schema, backward: Schema) -> dict[str, Any]:
