@@ -55,7 +55,7 @@ modes:
           index: {axes: [plane, out_d, out_h, out_w], dtype: int32}
         forward: |
           inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-          candidate = value if inside & (value <= oo) else -oo
+          candidate = (value if value <= oo else -oo) if inside else -oo
           place = (k * window_h + i) * window_w + j
           found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
           first = Cast(found if found < oo else 0, int32)

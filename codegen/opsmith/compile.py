@@ -17,6 +17,7 @@ from opsmith.plan.masks import with_masks
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
 from opsmith.plan.nested_sums import with_nested_sums, with_row_totals
 from opsmith.plan.planner import plan_pass
+from opsmith.plan.teams import with_team
 from opsmith.plan.tuning import Tuning
 from opsmith.render.c_api.prefix import Prefix
 from opsmith.render.project import render_project
@@ -62,10 +63,11 @@ def _plan(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPl
 def _plan_passes(spec: Spec, variant: Variant, formula: Documented | None) -> VariantPlan:
     forward = stabilised(variant)
     backward = with_lost_digits(replace(variant, forward=derive(variant).forward), vjp(variant, formula))
+    graph, adjoint = lower(spec, variant, forward), lower(spec, variant, backward)
     passes: dict[Direction, PassPlan] = {
-        "forward": plan_pass(lower(spec, variant, forward)),
-        # In a forward this could call for a workspace, and so change a C signature.
-        "backward": plan_pass(with_row_totals(with_nested_sums(lower(spec, variant, backward)))),
+        "forward": with_team(plan_pass(graph), graph, forward),
+        # In a forward, nested sums could call for a workspace, and so change a C signature.
+        "backward": with_team(plan_pass(with_row_totals(with_nested_sums(adjoint))), adjoint, backward),
     }
     return VariantPlan(variant, passes, _takes_workspace(spec, variant, forward, passes["forward"]))
 

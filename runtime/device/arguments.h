@@ -43,7 +43,12 @@ struct Operand {
     double alpha, beta;      // of a result; for an input, alpha is `fill` in full precision
 };
 
-constexpr int kWithin32Bits = 256;
+// How a specialised kernel may read a table.
+struct TableAccess {
+    unsigned char batch; // so many of a thread's neighbouring reads lie in aligned pieces; or 0
+    unsigned char along; // the index that those run along, counted from 1; 0 for the table's offset
+    bool is_within_32_bits, padding;
+};
 
 // A param or a size, in whichever type the maths wants it; the array of a table; or one of its strides.
 struct Scalar {
@@ -58,8 +63,8 @@ struct Scalar {
         int span;    // the indices that a stride serves, before that of the next level takes over
     };
     union {
-        int next_level; // how many scalars further on that is; 0 if there is none
-        int access; // of an array: a batch that lies in one aligned piece or 0, plus perhaps kWithin32Bits
+        int next_level;     // how many scalars further on that is; 0 if there is none
+        TableAccess access; // of an array
     };
 };
 
@@ -107,8 +112,13 @@ struct Maths {
     static constexpr unsigned kCumSums = 0, kIntegerScans = 0; // bit j: scan j has no factor; is of integers
     static constexpr bool kBackwards = false;                  // the scans start at the last column
 
+    static constexpr int kPlace = -1, kMostPlaces = 1; // the row integer that counts a team's places
+    static constexpr int kSharedValues = 0;            // the slots through which those meet
+    static constexpr bool kRanks = false;              // a term is Ranked
+
     // Such maths know after start(), in `needs_first_sweep`, whether any of the first stage's terms is not 0.
     static constexpr bool kMaySkipFirstSweep = false;
+    static constexpr bool kHasTables = false; // such maths have enter(), as in device/table.h
 };
 
 // Where each kind starts among the operands.

@@ -112,7 +112,24 @@ template <class Number> struct Precise {
 #endif
             return select((a > b) | (a != a), a, b);
     }
-    static OPSMITH_DEVICE Real min(Real a, Real b) { return select((a < b) | (a != a), a, b); }
+    static OPSMITH_DEVICE Real min(Real a, Real b) {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (sizeof(Real) == 4) {
+            asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+            return a;
+        } else
+#endif
+            return select((a < b) | (a != a), a, b);
+    }
+
+    // x if x <= oo else -oo, which is how a formula lets a maximum skip NaN.
+    static OPSMITH_DEVICE Real least_if_nan(Real x) { return OPSMITH_LIBM(fmax, x, -infinity()); }
+
+    // 1 / x < 0, which is how a formula tells -0 from 0. Of the negative numbers, -infinity has the last
+    // bits.
+    static OPSMITH_DEVICE bool has_negative_reciprocal(Real x) {
+        return Integers::unpack(x) < Integers::unpack(-infinity());
+    }
 
     static OPSMITH_DEVICE Real sigmoid(Real x) {
         const Real small = exp(-abs(x));
@@ -128,9 +145,6 @@ template <class Number> struct Precise {
     template <class Format> static OPSMITH_DEVICE Real cast(Real x, Format) { return nearest_in<Format>(x); }
     static OPSMITH_DEVICE Real cast(Real x, Float64) { return unfused(x); }
     static OPSMITH_DEVICE Real cast(Real x, Float32) { return unfused(float(x)); }
-    static OPSMITH_DEVICE Real cast(Real x, Float4E2M1) {
-        return select(x != x, x, nearest_in<Float4E2M1>(x));
-    }
     // To the type of a call, by its code.
     static OPSMITH_DEVICE Real cast(Real x, Index type) {
         const DType dtype = DType(type);

@@ -13,7 +13,10 @@ struct Integers {
     static OPSMITH_DEVICE Index max(Index a, Index b) { return a > b ? a : b; }
     static OPSMITH_DEVICE Index min(Index a, Index b) { return a < b ? a : b; }
     static OPSMITH_DEVICE Index clamp(Index x, Index least, Index largest) {
-        return min(max(x, least), largest);
+        if (least != int(least) || largest != int(largest)) return min(max(x, least), largest);
+        // So the compiler sees that the result has 32 bits, and where x has too.
+        const int held = x == int(x) ? int(x) : x < 0 ? int(least) : int(largest);
+        return held < int(least) ? int(least) : held > int(largest) ? int(largest) : held;
     }
 
     static OPSMITH_DEVICE Index floor(Index x) { return x; }
@@ -43,6 +46,11 @@ struct Integers {
 
     // Towards 0 and into the range. NaN gives 0.
     template <class Real> static OPSMITH_DEVICE Index truncate(Real x, Index least, Index largest) {
+#if defined(OPSMITH_NVIDIA)
+        // The card's conversion of a float saturates, and gives 0 for NaN.
+        if (sizeof(Real) == 4 && least == int(least) && largest == int(largest))
+            return ::min(::max(__float2int_rz(x), int(least)), int(largest));
+#endif
         if (x >= Real(largest)) return largest;
         if (x <= Real(least)) return least;
         // A card converts to 32 bits much faster than to 64.

@@ -50,6 +50,15 @@ template <int kExponentBits, int kFractionBits, int kBias, Specials kSpecials> s
         return narrow(low) | narrow(high) << 8;
     }
 
+    // As widen(narrow(value)), but it keeps a NaN that the format lacks.
+    static OPSMITH_DEVICE float nearest(float value) {
+        const float given = __builtin_fabsf(value), size = given > largest() ? largest() : given;
+        const unsigned power = bit_cast<unsigned>(size) & 0x7f800000, least = kRebias + (1u << 23);
+        const float rounder = bit_cast<float>((power > least ? power : least) + (kDropped << 23));
+        const float rounded = __builtin_copysignf(size + rounder - rounder, value);
+        return kSpecials == Specials::negative_zero && rounded == 0 ? 0 : rounded;
+    }
+
   private:
     static constexpr int kDropped = 23 - kFractionBits, kLastPlace = 1 - kBias - kFractionBits;
     static constexpr unsigned kRebias = unsigned(127 - kBias) << 23;
@@ -77,6 +86,7 @@ template <class Portable, bool kIsE4M3> struct InHardware : Portable {
         return bits;
     }
     static OPSMITH_DEVICE unsigned narrow(float value) { return narrow_two(value, 0); }
+    static OPSMITH_DEVICE float nearest(float value) { return widen(narrow(value)); }
 #elif defined(__gfx942__) || defined(__gfx950__)
     static OPSMITH_DEVICE float widen(unsigned bits) {
         return kIsE4M3 ? __builtin_amdgcn_cvt_f32_fp8(bits, 0) : __builtin_amdgcn_cvt_f32_bf8(bits, 0);
@@ -91,6 +101,7 @@ template <class Portable, bool kIsE4M3> struct InHardware : Portable {
                (high != high ? Portable::kNan << 8 : bits & 0xff00);
     }
     static OPSMITH_DEVICE unsigned narrow(float value) { return narrow_two(value, 0) & 0xff; }
+    static OPSMITH_DEVICE float nearest(float value) { return widen(narrow(value)); }
 #endif
 };
 
@@ -133,6 +144,7 @@ struct Float8E8M0 {
     static OPSMITH_DEVICE unsigned narrow_two(float low, float high) {
         return narrow(low) | narrow(high) << 8;
     }
+    static OPSMITH_DEVICE float nearest(float value) { return widen(narrow(value)); }
 };
 
 // A float that any narrower format rounds as it would round the value itself: an inexact one is made odd.
@@ -149,7 +161,7 @@ template <class Format, class Real> OPSMITH_DEVICE Real nearest_in(Real value) {
     if constexpr (kElementBytes<Format> == 2)
         return Format::widen(narrow_one<Format>(single));
     else
-        return Format::widen(Format::narrow(single));
+        return Format::nearest(single);
 }
 
 } // namespace opsmith

@@ -8,11 +8,8 @@ namespace opsmith {
 // nvcc would narrow each load to the word that is used, before it sees that neighbours load the same chunk.
 OPSMITH_DEVICE Chunk load_whole_chunk(const char* address) {
 #if defined(OPSMITH_NVIDIA)
-    Chunk chunk;
-    asm("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-        : "=r"(chunk.word[0]), "=r"(chunk.word[1]), "=r"(chunk.word[2]), "=r"(chunk.word[3])
-        : "l"(__cvta_generic_to_global(address)));
-    return chunk;
+    const auto bits = *reinterpret_cast<const unsigned __int128*>(address);
+    return {{unsigned(bits), unsigned(bits >> 32), unsigned(bits >> 64), unsigned(bits >> 96)}};
 #else
     return load_chunk(address);
 #endif

@@ -16,6 +16,7 @@
 #define OPSMITH_ROLLED
 #define OPSMITH_IN_TWOS
 #define OPSMITH_IN_FOURS
+#define OPSMITH_BLOCKS_OF(threads, ...) threads
 // A place in a left-out result is worked out but never used. On the host, null may not even be moved.
 #define OPSMITH_MOVED(address, bytes) ((address) ? (address) + (bytes) : nullptr)
 #define OPSMITH_KERNEL(name, threads, Math, Mapping, ...)                                                    \
@@ -229,11 +230,21 @@ OPSMITH_DEVICE float shuffle_xor(float value, int mask) {
     return bit_cast<float>(shuffle_xor(bit_cast<unsigned>(value), mask));
 }
 
-OPSMITH_DEVICE double shuffle_xor(double value, int mask) {
-    const auto bits = bit_cast<unsigned long long>(value);
+OPSMITH_DEVICE unsigned long long shuffle_xor(unsigned long long bits, int mask) {
     const unsigned long long low = shuffle_xor(unsigned(bits), mask);
     const unsigned long long high = shuffle_xor(unsigned(bits >> 32), mask);
-    return bit_cast<double>(high << 32 | low);
+    return high << 32 | low;
+}
+
+OPSMITH_DEVICE double shuffle_xor(double value, int mask) {
+    return bit_cast<double>(shuffle_xor(bit_cast<unsigned long long>(value), mask));
+}
+
+// Calls a line of memory into the cache that all units share.
+OPSMITH_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#if defined(OPSMITH_NVIDIA)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#endif
 }
 
 } // namespace opsmith

@@ -33,6 +33,11 @@ struct Product {
     static OPSMITH_DEVICE Index combine(Index a, Index b) { return Index(1ull * a * b); }
 };
 
+// Marks a term that is ranked and not reduced. Its total is the column whose rank is the thread's place.
+struct Ranked : Maximum {};
+template <class Monoid> constexpr bool kIsRanked = false;
+template <> constexpr inline bool kIsRanked<Ranked> = true;
+
 // The same monoid over integers that travel in the bits of a Real (integers.h).
 template <class Monoid> struct OfIntegers {
     static constexpr bool kRoundsOff = false;
@@ -77,6 +82,7 @@ template <int number, unsigned reads, class... Monoid> struct Stage {
     static constexpr unsigned kReads = reads;
 
     static OPSMITH_DEVICE bool rounds_off(int t) { return ((t-- == 0 && Monoid::kRoundsOff) || ...); }
+    static OPSMITH_DEVICE bool is_ranked(int t) { return ((t-- == 0 && kIsRanked<Monoid>) || ...); }
     template <class Real> static OPSMITH_DEVICE Real identity(int t) {
         Real result = 0;
         ((result = t-- == 0 ? Monoid::identity(result) : result), ...);

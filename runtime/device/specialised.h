@@ -28,6 +28,11 @@ OPSMITH_DEVICE const Scalar* fixed(const Scalar*) { return reinterpret_cast<cons
     int(kFixedWords[kMaxScalars * sizeof(Scalar) / 8 + __builtin_offsetof(Mapping, field) / 8] >>            \
         __builtin_offsetof(Mapping, field) % 8 * 8)
 
+// The same for a count. A schedule's class is also instantiated beside another's kernel, whose words mean
+// something else, so any number above `most` gives 1. So does a general kernel.
+#define OPSMITH_FIXED_UP_TO(most, Mapping, field)                                                            \
+    (OPSMITH_FIXED_INT(Mapping, field) - 1u < (most) ? OPSMITH_FIXED_INT(Mapping, field) : 1)
+
 // The compiler cannot know whether a live address is null, so a left-out operand gets a type of its own.
 constexpr DType kLeftOut = DType(-2);
 OPSMITH_DEVICE bool is_given(const Operand& operand) { return int(operand.dtype) >= 0; }
@@ -63,6 +68,7 @@ OPSMITH_DEVICE OperandPointer pointer_to(const Operand& operand) { return {opera
 
 constexpr bool kSpecialised = false;
 #define OPSMITH_FOLDED OPSMITH_ROLLED
+#define OPSMITH_FIXED_UP_TO(most, Mapping, field) 1
 
 OPSMITH_DEVICE const Scalar* fixed(const Scalar* scalars) { return scalars; }
 

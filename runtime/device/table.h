@@ -43,36 +43,36 @@ OPSMITH_CALLED_ON_NVIDIA Word distance_through_levels(const Scalar* level, Word 
     return offset + index * level->integer;
 }
 
+// An index that moves evenly with one of the kernel's loops. It is there if it is within `size`.
+struct Shifted {
+    Index size, place, stride, shift;
+    bool is_wanted = true; // if not, any value will do
+};
+
 // From kFirst on, a kernel's scalars are the array's own, and then its stride for each index.
 #if defined(OPSMITH_FIXED_WORDS)
 template <class Real, class ByteFloats, int kFirst> class TableElements {
     static constexpr Word kFacts = kFixedWords[kFirst * sizeof(Scalar) / sizeof(Word) + 1];
     static constexpr DType kDType = DType(int(kFacts));
-    static constexpr int kBatch = (kFacts >> 32) % kWithin32Bits, kIsNear = kFacts >> 32 & kWithin32Bits;
+    static constexpr bool kIsNear = kFacts >> 48 & 1;
 
     char* data;
 
-    template <class Stored> OPSMITH_DEVICE Stored stored(bool is_there, Index moved, Index offset) const {
+    template <class Stored>
+    OPSMITH_DEVICE Stored stored(bool is_there, Word moved, Index offset, int k) const {
         const Operand array = {data};
         // Without a branch, loads go ahead of the arithmetic, and equal ones merge. Index 0 is always safe.
-        if constexpr (kBatch > 0) {
-            const Index first = Integers::select(is_there, moved, 0) + (offset & -kBatch);
-            return Neighbours<kBatch, load_whole_chunk>{array, first}.template element<Stored>(offset &
-                                                                                               (kBatch - 1));
-        } else if constexpr (kIsNear) {
-            const unsigned near = unsigned(Word(moved) + offset);
-            return at<Stored>(array, is_there ? near : 0u);
-        } else {
-            return at<Stored>(array, Integers::select(is_there, moved, 0) + offset);
-        }
+        const Index first =
+            kIsNear ? Index(is_there ? unsigned(moved + offset) : 0u) : Index(is_there ? moved : 0) + offset;
+        return Neighbours<kBatch, load_whole_chunk>{array, first}.template element<Stored>(k);
     }
 
-    template <class Number> OPSMITH_DEVICE Number given(bool is_there, Index moved, Index offset) const {
+    template <class Number, class... Place> OPSMITH_DEVICE Number given(Place... place) const {
 #define OPSMITH_FLOAT(type, name, bytes, Format)                                                             \
     if constexpr (kDType == DType::type)                                                                     \
-        return Number(Format::widen(stored<typename Format::Bits>(is_there, moved, offset)));
+        return Number(Format::widen(stored<typename Format::Bits>(place...)));
 #define OPSMITH_INTEGER(type, name, bytes, Stored)                                                           \
-    if constexpr (kDType == DType::type) return Number(stored<Stored>(is_there, moved, offset));
+    if constexpr (kDType == DType::type) return Number(stored<Stored>(place...));
         OPSMITH_FLOAT_TYPES(OPSMITH_FLOAT)
         OPSMITH_BYTE_FLOAT_TYPES(OPSMITH_FLOAT)
         OPSMITH_INTEGER_TYPES(OPSMITH_INTEGER)
@@ -82,18 +82,25 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
     }
 
   protected:
+    static constexpr int kBatch = kAtLeastOne<int(kFacts >> 32 & 0xff)>, kAlong = kFacts >> 40 & 0xff;
+
     OPSMITH_DEVICE const Scalar* scalars() const { return fixed(nullptr) + kFirst; }
 
+    // The k-th of a batch.
     template <class Kind, class Moved>
-    OPSMITH_DEVICE auto element(Kind, bool is_there, Moved moved, Index offset) const {
-        const auto value = given<typename Kind::template Number<Real>>(is_there, moved(), offset);
+    OPSMITH_DEVICE auto element(Kind, bool is_there, Moved moved, Index offset, int k) const {
+        const auto value = given<typename Kind::template Number<Real>>(is_there, moved(), offset, k);
         if constexpr (Kind::kIsPacked)
             return Integers::select(is_there, Integers::unpack(value), 0);
         else
             return is_there ? value : 0;
     }
 
+    int in_batch = 0;
+
   public:
+    // Which of its batch the element is. nvcc does not see that neighbours have the same index but for that.
+    OPSMITH_DEVICE void enter(int k) { in_batch = kBatch > 1 ? k : 0; }
     OPSMITH_DEVICE void start(const Scalar* all) { data = all[kFirst].data; }
 };
 #else
@@ -116,14 +123,17 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
     }
 
   protected:
+    static constexpr int kBatch = 1, kAlong = 0, in_batch = 0;
+
     OPSMITH_DEVICE const Scalar* scalars() const { return own; }
 
     template <class Kind, class Moved>
-    OPSMITH_DEVICE auto element(Kind kind, bool is_there, Moved moved, Index offset) const {
-        return is_there ? read(kind, offset + moved()) : 0;
+    OPSMITH_DEVICE auto element(Kind kind, bool is_there, Moved moved, Index offset, int) const {
+        return is_there ? read(kind, offset + Index(moved())) : 0;
     }
 
   public:
+    OPSMITH_DEVICE void enter(int) {}
     OPSMITH_DEVICE void start(const Scalar* all) { own = all + kFirst; }
 };
 #endif
@@ -131,13 +141,17 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
 template <class Real, class ByteFloats, int kFirst> struct Table : TableElements<Real, ByteFloats, kFirst> {
     template <class Element, class... Indices>
     OPSMITH_DEVICE auto load(Element kind, Index offset, bool is_there, Indices... indices) const {
+        [[maybe_unused]] int position = 0;
+        int k = Table::kAlong ? 0 : this->in_batch;
+        offset -= k;
+        [[maybe_unused]] const Index firsts[] = {0, first_of_batch(++position, indices, is_there, k)...};
         const auto moved = [&]() OPSMITH_INLINE {
-            [[maybe_unused]] int position = 0;
             Word sum = 0; // An index that is not there may be anything.
-            ((sum += distance(++position, indices)), ...);
-            return Index(sum);
+            for_each<sizeof...(Indices)>([&](int n)
+                                             OPSMITH_INLINE { sum += distance(n + 1, firsts[n + 1]); });
+            return sum;
         };
-        return this->element(kind, is_there, moved, offset);
+        return this->element(kind, is_there, moved, offset, k);
     }
 
     // Of `count` integers in descending order, how many exceed `key`.
@@ -173,6 +187,24 @@ template <class Real, class ByteFloats, int kFirst> struct Table : TableElements
             if constexpr (Number(0.5) != 0) this->settle();
         }
     };
+
+    // The start of the batch that an index lies in. If batches run along it, `k` becomes its place there.
+    OPSMITH_DEVICE Index first_of_batch(int position, Index index, bool&, int& k) const {
+        if (position != Table::kAlong) return index;
+        return k = int(index) & (Table::kBatch - 1), index & -Table::kBatch;
+    }
+
+    // The place of a batch's first element is aligned, and all else is constant.
+    OPSMITH_DEVICE Index first_of_batch(int position, Shifted index, bool& is_there, int& k) const {
+        const bool is_run = position == Table::kAlong;
+        const Index low = is_run ? Table::kBatch - 1 : 0, step = is_run ? this->in_batch : 0;
+        const Word rest = Word(step) * index.stride + index.shift;
+        const Word start =
+            is_run ? unsigned(index.place - step) : index.place; // batches are counted in 32 bits
+        const Index first = start * index.stride + (rest & ~low);
+        k |= int(rest & low), is_there &= is_within(first, index.size) & (kSpecialised | index.is_wanted);
+        return first;
+    }
 
     OPSMITH_DEVICE Word distance(int position, Index index) const {
         const Scalar* level = this->scalars() + position;

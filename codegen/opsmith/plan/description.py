@@ -63,6 +63,10 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     for number, stage in enumerate(kernel.stages, 1):
         only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
         lines.append(f"    stage {number} takes {', '.join(term.name for term in stage.terms)}{only}")
+    if team := kernel.team:
+        lines.append(
+            f"    shares a sweep among all of {team.place}, if that has up to {team.most_places} indices"
+        )
     if kernel.scans:
         way = "backwards" if kernel.scans.backwards else "forwards"
         lines.append(f"    scans {', '.join(step.name for step in kernel.scans.steps)} {way}")

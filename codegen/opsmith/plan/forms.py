@@ -74,10 +74,7 @@ class Forms:
         """The indices are sorted, and each target finds its run of them and adds up their values in order."""
         graph, reader = self._graph, self._reader
         sources = tuple(loop for loop in graph.variant.loops if loop in form.sources)
-        index = reader.whole(form.index, name)
-        key = Select(Within(index, graph.size(form.targets)), index, S.NegativeOne)
-        if not is_whole(form.index, numbers=graph.numbers):
-            key = Select(Equal(index, form.index), key, S.NegativeOne)
+        key = self._target_of(name, form)
         keys, order = self._sorted(name, key, Keys(frozenset(sources), below=frozenset(form.targets)))
         search, target = (
             (*reader.table(keys.name, (sources,)), graph.size(sources)),
@@ -94,6 +91,14 @@ class Forms:
         return SegmentSum(
             *reader.table(values.name, (sources,)), *reader.table(order.name, (sources,)), first, last
         )
+
+    def _target_of(self, name: str, form: forms.Scatter) -> Expr:
+        """Its index, or -1 where that names no target."""
+        index = self._reader.whole(form.index, name)
+        target = Select(Within(index, self._graph.size(form.targets)), index, S.NegativeOne)
+        if is_whole(form.index, numbers=self._graph.numbers):
+            return target
+        return Select(Equal(index, form.index), target, S.NegativeOne)
 
     def _sorted(self, name: str, key: Expr, kind: Keys) -> tuple[Symbol, Symbol]:
         if (key, kind) not in self._orders:

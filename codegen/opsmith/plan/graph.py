@@ -68,7 +68,12 @@ class Table:
         return frozenset().union(*self.groups)
 
 
-Kind = Scan | Array | Order | Table
+@dataclass(frozen=True)
+class AcrossPlaces:
+    """The threads of a team compute the node together (teams.py)."""
+
+
+Kind = Scan | Array | Order | Table | AcrossPlaces
 
 
 @dataclass(frozen=True)

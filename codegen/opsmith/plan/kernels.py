@@ -24,10 +24,10 @@ def build_kernel(
     """`temporaries` has the workspace arrays: for values that are handed on, and for broadcast gradients."""
     handed_on = sorted(work.hands_on)
     stages = Stages(graph, work.rows, [*work.writes, *handed_on], work.takes)
-    reads = sorted(stages.reads | work.takes)
+    reads = sorted(stages.reads | work.takes | ({work.team.place} if work.team else set()))
     tables = [name for name in reads if isinstance(graph.kind_of(name), Table)]
     scalars = [graph.scalars[name] for name in reads if name in graph.scalars]
-    scalars += [scalar for name in tables for scalar in _table_scalars(graph, name, temporaries)]
+    scalars += [scalar for name in tables for scalar in _table_scalars(graph, stages, name, temporaries)]
     arrays = [name for name in reads if name not in graph.scalars and name not in tables]
     operands = [_input(graph, work, name, temporaries) for name in arrays]
     if work.scan:
@@ -68,6 +68,7 @@ def build_kernel(
         first_sweep_if=first_sweep_condition(spare[0], start_lines) if spare and not shortcut else None,
         scans=stages.scans(work.scan.backwards) if work.scan else None,
         tables=tuple((name, graph.numbers[name]) for name in tables),
+        team=work.team,
         byte_floats=_byte_floats(graph, [*arrays, *work.writes, *(graph.nodes[t].expr.name for t in tables)]),
     )
 
@@ -92,10 +93,16 @@ def _table_of(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> tup
     return node.kind, graph.inputs[array].source if array in graph.inputs else temporaries[array]
 
 
-def _table_scalars(graph: Graph, name: str, temporaries: Mapping[str, Source]) -> list[Scalar]:
+def _table_scalars(
+    graph: Graph, stages: Stages, name: str, temporaries: Mapping[str, Source]
+) -> list[Scalar]:
     table, array = _table_of(graph, name, temporaries)
-    strides = (Scalar(f"{name} along {', '.join(g)}", "stride", graph.mask(g), array) for g in table.groups)
-    return [Scalar(name, "table", graph.mask(table.indexed), array), *strides]
+    scalars = [Scalar(name, "table", graph.mask(table.indexed), array)]
+    for position, loops in enumerate(table.groups):
+        places = stages.places_in(name, position)
+        place = graph.variant.loops.index(*places) if len(places) == 1 else None
+        scalars.append(Scalar(f"{name} along {', '.join(loops)}", "stride", graph.mask(loops), array, place))
+    return scalars
 
 
 def folded_name(tensor: Tensor) -> str:
@@ -125,7 +132,8 @@ def _input(graph: Graph, work: KernelWork, name: str, temporaries: Mapping[str, 
     elif per_row:
         role = Role.ROW_REALS
     else:
-        role = Role.FULL if _has_call_type(stored) and axes == work.rows | work.columns else Role.SIDES
+        lacking = (work.rows | work.columns) - axes - {work.team and work.team.place}
+        role = Role.FULL if _has_call_type(stored) and not lacking else Role.SIDES
     return Operand(name, role, stored.source, axes)
 
 
@@ -135,7 +143,7 @@ def _result(
     stored = graph.results[name]
     if is_sum:
         return Operand(name, Role.SUMS, stored.source, stored.axes)
-    if stored.axes == work.rows:
+    if stored.axes <= work.rows:
         role = Role.ROW_RESULTS
     else:
         role = Role.RESULTS if _has_call_type(stored) else Role.SIDE_RESULTS

@@ -1,6 +1,6 @@
 """Lowers a pass's statements to a graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from sympy import Expr, Symbol
@@ -23,7 +23,7 @@ from opsmith.plan.tables import Load
 from opsmith.spec.model import Param, Spec, Statement, Tensor, Variant, gradient_name
 
 
-def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
+def lower(spec: Spec, variant: Variant, program: Variant, rules: Callable[[Graph], Forms] = Forms) -> Graph:
     """`program` is one of the variant's passes."""
     written = [
         replace(line, expr=lowered(line.expr)) for line in with_covering_outputs(with_masks(program)).forward
@@ -53,7 +53,7 @@ def lower(spec: Spec, variant: Variant, program: Variant) -> Graph:
     statements = unrolled(variant, pairs, written)
     # Names are reserved first, so that no hoisted reduction takes that of a later statement.
     graph.scope.update({statement.name: statement.axes for statement in statements})
-    forms = Forms(graph)
+    forms = rules(graph)
     known: dict[Expr, Expr] = {}
     for statement in statements:
         expr = _with_scalars_named(graph, statement.expr)

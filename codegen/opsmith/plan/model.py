@@ -9,6 +9,7 @@ from sympy import Expr
 from opsmith.ir.expr import Axes, names_in
 from opsmith.ir.forms import Monoid
 from opsmith.ir.functions import FUNCTIONS, JUMPING, KINKED
+from opsmith.plan.places import RANKED, Share
 from opsmith.signature import Direction
 from opsmith.spec.model import Spec, Variant
 
@@ -71,13 +72,15 @@ class Scalar:
     """A param, the size of a loop or the type of a slot, by its position.
 
     A fixed param is a constant of a specialised kernel. A count is the size of several loops, within 32 bits.
-    A table has one for its `array`, and then one for its stride along each group of loops.
+    A table has one for its `array`, and then one for its stride along each group of loops. The shifted
+    indices along such a group may all move with one loop, its `place`.
     """
 
     name: str
     kind: Literal["real_param", "integer_param", "fixed_param", "size", "count", "type", "table", "stride"]
     which: int = 0
     array: Source | None = None
+    place: int | None = None
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,14 @@ class Shortcut:
 
 
 @dataclass(frozen=True)
+class Team:
+    """Rows that differ only in the loop `place` sweep their columns together. There may be so many."""
+
+    place: str
+    most_places: int
+
+
+@dataclass(frozen=True)
 class Kernel:
     """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`.
 
@@ -156,6 +167,17 @@ class Kernel:
     scans: Scans | None
     tables: tuple[tuple[str, Number], ...]  # With the kind of number that each holds.
     byte_floats: tuple[str, ...]  # The 8-bit float types among its tensors.
+    team: Team | None
+
+    @property
+    def ranks(self) -> bool:
+        return any(term.monoid is RANKED for stage in self.stages for term in stage.terms)
+
+    @property
+    def shared_values(self) -> int:
+        """The slots through which its places meet."""
+        lines = [*self.start_lines, *(line for stage in self.stages for line in stage.row_lines)]
+        return max((int(line.expr.args[0]) + 1 for line in lines if isinstance(line.expr, Share)), default=0)
 
     @property
     def table_arrays(self) -> tuple[Source, ...]:

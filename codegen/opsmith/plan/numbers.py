@@ -8,6 +8,7 @@ from opsmith.dtypes import ELEMENT_TYPES, ElementType
 from opsmith.ir import expr as nodes
 from opsmith.ir.functions import JUMPING, KINKED, Saturate
 from opsmith.plan.model import Number
+from opsmith.plan.places import Share
 from opsmith.plan.tables import CountAbove, Step, TableRead
 
 # Whole numbers up to this are exact in a float.
@@ -44,7 +45,7 @@ def number_of(expr: Expr, numbers: Mapping[str, Number]) -> Number:
         return numbers[expr.name]
     if isinstance(expr, nodes.Condition):
         return Number.TRUTH
-    if isinstance(expr, Saturate | CountAbove):
+    if isinstance(expr, Saturate | CountAbove | Share):
         return Number.INTEGER
     if isinstance(expr, TableRead):
         return numbers[expr.table.name]

@@ -9,7 +9,7 @@ from sympy import Function, Pow
 from opsmith.ir.algebra import reachable
 from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Array, Graph, Node, Order, Scan, Table
-from opsmith.plan.model import Number
+from opsmith.plan.model import Number, Team
 
 
 @dataclass(eq=False)
@@ -19,6 +19,7 @@ class KernelWork:
     rows: Axes
     columns: Axes
     scan: Scan | None = None
+    team: Team | None = None
     writes: list[str] = field(default_factory=list)
     hands_on: list[str] = field(default_factory=list)
     takes: set[str] = field(default_factory=set)

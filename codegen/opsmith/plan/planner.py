@@ -24,9 +24,9 @@ def plan_pass(graph: Graph, staged: Collection[str] = ()) -> PassPlan:
     temporaries = _temporaries(graph, works)
     sources = {temporary.name: Source("temporary", i) for i, temporary in enumerate(temporaries)}
     kernels = [build_kernel(graph, work, sources) for work in works]
-    fused, in_place = fuse(graph, kernels), _in_place(graph, kernels)
+    fused, in_place = fuse(graph, kernels), in_place_pairs(graph, kernels)
     if fused:
-        in_place = tuple(pair for pair in in_place if pair in _in_place(graph, [fused]))
+        in_place = tuple(pair for pair in in_place if pair in in_place_pairs(graph, [fused]))
     updates = {
         name: (stored.source.which, graph.spec.slots.index(stored.tensor.updates))
         for name, stored in graph.results.items()
@@ -96,7 +96,7 @@ def _is_row_state(graph: Graph, kernel: Kernel, result: Operand) -> bool:
     return not any(old in node.reads for node in graph.needed_by(swept))
 
 
-def _in_place(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int], ...]:
+def in_place_pairs(graph: Graph, kernels: Sequence[Kernel]) -> tuple[tuple[int, int], ...]:
     """An element is read and written by one thread, so it may be overwritten if no later kernel reads it."""
     first_write: dict[int, int] = {}
     last_read: dict[int, int] = {}

@@ -22,8 +22,10 @@ Indices = Mapping[str, Expr]
 
 
 class Reader:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    """With `by_index`, a read that comes back to its own element still goes through a table."""
+
+    def __init__(self, graph: Graph, by_index: bool = False) -> None:
+        self._graph, self._by_index = graph, by_index
         self._tables: dict[tuple[str, tuple[Loops, ...]], tuple[Symbol, Expr]] = {}
         self._moved: dict[tuple[str, frozenset[tuple[str, Expr]]], Expr] = {}
         self._named: dict[Expr, Expr] = {}
@@ -60,7 +62,11 @@ class Reader:
         return self._tables[array, groups]
 
     def load(self, array: str, indices: Mapping[Loops, Expr]) -> Expr:
-        moved = {loops: index for loops, index in sorted(indices.items()) if (str(index),) != loops}
+        moved = {
+            loops: index
+            for loops, index in sorted(indices.items())
+            if self._by_index or (str(index),) != loops
+        }
         if not moved:
             return Symbol(array)
         return Load(*self.table(array, tuple(moved)), _all(self._tests(moved)), *moved.values())

@@ -23,6 +23,7 @@ class Schedule:
     fits: Callable[[Kernel], bool]
     dtypes: tuple[str, ...] = ("float16", "bfloat16", "float32")
     learns_formats: bool = False
+    has_places: bool = False  # Whether it can run a kernel with a `team`.
 
     def compiled_as(self, dtype: str) -> str:
         """A schedule that learns its tensors' formats as it runs needs one kernel for each arithmetic."""
@@ -63,6 +64,11 @@ def _has_windows(kernel: Kernel) -> bool:
     )
 
 
+def _suits_teams(kernel: Kernel) -> bool:
+    """Without places, it serves weights' gradients beside tables, which the schedules for rows lack."""
+    return bool(kernel.team or (kernel.tables and kernel.stages and kernel.having(Role.SUMS)))
+
+
 def _takes_items_together(kernel: Kernel) -> bool:
     """An optimizer's step: pointwise, and called for many tensors."""
     return (
@@ -76,6 +82,8 @@ def _takes_items_together(kernel: Kernel) -> bool:
 
 # In the order in which a call is offered to them.
 SCHEDULES = (
+    Schedule("teams", "direct/teams.h", _suits_teams, has_places=True),
+    Schedule("ranks", "direct/teams.h", lambda k: k.ranks, learns_formats=True, has_places=True),
     Schedule("list", "list/list.h", _takes_items_together, learns_formats=True),
     Schedule(
         "shared_tile",
@@ -111,6 +119,6 @@ def schedules_of(kernel: Kernel) -> dict[Schedule, tuple[str, ...]]:
     served = {
         s: tuple(t for t in s.dtypes if t == "float64" or not kernel.is_wide)
         for s in SCHEDULES
-        if s.fits(kernel)
+        if (s.has_places or not kernel.team) and s.fits(kernel)
     }
     return {schedule: dtypes for schedule, dtypes in served.items() if dtypes}

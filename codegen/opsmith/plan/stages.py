@@ -11,7 +11,8 @@ from opsmith.ir.algebra import reachable, rebuilt
 from opsmith.ir.expr import Axes, Group, axes_of
 from opsmith.plan.graph import Graph, Node, Scan, Table
 from opsmith.plan.model import Line, Scans, Stage, Term
-from opsmith.plan.tables import Step
+from opsmith.plan.shifts import with_shifts
+from opsmith.plan.tables import Load, Shifted, Step
 
 # Each takes registers, and room in shared memory.
 MAX_TERMS = 64
@@ -35,7 +36,10 @@ class Stages:
             n: node for n, node in graph.nodes.items() if n not in given and not isinstance(node.kind, Table)
         }
         for name in self._closure(roots, own):
-            self._add(graph.nodes[name])
+            if own[name].expr.has(Load):
+                own[name] = self._graph.put(replace(own[name], expr=with_shifts(graph, rows, own[name].expr)))
+        for name in self._closure(roots, own):
+            self._add(own[name])
         self._position = {name: position for position, name in enumerate(self._nodes)}
         self._scans = [node for node in self._nodes.values() if isinstance(node.kind, Scan)]
         self._element_nodes = {
@@ -52,6 +56,12 @@ class Stages:
     def reads(self) -> set[str]:
         """The names that come from outside the kernel."""
         return {name for node in self._nodes.values() for name in node.reads if name not in self._nodes}
+
+    def places_in(self, table: str, position: int) -> Axes:
+        """The loops that the table's shifted indices at this position move with."""
+        loads = (load for node in self._nodes.values() for load in node.expr.atoms(Load))
+        indices = (load.indices[position] for load in loads if load.table.name == table)
+        return frozenset(index.args[1].name for index in indices if isinstance(index, Shifted))
 
     @property
     def reductions(self) -> list[Node]:
@@ -109,6 +119,8 @@ class Stages:
 
     def _hoist(self, expr: Expr, owner: str) -> Expr:
         """Names the parts of `expr` that are constant along the row. A division becomes a product so."""
+        if isinstance(expr, Shifted):
+            return expr
         if self._is_constant(expr) and not isinstance(expr, Step):
             return self._named(expr, f"{owner}_part")
         if expr.is_Mul:

@@ -13,6 +13,13 @@ class Within(Condition):
     """`Within(index, size)`: whether 0 <= index < size."""
 
 
+class Shifted(Function):
+    """`Shifted(size, place, stride, shift)`: the index place * stride + shift, if that is within `size`.
+
+    A fifth argument is a condition without which the element is not used.
+    """
+
+
 class TableRead(Function):
     """A node whose arguments start with a table and its offset."""
 

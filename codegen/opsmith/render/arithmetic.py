@@ -15,12 +15,15 @@ from opsmith.ir.functions import FUNCTIONS, JUMPING, Cast, Saturate, Sigmoid, Ty
 from opsmith.ir.ordering import factors_in_order
 from opsmith.plan.model import Number
 from opsmith.plan.numbers import FLOAT_INTEGERS, AsReal, Epsilon, is_whole, number_of
-from opsmith.plan.tables import CountAbove, Load, SegmentSum, TableRead, Within
+from opsmith.plan.places import OfPlaces, Share, ShareIndex, SumWhere, Total
+from opsmith.plan.tables import CountAbove, Load, SegmentSum, Shifted, TableRead, Within
 
 _FUNCTIONS = {node: function.cpp for node, function in FUNCTIONS.items()} | {Epsilon: "epsilon"}
 _COMPARISONS = {nodes.Less: "<", nodes.LessEqual: "<=", nodes.Equal: "=="}
-_CONNECTIVES = {nodes.Both: "&&", nodes.Either: "||"}
+# Of && and || nvcc makes branches, and then computes much again behind each.
+_CONNECTIVES = {nodes.Both: "&", nodes.Either: "|"}
 _TABLE_READS = {Load: "load", CountAbove: "count_above", SegmentSum: "segment_sum"}
+_OF_PLACES = {Share: "share", ShareIndex: "share_index", Total: "total", SumWhere: "sum_where"}
 _FUNCTION_SETS = {Number.REAL: "Fn", Number.INTEGER: "Integers"}
 
 
@@ -114,7 +117,10 @@ class Printer:
         code += "".join(f" / {factor.at(_Binding.ATOM)}" for factor in below)
         product = _Text(code, _Binding.PRODUCT)
         is_random = any(isinstance(factor, nodes.Draw) for factor in factors)
-        return self._rounded(product, is_random) if number is Number.REAL else product
+        # A negation or a doubling is exact, so it rounds alike whether it is fused or not.
+        is_doubling = coefficient.is_Integer and coefficient.p.bit_count() == 1
+        is_exact = is_doubling and not below and len(factors) == 1 + (coefficient != 1)
+        return self._rounded(product, is_random) if number is Number.REAL and not is_exact else product
 
     def _power(self, base: Expr, exponent: Expr) -> _Text:
         if exponent == 1:
@@ -129,8 +135,11 @@ class Printer:
 
     def _function(self, expr: Expr, number: Number) -> _Text:
         if isinstance(expr, nodes.Select):
-            branches = ", ".join(self.code(branch, number) for branch in expr.args[1:])
-            return _Text(f"{_FUNCTION_SETS[number]}::select({self._truth(expr.args[0]).code}, {branches})")
+            test, chosen, otherwise = expr.args
+            if (test, otherwise) == (nodes.LessEqual(chosen, S.Infinity), -S.Infinity):
+                return self._call("least_if_nan", chosen)
+            branches = f"{self.code(chosen, number)}, {self.code(otherwise, number)}"
+            return _Text(f"{_FUNCTION_SETS[number]}::select({self._truth(test).code}, {branches})")
         if isinstance(expr, Saturate):
             value, least, largest = expr.args
             limits = f"{self.code(least, number)}, {self.code(largest, number)}"
@@ -143,6 +152,8 @@ class Printer:
             return _Text(f"Fn::cast({replace(self, divides=True).code(value)}, {target})")
         if isinstance(expr, TableRead):
             return self._table_read(expr)
+        if isinstance(expr, OfPlaces):
+            return self._of_places(expr)
         if isinstance(expr, nodes.Draw):
             return _Text(f"Fn::uniform({', '.join(map(self._whole, expr.args))})")
         if isinstance(expr, Sigmoid) and is_negative(expr.args[0]):
@@ -163,16 +174,27 @@ class Printer:
             arguments.insert(0, f"{element}{{}}")
         return _Text(f"{self.identifiers[name]}.{_TABLE_READS[type(expr)]}({', '.join(arguments)})")
 
+    def _of_places(self, expr: OfPlaces) -> _Text:
+        first, *others = expr.args
+        arguments = [f"{first.name}{{}}" if isinstance(first, TypeName) else self._whole(first)]
+        arguments += map(self.code if expr.func is Share else self._whole, others)
+        return _Text(f"places.{_OF_PLACES[expr.func]}({', '.join(arguments)})")
+
     def _call(self, function: str, *operands: Expr, number: Number = Number.REAL) -> _Text:
         arguments = ", ".join(self.code(operand, number) for operand in operands)
         return _Text(f"{_FUNCTION_SETS[number]}::{function}({arguments})")
 
     def _whole(self, expr: Expr) -> str:
+        if isinstance(expr, Shifted):
+            fields = [*map(self._whole, expr.args[:4]), *(self._truth(test).code for test in expr.args[4:])]
+            return f"Shifted{{{', '.join(fields)}}}"
         if expr.is_Integer or is_whole(expr, numbers=self.numbers):
             return self.code(expr, Number.INTEGER)
         return f"Index({self.code(expr)})"
 
     def _truth(self, expr: Expr) -> _Text:
+        if isinstance(expr, nodes.Less) and expr.args[1] == 0 and _is_inverse(expr.args[0]):
+            return self._call("has_negative_reciprocal", expr.args[0].base)
         if expr.func in _COMPARISONS:
             number = Number.INTEGER if is_whole(*expr.args, numbers=self.numbers) else Number.REAL
             left, right = (self._value(side, number).at(_Binding.SUM) for side in expr.args)
@@ -180,13 +202,17 @@ class Printer:
         if isinstance(expr, Within):
             return _Text(f"is_within({', '.join(map(self._whole, expr.args))})")
         if expr.func in _CONNECTIVES:
-            sides = (self._truth(side).at(_Binding.COMPARISON) for side in expr.args)
+            sides = (self._truth(side).at(_Binding.ATOM) for side in expr.args)
             return _Text(f" {_CONNECTIVES[expr.func]} ".join(sides), _Binding.LOGIC)
         if isinstance(expr, nodes.Negation):
             return _Text(f"!{self._truth(expr.args[0]).at(_Binding.ATOM)}")
         if expr.is_Symbol and self.numbers[expr.name] is Number.TRUTH:
             return _Text(self.identifiers[expr.name])
         return self._truth(nodes.Negation(nodes.Equal(expr, S.Zero)))
+
+
+def _is_inverse(expr: Expr) -> bool:
+    return bool(expr.is_Pow and expr.exp == -1)
 
 
 def _constant(expr: Expr, number: Number) -> _Text | None:

@@ -111,7 +111,8 @@ def _source(source: Source) -> str:
 
 def _scalar(scalar: Scalar) -> str:
     which = f"{scalar.which:#b}" if scalar.kind in ("count", "table", "stride") else scalar.which
-    return f"{{ScalarSource::{scalar.kind}, {which}{f', {_source(scalar.array)}' if scalar.array else ''}}}"
+    fields = [f"ScalarSource::{scalar.kind}", which, scalar.array and _source(scalar.array), scalar.place]
+    return f"{{{', '.join(str(field) for field in fields if field is not None)}}}"
 
 
 def _sort(loops: tuple[str, ...], sort: Sort) -> str:

@@ -18,9 +18,11 @@ _TYPES = {Number.REAL: "Real", Number.INTEGER: "Index", Number.TRUTH: "bool"}
 _TEMPLATE_WORDS = """
     Fn Functions Index Integers Maths OfIntegers Real Scalar Shortcut Stage StageList Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
-    ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Table is_within fixed
+    ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Shifted Table is_within fixed
+    enter in_batch
 """
 _SCAN_WORDS = ("addends", "factors", "running", "steps")
+_TEAM_WORDS = ("Maximum", "Places", "Product", "Sum", "places")
 _INTEGER_ROLES = (Role.INDICES, Role.INTEGERS, Role.ROW_INTEGERS)
 _SCALARS = {
     "real_param": "{} = real_of<Real>(scalars[{}]);",
@@ -46,6 +48,7 @@ class MathsText:
     constants: list[str]
     members: list[str]
     start: list[str]
+    enter: list[str]
     stages: list[StageText]
     centre: str
     steps: list[str]
@@ -82,6 +85,7 @@ class MathsWriter:
             name,
             *_TEMPLATE_WORDS.split(),
             *(_SCAN_WORDS if kernel.scans else ()),
+            *(_TEAM_WORDS if kernel.team else ()),
             *(row.storage for row in FLOAT_FORMATS.values()),
             *(term.monoid.cpp for stage in kernel.stages for term in stage.terms),
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
@@ -102,6 +106,7 @@ class MathsWriter:
             self._constants(),
             self._declarations(),
             self._start(),
+            [f"{self._identifiers[name]}.enter(in_batch);" for name, _ in kernel.tables],
             [self._stage(number) for number in range(len(kernel.stages))],
             self._identifiers[kernel.shortcut.centre] if kernel.shortcut else "",
             self._steps(kernel.scans) if kernel.scans else [],
@@ -138,7 +143,14 @@ class MathsWriter:
             sums = sum((step.expr.args[0] == 1) << j for j, step in enumerate(scans.steps))
             integers = sum((step.number is Number.INTEGER) << j for j, step in enumerate(scans.steps))
             lines.append(f"static constexpr unsigned kCumSums = {sums:#b}, kIntegerScans = {integers:#b};")
+        if team := kernel.team:
+            place = [operand.name for operand in kernel.having(Role.ROW_INTEGERS)].index(team.place)
+            lines.append(f"static constexpr int kPlace = {place}, kMostPlaces = {team.most_places};")
+        if kernel.shared_values:
+            lines.append(f"static constexpr int kSharedValues = {kernel.shared_values};")
         flags = {
+            "kHasTables": kernel.tables,
+            "kRanks": kernel.ranks,
             "kBackwards": kernel.scans and kernel.scans.backwards,
             "kBlends": kernel.blends,
             "kEarlyResults": kernel.early_results,
@@ -165,6 +177,7 @@ class MathsWriter:
             for i, scalar in enumerate(self._kernel.scalars)
             if scalar.kind == "table"
         ]
+        lines += ["Places<Real> places;"] if self._kernel.shared_values else []
         return lines + (["bool needs_first_sweep;"] if self._kernel.first_sweep_if else [])
 
     def _start(self) -> list[str]:

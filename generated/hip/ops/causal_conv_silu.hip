@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
 #include "schedules/direct/direct.h"
+#include "schedules/direct/teams.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -18,6 +19,7 @@ template <class Fn> struct CausalConvSiluForwardMaths : Maths {
     static constexpr int kRowReals = 1; // bias
     static constexpr int kRowIntegers = 2; // time, x.offset
     static constexpr int kRowResults = 1; // y
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -34,11 +36,15 @@ template <class Fn> struct CausalConvSiluForwardMaths : Maths {
         x_offset = at[1];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real weight = in[0];
         const Index tap = at[0];
-        const Real x_at = x_table.load(GivenReal{}, x_offset, is_within(1 + tap + time - tap_size, time_size),
-            1 + tap + time - tap_size);
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 1 + tap -
+            tap_size});
         // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
         const Real u_at = x_at;
         // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
@@ -74,6 +80,7 @@ template <class Fn> struct CausalConvSiluBackwardStep1Maths : Maths {
     static constexpr int kRowReals = 2; // bias, dy
     static constexpr int kRowIntegers = 2; // time, x.offset
     static constexpr int kRowResults = 2; // du_2, u_sum
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -91,11 +98,15 @@ template <class Fn> struct CausalConvSiluBackwardStep1Maths : Maths {
         x_offset = at[1];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real weight = in[0];
         const Index tap = at[0];
-        const Real x_at = x_table.load(GivenReal{}, x_offset, is_within(1 + tap + time - tap_size, time_size),
-            1 + tap + time - tap_size);
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 1 + tap -
+            tap_size});
         // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
         const Real u_at = x_at;
         // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
@@ -132,6 +143,7 @@ template <class Fn> struct CausalConvSiluBackwardStep2Maths : Maths {
     static constexpr int kRowReals = 1; // bias
     static constexpr int kRowIntegers = 3; // time, u_sum.offset, dy.offset
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -151,14 +163,19 @@ template <class Fn> struct CausalConvSiluBackwardStep2Maths : Maths {
         dy_offset = at[2];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table.enter(in_batch);
+        u_sum_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real weight = in[0];
         const Index tap = at[0];
-        const Real u_sum_at = u_sum_table.load(StoredReal{}, u_sum_offset, is_within(tap_size + time - 1 -
-            tap, time_size), tap_size + time - 1 - tap);
+        const Real u_sum_at = u_sum_table.load(StoredReal{}, u_sum_offset, true, Shifted{time_size, time, 1,
+            tap_size - 1 - tap});
         const Real u_at = bias + u_sum_at;
-        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, is_within(tap_size + time - 1 - tap,
-            time_size), tap_size + time - 1 - tap);
+        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, true, Shifted{time_size, time, 1, tap_size -
+            1 - tap});
         const Real du_2_at = Fn::sigmoid(u_at) * dy_at * (1 + Fn::sigmoid(-u_at) * u_at);
         // dx = Sum(At(du_2 * weight, time, time + Size(tap) - tap - 1), tap)
         const Real dx_at = Fn::select(is_within(tap_size + time - 1 - tap, time_size), du_2_at * weight, 0);
@@ -191,6 +208,7 @@ template <class Fn> struct CausalConvSiluBackwardStep3Maths : Maths {
     static constexpr int kIndices = 2; // time, x.offset
     static constexpr int kRowIntegers = 1; // tap
     static constexpr int kRowResults = 1; // dweight
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -205,11 +223,15 @@ template <class Fn> struct CausalConvSiluBackwardStep3Maths : Maths {
         tap = at[0];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real du_2 = in[0];
         const Index time = at[0], x_offset = at[1];
-        const Real x_at = x_table.load(GivenReal{}, x_offset, is_within(1 + tap + time - tap_size, time_size),
-            1 + tap + time - tap_size);
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, tap, 1, 1 + time -
+            tap_size});
         // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
         const Real u_at = x_at;
         // dweight = Sum(du_2 * At(x, time, tap + time - (Size(tap) - 1)), batch, time)
@@ -265,12 +287,170 @@ template <class Fn> struct CausalConvSiluBackwardStep4Maths : Maths {
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step4_scalar_f32, CausalConvSiluBackwardStep4Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(causal_conv_silu_backward_step4_scalar_f64, CausalConvSiluBackwardStep4Maths<Precise<double>>, Float64)
 
+// Backward, fused: for each channel, tap, along batch, time.
+template <class Fn> struct CausalConvSiluBackwardFusedMaths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kFull = 1; // dy
+    static constexpr int kIndices = 3; // time, x.offset, dy.offset
+    static constexpr int kRowReals = 1; // bias
+    static constexpr int kRowIntegers = 2; // tap, weight.offset
+    static constexpr int kResults = 1; // dx
+    static constexpr int kRowResults = 2; // dweight, dbias
+    static constexpr int kPlace = 0, kMostPlaces = 4;
+    static constexpr bool kHasTables = true;
+    static constexpr bool kEarlyResults = true;
+    using Stage1 = Stage<0, 0b1, Sum, Sum, Sum, Sum, Sum>;
+    using Stages = StageList<Stage1>;
+
+    Real bias, weight_at, weight_at2, weight_at3, weight_at4, dweight_0, dweight_1, dweight_2, dweight_3,
+        dbias, dweight;
+    Index tap_size, time_size, tap_at, tap_at2, tap_at3, tap_at4, tap, weight_offset;
+    bool u_sum_part, u_sum_part2, u_sum_part3, u_sum_part4;
+    Table<Real, ByteFloats, 2> dy_table;
+    Table<Real, ByteFloats, 4> weight_table;
+    Table<Real, ByteFloats, 6> x_table;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        tap_size = fixed(scalars)[0].integer;
+        time_size = fixed(scalars)[1].integer;
+        dy_table.start(scalars);
+        weight_table.start(scalars);
+        x_table.start(scalars);
+        bias = in[0];
+        tap = at[0];
+        weight_offset = at[1];
+        tap_at = 0;
+        weight_at = weight_table.load(GivenReal{}, weight_offset, is_within(0, tap_size), 0);
+        tap_at2 = 1;
+        weight_at2 = weight_table.load(GivenReal{}, weight_offset, is_within(1, tap_size), 1);
+        tap_at3 = 2;
+        weight_at3 = weight_table.load(GivenReal{}, weight_offset, is_within(2, tap_size), 2);
+        tap_at4 = 3;
+        weight_at4 = weight_table.load(GivenReal{}, weight_offset, is_within(3, tap_size), 3);
+        u_sum_part = is_within(0, tap_size);
+        u_sum_part2 = is_within(1, tap_size);
+        u_sum_part3 = is_within(2, tap_size);
+        u_sum_part4 = is_within(3, tap_size);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table.enter(in_batch);
+        weight_table.enter(in_batch);
+        x_table.enter(in_batch);
+    }
+
+    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
+        const Real dy = in[0];
+        const Index time = at[0], x_offset = at[1];
+        const Real x_at_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 1 -
+            tap_size});
+        const Real x_at_at2 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 2 -
+            tap_size});
+        const Real x_at_at3 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 3 -
+            tap_size});
+        const Real x_at_at4 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 4 -
+            tap_size});
+        // u = Sum(weight * At(x, time, time + tap - (Size(tap) - 1)), tap) + bias
+        const Real u_sum = Fn::select(u_sum_part, weight_at * x_at_at, 0) + Fn::select(u_sum_part2, weight_at2
+            * x_at_at2, 0) + Fn::select(u_sum_part3, weight_at3 * x_at_at3, 0) + Fn::select(u_sum_part4,
+            weight_at4 * x_at_at4, 0);
+        const Real u = bias + u_sum;
+        // du_2 = dy * (u * sigmoid(-u) + 1) * sigmoid(u)
+        const Real du_2 = Fn::sigmoid(u) * dy * (1 + Fn::sigmoid(-u) * u);
+        // dweight = Sum(du_2 * At(x, time, tap + time - (Size(tap) - 1)), batch, time)
+        terms[0] = du_2 * x_at_at;
+        terms[1] = du_2 * x_at_at2;
+        terms[2] = du_2 * x_at_at3;
+        terms[3] = du_2 * x_at_at4;
+        // dbias = Sum(du_2, batch, time)
+        terms[4] = du_2;
+    }
+
+    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
+        // dweight = Sum(du_2 * At(x, time, tap + time - (Size(tap) - 1)), batch, time)
+        dweight_0 = totals[0];
+        dweight_1 = totals[1];
+        dweight_2 = totals[2];
+        dweight_3 = totals[3];
+        // dbias = Sum(du_2, batch, time)
+        dbias = totals[4];
+        // dweight = Sum(du_2 * At(x, time, tap + time - (Size(tap) - 1)), batch, time)
+        dweight = Fn::select(tap == 0, dweight_0, Fn::select(tap == 1, dweight_1, Fn::select(tap == 2,
+            dweight_2, dweight_3)));
+    }
+
+    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index time = at[0], x_offset = at[1], dy_offset = at[2];
+        const Real x_at_at_at_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 0});
+        const Real x_at_at2_at_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 1});
+        const Real x_at_at3_at_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 2});
+        const Real x_at_at4_at_at = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1, 3});
+        const Real u_sum_at_at = Fn::select(u_sum_part, weight_at * x_at_at_at_at, 0) +
+            Fn::select(u_sum_part2, weight_at2 * x_at_at2_at_at, 0) + Fn::select(u_sum_part3, weight_at3 *
+            x_at_at3_at_at, 0) + Fn::select(u_sum_part4, weight_at4 * x_at_at4_at_at, 0);
+        const Real u_at_at = bias + u_sum_at_at;
+        const Real dy_at_at = dy_table.load(GivenReal{}, dy_offset, true, Shifted{time_size, time, 1, tap_size
+            - 1});
+        const Real du_2_at_at = Fn::sigmoid(u_at_at) * dy_at_at * (1 + Fn::sigmoid(-u_at_at) * u_at_at);
+        const Real dx_at_at = Fn::select(is_within(tap_size + time - 1 - tap_at, time_size), du_2_at_at *
+            weight_at, 0);
+        const Real x_at_at_at_at2 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1,
+            -1});
+        const Real u_sum_at_at2 = Fn::select(u_sum_part, weight_at * x_at_at_at_at2, 0) +
+            Fn::select(u_sum_part2, weight_at2 * x_at_at_at_at, 0) + Fn::select(u_sum_part3, weight_at3 *
+            x_at_at2_at_at, 0) + Fn::select(u_sum_part4, weight_at4 * x_at_at3_at_at, 0);
+        const Real u_at_at2 = bias + u_sum_at_at2;
+        const Real dy_at_at2 = dy_table.load(GivenReal{}, dy_offset, true, Shifted{time_size, time, 1,
+            tap_size - 2});
+        const Real du_2_at_at2 = Fn::sigmoid(u_at_at2) * dy_at_at2 * (1 + Fn::sigmoid(-u_at_at2) * u_at_at2);
+        const Real dx_at_at2 = Fn::select(is_within(tap_size + time - 1 - tap_at2, time_size), du_2_at_at2 *
+            weight_at2, 0);
+        const Real x_at_at_at_at3 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1,
+            -2});
+        const Real u_sum_at_at3 = Fn::select(u_sum_part, weight_at * x_at_at_at_at3, 0) +
+            Fn::select(u_sum_part2, weight_at2 * x_at_at_at_at2, 0) + Fn::select(u_sum_part3, weight_at3 *
+            x_at_at_at_at, 0) + Fn::select(u_sum_part4, weight_at4 * x_at_at2_at_at, 0);
+        const Real u_at_at3 = bias + u_sum_at_at3;
+        const Real dy_at_at3 = dy_table.load(GivenReal{}, dy_offset, true, Shifted{time_size, time, 1,
+            tap_size - 3});
+        const Real du_2_at_at3 = Fn::sigmoid(u_at_at3) * dy_at_at3 * (1 + Fn::sigmoid(-u_at_at3) * u_at_at3);
+        const Real dx_at_at3 = Fn::select(is_within(tap_size + time - 1 - tap_at3, time_size), du_2_at_at3 *
+            weight_at3, 0);
+        const Real x_at_at_at_at4 = x_table.load(GivenReal{}, x_offset, true, Shifted{time_size, time, 1,
+            -3});
+        const Real u_sum_at_at4 = Fn::select(u_sum_part, weight_at * x_at_at_at_at4, 0) +
+            Fn::select(u_sum_part2, weight_at2 * x_at_at_at_at3, 0) + Fn::select(u_sum_part3, weight_at3 *
+            x_at_at_at_at2, 0) + Fn::select(u_sum_part4, weight_at4 * x_at_at_at_at, 0);
+        const Real u_at_at4 = bias + u_sum_at_at4;
+        const Real dy_at_at4 = dy_table.load(GivenReal{}, dy_offset, true, Shifted{time_size, time, 1,
+            tap_size - 4});
+        const Real du_2_at_at4 = Fn::sigmoid(u_at_at4) * dy_at_at4 * (1 + Fn::sigmoid(-u_at_at4) * u_at_at4);
+        const Real dx_at_at4 = Fn::select(is_within(tap_size + time - 1 - tap_at4, time_size), du_2_at_at4 *
+            weight_at4, 0);
+        // dx = Sum(At(du_2 * weight, time, time + Size(tap) - tap - 1), tap)
+        const Real dx = Fn::select(u_sum_part, dx_at_at, 0) + Fn::select(u_sum_part2, dx_at_at2, 0) +
+            Fn::select(u_sum_part3, dx_at_at3, 0) + Fn::select(u_sum_part4, dx_at_at4, 0);
+        out[0] = dx;
+    }
+
+    OPSMITH_DEVICE void row_results(Real* out) const {
+        out[0] = dweight;
+        out[1] = dbias;
+    }
+};
+
+OPSMITH_TEAMS_KERNEL(causal_conv_silu_backward_fused_teams_f16, CausalConvSiluBackwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(causal_conv_silu_backward_fused_teams_bf16, CausalConvSiluBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(causal_conv_silu_backward_fused_teams_f32, CausalConvSiluBackwardFusedMaths<Precise<float>>, Float32)
+
 } // namespace opsmith::ops
 
 #if defined(OPSMITH_HOST_PASS)
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule teams;
 extern const Schedule direct;
 extern const Schedule window;
 extern const Schedule scalar;
@@ -291,7 +471,7 @@ const ScalarSource causal_conv_silu_forward_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
     {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table along time
 };
 const Compiled causal_conv_silu_forward_schedules[] = {
     {schedules::direct,
@@ -328,7 +508,7 @@ const ScalarSource causal_conv_silu_backward_step1_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
     {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table along time
 };
 const Compiled causal_conv_silu_backward_step1_schedules[] = {
     {schedules::direct,
@@ -366,9 +546,9 @@ const ScalarSource causal_conv_silu_backward_step2_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
     {ScalarSource::table, 0b100, {Source::tensor, 4}}, // dy.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 4}}, // dy.table along time
+    {ScalarSource::stride, 0b100, {Source::tensor, 4}, 2}, // dy.table along time
     {ScalarSource::table, 0b100, {Source::temporary, 1}}, // u_sum.table
-    {ScalarSource::stride, 0b100, {Source::temporary, 1}}, // u_sum.table along time
+    {ScalarSource::stride, 0b100, {Source::temporary, 1}, 2}, // u_sum.table along time
 };
 const Compiled causal_conv_silu_backward_step2_schedules[] = {
     {schedules::direct,
@@ -404,7 +584,7 @@ const ScalarSource causal_conv_silu_backward_step3_scalars[] = {
     {ScalarSource::size, 3}, // tap.size
     {ScalarSource::size, 2}, // time.size
     {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along time
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 3}, // x.table along time
 };
 const Compiled causal_conv_silu_backward_step3_schedules[] = {
     {schedules::direct,
@@ -449,6 +629,43 @@ const KernelPlan causal_conv_silu_backward_step4_plan = {
     causal_conv_silu_backward_step4_schedules,
 };
 
+const Source causal_conv_silu_backward_fused_operands[] = {
+    {Source::tensor, 4}, // dy
+    {Source::index, 2}, // time
+    {Source::tensor, 0, 0b0, 0b100}, // x.offset
+    {Source::tensor, 4, 0b0, 0b100}, // dy.offset
+    {Source::tensor, 2}, // bias
+    {Source::index, 3}, // tap
+    {Source::tensor, 1, 0b0, 0b1000}, // weight.offset
+    {Source::tensor, 5}, // dx
+    {Source::tensor, 6}, // dweight
+    {Source::tensor, 7}, // dbias
+};
+const ScalarSource causal_conv_silu_backward_fused_scalars[] = {
+    {ScalarSource::size, 3}, // tap.size
+    {ScalarSource::size, 2}, // time.size
+    {ScalarSource::table, 0b100, {Source::tensor, 4}}, // dy.table
+    {ScalarSource::stride, 0b100, {Source::tensor, 4}, 2}, // dy.table along time
+    {ScalarSource::table, 0b1000, {Source::tensor, 1}}, // weight.table
+    {ScalarSource::stride, 0b1000, {Source::tensor, 1}}, // weight.table along tap
+    {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table along time
+};
+const Compiled causal_conv_silu_backward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(causal_conv_silu_backward_fused_teams_f16), kernel(causal_conv_silu_backward_fused_teams_bf16),
+      kernel(causal_conv_silu_backward_fused_teams_f32), nullptr}},
+};
+const KernelPlan causal_conv_silu_backward_fused_plan = {
+    "causal_conv_silu_backward_fused",
+    facts_of<CausalConvSiluBackwardFusedMaths<Quick>>,
+    /* rows */ 0b1010,
+    /* columns */ 0b101,
+    causal_conv_silu_backward_fused_operands,
+    causal_conv_silu_backward_fused_scalars,
+    causal_conv_silu_backward_fused_schedules,
+};
+
 // causal_conv_silu, forward
 const KernelPlan* const steps0[] = {&causal_conv_silu_forward_plan};
 const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
@@ -456,7 +673,7 @@ const PassPlan pass0 = {nullptr, steps0, {}, {}, {}, {}, {}};
 // causal_conv_silu, backward
 const KernelPlan* const steps1[] = {&causal_conv_silu_backward_step1_plan, &causal_conv_silu_backward_step2_plan, &causal_conv_silu_backward_step3_plan, &causal_conv_silu_backward_step4_plan};
 const Loops temporaries1[] = {0b111, 0b111};
-const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, {}, {}, {}};
+const PassPlan pass1 = {&causal_conv_silu_backward_fused_plan, steps1, temporaries1, {}, {}, {}, {}};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -29,7 +29,7 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
         ignore_index = scalars[1].integer;
         target = at[0];
         // one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
-        one_or_nan = Fn::sqrt(Fn::select(0 <= target && target < cls_size, 1, -1));
+        one_or_nan = Fn::sqrt(Fn::select((0 <= target) & (target < cls_size), 1, -1));
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -109,7 +109,7 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
         // lse_is_large = Abs(lse) > 128
         lse_is_large = 128 < Fn::abs(lse);
         // one_or_nan = sqrt(Piecewise((1, (0 <= target) & (target < Size(cls))), (-1, True)))
-        one_or_nan = Fn::sqrt(Fn::select(0 <= target && target < cls_size, 1, -1));
+        one_or_nan = Fn::sqrt(Fn::select((0 <= target) & (target < cls_size), 1, -1));
         dlogits_part = target == ignore_index;
         dlogits_scale = dloss * one_or_nan;
         needs_first_sweep = lse_is_large;
@@ -128,7 +128,7 @@ template <class Fn> struct CrossEntropyBackwardMaths : Maths {
         // lse_excess = lse_spread
         lse_excess = lse_spread;
         // lse_lost = Piecewise((lse_excess, lse_is_large & (Abs(lse_excess) <= Epsilon(lse))), (0, True))
-        lse_lost = Fn::select(lse_is_large && Fn::abs(lse_excess) <= Fn::epsilon(lse), lse_excess, 0);
+        lse_lost = Fn::select(lse_is_large & (Fn::abs(lse_excess) <= Fn::epsilon(lse)), lse_excess, 0);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

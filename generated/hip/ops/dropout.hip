@@ -36,7 +36,7 @@ template <class Fn> struct DropoutDrawForwardMaths : Maths {
         // kept = Uniform(seed, offset, element) >= p
         const bool kept = p <= Fn::uniform(seed, offset, element);
         // y = x / (1 - p) if kept & (p < 1) else 0
-        const Real y = Fn::select(kept && y_part, x * y_scale, 0);
+        const Real y = Fn::select(kept & y_part, x * y_scale, 0);
         // drawn = kept
         const bool drawn = !(Index(kept) == 0);
         out[0] = y;
@@ -80,7 +80,7 @@ template <class Fn> struct DropoutDrawBackwardMaths : Maths {
         // kept = Uniform(seed, offset, element) >= p
         const bool kept = p <= Fn::uniform(seed, offset, element);
         // dx = Piecewise((dy / (1 - p), kept & (p < 1)), (0, True))
-        const Real dx = Fn::select(kept && dx_part, dx_scale * dy, 0);
+        const Real dx = Fn::select(kept & dx_part, dx_scale * dy, 0);
         out[0] = dx;
     }
 };
@@ -118,7 +118,7 @@ template <class Fn> struct DropoutMaskForwardMaths : Maths {
         // kept = mask != 0
         const bool kept = !(mask == 0);
         // y = x / (1 - p) if kept & (p < 1) else 0
-        const Real y = Fn::select(kept && y_part, x * y_scale, 0);
+        const Real y = Fn::select(kept & y_part, x * y_scale, 0);
         out[0] = y;
     }
 };
@@ -156,7 +156,7 @@ template <class Fn> struct DropoutMaskBackwardMaths : Maths {
         // kept = mask != 0
         const bool kept = !(mask == 0);
         // dx = Piecewise((dy / (1 - p), kept & (p < 1)), (0, True))
-        const Real dx = Fn::select(kept && dx_part, dx_scale * dy, 0);
+        const Real dx = Fn::select(kept & dx_part, dx_scale * dy, 0);
         out[0] = dx;
     }
 };

@@ -16,6 +16,7 @@ template <class Fn> struct EmbeddingForwardMaths : Maths {
     static constexpr int kIndices = 1; // weight.offset
     static constexpr int kRowIntegers = 1; // ids
     static constexpr int kResults = 1; // y
+    static constexpr bool kHasTables = true;
 
     Index ids, entry_size;
     bool weight_at_part;
@@ -26,6 +27,10 @@ template <class Fn> struct EmbeddingForwardMaths : Maths {
         weight_table.start(scalars);
         ids = at[0];
         weight_at_part = is_within(ids, entry_size);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -81,6 +86,7 @@ template <class Fn> struct EmbeddingBackwardStep2Maths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kIndices = 1; // entry
     static constexpr int kSideResults = 2; // dweight_first, dweight_last
+    static constexpr bool kHasTables = true;
 
     Index token_size;
     Table<Real, ByteFloats, 1> dweight_keys_table;
@@ -88,6 +94,10 @@ template <class Fn> struct EmbeddingBackwardStep2Maths : Maths {
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         token_size = fixed(scalars)[0].integer;
         dweight_keys_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dweight_keys_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -113,6 +123,7 @@ template <class Fn> struct EmbeddingBackwardStep3Maths : Maths {
     static constexpr int kIndices = 1; // dy.offset
     static constexpr int kResults = 1; // dweight
     static constexpr unsigned kResultsRead = 0b11;
+    static constexpr bool kHasTables = true;
 
     Table<Real, ByteFloats, 0> dweight_order_table;
     Table<Real, ByteFloats, 2> dy_table;
@@ -120,6 +131,11 @@ template <class Fn> struct EmbeddingBackwardStep3Maths : Maths {
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         dweight_order_table.start(scalars);
         dy_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dweight_order_table.enter(in_batch);
+        dy_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

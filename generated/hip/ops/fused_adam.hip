@@ -72,12 +72,12 @@ template <class Fn> struct FusedAdamSameForwardStep2Maths : Maths {
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         ascent_scale = 1 / Real(grad_scale);
-        g_part = !(adamw == 0) || weight_decay == 0;
+        g_part = !(adamw == 0) | (weight_decay == 0);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;
         decayed_scale = -lr * weight_decay;
@@ -186,12 +186,12 @@ template <class Fn> struct FusedAdamFloat32StateForwardStep2Maths : Maths {
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         ascent_scale = 1 / Real(grad_scale);
-        g_part = !(adamw == 0) || weight_decay == 0;
+        g_part = !(adamw == 0) | (weight_decay == 0);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;
         decayed_scale = -lr * weight_decay;
@@ -276,12 +276,12 @@ template <class Fn> struct FusedAdamFloat32GradForwardStep2Maths : Maths {
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         ascent_scale = 1 / Real(grad_scale);
-        g_part = !(adamw == 0) || weight_decay == 0;
+        g_part = !(adamw == 0) | (weight_decay == 0);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;
         decayed_scale = -lr * weight_decay;

@@ -38,13 +38,13 @@ template <class Fn> struct GetitemOneInt64ForwardStep1Maths : Maths {
         // k = index2 + Size(third) if index2 < 0 else index2
         const Index k = Integers::select(index2 < 0, index2 + third_size, index2);
         // has_i = 0 <= i < Size(first)
-        const bool has_i = 0 <= i && i < first_size;
+        const bool has_i = (0 <= i) & (i < first_size);
         // has_j = 0 <= j < Size(second)
-        const bool has_j = 0 <= j && j < second_size;
+        const bool has_j = (0 <= j) & (j < second_size);
         // has_k = 0 <= k < Size(third)
-        const bool has_k = 0 <= k && k < third_size;
+        const bool has_k = (0 <= k) & (k < third_size);
         // is_stray = ((which == 0) & ~has_i) | ((which == 1) & ~has_j) | ((which == 2) & ~has_k)
-        const bool is_stray = ((which == 0 && !has_i) || (which == 1 && !has_j)) || (which == 2 && !has_k);
+        const bool is_stray = (((which == 0) & !has_i) | ((which == 1) & !has_j)) | ((which == 2) & !has_k);
         // error = -1 if MaxOver(0.5 * is_stray, token) > 0 else 0
         terms[0] = Fn::unfused(Real(0.5) * Real(is_stray));
     }
@@ -70,6 +70,7 @@ template <class Fn> struct GetitemOneInt64ForwardStep2Maths : Maths {
     static constexpr int kIndices = 1; // x.offset
     static constexpr int kRowIntegers = 3; // index0, index1, index2
     static constexpr int kResults = 1; // y
+    static constexpr bool kHasTables = true;
 
     Index first_size, second_size, third_size, third_at, second_at, first_at2, index0, index1, index2, i,
         j, k, place, first_at;
@@ -91,23 +92,27 @@ template <class Fn> struct GetitemOneInt64ForwardStep2Maths : Maths {
         // k = index2 + Size(third) if index2 < 0 else index2
         k = Integers::select(index2 < 0, index2 + third_size, index2);
         // has_i = 0 <= i < Size(first)
-        has_i = 0 <= i && i < first_size;
+        has_i = (0 <= i) & (i < first_size);
         // has_j = 0 <= j < Size(second)
-        has_j = 0 <= j && j < second_size;
+        has_j = (0 <= j) & (j < second_size);
         // has_k = 0 <= k < Size(third)
-        has_k = 0 <= k && k < third_size;
+        has_k = (0 <= k) & (k < third_size);
         // place = (i * Size(second) + j) * Size(third) + k if has_i & has_j & has_k else -1
-        place = Integers::select((has_i && has_j) && has_k, k + third_size * (j + i * second_size), -1);
+        place = Integers::select((has_i & has_j) & has_k, k + third_size * (j + i * second_size), -1);
         third_at = Integers::remainder(place, third_size);
         first_at = Integers::floor_divide(place, third_size);
         second_at = Integers::remainder(first_at, second_size);
         first_at2 = Integers::floor_divide(first_at, second_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Index x_offset = at[0];
-        const Real x_at = x_table.load(GivenReal{}, x_offset, (is_within(first_at2, first_size) &&
-            is_within(second_at, second_size)) && is_within(third_at, third_size), first_at2, second_at,
+        const Real x_at = x_table.load(GivenReal{}, x_offset, (is_within(first_at2, first_size) &
+            is_within(second_at, second_size)) & is_within(third_at, third_size), first_at2, second_at,
             third_at);
         // y = At(x, (first, second, third), place)
         const Real y = x_at;
@@ -149,14 +154,14 @@ template <class Fn> struct GetitemOneInt64BackwardStep1Maths : Maths {
         // k = index2 + Size(third) if index2 < 0 else index2
         const Index k = Integers::select(index2 < 0, index2 + third_size, index2);
         // has_i = 0 <= i < Size(first)
-        const bool has_i = 0 <= i && i < first_size;
+        const bool has_i = (0 <= i) & (i < first_size);
         // has_j = 0 <= j < Size(second)
-        const bool has_j = 0 <= j && j < second_size;
+        const bool has_j = (0 <= j) & (j < second_size);
         // has_k = 0 <= k < Size(third)
-        const bool has_k = 0 <= k && k < third_size;
+        const bool has_k = (0 <= k) & (k < third_size);
         // place = (i * Size(second) + j) * Size(third) + k if has_i & has_j & has_k else -1
-        const Index place = Integers::select((has_i && has_j) && has_k, k + third_size * (j + i *
-            second_size), -1);
+        const Index place = Integers::select((has_i & has_j) & has_k, k + third_size * (j + i * second_size),
+            -1);
         const Index dx_keys = Integers::select(is_within(place, dx_keys_part), place, -1);
         out[0] = Integers::pack<Real>(dx_keys);
     }
@@ -177,6 +182,7 @@ template <class Fn> struct GetitemOneInt64BackwardStep2Maths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kIndices = 3; // first, second, third
     static constexpr int kSideResults = 2; // dx_first, dx_last
+    static constexpr bool kHasTables = true;
 
     Index third_size, token_size, dx_first_scale, second_size;
     Table<Real, ByteFloats, 3> dx_keys_table;
@@ -187,6 +193,10 @@ template <class Fn> struct GetitemOneInt64BackwardStep2Maths : Maths {
         token_size = fixed(scalars)[2].integer;
         dx_keys_table.start(scalars);
         dx_first_scale = second_size * third_size;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dx_keys_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -214,6 +224,7 @@ template <class Fn> struct GetitemOneInt64BackwardStep3Maths : Maths {
     static constexpr int kIndices = 1; // dy.offset
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b11;
+    static constexpr bool kHasTables = true;
     static constexpr bool kBlends = true;
 
     Table<Real, ByteFloats, 0> dx_order_table;
@@ -222,6 +233,11 @@ template <class Fn> struct GetitemOneInt64BackwardStep3Maths : Maths {
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
         dx_order_table.start(scalars);
         dy_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dx_order_table.enter(in_batch);
+        dy_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

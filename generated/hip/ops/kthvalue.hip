@@ -35,6 +35,7 @@ template <class Fn> struct KthvalueForwardStep2Maths : Maths {
     static constexpr int kIndices = 2; // index_argtop_order.offset, x.offset
     static constexpr int kResults = 1; // y
     static constexpr int kSideResults = 1; // index
+    static constexpr bool kHasTables = true;
 
     Index along_size, larger_size;
     bool index_argtop_part;
@@ -47,6 +48,11 @@ template <class Fn> struct KthvalueForwardStep2Maths : Maths {
         index_argtop_order_table.start(scalars);
         x_table.start(scalars);
         index_argtop_part = is_within(larger_size, along_size);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        index_argtop_order_table.enter(in_batch);
+        x_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

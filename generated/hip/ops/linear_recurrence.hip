@@ -46,6 +46,7 @@ template <class Fn> struct LinearRecurrenceBackwardMaths : Maths {
     static constexpr int kResults = 2; // dgate, dx
     static constexpr int kScans = 1;
     static constexpr unsigned kCumSums = 0b0, kIntegerScans = 0b0;
+    static constexpr bool kHasTables = true;
     static constexpr bool kBackwards = true;
 
     Index time_size, h_offset, gate_offset;
@@ -60,11 +61,15 @@ template <class Fn> struct LinearRecurrenceBackwardMaths : Maths {
         h_offset = at[1];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        gate_table.enter(in_batch);
+        h_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void steps(const Real* in, const Index* at, Real* factors, Real* addends) const {
         const Real dh = in[0];
         const Index time = at[1];
-        const Real gate_at = gate_table.load(GivenReal{}, gate_offset, is_within(1 + time, time_size), 1 +
-            time);
+        const Real gate_at = gate_table.load(GivenReal{}, gate_offset, true, Shifted{time_size, time, 1, 1});
         // dh_carried = At(Recurrence(At(At(gate, time, time + 1), time, Size(time) - time - 1), At(dh, time,
         // Size(time) - time - 1), time), time, Size(time) - time - 1)
         factors[0] = gate_at;
@@ -74,7 +79,7 @@ template <class Fn> struct LinearRecurrenceBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, const Real* running, Real* out) const {
         const Real dh_carried = running[0];
         const Index time = at[1];
-        const Real h_at = h_table.load(GivenReal{}, h_offset, is_within(time - 1, time_size), time - 1);
+        const Real h_at = h_table.load(GivenReal{}, h_offset, true, Shifted{time_size, time, 1, -1});
         // dgate = dh_carried * At(h, time, time - 1)
         const Real dgate_at = h_at;
         const Real dgate = dgate_at * dh_carried;
@@ -133,9 +138,9 @@ const Source linear_recurrence_backward_operands[] = {
 const ScalarSource linear_recurrence_backward_scalars[] = {
     {ScalarSource::size, 1}, // time.size
     {ScalarSource::table, 0b10, {Source::tensor, 0}}, // gate.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // gate.table along time
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 1}, // gate.table along time
     {ScalarSource::table, 0b10, {Source::tensor, 2}}, // h.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // h.table along time
+    {ScalarSource::stride, 0b10, {Source::tensor, 2}, 1}, // h.table along time
 };
 const Compiled linear_recurrence_backward_schedules[] = {
     {schedules::scan,

@@ -17,6 +17,7 @@ template <class Fn> struct LrnWithinChannelForwardMaths : Maths {
     static constexpr int kRowReals = 1; // x
     static constexpr int kRowIntegers = 3; // h, w, x.offset2
     static constexpr int kRowResults = 2; // y, scale
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -42,10 +43,14 @@ template <class Fn> struct LrnWithinChannelForwardMaths : Maths {
         back = Integers::floor_divide(size - 1, 2);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table2.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index i = at[0], j = at[1];
-        const Real x_at_at = x_table2.load(GivenReal{}, x_offset2, is_within(h + i - back, h_size) &&
-            is_within(j + w - back, w_size), h + i - back, j + w - back);
+        const Real x_at_at = x_table2.load(GivenReal{}, x_offset2, true, Shifted{h_size, h, 1, i - back},
+            Shifted{w_size, w, 1, j - back});
         const Real mean_square_at_at = Fn::select(is_within(j + w - back, w_size), Fn::power(x_at_at, 2), 0);
         // mean_square = Mean(At(At(x**2, w, w + j - back), h, h + i - back), i, j)
         const Real mean_square_at2 = Fn::select(is_within(h + i - back, h_size), mean_square_at_at, 0);
@@ -84,6 +89,7 @@ template <class Fn> struct LrnWithinChannelBackwardMaths : Maths {
     static constexpr int kRowReals = 3; // x, scale, dy
     static constexpr int kRowIntegers = 5; // h, w, x.offset2, scale.offset2, dy.offset2
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -119,14 +125,20 @@ template <class Fn> struct LrnWithinChannelBackwardMaths : Maths {
         sum_i_j_at_at_scale = alpha / Real(i_size) / Real(j_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table2.enter(in_batch);
+        scale_table2.enter(in_batch);
+        x_table2.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index i = at[0], j = at[1];
-        const Real dy_at_at = dy_table2.load(GivenReal{}, dy_offset2, is_within(h + h_at - i, h_size) &&
-            is_within(h_at + w - j, w_size), h + h_at - i, h_at + w - j);
-        const Real x_at_at = x_table2.load(GivenReal{}, x_offset2, is_within(h + h_at - i, h_size) &&
-            is_within(h_at + w - j, w_size), h + h_at - i, h_at + w - j);
-        const Real scale_at_at = scale_table2.load(GivenReal{}, scale_offset2, is_within(h + h_at - i, h_size)
-            && is_within(h_at + w - j, w_size), h + h_at - i, h_at + w - j);
+        const Real dy_at_at = dy_table2.load(GivenReal{}, dy_offset2, true, Shifted{h_size, h, 1, h_at - i},
+            Shifted{w_size, w, 1, h_at - j});
+        const Real x_at_at = x_table2.load(GivenReal{}, x_offset2, true, Shifted{h_size, h, 1, h_at - i},
+            Shifted{w_size, w, 1, h_at - j});
+        const Real scale_at_at = scale_table2.load(GivenReal{}, scale_offset2, true, Shifted{h_size, h, 1,
+            h_at - i}, Shifted{w_size, w, 1, h_at - j});
         const Real sum_i_j_at_at = Fn::select(is_within(h + h_at - i, h_size), dy_at_at * sum_i_j_at_at_scale
             * x_at_at * Fn::select(sum_i_j_at_at_part, 0, -beta * Fn::pow(scale_at_at, sum_i_j_at_at_part2)),
             0);
@@ -166,6 +178,7 @@ template <class Fn> struct LrnCrossChannelForwardMaths : Maths {
     static constexpr int kRowReals = 1; // x
     static constexpr int kRowIntegers = 2; // channel, x.offset
     static constexpr int kRowResults = 2; // y, scale
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -188,10 +201,14 @@ template <class Fn> struct LrnCrossChannelForwardMaths : Maths {
         back = Integers::floor_divide(size - 1, 2);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index i = at[0];
-        const Real x_at = x_table.load(GivenReal{}, x_offset, is_within(channel + i - back, channel_size),
-            channel + i - back);
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{channel_size, channel, 1, i -
+            back});
         // mean_square = Mean(At(x**2, channel, channel + i - back), i)
         const Real mean_square_at = Fn::select(is_within(channel + i - back, channel_size), Fn::power(x_at,
             2), 0);
@@ -230,6 +247,7 @@ template <class Fn> struct LrnCrossChannelBackwardMaths : Maths {
     static constexpr int kRowReals = 3; // x, scale, dy
     static constexpr int kRowIntegers = 4; // channel, x.offset, scale.offset, dy.offset
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -262,14 +280,20 @@ template <class Fn> struct LrnCrossChannelBackwardMaths : Maths {
         sum_i_2_at_scale = alpha / Real(i_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table.enter(in_batch);
+        scale_table.enter(in_batch);
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index i = at[0];
-        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, is_within(channel + channel_at - i,
-            channel_size), channel + channel_at - i);
-        const Real x_at = x_table.load(GivenReal{}, x_offset, is_within(channel + channel_at - i,
-            channel_size), channel + channel_at - i);
-        const Real scale_at = scale_table.load(GivenReal{}, scale_offset, is_within(channel + channel_at - i,
-            channel_size), channel + channel_at - i);
+        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, true, Shifted{channel_size, channel, 1,
+            channel_at - i});
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{channel_size, channel, 1,
+            channel_at - i});
+        const Real scale_at = scale_table.load(GivenReal{}, scale_offset, true, Shifted{channel_size, channel,
+            1, channel_at - i});
         // sum_i_2 = Sum(At(alpha * dy * x * Piecewise((0, -beta == 0), (-beta * scale**(-beta - 1), True)) /
         // Size(i), channel, channel - i + (size - 1) // 2), i)
         const Real sum_i_2_at = Fn::select(is_within(channel + channel_at - i, channel_size), dy_at *
@@ -334,8 +358,8 @@ const ScalarSource lrn_within_channel_forward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::size, 3}, // w.size
     {ScalarSource::table, 0b1100, {Source::tensor, 0}}, // x.table2
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table2 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table2 along w
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table2 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 3}, // x.table2 along w
 };
 const Compiled lrn_within_channel_forward_schedules[] = {
     {schedules::direct,
@@ -380,14 +404,14 @@ const ScalarSource lrn_within_channel_backward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::size, 3}, // w.size
     {ScalarSource::table, 0b1100, {Source::tensor, 3}}, // dy.table2
-    {ScalarSource::stride, 0b100, {Source::tensor, 3}}, // dy.table2 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 3}}, // dy.table2 along w
+    {ScalarSource::stride, 0b100, {Source::tensor, 3}, 2}, // dy.table2 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 3}, 3}, // dy.table2 along w
     {ScalarSource::table, 0b1100, {Source::tensor, 2}}, // scale.table2
-    {ScalarSource::stride, 0b100, {Source::tensor, 2}}, // scale.table2 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // scale.table2 along w
+    {ScalarSource::stride, 0b100, {Source::tensor, 2}, 2}, // scale.table2 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 2}, 3}, // scale.table2 along w
     {ScalarSource::table, 0b1100, {Source::tensor, 0}}, // x.table2
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table2 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table2 along w
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table2 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 3}, // x.table2 along w
 };
 const Compiled lrn_within_channel_backward_schedules[] = {
     {schedules::direct,
@@ -426,7 +450,7 @@ const ScalarSource lrn_cross_channel_forward_scalars[] = {
     {ScalarSource::real_param, 3}, // k
     {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along channel
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 1}, // x.table along channel
 };
 const Compiled lrn_cross_channel_forward_schedules[] = {
     {schedules::direct,
@@ -467,11 +491,11 @@ const ScalarSource lrn_cross_channel_backward_scalars[] = {
     {ScalarSource::size, 4}, // i.size
     {ScalarSource::fixed_param, 0}, // size
     {ScalarSource::table, 0b10, {Source::tensor, 3}}, // dy.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 3}}, // dy.table along channel
+    {ScalarSource::stride, 0b10, {Source::tensor, 3}, 1}, // dy.table along channel
     {ScalarSource::table, 0b10, {Source::tensor, 2}}, // scale.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 2}}, // scale.table along channel
+    {ScalarSource::stride, 0b10, {Source::tensor, 2}, 1}, // scale.table along channel
     {ScalarSource::table, 0b10, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table along channel
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 1}, // x.table along channel
 };
 const Compiled lrn_cross_channel_backward_schedules[] = {
     {schedules::direct,

@@ -17,6 +17,7 @@ template <class Fn> struct MultiMarginLossNoneForwardMaths : Maths {
     static constexpr int kIndices = 1; // cls
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kRowResults = 1; // loss
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -34,6 +35,10 @@ template <class Fn> struct MultiMarginLossNoneForwardMaths : Maths {
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
         penalty_at = weight_at;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -55,7 +60,7 @@ template <class Fn> struct MultiMarginLossNoneForwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
         terms[0] = Fn::select(!(squared == 0), Fn::power(hinge, 2), hinge);
     }
@@ -93,6 +98,7 @@ template <class Fn> struct MultiMarginLossNoneBackwardMaths : Maths {
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -115,6 +121,10 @@ template <class Fn> struct MultiMarginLossNoneBackwardMaths : Maths {
         dhinge_scale = dhinge_at * dloss / Real(cls_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         const Index cls = at[0];
@@ -134,11 +144,11 @@ template <class Fn> struct MultiMarginLossNoneBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / Size(cls)) * Piecewise((2 * hinge, squared), (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // sum_dhinge_cls_excess = Sum(Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)), cls)
-        terms[0] = Fn::select(cls == target || excess <= 0, 0, dhinge);
+        terms[0] = Fn::select((cls == target) | (excess <= 0), 0, dhinge);
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
@@ -152,12 +162,12 @@ template <class Fn> struct MultiMarginLossNoneBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / Size(cls)) * Piecewise((2 * hinge, squared), (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // dx = Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)) +
         // Piecewise((-sum_dhinge_cls_excess, cls == target), (0, True))
-        const Real dx = Fn::select(cls == target || excess <= 0, 0, dhinge) + Fn::select(cls == target,
+        const Real dx = Fn::select((cls == target) | (excess <= 0), 0, dhinge) + Fn::select(cls == target,
             -sum_dhinge_cls_excess, 0);
         out[0] = dx;
     }
@@ -177,6 +187,7 @@ template <class Fn> struct MultiMarginLossSumForwardStep1Maths : Maths {
     static constexpr int kIndices = 1; // cls
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kRowResults = 1; // penalty
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -194,6 +205,10 @@ template <class Fn> struct MultiMarginLossSumForwardStep1Maths : Maths {
         weight_at = weight_table.load(GivenReal{}, 0, is_within(target, cls_size), target);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
         penalty_at = weight_at;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -215,7 +230,7 @@ template <class Fn> struct MultiMarginLossSumForwardStep1Maths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // penalty = At(weight, cls, target) * Mean(hinge**2 if squared else hinge, cls)
         terms[0] = Fn::select(!(squared == 0), Fn::power(hinge, 2), hinge);
     }
@@ -283,6 +298,7 @@ template <class Fn> struct MultiMarginLossSumBackwardMaths : Maths {
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -305,6 +321,10 @@ template <class Fn> struct MultiMarginLossSumBackwardMaths : Maths {
         dhinge_scale = dhinge_at * dloss / Real(cls_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         const Index cls = at[0];
@@ -324,11 +344,11 @@ template <class Fn> struct MultiMarginLossSumBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / Size(cls)) * Piecewise((2 * hinge, squared), (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // sum_dhinge_cls_excess = Sum(Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)), cls)
-        terms[0] = Fn::select(cls == target || excess <= 0, 0, dhinge);
+        terms[0] = Fn::select((cls == target) | (excess <= 0), 0, dhinge);
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
@@ -342,12 +362,12 @@ template <class Fn> struct MultiMarginLossSumBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / Size(cls)) * Piecewise((2 * hinge, squared), (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // dx = Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)) +
         // Piecewise((-sum_dhinge_cls_excess, cls == target), (0, True))
-        const Real dx = Fn::select(cls == target || excess <= 0, 0, dhinge) + Fn::select(cls == target,
+        const Real dx = Fn::select((cls == target) | (excess <= 0), 0, dhinge) + Fn::select(cls == target,
             -sum_dhinge_cls_excess, 0);
         out[0] = dx;
     }
@@ -405,6 +425,7 @@ template <class Fn> struct MultiMarginLossMeanBackwardMaths : Maths {
     static constexpr int kRowIntegers = 1; // target
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -429,6 +450,10 @@ template <class Fn> struct MultiMarginLossMeanBackwardMaths : Maths {
         dhinge_scale = dhinge_at * dloss / Real(cls_size) / Real(row_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        weight_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         const Index cls = at[0];
@@ -448,12 +473,12 @@ template <class Fn> struct MultiMarginLossMeanBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / (Size(cls) * Size(row))) * Piecewise((2 * hinge, squared),
         // (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // sum_dhinge_cls_excess = Sum(Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)), cls)
-        terms[0] = Fn::select(cls == target || excess <= 0, 0, dhinge);
+        terms[0] = Fn::select((cls == target) | (excess <= 0), 0, dhinge);
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
@@ -467,13 +492,13 @@ template <class Fn> struct MultiMarginLossMeanBackwardMaths : Maths {
         // excess = margin - At(x, cls, target) + x
         const Real excess = excess_part + x;
         // hinge = 0 if (cls == target) | (excess <= 0) else excess
-        const Real hinge = Fn::select(cls == target || excess <= 0, 0, excess);
+        const Real hinge = Fn::select((cls == target) | (excess <= 0), 0, excess);
         // dhinge = (dloss * At(weight, cls, target) / (Size(cls) * Size(row))) * Piecewise((2 * hinge, squared),
         // (1, True))
         const Real dhinge = dhinge_scale * Fn::select(!(squared == 0), 2 * hinge, 1);
         // dx = Piecewise((0, (cls == target) | (excess <= 0)), (dhinge, True)) +
         // Piecewise((-sum_dhinge_cls_excess, cls == target), (0, True))
-        const Real dx = Fn::select(cls == target || excess <= 0, 0, dhinge) + Fn::select(cls == target,
+        const Real dx = Fn::select((cls == target) | (excess <= 0), 0, dhinge) + Fn::select(cls == target,
             -sum_dhinge_cls_excess, 0);
         out[0] = dx;
     }

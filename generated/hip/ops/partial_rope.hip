@@ -19,9 +19,10 @@ template <class Fn> struct PartialRopeForwardMaths : Maths {
     static constexpr int kRowIntegers = 1; // feature
     static constexpr int kResults = 1; // y
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
 
-    Index position_size, angle, x_at_part2, x_at2_part2, feature_size, pair_size, feature, half;
-    bool cos_at_at_part, x_at_part, x_at2_part, y_part, y_part2;
+    Index feature_size, pair_size, position_size, feature, half;
+    bool cos_at_at_part, y_part;
     Table<Real, ByteFloats, 3> cos_table2;
     Table<Real, ByteFloats, 6> sin_table2;
     Table<Real, ByteFloats, 9> x_table;
@@ -36,35 +37,40 @@ template <class Fn> struct PartialRopeForwardMaths : Maths {
         feature = at[0];
         // half = Size(pair)
         half = pair_size;
-        // angle = feature if feature < half else feature - half
-        angle = Integers::select(feature < half, feature, feature - half);
-        cos_at_at_part = is_within(angle, pair_size);
-        x_at_part = is_within(feature + pair_size, feature_size);
-        x_at_part2 = feature + pair_size;
-        x_at2_part = is_within(feature - pair_size, feature_size);
-        x_at2_part2 = feature - pair_size;
-        y_part = feature < half;
-        y_part2 = feature < 2 * half;
+        cos_at_at_part = feature < half;
+        y_part = feature < 2 * half;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table2.enter(in_batch);
+        sin_table2.enter(in_batch);
+        x_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         const Index x_offset = at[0], positions = at[1];
-        const Real cos_at_at = cos_table2.load(GivenReal{}, 0, cos_at_at_part && is_within(positions,
-            position_size), angle, positions);
+        const Real cos_at_at = Fn::select(cos_at_at_part, cos_table2.load(GivenReal{}, 0, is_within(positions,
+            position_size), Shifted{pair_size, feature, 1, 0, feature < half}, positions),
+            cos_table2.load(GivenReal{}, 0, is_within(positions, position_size), Shifted{pair_size, feature,
+            1, -pair_size, !(feature < half)}, positions));
         // c = At(At(cos, position, positions), pair, angle)
         const Real c = cos_at_at;
-        const Real sin_at_at = sin_table2.load(GivenReal{}, 0, cos_at_at_part && is_within(positions,
-            position_size), angle, positions);
+        const Real sin_at_at = Fn::select(cos_at_at_part, sin_table2.load(GivenReal{}, 0, is_within(positions,
+            position_size), Shifted{pair_size, feature, 1, 0, feature < half}, positions),
+            sin_table2.load(GivenReal{}, 0, is_within(positions, position_size), Shifted{pair_size, feature,
+            1, -pair_size, !(feature < half)}, positions));
         // s = At(At(sin, position, positions), pair, angle)
         const Real s = sin_at_at;
-        const Real x_at = x_table.load(GivenReal{}, x_offset, x_at_part, x_at_part2);
+        const Real x_at = x_table.load(GivenReal{}, x_offset, true, Shifted{feature_size, feature, 1,
+            pair_size});
         // y = Piecewise((x * c - At(x, feature, feature + half) * s, feature < half), (x * c + At(x, feature,
         // feature - half) * s, feature < 2 * half), (x, True))
         const Real y_at = x_at;
-        const Real x_at2 = x_table.load(GivenReal{}, x_offset, x_at2_part, x_at2_part2);
+        const Real x_at2 = x_table.load(GivenReal{}, x_offset, true, Shifted{feature_size, feature, 1,
+            -pair_size});
         const Real y_at2 = x_at2;
-        const Real y = Fn::select(y_part, c * x - s * y_at, Fn::select(y_part2, c * x + s * y_at2, x));
+        const Real y = Fn::select(cos_at_at_part, c * x - s * y_at, Fn::select(y_part, c * x + s * y_at2, x));
         out[0] = y;
     }
 };
@@ -88,11 +94,11 @@ template <class Fn> struct PartialRopeBackwardMaths : Maths {
     static constexpr int kRowIntegers = 1; // feature
     static constexpr int kResults = 1; // dx
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
 
-    Index position_size, angle, angle_at, dy_at_part2, angle_at2, dy_at2_part2, feature_size, pair_size,
-        feature, half, feature_at, feature_at2;
-    bool cos_at_at_part, sin_at_at_at_part, dy_at_part, dx_at_part, dx_at_part2, sin_at_at_at2_part,
-        dy_at2_part, dx_at2_part, dx_part, dx_part2;
+    Index feature_size, pair_size, position_size, feature, half, feature_at, feature_at2;
+    bool cos_at_at_part, sin_at_at_at_part, dx_at_part, dx_at_part2, sin_at_at_at2_part, dx_at2_part,
+        dx_part;
     Table<Real, ByteFloats, 3> cos_table2;
     Table<Real, ByteFloats, 6> dy_table;
     Table<Real, ByteFloats, 8> sin_table2;
@@ -107,46 +113,52 @@ template <class Fn> struct PartialRopeBackwardMaths : Maths {
         feature = at[0];
         // half = Size(pair)
         half = pair_size;
-        // angle = feature if feature < half else feature - half
-        angle = Integers::select(feature < half, feature, feature - half);
-        cos_at_at_part = is_within(angle, pair_size);
+        cos_at_at_part = feature < half;
         feature_at = feature + pair_size;
-        angle_at = Integers::select(feature_at < half, feature_at, feature_at - half);
-        sin_at_at_at_part = is_within(angle_at, pair_size);
-        dy_at_part = is_within(feature + pair_size, feature_size);
-        dy_at_part2 = feature + pair_size;
-        dx_at_part = feature_at < half;
+        sin_at_at_at_part = feature_at < half;
+        dx_at_part = is_within(feature + pair_size, feature_size);
         dx_at_part2 = feature_at < 2 * half;
         feature_at2 = feature - pair_size;
-        angle_at2 = Integers::select(feature_at2 < half, feature_at2, feature_at2 - half);
-        sin_at_at_at2_part = is_within(angle_at2, pair_size);
-        dy_at2_part = is_within(feature - pair_size, feature_size);
-        dy_at2_part2 = feature - pair_size;
-        dx_at2_part = feature_at2 < half;
-        dx_part = feature < half;
-        dx_part2 = feature < 2 * half;
+        sin_at_at_at2_part = feature_at2 < half;
+        dx_at2_part = is_within(feature - pair_size, feature_size);
+        dx_part = feature < 2 * half;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table2.enter(in_batch);
+        dy_table.enter(in_batch);
+        sin_table2.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real dy = in[0];
         const Index dy_offset = at[0], positions = at[1];
-        const Real cos_at_at = cos_table2.load(GivenReal{}, 0, cos_at_at_part && is_within(positions,
-            position_size), angle, positions);
+        const Real cos_at_at = Fn::select(cos_at_at_part, cos_table2.load(GivenReal{}, 0, is_within(positions,
+            position_size), Shifted{pair_size, feature, 1, 0, feature < half}, positions),
+            cos_table2.load(GivenReal{}, 0, is_within(positions, position_size), Shifted{pair_size, feature,
+            1, -pair_size, !(feature < half)}, positions));
         // c = At(At(cos, position, positions), pair, angle)
         const Real c = cos_at_at;
-        const Real sin_at_at_at = sin_table2.load(GivenReal{}, 0, sin_at_at_at_part && is_within(positions,
-            position_size), angle_at, positions);
-        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, dy_at_part, dy_at_part2);
+        const Real sin_at_at_at = Fn::select(sin_at_at_at_part, sin_table2.load(GivenReal{}, 0,
+            is_within(positions, position_size), Shifted{pair_size, feature, 1, pair_size, feature_at < half},
+            positions), sin_table2.load(GivenReal{}, 0, is_within(positions, position_size),
+            Shifted{pair_size, feature, 1, 0, !(feature_at < half)}, positions));
+        const Real dy_at = dy_table.load(GivenReal{}, dy_offset, true, Shifted{feature_size, feature, 1,
+            pair_size});
         // dx = At(Piecewise((0, feature < half), (dy * s, feature < 2 * half), (0, True)), feature, feature +
         // Size(pair)) + At(Piecewise((-dy * s, feature < half), (0, True)), feature, feature - Size(pair)) +
         // Piecewise((c * dy, feature < half), (c * dy, feature < 2 * half), (dy, True))
-        const Real dx_at = Fn::select(dy_at_part, Fn::select(dx_at_part, 0, Fn::select(dx_at_part2, dy_at *
-            sin_at_at_at, 0)), 0);
-        const Real sin_at_at_at2 = sin_table2.load(GivenReal{}, 0, sin_at_at_at2_part && is_within(positions,
-            position_size), angle_at2, positions);
-        const Real dy_at2 = dy_table.load(GivenReal{}, dy_offset, dy_at2_part, dy_at2_part2);
-        const Real dx_at2 = Fn::select(dy_at2_part, Fn::select(dx_at2_part, -dy_at2 * sin_at_at_at2, 0), 0);
-        const Real dx = dx_at + dx_at2 + Fn::select(dx_part, c * dy, Fn::select(dx_part2, c * dy, dy));
+        const Real dx_at = Fn::select(dx_at_part, Fn::select(sin_at_at_at_part, 0, Fn::select(dx_at_part2,
+            dy_at * sin_at_at_at, 0)), 0);
+        const Real sin_at_at_at2 = Fn::select(sin_at_at_at2_part, sin_table2.load(GivenReal{}, 0,
+            is_within(positions, position_size), Shifted{pair_size, feature, 1, -pair_size, feature_at2 <
+            half}, positions), sin_table2.load(GivenReal{}, 0, is_within(positions, position_size),
+            Shifted{pair_size, feature, 1, -2 * pair_size, !(feature_at2 < half)}, positions));
+        const Real dy_at2 = dy_table.load(GivenReal{}, dy_offset, true, Shifted{feature_size, feature, 1,
+            -pair_size});
+        const Real dx_at2 = Fn::select(dx_at2_part, Fn::select(sin_at_at_at2_part, -dy_at2 * sin_at_at_at2,
+            0), 0);
+        const Real dx = dx_at + dx_at2 + Fn::select(cos_at_at_part, c * dy, Fn::select(dx_part, c * dy, dy));
         out[0] = dx;
     }
 };
@@ -186,13 +198,13 @@ const ScalarSource partial_rope_forward_scalars[] = {
     {ScalarSource::size, 4}, // pair.size
     {ScalarSource::size, 3}, // position.size
     {ScalarSource::table, 0b11000, {Source::tensor, 1}}, // cos.table2
-    {ScalarSource::stride, 0b10000, {Source::tensor, 1}}, // cos.table2 along pair
+    {ScalarSource::stride, 0b10000, {Source::tensor, 1}, 2}, // cos.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 1}}, // cos.table2 along position
     {ScalarSource::table, 0b11000, {Source::tensor, 2}}, // sin.table2
-    {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // sin.table2 along pair
+    {ScalarSource::stride, 0b10000, {Source::tensor, 2}, 2}, // sin.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // sin.table2 along position
     {ScalarSource::table, 0b100, {Source::tensor, 0}}, // x.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table along feature
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 2}, // x.table along feature
 };
 const Compiled partial_rope_forward_schedules[] = {
     {schedules::direct,
@@ -227,12 +239,12 @@ const ScalarSource partial_rope_backward_scalars[] = {
     {ScalarSource::size, 4}, // pair.size
     {ScalarSource::size, 3}, // position.size
     {ScalarSource::table, 0b11000, {Source::tensor, 1}}, // cos.table2
-    {ScalarSource::stride, 0b10000, {Source::tensor, 1}}, // cos.table2 along pair
+    {ScalarSource::stride, 0b10000, {Source::tensor, 1}, 2}, // cos.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 1}}, // cos.table2 along position
     {ScalarSource::table, 0b100, {Source::tensor, 5}}, // dy.table
-    {ScalarSource::stride, 0b100, {Source::tensor, 5}}, // dy.table along feature
+    {ScalarSource::stride, 0b100, {Source::tensor, 5}, 2}, // dy.table along feature
     {ScalarSource::table, 0b11000, {Source::tensor, 2}}, // sin.table2
-    {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // sin.table2 along pair
+    {ScalarSource::stride, 0b10000, {Source::tensor, 2}, 2}, // sin.table2 along pair
     {ScalarSource::stride, 0b1000, {Source::tensor, 2}}, // sin.table2 along position
 };
 const Compiled partial_rope_backward_schedules[] = {

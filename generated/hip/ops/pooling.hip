@@ -16,6 +16,7 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
     static constexpr int kRowResults = 2; // y, index
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b0, Maximum>;
     using Stage3 = Stage<2, 0b0, Sum>;
@@ -52,18 +53,21 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
         front = out_d;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
-            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
-            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, 1, k},
+            Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j - pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-        const bool inside = ((0 <= front + k && front + k < d_size) && (0 <= i + top && i + top < h_size)) &&
-            (0 <= j + left && j + left < w_size);
-        // candidate = value if inside & (value <= oo) else -oo
-        const Real candidate = Fn::select(inside && value <= Fn::infinity(), value, -Fn::infinity());
+        const bool inside = (((0 <= front + k) & (front + k < d_size)) & ((0 <= i + top) & (i + top <
+            h_size))) & ((0 <= j + left) & (j + left < w_size));
+        // candidate = (value if value <= oo else -oo) if inside else -oo
+        const Real candidate = Fn::select(inside, Fn::least_if_nan(value), -Fn::infinity());
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
         terms[0] = candidate;
     }
@@ -75,26 +79,25 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
 
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
-            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
-            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, 1, k},
+            Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j - pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-        const bool inside = ((0 <= front + k && front + k < d_size) && (0 <= i + top && i + top < h_size)) &&
-            (0 <= j + left && j + left < w_size);
-        // candidate = value if inside & (value <= oo) else -oo
-        const Real candidate = Fn::select(inside && value <= Fn::infinity(), value, -Fn::infinity());
+        const bool inside = (((0 <= front + k) & (front + k < d_size)) & ((0 <= i + top) & (i + top <
+            h_size))) & ((0 <= j + left) & (j + left < w_size));
+        // candidate = (value if value <= oo else -oo) if inside else -oo
+        const Real candidate = Fn::select(inside, Fn::least_if_nan(value), -Fn::infinity());
         // place = (k * window_h + i) * window_w + j
         const Index place = j + window_w * (i + k * window_h);
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
-        terms[0] = Fn::unfused(-Fn::select(inside && candidate == found_max, Real(place), Fn::infinity()));
+        terms[0] = -Fn::select(inside & (candidate == found_max), Real(place), Fn::infinity());
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
         found_max2 = totals[0];
-        found = Fn::unfused(-found_max2);
+        found = -found_max2;
         // first = Cast(found if found < oo else 0, int32)
         first = Integers::truncate<Real>(Fn::select(found < Fn::infinity(), found, 0), -2147483648,
             2147483647);
@@ -108,9 +111,8 @@ template <class Fn> struct PoolingTwoMaxForwardMaths : Maths {
 
     OPSMITH_DEVICE void terms(Stage3, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
-            is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w - pad_w,
-            w_size), k + out_d, i + out_h * stride_h - pad_h, j + out_w * stride_w - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, 1, k},
+            Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j - pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // place = (k * window_h + i) * window_w + j
@@ -147,6 +149,7 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 5; // d, h, w, index.offset3, dy.offset3
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -185,6 +188,11 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
         i_at2_part = -i_at * stride_h;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table3.enter(in_batch);
+        index_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
         const Index out_d_at = d - k;
@@ -197,12 +205,11 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
         const Index place_at_at = j_at2 + window_w * (i_at2 + k * window_h);
         const Index code_at_at_at_at_at = Integers::select(!(image_index == 0), left_at_at + w_size *
             (top_at_at + h_size * (k + out_d_at) + i_at2) + j_at2, place_at_at);
-        const Index index_at_at_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(d - k,
-            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at -
-            i, j_at - j);
-        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size)
-            && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at - i, j_at -
+        const Index index_at_at_at_at_at = index_table3.load(GivenInteger{}, index_offset3, is_within(i_at -
+            i, out_h_size) & is_within(j_at - j, out_w_size), Shifted{out_d_size, d, 1, -k}, i_at - i, j_at -
             j);
+        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, is_within(i_at - i, out_h_size)
+            & is_within(j_at - j, out_w_size), Shifted{out_d_size, d, 1, -k}, i_at - i, j_at - j);
         const Real dx_at_at_at_at_at = Fn::select(is_within(d - k, out_d_size), Fn::select(code_at_at_at_at_at
             == index_at_at_at_at_at, dy_at_at_at_at_at, 0), 0);
         const Real dx_at2_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at, 0);
@@ -212,12 +219,12 @@ template <class Fn> struct PoolingTwoMaxBackwardMaths : Maths {
         // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        const Real dx_at5 = Fn::select(is_within(h + i_at2_part + pad_h + i * stride_h, i_size), Fn::select(j
-            < out_w_size && j * stride_w < j_size, dx_at4_at, 0), 0);
+        const Real dx_at5 = Fn::select(is_within(h + i_at2_part + pad_h + i * stride_h, i_size), Fn::select((j
+            < out_w_size) & (j * stride_w < j_size), dx_at4_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d, d - k),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(i < out_h_size && i * stride_h < i_size, dx_at5, 0);
+        terms[0] = Fn::select((i < out_h_size) & (i * stride_h < i_size), dx_at5, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -246,13 +253,13 @@ template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
     static constexpr int kRowResults = 1; // y
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
     Real y_sum, y;
     Index count_padding, d_size, h_size, i_size, j_size, k_size, pad_h, pad_w, stride_h, stride_w, w_size,
-        window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, x_at_at_at_part,
-        x_at_at_at_part2, depth, height, width, count;
+        window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, depth, height, width, count;
     Table<Real, ByteFloats, 13> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -280,8 +287,6 @@ template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
         left = out_w * stride_w - pad_w;
         // front = out_d
         front = out_d;
-        x_at_at_at_part = out_h * stride_h;
-        x_at_at_at_part2 = out_w * stride_w;
         // depth = Max(Min(front + Size(k), Size(d)) - Max(front, 0), 0)
         depth = Integers::max(Integers::min(front + k_size, d_size) - Integers::max(front, 0), 0);
         // height = Max(Min(top + window_h, Size(h)) - Max(top, 0), 0)
@@ -293,11 +298,14 @@ template <class Fn> struct PoolingTwoAverageForwardMaths : Maths {
             * width, 1));
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d, d_size) &&
-            is_within(i + x_at_at_at_part - pad_h, h_size)) && is_within(j + x_at_at_at_part2 - pad_w,
-            w_size), k + out_d, i + x_at_at_at_part - pad_h, j + x_at_at_at_part2 - pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, 1, k},
+            Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j - pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // y = Sum(value, k, i, j) / count
@@ -329,6 +337,7 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // d, h, w, dy.offset3
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -367,6 +376,10 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
         dx_at5_part = -i_at * stride_h;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
         const Index out_d_at = d - k;
@@ -382,9 +395,8 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
             Integers::max(top_at_at, 0), 0);
         const Index count_at_at_at_at_at = Integers::select(!(count_padding == 0), count_at_at_at_at_at_part,
             Integers::max(depth_at * height_at_at * width_at_at, 1));
-        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(d - k, out_d_size)
-            && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), d - k, i_at - i, j_at -
-            j);
+        const Real dy_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, is_within(i_at - i, out_h_size)
+            & is_within(j_at - j, out_w_size), Shifted{out_d_size, d, 1, -k}, i_at - i, j_at - j);
         const Real dx_at_at_at_at_at = Fn::select(is_within(d - k, out_d_size), dy_at_at_at_at_at /
             Real(count_at_at_at_at_at), 0);
         const Real dx_at2_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at, 0);
@@ -394,12 +406,12 @@ template <class Fn> struct PoolingTwoAverageBackwardMaths : Maths {
         // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
         // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
         // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        const Real dx_at5 = Fn::select(is_within(dx_at5_part + h + pad_h + i * stride_h, i_size), Fn::select(j
-            < out_w_size && j * stride_w < j_size, dx_at4_at, 0), 0);
+        const Real dx_at5 = Fn::select(is_within(dx_at5_part + h + pad_h + i * stride_h, i_size),
+            Fn::select((j < out_w_size) & (j * stride_w < j_size), dx_at4_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((At(At(At(dy / count, out_d, d - k), out_h, (h + pad_h - i) //
         // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h
         // + pad_h - i, stride_h) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(i < out_h_size && i * stride_h < i_size, dx_at5, 0);
+        terms[0] = Fn::select((i < out_h_size) & (i * stride_h < i_size), dx_at5, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -428,6 +440,7 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
     static constexpr int kRowResults = 2; // y, index
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b0, Maximum>;
     using Stage3 = Stage<2, 0b0, Sum>;
@@ -467,19 +480,22 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
         front = out_d * stride_d - pad_d;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d * stride_d - pad_d,
-            d_size) && is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w -
-            pad_w, w_size), k + out_d * stride_d - pad_d, i + out_h * stride_h - pad_h, j + out_w * stride_w -
-            pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, stride_d, k
+            - pad_d}, Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j -
+            pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-        const bool inside = ((0 <= front + k && front + k < d_size) && (0 <= i + top && i + top < h_size)) &&
-            (0 <= j + left && j + left < w_size);
-        // candidate = value if inside & (value <= oo) else -oo
-        const Real candidate = Fn::select(inside && value <= Fn::infinity(), value, -Fn::infinity());
+        const bool inside = (((0 <= front + k) & (front + k < d_size)) & ((0 <= i + top) & (i + top <
+            h_size))) & ((0 <= j + left) & (j + left < w_size));
+        // candidate = (value if value <= oo else -oo) if inside else -oo
+        const Real candidate = Fn::select(inside, Fn::least_if_nan(value), -Fn::infinity());
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
         terms[0] = candidate;
     }
@@ -491,27 +507,26 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
 
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d * stride_d - pad_d,
-            d_size) && is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w -
-            pad_w, w_size), k + out_d * stride_d - pad_d, i + out_h * stride_h - pad_h, j + out_w * stride_w -
-            pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, stride_d, k
+            - pad_d}, Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j -
+            pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-        const bool inside = ((0 <= front + k && front + k < d_size) && (0 <= i + top && i + top < h_size)) &&
-            (0 <= j + left && j + left < w_size);
-        // candidate = value if inside & (value <= oo) else -oo
-        const Real candidate = Fn::select(inside && value <= Fn::infinity(), value, -Fn::infinity());
+        const bool inside = (((0 <= front + k) & (front + k < d_size)) & ((0 <= i + top) & (i + top <
+            h_size))) & ((0 <= j + left) & (j + left < w_size));
+        // candidate = (value if value <= oo else -oo) if inside else -oo
+        const Real candidate = Fn::select(inside, Fn::least_if_nan(value), -Fn::infinity());
         // place = (k * window_h + i) * window_w + j
         const Index place = j + window_w * (i + k * window_h);
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
-        terms[0] = Fn::unfused(-Fn::select(inside && candidate == found_max, Real(place), Fn::infinity()));
+        terms[0] = -Fn::select(inside & (candidate == found_max), Real(place), Fn::infinity());
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
         // found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i, j)
         found_max2 = totals[0];
-        found = Fn::unfused(-found_max2);
+        found = -found_max2;
         // first = Cast(found if found < oo else 0, int32)
         first = Integers::truncate<Real>(Fn::select(found < Fn::infinity(), found, 0), -2147483648,
             2147483647);
@@ -525,10 +540,9 @@ template <class Fn> struct PoolingThreeMaxForwardMaths : Maths {
 
     OPSMITH_DEVICE void terms(Stage3, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + out_d * stride_d - pad_d,
-            d_size) && is_within(i + out_h * stride_h - pad_h, h_size)) && is_within(j + out_w * stride_w -
-            pad_w, w_size), k + out_d * stride_d - pad_d, i + out_h * stride_h - pad_h, j + out_w * stride_w -
-            pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, stride_d, k
+            - pad_d}, Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j -
+            pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // place = (k * window_h + i) * window_w + j
@@ -565,6 +579,7 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 5; // d, h, w, index.offset3, dy.offset3
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -608,6 +623,11 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
         k_at2_part = -k_at * stride_d;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table3.enter(in_batch);
+        index_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
         const Index j_at2 = j_at2_part + pad_w + w + j * stride_w;
@@ -623,11 +643,11 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
         const Index code_at_at_at_at_at_at = Integers::select(!(image_index == 0), left_at_at + w_size *
             (top_at_at + h_size * (front_at_at + k_at2) + i_at2) + j_at2, place_at_at_at);
         const Index index_at_at_at_at_at_at = index_table3.load(GivenInteger{}, index_offset3, (is_within(k_at
-            - k, out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k,
+            - k, out_d_size) & is_within(i_at - i, out_h_size)) & is_within(j_at - j, out_w_size), k_at - k,
             i_at - i, j_at - j);
         const Real dy_at_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(k_at - k,
-            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k, i_at
-            - i, j_at - j);
+            out_d_size) & is_within(i_at - i, out_h_size)) & is_within(j_at - j, out_w_size), k_at - k, i_at -
+            i, j_at - j);
         const Real dx_at_at_at_at_at_at = Fn::select(is_within(out_d_at_at, out_d_size),
             Fn::select(code_at_at_at_at_at_at == index_at_at_at_at_at_at, dy_at_at_at_at_at_at, 0), 0);
         const Real dx_at2_at_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at_at,
@@ -636,18 +656,18 @@ template <class Fn> struct PoolingThreeMaxBackwardMaths : Maths {
         const Real dx_at4_at_at = Fn::select(is_within(j_at2_part + pad_w + w + j * stride_w, j_size),
             Fn::select(0 == 0, Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at_at, 0), 0), 0), 0);
         const Real dx_at5_at = Fn::select(is_within(h + i_at2_part + pad_h + i * stride_h, i_size),
-            Fn::select(j < out_w_size && j * stride_w < j_size, dx_at4_at_at, 0), 0);
+            Fn::select((j < out_w_size) & (j * stride_w < j_size), dx_at4_at_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d,
         // (d + pad_d - k) // stride_d), out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) //
         // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0,
         // True)), Mod(d + pad_d - k, stride_d) == 0), (0, True)), i, j, k)
-        const Real dx_at6 = Fn::select(is_within(d + k_at2_part + pad_d + k * stride_d, k_size), Fn::select(i
-            < out_h_size && i * stride_h < i_size, dx_at5_at, 0), 0);
+        const Real dx_at6 = Fn::select(is_within(d + k_at2_part + pad_d + k * stride_d, k_size), Fn::select((i
+            < out_h_size) & (i * stride_h < i_size), dx_at5_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(Piecewise((dy, code == index), (0, True)), out_d,
         // (d + pad_d - k) // stride_d), out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) //
         // stride_w), Mod(pad_w + w - j, stride_w) == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0,
         // True)), Mod(d + pad_d - k, stride_d) == 0), (0, True)), i, j, k)
-        terms[0] = Fn::select(k < out_d_size && k * stride_d < k_size, dx_at6, 0);
+        terms[0] = Fn::select((k < out_d_size) & (k * stride_d < k_size), dx_at6, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -677,13 +697,14 @@ template <class Fn> struct PoolingThreeAverageForwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // out_d, out_h, out_w, x.offset3
     static constexpr int kRowResults = 1; // y
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
     Real y_sum, y;
     Index count_padding, d_size, h_size, i_size, j_size, k_size, pad_d, pad_h, pad_w, stride_d, stride_h,
-        stride_w, w_size, window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front,
-        x_at_at_at_part, x_at_at_at_part2, x_at_at_at_part3, depth, height, width, count;
+        stride_w, w_size, window_h, window_w, out_d, out_h, out_w, x_offset3, top, left, front, depth,
+        height, width, count;
     Table<Real, ByteFloats, 15> x_table3;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -713,9 +734,6 @@ template <class Fn> struct PoolingThreeAverageForwardMaths : Maths {
         left = out_w * stride_w - pad_w;
         // front = out_d * stride_d - pad_d
         front = out_d * stride_d - pad_d;
-        x_at_at_at_part = out_d * stride_d;
-        x_at_at_at_part2 = out_h * stride_h;
-        x_at_at_at_part3 = out_w * stride_w;
         // depth = Max(Min(front + Size(k), Size(d)) - Max(front, 0), 0)
         depth = Integers::max(Integers::min(front + k_size, d_size) - Integers::max(front, 0), 0);
         // height = Max(Min(top + window_h, Size(h)) - Max(top, 0), 0)
@@ -727,12 +745,15 @@ template <class Fn> struct PoolingThreeAverageForwardMaths : Maths {
             * width, 1));
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
-        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, (is_within(k + x_at_at_at_part - pad_d,
-            d_size) && is_within(i + x_at_at_at_part2 - pad_h, h_size)) && is_within(j + x_at_at_at_part3 -
-            pad_w, w_size), k + x_at_at_at_part - pad_d, i + x_at_at_at_part2 - pad_h, j + x_at_at_at_part3 -
-            pad_w);
+        const Real x_at_at_at = x_table3.load(GivenReal{}, x_offset3, true, Shifted{d_size, out_d, stride_d, k
+            - pad_d}, Shifted{h_size, out_h, stride_h, i - pad_h}, Shifted{w_size, out_w, stride_w, j -
+            pad_w});
         // value = At(At(At(x, w, left + j), h, top + i), d, front + k)
         const Real value = x_at_at_at;
         // y = Sum(value, k, i, j) / count
@@ -764,6 +785,7 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
     static constexpr int kIndices = 3; // k, i, j
     static constexpr int kRowIntegers = 4; // d, h, w, dy.offset3
     static constexpr int kRowResults = 1; // dx
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -807,6 +829,10 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
         dx_at6_part = -k_at * stride_d;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dy_table3.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index k = at[0], i = at[1], j = at[2];
         const Index out_w_at_at = j_at - j;
@@ -824,8 +850,8 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
         const Index count_at_at_at_at_at_at = Integers::select(!(count_padding == 0),
             count_at_at_at_at_at_at_part, Integers::max(depth_at_at * height_at_at * width_at_at, 1));
         const Real dy_at_at_at_at_at_at = dy_table3.load(GivenReal{}, dy_offset3, (is_within(k_at - k,
-            out_d_size) && is_within(i_at - i, out_h_size)) && is_within(j_at - j, out_w_size), k_at - k, i_at
-            - i, j_at - j);
+            out_d_size) & is_within(i_at - i, out_h_size)) & is_within(j_at - j, out_w_size), k_at - k, i_at -
+            i, j_at - j);
         const Real dx_at_at_at_at_at_at = Fn::select(is_within(out_d_at_at, out_d_size), dy_at_at_at_at_at_at
             / Real(count_at_at_at_at_at_at), 0);
         const Real dx_at2_at_at_at_at = Fn::select(is_within(out_h_at_at, out_h_size), dx_at_at_at_at_at_at,
@@ -834,18 +860,18 @@ template <class Fn> struct PoolingThreeAverageBackwardMaths : Maths {
         const Real dx_at4_at_at = Fn::select(is_within(dx_at4_at_at_part + pad_w + w + j * stride_w, j_size),
             Fn::select(0 == 0, Fn::select(0 == 0, Fn::select(0 == 0, dx_at3_at_at_at, 0), 0), 0), 0);
         const Real dx_at5_at = Fn::select(is_within(dx_at5_at_part + h + pad_h + i * stride_h, i_size),
-            Fn::select(j < out_w_size && j * stride_w < j_size, dx_at4_at_at, 0), 0);
+            Fn::select((j < out_w_size) & (j * stride_w < j_size), dx_at4_at_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(dy / count, out_d, (d + pad_d - k) // stride_d),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), Mod(d + pad_d - k, stride_d) == 0),
         // (0, True)), i, j, k)
-        const Real dx_at6 = Fn::select(is_within(d + dx_at6_part + pad_d + k * stride_d, k_size), Fn::select(i
-            < out_h_size && i * stride_h < i_size, dx_at5_at, 0), 0);
+        const Real dx_at6 = Fn::select(is_within(d + dx_at6_part + pad_d + k * stride_d, k_size),
+            Fn::select((i < out_h_size) & (i * stride_h < i_size), dx_at5_at, 0), 0);
         // dx = Sum(Piecewise((Piecewise((Piecewise((At(At(At(dy / count, out_d, (d + pad_d - k) // stride_d),
         // out_h, (h + pad_h - i) // stride_h), out_w, (pad_w + w - j) // stride_w), Mod(pad_w + w - j, stride_w)
         // == 0), (0, True)), Mod(h + pad_h - i, stride_h) == 0), (0, True)), Mod(d + pad_d - k, stride_d) == 0),
         // (0, True)), i, j, k)
-        terms[0] = Fn::select(k < out_d_size && k * stride_d < k_size, dx_at6, 0);
+        terms[0] = Fn::select((k < out_d_size) & (k * stride_d < k_size), dx_at6, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -907,9 +933,9 @@ const ScalarSource pooling_two_max_forward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 4}, // x.table3 along d
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 5}, // x.table3 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 6}, // x.table3 along w
 };
 const Compiled pooling_two_max_forward_schedules[] = {
     {schedules::direct,
@@ -959,11 +985,11 @@ const ScalarSource pooling_two_max_backward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
-    {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
+    {ScalarSource::stride, 0b10000, {Source::tensor, 3}, 1}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
     {ScalarSource::table, 0b1110000, {Source::tensor, 2}}, // index.table3
-    {ScalarSource::stride, 0b10000, {Source::tensor, 2}}, // index.table3 along out_d
+    {ScalarSource::stride, 0b10000, {Source::tensor, 2}, 1}, // index.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 2}}, // index.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 2}}, // index.table3 along out_w
 };
@@ -1013,9 +1039,9 @@ const ScalarSource pooling_two_average_forward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 4}, // x.table3 along d
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 5}, // x.table3 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 6}, // x.table3 along w
 };
 const Compiled pooling_two_average_forward_schedules[] = {
     {schedules::direct,
@@ -1066,7 +1092,7 @@ const ScalarSource pooling_two_average_backward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110000, {Source::tensor, 3}}, // dy.table3
-    {ScalarSource::stride, 0b10000, {Source::tensor, 3}}, // dy.table3 along out_d
+    {ScalarSource::stride, 0b10000, {Source::tensor, 3}, 1}, // dy.table3 along out_d
     {ScalarSource::stride, 0b100000, {Source::tensor, 3}}, // dy.table3 along out_h
     {ScalarSource::stride, 0b1000000, {Source::tensor, 3}}, // dy.table3 along out_w
 };
@@ -1118,9 +1144,9 @@ const ScalarSource pooling_three_max_forward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 4}, // x.table3 along d
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 5}, // x.table3 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 6}, // x.table3 along w
 };
 const Compiled pooling_three_max_forward_schedules[] = {
     {schedules::direct,
@@ -1229,9 +1255,9 @@ const ScalarSource pooling_three_average_forward_scalars[] = {
     {ScalarSource::fixed_param, 0}, // window_h
     {ScalarSource::fixed_param, 1}, // window_w
     {ScalarSource::table, 0b1110, {Source::tensor, 0}}, // x.table3
-    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // x.table3 along d
-    {ScalarSource::stride, 0b100, {Source::tensor, 0}}, // x.table3 along h
-    {ScalarSource::stride, 0b1000, {Source::tensor, 0}}, // x.table3 along w
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}, 4}, // x.table3 along d
+    {ScalarSource::stride, 0b100, {Source::tensor, 0}, 5}, // x.table3 along h
+    {ScalarSource::stride, 0b1000, {Source::tensor, 0}, 6}, // x.table3 along w
 };
 const Compiled pooling_three_average_forward_schedules[] = {
     {schedules::direct,

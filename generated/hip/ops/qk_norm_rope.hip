@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
 #include "schedules/direct/direct.h"
+#include "schedules/direct/teams.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -20,6 +21,7 @@ template <class Fn> struct QkNormRopeForwardMaths : Maths {
     static constexpr int kResults = 2; // y[0], y[1]
     static constexpr int kRowResults = 1; // rstd
     static constexpr unsigned kResultsRead = 0b111111;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b11, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -40,6 +42,11 @@ template <class Fn> struct QkNormRopeForwardMaths : Maths {
         positions = at[1];
         normed_0_part = head < q_heads;
         cos_at_part = is_within(positions, position_size);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table.enter(in_batch);
+        sin_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -95,6 +102,7 @@ template <class Fn> struct QkNormRopeBackwardStep1Maths : Maths {
     static constexpr int kIndices = 2; // cos.offset, sin.offset
     static constexpr int kRowIntegers = 2; // head, positions
     static constexpr int kRowResults = 1; // mean_dnormed_qk_q_weight
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b11111111, Sum>;
     using Stages = StageList<Stage1>;
 
@@ -114,6 +122,11 @@ template <class Fn> struct QkNormRopeBackwardStep1Maths : Maths {
         positions = at[1];
         cos_at_part = is_within(positions, position_size);
         mean_dnormed_qk_q_weight_sum_part = head < q_heads;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table.enter(in_batch);
+        sin_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -169,6 +182,7 @@ template <class Fn> struct QkNormRopeBackwardStep2Maths : Maths {
     static constexpr int kResults = 2; // dqk[0], dqk[1]
     static constexpr int kRowResults = 4; // dq_weight[0], dq_weight[1], dk_weight[0], dk_weight[1]
     static constexpr unsigned kResultsRead = 0b111111;
+    static constexpr bool kHasTables = true;
     static constexpr bool kEarlyResults = true;
     using Stage1 = Stage<0, 0b101111, Sum, Sum, Sum, Sum>;
     using Stages = StageList<Stage1>;
@@ -190,6 +204,11 @@ template <class Fn> struct QkNormRopeBackwardStep2Maths : Maths {
         k_weight_1 = in[3];
         cos_offset = at[0];
         sin_offset = at[1];
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table.enter(in_batch);
+        sin_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -269,6 +288,7 @@ template <class Fn> struct QkNormRopeBackwardFusedMaths : Maths {
     static constexpr int kResults = 2; // dqk[0], dqk[1]
     static constexpr int kSums = 4; // dq_weight[0], dq_weight[1], dk_weight[0], dk_weight[1]
     static constexpr unsigned kResultsRead = 0b11111111;
+    static constexpr bool kHasTables = true;
     static constexpr bool kEarlySums = true;
     using Stage1 = Stage<0, 0b11111111, Sum>;
     using Stages = StageList<Stage1>;
@@ -290,6 +310,11 @@ template <class Fn> struct QkNormRopeBackwardFusedMaths : Maths {
         positions = at[1];
         cos_at_part = is_within(positions, position_size);
         mean_dnormed_qk_q_weight_sum_part = head < q_heads;
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        cos_table.enter(in_batch);
+        sin_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
@@ -351,6 +376,9 @@ template <class Fn> struct QkNormRopeBackwardFusedMaths : Maths {
     }
 };
 
+OPSMITH_TEAMS_KERNEL(qk_norm_rope_backward_fused_teams_f16, QkNormRopeBackwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(qk_norm_rope_backward_fused_teams_bf16, QkNormRopeBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(qk_norm_rope_backward_fused_teams_f32, QkNormRopeBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_fused_tiled_f16, QkNormRopeBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_fused_tiled_bf16, QkNormRopeBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(qk_norm_rope_backward_fused_tiled_f32, QkNormRopeBackwardFusedMaths<Precise<float>>, Float32)
@@ -361,6 +389,7 @@ OPSMITH_TILED_KERNEL(qk_norm_rope_backward_fused_tiled_f32, QkNormRopeBackwardFu
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule teams;
 extern const Schedule direct;
 extern const Schedule window;
 extern const Schedule tiled;
@@ -537,6 +566,9 @@ const ScalarSource qk_norm_rope_backward_fused_scalars[] = {
     {ScalarSource::stride, 0b10000, {Source::tensor, 4}}, // sin.table along position
 };
 const Compiled qk_norm_rope_backward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(qk_norm_rope_backward_fused_teams_f16), kernel(qk_norm_rope_backward_fused_teams_bf16),
+      kernel(qk_norm_rope_backward_fused_teams_f32), nullptr}},
     {schedules::tiled,
      {kernel(qk_norm_rope_backward_fused_tiled_f16), kernel(qk_norm_rope_backward_fused_tiled_bf16),
       kernel(qk_norm_rope_backward_fused_tiled_f32), nullptr}},

@@ -52,12 +52,12 @@ template <class Fn> struct QuantiseMxfp4ForwardMaths : Maths {
         const Real size_0 = Fn::cast(Fn::unfused(inverse * Fn::abs(x_0)), Float4E2M1{});
         const Real size_1 = Fn::cast(Fn::unfused(inverse * Fn::abs(x_1)), Float4E2M1{});
         // code = Min(2 * size, size + 2, size / 2 + 4) + 8 * ((x < 0) | (1 / x < 0))
-        const Real code_0 = Fn::unfused(8 * Real(x_0 < 0 || Fn::unfused(1 / x_0) < 0)) +
-            Fn::min(Fn::min(Fn::unfused(2 * size_0), 2 + size_0), 4 + Fn::unfused(Real(0.5) * size_0));
-        const Real code_1 = Fn::unfused(8 * Real(x_1 < 0 || Fn::unfused(1 / x_1) < 0)) +
-            Fn::min(Fn::min(Fn::unfused(2 * size_1), 2 + size_1), 4 + Fn::unfused(Real(0.5) * size_1));
+        const Real code_0 = 8 * Real((x_0 < 0) | Fn::has_negative_reciprocal(x_0)) + Fn::min(Fn::min(2 *
+            size_0, 2 + size_0), 4 + Fn::unfused(Real(0.5) * size_0));
+        const Real code_1 = 8 * Real((x_1 < 0) | Fn::has_negative_reciprocal(x_1)) + Fn::min(Fn::min(2 *
+            size_1, 2 + size_1), 4 + Fn::unfused(Real(0.5) * size_1));
         // q = At(code, side, 0) + 16 * At(code, side, 1)
-        const Index q = Integers::truncate<Real>(code_0 + Fn::unfused(16 * code_1), 0, 255);
+        const Index q = Integers::truncate<Real>(code_0 + 16 * code_1, 0, 255);
         out[0] = Integers::pack<Real>(q);
     }
 

@@ -35,7 +35,7 @@ template <class Fn> struct ReduceAddForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = Sum(x if counts else 0, col)
         terms[0] = Fn::select(counts, x, 0);
     }
@@ -76,7 +76,7 @@ template <class Fn> struct ReduceAddBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // dx = Piecewise((dy, counts), (0, True))
         const Real dx = Fn::select(counts, dy, 0);
         out[0] = dx;
@@ -114,7 +114,7 @@ template <class Fn> struct ReduceMulForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = ProdOver(x if counts else 1, col)
         terms[0] = Fn::select(counts, x, 1);
     }
@@ -157,7 +157,7 @@ template <class Fn> struct ReduceMulBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // sum_counts_x = Sum(Piecewise((1, Piecewise((x, counts), (1, True)) == 0), (0, True)), col)
         terms[0] = Fn::select(Fn::select(counts, x, 1) == 0, 1, 0);
         // prod_counts_x = ProdOver(Piecewise((1, Piecewise((x, counts), (1, True)) == 0), (x, counts), (1,
@@ -180,7 +180,7 @@ template <class Fn> struct ReduceMulBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // dx = Piecewise((Piecewise((Piecewise((dy * prod_counts_x, sum_counts_x == 1), (0, True)),
         // Piecewise((x, counts), (1, True)) == 0), ((dy * prod_counts_x_2) / x, True)), counts), (0, True))
         const Real dx = Fn::select(counts, Fn::select(Fn::select(counts, x, 1) == 0, Fn::select(sum_counts_x
@@ -230,7 +230,7 @@ template <class Fn> struct ReduceMinForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = MinOver(x if counts else oo, col)
         terms[0] = -Fn::select(counts, x, Fn::infinity());
     }
@@ -275,9 +275,9 @@ template <class Fn> struct ReduceMinBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // max_counts_x_2 = MaxOver(-Piecewise((x, counts), (oo, True)), col)
-        terms[0] = Fn::unfused(-Fn::select(counts, x, Fn::infinity()));
+        terms[0] = -Fn::select(counts, x, Fn::infinity());
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -288,10 +288,10 @@ template <class Fn> struct ReduceMinBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // sum_counts_x = Sum(Piecewise((1, -Piecewise((x, counts), (oo, True)) == max_counts_x_2), (0, True)),
         // col)
-        terms[0] = Fn::select(Fn::unfused(-Fn::select(counts, x, Fn::infinity())) == max_counts_x_2, 1, 0);
+        terms[0] = Fn::select(-Fn::select(counts, x, Fn::infinity()) == max_counts_x_2, 1, 0);
     }
 
     OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
@@ -303,10 +303,10 @@ template <class Fn> struct ReduceMinBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // dx = Piecewise((Piecewise((dy / sum_counts_x, counts), (0, True)), -Piecewise((x, counts), (oo, True))
         // == max_counts_x_2), (0, True))
-        const Real dx = Fn::select(Fn::unfused(-Fn::select(counts, x, Fn::infinity())) == max_counts_x_2,
+        const Real dx = Fn::select(-Fn::select(counts, x, Fn::infinity()) == max_counts_x_2,
             Fn::select(counts, Fn::unfused(dy / sum_counts_x), 0), 0);
         out[0] = dx;
     }
@@ -352,7 +352,7 @@ template <class Fn> struct ReduceMaxForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = MaxOver(x if counts else -oo, col)
         terms[0] = Fn::select(counts, x, -Fn::infinity());
     }
@@ -396,7 +396,7 @@ template <class Fn> struct ReduceMaxBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // max_counts_x = MaxOver(Piecewise((x, counts), (-oo, True)), col)
         terms[0] = Fn::select(counts, x, -Fn::infinity());
     }
@@ -409,7 +409,7 @@ template <class Fn> struct ReduceMaxBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // sum_counts_x = Sum(Piecewise((1, Piecewise((x, counts), (-oo, True)) == max_counts_x), (0, True)),
         // col)
         terms[0] = Fn::select(Fn::select(counts, x, -Fn::infinity()) == max_counts_x, 1, 0);
@@ -424,7 +424,7 @@ template <class Fn> struct ReduceMaxBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // dx = Piecewise((Piecewise((dy / sum_counts_x, counts), (0, True)), Piecewise((x, counts), (-oo, True))
         // == max_counts_x), (0, True))
         const Real dx = Fn::select(Fn::select(counts, x, -Fn::infinity()) == max_counts_x, Fn::select(counts,
@@ -473,7 +473,7 @@ template <class Fn> struct ReduceAmaxForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = MaxOver(Abs(x) if counts else 0, col)
         terms[0] = Fn::select(counts, Fn::abs(x), 0);
     }
@@ -517,7 +517,7 @@ template <class Fn> struct ReduceAmaxBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // max_counts_x = MaxOver(Piecewise((Abs(x), counts), (0, True)), col)
         terms[0] = Fn::select(counts, Fn::abs(x), 0);
     }
@@ -530,7 +530,7 @@ template <class Fn> struct ReduceAmaxBackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // sum_counts_x = Sum(Piecewise((1, Piecewise((Abs(x), counts), (0, True)) == max_counts_x), (0, True)),
         // col)
         terms[0] = Fn::select(Fn::select(counts, Fn::abs(x), 0) == max_counts_x, 1, 0);
@@ -545,7 +545,7 @@ template <class Fn> struct ReduceAmaxBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         // dx = Piecewise((Piecewise((Piecewise((dy / sum_counts_x, x > 0), (-dy / sum_counts_x, x < 0), (0,
         // True)), counts), (0, True)), Piecewise((Abs(x), counts), (0, True)) == max_counts_x), (0, True))
         const Real dx = Fn::select(Fn::select(counts, Fn::abs(x), 0) == max_counts_x, Fn::select(counts,
@@ -596,7 +596,7 @@ template <class Fn> struct ReduceAvgForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = Mean(x if counts else 0, col)
         terms[0] = Fn::select(counts, x, 0);
     }
@@ -641,7 +641,7 @@ template <class Fn> struct ReduceAvgBackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // dx = Piecewise((dy / Size(col), counts), (0, True))
         const Real dx = Fn::select(counts, dx_scale * dy, 0);
         out[0] = dx;
@@ -679,7 +679,7 @@ template <class Fn> struct ReduceNorm1ForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = Sum(Abs(x) if counts else 0, col)
         terms[0] = Fn::select(counts, Fn::abs(x), 0);
     }
@@ -720,7 +720,7 @@ template <class Fn> struct ReduceNorm1BackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], dy = in[1];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // dx = Piecewise((Piecewise((dy, x > 0), (-dy, x < 0), (0, True)), counts), (0, True))
         const Real dx = Fn::select(counts, Fn::select(0 < x, dy, Fn::select(x < 0, -dy, 0)), 0);
         out[0] = dx;
@@ -758,7 +758,7 @@ template <class Fn> struct ReduceNorm2ForwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // y = sqrt(Sum(x**2 if counts else 0, col))
         terms[0] = Fn::select(counts, Fn::power(x, 2), 0);
     }
@@ -804,7 +804,7 @@ template <class Fn> struct ReduceNorm2BackwardMaths : Maths {
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // sum_counts_x = Sum(Piecewise((x**2, counts), (0, True)), col)
         terms[0] = Fn::select(counts, Fn::power(x, 2), 0);
     }
@@ -819,7 +819,7 @@ template <class Fn> struct ReduceNorm2BackwardMaths : Maths {
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || counts_part;
+        const bool counts = (x <= Fn::infinity()) | counts_part;
         // dx = Piecewise((0, sqrt(sum_counts_x) == 0), (x * (dy / sqrt(sum_counts_x)), counts), (0, True))
         const Real dx = Fn::select(dx_part, 0, Fn::select(counts, dx_scale * x, 0));
         out[0] = dx;
@@ -852,6 +852,7 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
     static constexpr int kIndices = 1; // col
     static constexpr int kRowIntegers = 1; // x.offset
     static constexpr int kRowResults = 2; // y, index
+    static constexpr bool kHasTables = true;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, OfIntegers<Maximum>>;
@@ -869,11 +870,15 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
         x_offset = at[0];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
-        const Real index_argtop_key = Fn::unfused(-Fn::select(counts, x, Fn::infinity()));
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
+        const Real index_argtop_key = -Fn::select(counts, x, Fn::infinity());
         terms[0] = index_argtop_key;
     }
 
@@ -885,9 +890,9 @@ template <class Fn> struct ReduceArgminForwardMaths : Maths {
         const Real x = in[0];
         const Index col = at[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
-        const Real index_argtop_key = Fn::unfused(-Fn::select(counts, x, Fn::infinity()));
-        terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
+        const Real index_argtop_key = -Fn::select(counts, x, Fn::infinity());
+        terms[0] = Integers::pack<Real>(Integers::select((index_argtop_key == index_argtop_top) |
             !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 
@@ -955,6 +960,7 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
     static constexpr int kIndices = 1; // col
     static constexpr int kRowIntegers = 1; // x.offset
     static constexpr int kRowResults = 2; // y, index
+    static constexpr bool kHasTables = true;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, OfIntegers<Maximum>>;
@@ -972,10 +978,14 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
         x_offset = at[0];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, x, -Fn::infinity());
         terms[0] = index_argtop_key;
     }
@@ -988,9 +998,9 @@ template <class Fn> struct ReduceArgmaxForwardMaths : Maths {
         const Real x = in[0];
         const Index col = at[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, x, -Fn::infinity());
-        terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
+        terms[0] = Integers::pack<Real>(Integers::select((index_argtop_key == index_argtop_top) |
             !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 
@@ -1028,6 +1038,7 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
     static constexpr int kIndices = 1; // col
     static constexpr int kRowIntegers = 1; // x.offset
     static constexpr int kRowResults = 2; // y, index
+    static constexpr bool kHasTables = true;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, OfIntegers<Maximum>>;
@@ -1045,10 +1056,14 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
         x_offset = at[0];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        x_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real x = in[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, Fn::abs(x), -Fn::infinity());
         terms[0] = index_argtop_key;
     }
@@ -1061,9 +1076,9 @@ template <class Fn> struct ReduceArgamaxForwardMaths : Maths {
         const Real x = in[0];
         const Index col = at[0];
         // counts = (x <= oo) | ~skip_nan
-        const bool counts = x <= Fn::infinity() || !!(skip_nan == 0);
+        const bool counts = (x <= Fn::infinity()) | !!(skip_nan == 0);
         const Real index_argtop_key = Fn::select(counts, Fn::abs(x), -Fn::infinity());
-        terms[0] = Integers::pack<Real>(Integers::select(index_argtop_key == index_argtop_top ||
+        terms[0] = Integers::pack<Real>(Integers::select((index_argtop_key == index_argtop_top) |
             !(index_argtop_key == index_argtop_key), col_count - col, 0));
     }
 

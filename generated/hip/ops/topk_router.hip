@@ -5,6 +5,7 @@
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
 #include "device/table.h"
 #include "schedules/direct/direct.h"
+#include "schedules/direct/teams.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -76,6 +77,7 @@ template <class Fn> struct TopkRouterAllForwardStep2Maths : Maths {
     static constexpr int kResults = 1; // weights
     static constexpr int kSideResults = 1; // experts
     static constexpr unsigned kResultsRead = 0b11;
+    static constexpr bool kHasTables = true;
 
     Index expert_size, place;
     bool experts_argtop_part;
@@ -90,19 +92,24 @@ template <class Fn> struct TopkRouterAllForwardStep2Maths : Maths {
         experts_argtop_part = is_within(place, expert_size);
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        experts_argtop_order_table.enter(in_batch);
+        logits_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real top = in[0], weights_sum = in[1];
         const Index experts_argtop_order_offset = at[0], logits_offset = at[1];
         // experts = ArgTop(logits, expert, place)
         const Index experts_argtop = Integers::select(experts_argtop_part,
-            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, experts_argtop_part,
-            place), -1);
+            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, true,
+            Shifted{expert_size, place, 1, 0}), -1);
         const Index experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
         const Real logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size),
             experts);
         // weights = exp(At(logits, expert, experts, -oo) - top) / Sum(exp(logits - top), expert)
         const Real weights_at = logits_at;
-        const Real weights = Fn::exp(Fn::select(0 <= experts && experts < expert_size, weights_at,
+        const Real weights = Fn::exp(Fn::select((0 <= experts) & (experts < expert_size), weights_at,
             -Fn::infinity()) - top) / weights_sum;
         out[0] = weights;
         out[1] = Integers::pack<Real>(experts);
@@ -117,6 +124,85 @@ OPSMITH_TILED_KERNEL(topk_router_all_forward_step2_tiled_bf16, TopkRouterAllForw
 OPSMITH_TILED_KERNEL(topk_router_all_forward_step2_tiled_f32, TopkRouterAllForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_all_forward_step2_scalar_f32, TopkRouterAllForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_all_forward_step2_scalar_f64, TopkRouterAllForwardStep2Maths<Precise<double>>, Float64)
+
+// Forward, fused: for each token, place, along expert.
+template <class Fn> struct TopkRouterAllForwardFusedMaths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kFull = 1; // logits
+    static constexpr int kRowIntegers = 2; // place, logits.offset
+    static constexpr int kRowResults = 2; // weights, experts
+    static constexpr Shortcut kShortcut = Shortcut::exponentials;
+    static constexpr int kShortcutStage = 0, kShortcutTerm = 1;
+    static constexpr int kPlace = 0, kMostPlaces = 32;
+    static constexpr bool kHasTables = true;
+    static constexpr bool kRanks = true;
+    using Stage1 = Stage<0, 0b1, Ranked, Maximum>;
+    using Stage2 = Stage<1, 0b1, Sum>;
+    using Stages = StageList<Stage1, Stage2>;
+
+    Real experts_argtop_column, top, logits_at, weights_at, weights_sum, weights;
+    Index expert_size, place, logits_offset, experts_argtop, experts;
+    Table<Real, ByteFloats, 1> logits_table;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
+        place = at[0];
+        logits_offset = at[1];
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
+    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // experts = ArgTop(logits, expert, place)
+        terms[0] = logits;
+        // top = MaxOver(logits, expert)
+        terms[1] = logits;
+    }
+
+    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
+        // experts = ArgTop(logits, expert, place)
+        experts_argtop_column = totals[0];
+        // top = MaxOver(logits, expert)
+        top = totals[1];
+        // experts = ArgTop(logits, expert, place)
+        experts_argtop = Integers::select(is_within(place, expert_size),
+            Integers::truncate<Real>(experts_argtop_column, 0, 1024), -1);
+        experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
+        logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size), experts);
+        // weights = exp(At(logits, expert, experts, -oo) - top) / Sum(exp(logits - top), expert)
+        weights_at = logits_at;
+    }
+
+    OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // weights = exp(At(logits, expert, experts, -oo) - top) / Sum(exp(logits - top), expert)
+        terms[0] = Fn::exp(logits - top);
+    }
+
+    OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
+        // weights = exp(At(logits, expert, experts, -oo) - top) / Sum(exp(logits - top), expert)
+        weights_sum = totals[0];
+        weights = Fn::exp(Fn::select((0 <= experts) & (experts < expert_size), weights_at, -Fn::infinity()) -
+            top) / weights_sum;
+    }
+
+    OPSMITH_DEVICE Real shortcut_centre() const { return top; }
+
+    OPSMITH_DEVICE void row_results(Real* out) const {
+        out[0] = weights;
+        out[1] = Integers::pack<Real>(experts);
+    }
+};
+
+OPSMITH_TEAMS_KERNEL(topk_router_all_forward_fused_teams_f16, TopkRouterAllForwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(topk_router_all_forward_fused_teams_bf16, TopkRouterAllForwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(topk_router_all_forward_fused_teams_f32, TopkRouterAllForwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_RANKS_KERNEL(topk_router_all_forward_fused_ranks_f32, TopkRouterAllForwardFusedMaths<Precise<float>>, Float32)
 
 // Backward, step1: for each token, along expert.
 template <class Fn> struct TopkRouterAllBackwardStep1Maths : Maths {
@@ -181,6 +267,7 @@ template <class Fn> struct TopkRouterAllBackwardStep2Maths : Maths {
     static constexpr int kSideResults = 2; // scatter_dweights_experts_logits_keys, scatter_dweights_experts_logits_values
     static constexpr int kRowResults = 1; // sum_dweights_experts
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
     static constexpr bool kEarlyResults = true;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stages = StageList<Stage1>;
@@ -198,6 +285,10 @@ template <class Fn> struct TopkRouterAllBackwardStep2Maths : Maths {
         scatter_dweights_experts_logits_values_scale = 1 / sum_logits;
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Real dweights = in[0];
         const Index experts = at[0];
@@ -208,7 +299,7 @@ template <class Fn> struct TopkRouterAllBackwardStep2Maths : Maths {
         const Real sum_dweights_experts_at = logits_at;
         // sum_dweights_experts = Sum(dweights * exp(Piecewise((At(logits, expert, experts), (experts >= 0) &
         // (experts < Size(expert))), (-oo, True)) - top), place)
-        terms[0] = dweights * Fn::exp(Fn::select(0 <= experts && experts < expert_size,
+        terms[0] = dweights * Fn::exp(Fn::select((0 <= experts) & (experts < expert_size),
             sum_dweights_experts_at, -Fn::infinity()) - top);
     }
 
@@ -228,9 +319,9 @@ template <class Fn> struct TopkRouterAllBackwardStep2Maths : Maths {
         const Real sum_dweights_experts_at = logits_at;
         const Index scatter_dweights_experts_logits_keys = Integers::select(is_within(experts, expert_size),
             experts, -1);
-        const Real scatter_dweights_experts_logits_values = Fn::select(0 <= experts && experts < expert_size,
-            dweights * scatter_dweights_experts_logits_values_scale * Fn::exp(sum_dweights_experts_at - top),
-            0);
+        const Real scatter_dweights_experts_logits_values = Fn::select((0 <= experts) & (experts <
+            expert_size), dweights * scatter_dweights_experts_logits_values_scale *
+            Fn::exp(sum_dweights_experts_at - top), 0);
         out[0] = Integers::pack<Real>(scatter_dweights_experts_logits_keys);
         out[1] = scatter_dweights_experts_logits_values;
     }
@@ -256,6 +347,7 @@ template <class Fn> struct TopkRouterAllBackwardStep3Maths : Maths {
     static constexpr int kRowIntegers = 3; // scatter_dweights_experts_logits_keys.offset, scatter_dweights_experts_logits_values.offset, scatter_dweights_experts_logits_order.offset
     static constexpr int kResults = 1; // dlogits
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
 
     Real top, dlogits_scale, sum_logits, sum_dweights_experts;
     Index place_size, scatter_dweights_experts_logits_keys_offset,
@@ -276,6 +368,12 @@ template <class Fn> struct TopkRouterAllBackwardStep3Maths : Maths {
         scatter_dweights_experts_logits_values_offset = at[1];
         scatter_dweights_experts_logits_order_offset = at[2];
         dlogits_scale = -((sum_dweights_experts / sum_logits) / sum_logits);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        scatter_dweights_experts_logits_keys_table.enter(in_batch);
+        scatter_dweights_experts_logits_order_table.enter(in_batch);
+        scatter_dweights_experts_logits_values_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -309,6 +407,101 @@ OPSMITH_TILED_KERNEL(topk_router_all_backward_step3_tiled_bf16, TopkRouterAllBac
 OPSMITH_TILED_KERNEL(topk_router_all_backward_step3_tiled_f32, TopkRouterAllBackwardStep3Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_all_backward_step3_scalar_f32, TopkRouterAllBackwardStep3Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_all_backward_step3_scalar_f64, TopkRouterAllBackwardStep3Maths<Precise<double>>, Float64)
+
+// Backward, fused: for each token, place, along expert.
+template <class Fn> struct TopkRouterAllBackwardFusedMaths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kFull = 1; // logits
+    static constexpr int kIndices = 1; // expert
+    static constexpr int kRowReals = 1; // dweights
+    static constexpr int kRowIntegers = 3; // place, logits.offset, experts
+    static constexpr int kResults = 1; // dlogits
+    static constexpr unsigned kResultsRead = 0b1;
+    static constexpr Shortcut kShortcut = Shortcut::exponentials;
+    static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kPlace = 0, kMostPlaces = 32;
+    static constexpr int kSharedValues = 3;
+    static constexpr bool kHasTables = true;
+    using Stage1 = Stage<0, 0b1, Maximum>;
+    using Stage2 = Stage<1, 0b1, Sum>;
+    using Stages = StageList<Stage1, Stage2>;
+
+    Real top, dlogits_scale, dweights, logits_at, sum_dweights_experts_at, sum_dweights_experts,
+        sum_logits;
+    Index scatter_dweights_experts_logits_indices, scatter_dweights_experts_logits_values, expert_size,
+        place, logits_offset, experts, sum_dweights_experts_terms;
+    Table<Real, ByteFloats, 1> logits_table;
+    Places<Real> places;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
+        dweights = in[0];
+        place = at[0];
+        logits_offset = at[1];
+        experts = at[2];
+        logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size), experts);
+        // sum_dweights_experts = Sum(dweights * exp(Piecewise((At(logits, expert, experts), (experts >= 0) &
+        // (experts < Size(expert))), (-oo, True)) - top), place)
+        sum_dweights_experts_at = logits_at;
+        scatter_dweights_experts_logits_indices = places.share_index(1, Integers::select(is_within(experts,
+            expert_size), experts, -1));
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
+    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // top = MaxOver(logits, expert)
+        terms[0] = logits;
+    }
+
+    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
+        // top = MaxOver(logits, expert)
+        top = totals[0];
+        sum_dweights_experts_terms = places.share(0, dweights * Fn::exp(Fn::select((0 <= experts) & (experts <
+            expert_size), sum_dweights_experts_at, -Fn::infinity()) - top));
+        // sum_dweights_experts = Sum(dweights * exp(Piecewise((At(logits, expert, experts), (experts >= 0) &
+        // (experts < Size(expert))), (-oo, True)) - top), place)
+        sum_dweights_experts = places.total(Sum{}, sum_dweights_experts_terms);
+    }
+
+    OPSMITH_DEVICE void terms(Stage2, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // sum_logits = Sum(exp(logits - top), expert)
+        terms[0] = Fn::exp(logits - top);
+    }
+
+    OPSMITH_DEVICE void finish(Stage2, const Real* totals) {
+        // sum_logits = Sum(exp(logits - top), expert)
+        sum_logits = totals[0];
+        scatter_dweights_experts_logits_values = places.share(2, Fn::select((0 <= experts) & (experts <
+            expert_size), dweights * Fn::exp(sum_dweights_experts_at - top) / sum_logits, 0));
+        dlogits_scale = -((sum_dweights_experts / sum_logits) / sum_logits);
+    }
+
+    OPSMITH_DEVICE Real shortcut_centre() const { return top; }
+
+    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Real logits = in[0];
+        const Index expert = at[0];
+        // scatter_dweights_experts_logits = Scatter(Piecewise((dweights * exp(At(logits, expert, experts) - top)
+        // / sum_logits, (experts >= 0) & (experts < Size(expert))), (0, True)), place, expert, experts)
+        const Real scatter_dweights_experts_logits = places.sum_where(scatter_dweights_experts_logits_values,
+            scatter_dweights_experts_logits_indices, expert);
+        // dlogits = scatter_dweights_experts_logits - exp(logits - top) * ((sum_dweights_experts / sum_logits) /
+        // sum_logits), rewritten (quotient first)
+        const Real dlogits = scatter_dweights_experts_logits + dlogits_scale * Fn::exp(logits - top);
+        out[0] = dlogits;
+    }
+};
+
+OPSMITH_TEAMS_KERNEL(topk_router_all_backward_fused_teams_f16, TopkRouterAllBackwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(topk_router_all_backward_fused_teams_bf16, TopkRouterAllBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(topk_router_all_backward_fused_teams_f32, TopkRouterAllBackwardFusedMaths<Precise<float>>, Float32)
 
 // Forward, step1: along token, expert.
 template <class Fn> struct TopkRouterChosenForwardStep1Maths : Maths {
@@ -346,6 +539,7 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
     static constexpr int kSideResults = 1; // experts
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b0, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -363,18 +557,23 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
         logits_offset = at[1];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        experts_argtop_order_table.enter(in_batch);
+        logits_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index place = at[0];
         // experts = ArgTop(logits, expert, place)
         const Index experts_argtop = Integers::select(is_within(place, expert_size),
-            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, is_within(place,
-            expert_size), place), -1);
+            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, true,
+            Shifted{expert_size, place, 1, 0}), -1);
         const Index experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
         const Real logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size),
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         terms[0] = score;
     }
@@ -388,14 +587,14 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
         const Index place = at[0];
         // experts = ArgTop(logits, expert, place)
         const Index experts_argtop = Integers::select(is_within(place, expert_size),
-            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, is_within(place,
-            expert_size), place), -1);
+            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, true,
+            Shifted{expert_size, place, 1, 0}), -1);
         const Index experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
         const Real logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size),
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         const Real scaled = Fn::exp(score - scaled_max);
         // weights = scaled / Sum(scaled, place)
@@ -414,14 +613,14 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
         const Index place = at[0];
         // experts = ArgTop(logits, expert, place)
         const Index experts_argtop = Integers::select(is_within(place, expert_size),
-            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, is_within(place,
-            expert_size), place), -1);
+            experts_argtop_order_table.load(StoredInteger{}, experts_argtop_order_offset, true,
+            Shifted{expert_size, place, 1, 0}), -1);
         const Index experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
         const Real logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size),
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         const Real scaled = Fn::exp(score - scaled_max);
         // weights = scaled / Sum(scaled, place)
@@ -437,6 +636,73 @@ OPSMITH_TILED_KERNEL(topk_router_chosen_forward_step2_tiled_f32, TopkRouterChose
 OPSMITH_SCALAR_KERNEL(topk_router_chosen_forward_step2_scalar_f32, TopkRouterChosenForwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_chosen_forward_step2_scalar_f64, TopkRouterChosenForwardStep2Maths<Precise<double>>, Float64)
 
+// Forward, fused: for each token, place, along expert.
+template <class Fn> struct TopkRouterChosenForwardFusedMaths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kFull = 1; // logits
+    static constexpr int kRowIntegers = 2; // place, logits.offset
+    static constexpr int kRowResults = 2; // weights, experts
+    static constexpr int kPlace = 0, kMostPlaces = 32;
+    static constexpr int kSharedValues = 2;
+    static constexpr bool kHasTables = true;
+    static constexpr bool kRanks = true;
+    using Stage1 = Stage<0, 0b1, Ranked>;
+    using Stages = StageList<Stage1>;
+
+    Real experts_argtop_column, logits_at, score_at, score, scaled_max, scaled, weights_sum, weights;
+    Index expert_size, place, logits_offset, experts_argtop, experts, scaled_max_terms, weights_sum_terms;
+    Table<Real, ByteFloats, 1> logits_table;
+    Places<Real> places;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
+        place = at[0];
+        logits_offset = at[1];
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
+    OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
+        const Real logits = in[0];
+        // experts = ArgTop(logits, expert, place)
+        terms[0] = logits;
+    }
+
+    OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
+        // experts = ArgTop(logits, expert, place)
+        experts_argtop_column = totals[0];
+        experts_argtop = Integers::select(is_within(place, expert_size),
+            Integers::truncate<Real>(experts_argtop_column, 0, 1024), -1);
+        experts = Integers::clamp(experts_argtop, -2147483648, 2147483647);
+        logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size), experts);
+        // score = At(logits, expert, experts, -oo)
+        score_at = logits_at;
+        score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
+        scaled_max_terms = places.share(0, score);
+        // scaled = exp(score - MaxOver(score, place))
+        scaled_max = places.total(Maximum{}, scaled_max_terms);
+        scaled = Fn::exp(score - scaled_max);
+        weights_sum_terms = places.share(1, scaled);
+        // weights = scaled / Sum(scaled, place)
+        weights_sum = places.total(Sum{}, weights_sum_terms);
+        weights = scaled / weights_sum;
+    }
+
+    OPSMITH_DEVICE void row_results(Real* out) const {
+        out[0] = weights;
+        out[1] = Integers::pack<Real>(experts);
+    }
+};
+
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_forward_fused_teams_f16, TopkRouterChosenForwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_forward_fused_teams_bf16, TopkRouterChosenForwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_forward_fused_teams_f32, TopkRouterChosenForwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_RANKS_KERNEL(topk_router_chosen_forward_fused_ranks_f32, TopkRouterChosenForwardFusedMaths<Precise<float>>, Float32)
+
 // Backward, step1: for each token, along place.
 template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
     using Functions = Fn;
@@ -446,6 +712,7 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
     static constexpr int kRowIntegers = 1; // logits.offset
     static constexpr int kSideResults = 2; // dlogits_keys, dlogits_values
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -460,13 +727,17 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
         logits_offset = at[0];
     }
 
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
     OPSMITH_DEVICE void terms(Stage1, const Real* in, const Index* at, Real* terms) const {
         const Index experts = at[0];
         const Real logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size),
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         terms[0] = score;
     }
@@ -483,7 +754,7 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         const Real scaled = Fn::exp(score - scaled_max);
         // sum_scaled = Sum(scaled, place)
@@ -508,12 +779,12 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
             experts);
         // score = At(logits, expert, experts, -oo)
         const Real score_at = logits_at;
-        const Real score = Fn::select(0 <= experts && experts < expert_size, score_at, -Fn::infinity());
+        const Real score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
         // scaled = exp(score - MaxOver(score, place))
         const Real scaled = Fn::exp(score - scaled_max);
         const Index dlogits_keys = Integers::select(is_within(experts, expert_size), experts, -1);
-        const Real dlogits_values = Fn::select(0 <= experts && experts < expert_size, dlogits_values_scale *
-            scaled * (dlogits_values_part + dweights), 0);
+        const Real dlogits_values = Fn::select((0 <= experts) & (experts < expert_size), dlogits_values_scale
+            * scaled * (dlogits_values_part + dweights), 0);
         out[0] = Integers::pack<Real>(dlogits_keys);
         out[1] = dlogits_values;
     }
@@ -531,6 +802,7 @@ template <class Fn> struct TopkRouterChosenBackwardStep2Maths : Maths {
     using Real = typename Fn::Real;
     static constexpr int kIndices = 4; // expert, dlogits_keys.offset, dlogits_values.offset, dlogits_order.offset
     static constexpr int kResults = 1; // dlogits
+    static constexpr bool kHasTables = true;
 
     Index place_size;
     Table<Real, ByteFloats, 1> dlogits_keys_table;
@@ -542,6 +814,12 @@ template <class Fn> struct TopkRouterChosenBackwardStep2Maths : Maths {
         dlogits_keys_table.start(scalars);
         dlogits_order_table.start(scalars);
         dlogits_values_table.start(scalars);
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        dlogits_keys_table.enter(in_batch);
+        dlogits_order_table.enter(in_batch);
+        dlogits_values_table.enter(in_batch);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
@@ -567,12 +845,76 @@ OPSMITH_TILED_KERNEL(topk_router_chosen_backward_step2_tiled_f32, TopkRouterChos
 OPSMITH_SCALAR_KERNEL(topk_router_chosen_backward_step2_scalar_f32, TopkRouterChosenBackwardStep2Maths<Precise<float>>, Float32)
 OPSMITH_SCALAR_KERNEL(topk_router_chosen_backward_step2_scalar_f64, TopkRouterChosenBackwardStep2Maths<Precise<double>>, Float64)
 
+// Backward, fused: for each token, place, along expert.
+template <class Fn> struct TopkRouterChosenBackwardFusedMaths : Maths {
+    using Functions = Fn;
+    using Real = typename Fn::Real;
+    static constexpr int kIndices = 1; // expert
+    static constexpr int kRowReals = 1; // dweights
+    static constexpr int kRowIntegers = 3; // place, logits.offset, experts
+    static constexpr int kResults = 1; // dlogits
+    static constexpr int kPlace = 0, kMostPlaces = 32;
+    static constexpr int kSharedValues = 5;
+    static constexpr bool kHasTables = true;
+
+    Real dweights, logits_at, score_at, score, scaled_max, scaled, sum_scaled, sum_dweights_scaled;
+    Index dlogits_indices, dlogits_values, expert_size, place, logits_offset, experts, scaled_max_terms,
+        sum_scaled_terms, sum_dweights_scaled_terms;
+    Table<Real, ByteFloats, 1> logits_table;
+    Places<Real> places;
+
+    OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
+        expert_size = fixed(scalars)[0].integer;
+        logits_table.start(scalars);
+        dweights = in[0];
+        place = at[0];
+        logits_offset = at[1];
+        experts = at[2];
+        logits_at = logits_table.load(GivenReal{}, logits_offset, is_within(experts, expert_size), experts);
+        // score = At(logits, expert, experts, -oo)
+        score_at = logits_at;
+        score = Fn::select((0 <= experts) & (experts < expert_size), score_at, -Fn::infinity());
+        scaled_max_terms = places.share(0, score);
+        // scaled = exp(score - MaxOver(score, place))
+        scaled_max = places.total(Maximum{}, scaled_max_terms);
+        scaled = Fn::exp(score - scaled_max);
+        sum_scaled_terms = places.share(1, scaled);
+        // sum_scaled = Sum(scaled, place)
+        sum_scaled = places.total(Sum{}, sum_scaled_terms);
+        sum_dweights_scaled_terms = places.share(2, dweights * scaled);
+        // sum_dweights_scaled = Sum(dweights * scaled, place)
+        sum_dweights_scaled = places.total(Sum{}, sum_dweights_scaled_terms);
+        dlogits_indices = places.share_index(3, Integers::select(is_within(experts, expert_size), experts,
+            -1));
+        dlogits_values = places.share(4, Fn::select((0 <= experts) & (experts < expert_size), scaled *
+            (dweights - sum_dweights_scaled / sum_scaled) / sum_scaled, 0));
+    }
+
+    OPSMITH_DEVICE void enter(int in_batch) {
+        logits_table.enter(in_batch);
+    }
+
+    OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
+        const Index expert = at[0];
+        // dlogits = Scatter(Piecewise((scaled * (dweights - sum_dweights_scaled / sum_scaled) / sum_scaled,
+        // (experts >= 0) & (experts < Size(expert))), (0, True)), place, expert, experts)
+        const Real dlogits = places.sum_where(dlogits_values, dlogits_indices, expert);
+        out[0] = dlogits;
+    }
+};
+
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_backward_fused_teams_f16, TopkRouterChosenBackwardFusedMaths<Quick>, Float16)
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_backward_fused_teams_bf16, TopkRouterChosenBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_TEAMS_KERNEL(topk_router_chosen_backward_fused_teams_f32, TopkRouterChosenBackwardFusedMaths<Precise<float>>, Float32)
+
 } // namespace opsmith::ops
 
 #if defined(OPSMITH_HOST_PASS)
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule teams;
+extern const Schedule ranks;
 extern const Schedule direct;
 extern const Schedule tiled;
 extern const Schedule scalar;
@@ -617,7 +959,7 @@ const Source topk_router_all_forward_step2_operands[] = {
 const ScalarSource topk_router_all_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
     {ScalarSource::table, 0b10, {Source::temporary, 3}}, // experts_argtop_order.table
-    {ScalarSource::stride, 0b10, {Source::temporary, 3}}, // experts_argtop_order.table along expert
+    {ScalarSource::stride, 0b10, {Source::temporary, 3}, 2}, // experts_argtop_order.table along expert
     {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
@@ -640,6 +982,36 @@ const KernelPlan topk_router_all_forward_step2_plan = {
     topk_router_all_forward_step2_operands,
     topk_router_all_forward_step2_scalars,
     topk_router_all_forward_step2_schedules,
+};
+
+const Source topk_router_all_forward_fused_operands[] = {
+    {Source::tensor, 0}, // logits
+    {Source::index, 2}, // place
+    {Source::tensor, 0, 0b0, 0b10}, // logits.offset
+    {Source::tensor, 1}, // weights
+    {Source::tensor, 2}, // experts
+};
+const ScalarSource topk_router_all_forward_fused_scalars[] = {
+    {ScalarSource::size, 1}, // expert.size
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
+};
+const Compiled topk_router_all_forward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(topk_router_all_forward_fused_teams_f16), kernel(topk_router_all_forward_fused_teams_bf16),
+      kernel(topk_router_all_forward_fused_teams_f32), nullptr}},
+    {schedules::ranks,
+     {kernel(topk_router_all_forward_fused_ranks_f32), kernel(topk_router_all_forward_fused_ranks_f32),
+      kernel(topk_router_all_forward_fused_ranks_f32), nullptr}},
+};
+const KernelPlan topk_router_all_forward_fused_plan = {
+    "topk_router_all_forward_fused",
+    facts_of<TopkRouterAllForwardFusedMaths<Quick>>,
+    /* rows */ 0b101,
+    /* columns */ 0b10,
+    topk_router_all_forward_fused_operands,
+    topk_router_all_forward_fused_scalars,
+    topk_router_all_forward_fused_schedules,
 };
 
 const Source topk_router_all_backward_step1_operands[] = {
@@ -739,6 +1111,35 @@ const KernelPlan topk_router_all_backward_step3_plan = {
     topk_router_all_backward_step3_schedules,
 };
 
+const Source topk_router_all_backward_fused_operands[] = {
+    {Source::tensor, 0}, // logits
+    {Source::index, 1}, // expert
+    {Source::tensor, 3}, // dweights
+    {Source::index, 2}, // place
+    {Source::tensor, 0, 0b0, 0b10}, // logits.offset
+    {Source::tensor, 2}, // experts
+    {Source::tensor, 4}, // dlogits
+};
+const ScalarSource topk_router_all_backward_fused_scalars[] = {
+    {ScalarSource::size, 1}, // expert.size
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
+};
+const Compiled topk_router_all_backward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(topk_router_all_backward_fused_teams_f16), kernel(topk_router_all_backward_fused_teams_bf16),
+      kernel(topk_router_all_backward_fused_teams_f32), nullptr}},
+};
+const KernelPlan topk_router_all_backward_fused_plan = {
+    "topk_router_all_backward_fused",
+    facts_of<TopkRouterAllBackwardFusedMaths<Quick>>,
+    /* rows */ 0b101,
+    /* columns */ 0b10,
+    topk_router_all_backward_fused_operands,
+    topk_router_all_backward_fused_scalars,
+    topk_router_all_backward_fused_schedules,
+};
+
 const Source topk_router_chosen_forward_step1_operands[] = {
     {Source::tensor, 0}, // logits
     {Source::temporary, 0}, // experts_argtop_keys
@@ -778,7 +1179,7 @@ const Source topk_router_chosen_forward_step2_operands[] = {
 const ScalarSource topk_router_chosen_forward_step2_scalars[] = {
     {ScalarSource::size, 1}, // expert.size
     {ScalarSource::table, 0b10, {Source::temporary, 1}}, // experts_argtop_order.table
-    {ScalarSource::stride, 0b10, {Source::temporary, 1}}, // experts_argtop_order.table along expert
+    {ScalarSource::stride, 0b10, {Source::temporary, 1}, 2}, // experts_argtop_order.table along expert
     {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
     {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
 };
@@ -801,6 +1202,37 @@ const KernelPlan topk_router_chosen_forward_step2_plan = {
     topk_router_chosen_forward_step2_operands,
     topk_router_chosen_forward_step2_scalars,
     topk_router_chosen_forward_step2_schedules,
+};
+
+const Source topk_router_chosen_forward_fused_operands[] = {
+    {Source::tensor, 0}, // logits
+    {Source::index, 2}, // place
+    {Source::tensor, 0, 0b0, 0b10}, // logits.offset
+    {Source::tensor, 1}, // weights
+    {Source::tensor, 2}, // experts
+};
+const ScalarSource topk_router_chosen_forward_fused_scalars[] = {
+    {ScalarSource::size, 1}, // expert.size
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
+};
+const Compiled topk_router_chosen_forward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(topk_router_chosen_forward_fused_teams_f16),
+      kernel(topk_router_chosen_forward_fused_teams_bf16), kernel(topk_router_chosen_forward_fused_teams_f32),
+      nullptr}},
+    {schedules::ranks,
+     {kernel(topk_router_chosen_forward_fused_ranks_f32), kernel(topk_router_chosen_forward_fused_ranks_f32),
+      kernel(topk_router_chosen_forward_fused_ranks_f32), nullptr}},
+};
+const KernelPlan topk_router_chosen_forward_fused_plan = {
+    "topk_router_chosen_forward_fused",
+    facts_of<TopkRouterChosenForwardFusedMaths<Quick>>,
+    /* rows */ 0b101,
+    /* columns */ 0b10,
+    topk_router_chosen_forward_fused_operands,
+    topk_router_chosen_forward_fused_scalars,
+    topk_router_chosen_forward_fused_schedules,
 };
 
 const Source topk_router_chosen_backward_step1_operands[] = {
@@ -877,31 +1309,58 @@ const KernelPlan topk_router_chosen_backward_step2_plan = {
     topk_router_chosen_backward_step2_schedules,
 };
 
+const Source topk_router_chosen_backward_fused_operands[] = {
+    {Source::index, 1}, // expert
+    {Source::tensor, 3}, // dweights
+    {Source::index, 2}, // place
+    {Source::tensor, 0, 0b0, 0b10}, // logits.offset
+    {Source::tensor, 2}, // experts
+    {Source::tensor, 4}, // dlogits
+};
+const ScalarSource topk_router_chosen_backward_fused_scalars[] = {
+    {ScalarSource::size, 1}, // expert.size
+    {ScalarSource::table, 0b10, {Source::tensor, 0}}, // logits.table
+    {ScalarSource::stride, 0b10, {Source::tensor, 0}}, // logits.table along expert
+};
+const Compiled topk_router_chosen_backward_fused_schedules[] = {
+    {schedules::teams,
+     {kernel(topk_router_chosen_backward_fused_teams_f16),
+      kernel(topk_router_chosen_backward_fused_teams_bf16),
+      kernel(topk_router_chosen_backward_fused_teams_f32), nullptr}},
+};
+const KernelPlan topk_router_chosen_backward_fused_plan = {
+    "topk_router_chosen_backward_fused",
+    facts_of<TopkRouterChosenBackwardFusedMaths<Quick>>,
+    /* rows */ 0b101,
+    /* columns */ 0b10,
+    topk_router_chosen_backward_fused_operands,
+    topk_router_chosen_backward_fused_scalars,
+    topk_router_chosen_backward_fused_schedules,
+};
+
 // topk_router[normalise=all], forward
 const KernelPlan* const steps0[] = {&topk_router_all_forward_step1_plan, &topk_router_all_forward_step2_plan};
 const Loops temporaries0[] = {0b11, 0b1, 0b1, 0b11};
 const Sort sorts0[] = {{0, 0, 3, 0b10, 0b0, false}};
-const PassPlan pass0 = {nullptr, steps0, temporaries0, {}, {}, {}, sorts0};
+const PassPlan pass0 = {&topk_router_all_forward_fused_plan, steps0, temporaries0, {}, {}, {}, sorts0};
 
 // topk_router[normalise=all], backward
 const KernelPlan* const steps1[] = {&topk_router_all_backward_step1_plan, &topk_router_all_backward_step2_plan, &topk_router_all_backward_step3_plan};
 const Loops temporaries1[] = {0b1, 0b1, 0b101, 0b101, 0b1, 0b101};
-const InPlace in_place1[] = {{4, 0}};
 const Sort sorts1[] = {{1, 2, 5, 0b100, 0b10, true}};
-const PassPlan pass1 = {nullptr, steps1, temporaries1, {}, in_place1, {}, sorts1};
+const PassPlan pass1 = {&topk_router_all_backward_fused_plan, steps1, temporaries1, {}, {}, {}, sorts1};
 
 // topk_router[normalise=chosen], forward
 const KernelPlan* const steps2[] = {&topk_router_chosen_forward_step1_plan, &topk_router_chosen_forward_step2_plan};
 const Loops temporaries2[] = {0b11, 0b11};
 const Sort sorts2[] = {{0, 0, 1, 0b10, 0b0, false}};
-const PassPlan pass2 = {nullptr, steps2, temporaries2, {}, {}, {}, sorts2};
+const PassPlan pass2 = {&topk_router_chosen_forward_fused_plan, steps2, temporaries2, {}, {}, {}, sorts2};
 
 // topk_router[normalise=chosen], backward
 const KernelPlan* const steps3[] = {&topk_router_chosen_backward_step1_plan, &topk_router_chosen_backward_step2_plan};
 const Loops temporaries3[] = {0b101, 0b101, 0b101};
-const InPlace in_place3[] = {{4, 0}};
 const Sort sorts3[] = {{0, 0, 2, 0b100, 0b10, true}};
-const PassPlan pass3 = {nullptr, steps3, temporaries3, {}, in_place3, {}, sorts3};
+const PassPlan pass3 = {&topk_router_chosen_backward_fused_plan, steps3, temporaries3, {}, {}, {}, sorts3};
 
 const PassPlan* const passes[][2] = {
     {&pass0, &pass1},

@@ -71,10 +71,10 @@ template <class Fn> struct TransformersAdamwSameForwardStep2Maths : Maths {
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         g_scale = 1 / Real(grad_scale);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;
@@ -176,10 +176,10 @@ template <class Fn> struct TransformersAdamwFloat32StateForwardStep2Maths : Math
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         g_scale = 1 / Real(grad_scale);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;
@@ -258,10 +258,10 @@ template <class Fn> struct TransformersAdamwFloat32GradForwardStep2Maths : Maths
         t = state_step + step;
         // correction1 = -expm1(t * log(beta1)), rewritten (xlogy) as correction1 = -expm1(Piecewise((0, (t == 0)
         // & (beta1 == 0)), (t * log(beta1), True)))
-        correction1 = -Fn::expm1(Fn::select(t == 0 && beta1 == 0, 0, Real(t) * Fn::log(beta1)));
+        correction1 = -Fn::expm1(Fn::select((t == 0) & (beta1 == 0), 0, Real(t) * Fn::log(beta1)));
         // correction2 = -expm1(t * log(beta2)), rewritten (xlogy) as correction2 = -expm1(Piecewise((0, (t == 0)
         // & (beta2 == 0)), (t * log(beta2), True)))
-        correction2 = -Fn::expm1(Fn::select(t == 0 && beta2 == 0, 0, Real(t) * Fn::log(beta2)));
+        correction2 = -Fn::expm1(Fn::select((t == 0) & (beta2 == 0), 0, Real(t) * Fn::log(beta2)));
         g_scale = 1 / Real(grad_scale);
         m_scale = 1 - beta1;
         v_scale = 1 - beta2;

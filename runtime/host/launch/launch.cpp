@@ -59,7 +59,8 @@ bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, cons
                 const Launch& how, Scratch scratch) {
     const Layout layout(problem, kernel, temporaries);
     const auto is_written = [](const Array& result) { return result.data; };
-    if (layout.rows == 0 && kernel.facts.sum_count() == 0) return true;
+    // Rows without places may still have results.
+    if (layout.rows == 0 && kernel.facts.sum_count() == 0 && kernel.facts.place < 0) return true;
     if (std::none_of(layout.arrays + kernel.facts.results, layout.arrays + layout.count, is_written))
         return true;
     const Scalars scalars(problem, kernel, temporaries);

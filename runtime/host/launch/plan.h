@@ -25,6 +25,7 @@ struct ScalarSource {
     Kind kind;
     int which;      // a param, a loop, a slot, or the Loops of a count, a table or a stride
     Source array{}; // of a table or a stride
+    int place = -1; // of a stride: the one loop that its shifted indices move with
 };
 
 // What the launcher needs to know of a kernel's maths (Maths, in device/arguments.h). The first group says
@@ -36,7 +37,9 @@ struct Facts {
     int state_bytes;  // of one row's maths
     unsigned paired;
     bool early_results, early_sums, repeats_work;
-    bool sweeps_seldom; // its one stage is skipped in rows that do not need it
+    bool sweeps_seldom;                    // its one stage is skipped in rows that do not need it
+    int place, most_places, shared_values; // of a team; `place` is an operand, or negative
+    bool ranks;
 
     int full_count() const { return sides; }
     int side_count() const { return indices - sides; }
@@ -50,16 +53,30 @@ struct Facts {
 
 template <class M, class At = Order<M>>
 constexpr Facts facts_of = {
-    At::kSides,        At::kIndices,
-    At::kIntegers,     At::kRowReals,
-    At::kRowIntegers,  At::kResults,
-    At::kSideResults,  At::kRowResults,
-    At::kSums,         At::kEnd,
-    M::Stages::kCount, M::Stages::kTerms,
-    M::kScans,         M::kShortcutStage + 1,
-    sizeof(M),         M::kPaired,
-    M::kEarlyResults,  M::kEarlySums,
-    M::kRepeatsWork,   M::Stages::kCount == 1 && M::kMaySkipFirstSweep,
+    At::kSides,
+    At::kIndices,
+    At::kIntegers,
+    At::kRowReals,
+    At::kRowIntegers,
+    At::kResults,
+    At::kSideResults,
+    At::kRowResults,
+    At::kSums,
+    At::kEnd,
+    M::Stages::kCount,
+    M::Stages::kTerms,
+    M::kScans,
+    M::kShortcutStage + 1,
+    sizeof(M),
+    M::kPaired,
+    M::kEarlyResults,
+    M::kEarlySums,
+    M::kRepeatsWork,
+    M::Stages::kCount == 1 && M::kMaySkipFirstSweep,
+    M::kPlace < 0 ? -1 : At::kRowIntegers + M::kPlace,
+    M::kMostPlaces,
+    M::kSharedValues,
+    M::kRanks,
 };
 
 // One compiled kernel for each type; null where there is none.

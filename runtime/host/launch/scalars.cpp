@@ -42,11 +42,12 @@ Scalars::Scalars(const Problem& problem, const KernelPlan& kernel, const View* t
             if (const View array = view_of(problem, source.array, temporaries);
                 array.data && extent_along(problem, source.which) > 0)
                 scalar->data = array.data, scalar->dtype = array.dtype,
-                scalar->access = is_within_32_bits(problem, array) ? kWithin32Bits : 0;
+                scalar->access = {0, 0, is_within_32_bits(problem, array), false};
             else
                 scalar->real = array.fill, scalar->dtype = DType::none;
             break;
         case ScalarSource::stride:
+            sizes[scalar - values] = extent_along(problem, source.which);
             set_strides(scalar, problem, view_of(problem, source.array, temporaries), source.which);
             break;
         }

@@ -8,6 +8,7 @@ namespace opsmith {
 
 struct Scalars {
     Scalar values[kMaxScalars];
+    Index sizes[kMaxScalars]; // for each stride, the number of its indices
     int count;
 
     Scalars(const Problem& problem, const KernelPlan& kernel, const View* temporaries);

@@ -33,4 +33,12 @@ class FixedWords {
     bool start(KernelAddress general, const Grid& grid, bool holds_rows) const;
 };
 
+// Starts a specialised kernel, or else the general one. `live` is the address in the mapping.
+template <class Mapping>
+void start_either(const Job& job, KernelAddress general, const Grid& grid,
+                  const Arguments<Mapping>& arguments, char* const& live, bool holds_rows) {
+    if (!may_specialise(job) || !FixedWords(job, arguments).keep_live(live).start(general, grid, holds_rows))
+        job.start(general, grid, &arguments, holds_rows);
+}
+
 } // namespace opsmith

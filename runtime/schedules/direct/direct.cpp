@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "chunks.h"
 #include "host/launch/specialise.h"
 #include "mapping.h"
 
 namespace opsmith {
 namespace {
 
-constexpr Index kShortestChunkedBatch = 4;
 // Of all a thread's stages. More take long to compile, and single loads far apart are slow.
 constexpr Index kMostChunkedTaps = 256, kMostSingleTaps = 64;
 // nvcc leaves a larger loop rolled, and so cannot drop the taps that never count.
@@ -34,36 +34,11 @@ class DirectCall {
         return true;
     }
 
-    bool is_chunked(int i) const {
-        const Array& array = layout.arrays[i];
-        const bool is_dense = mapping.dense >> i & 1;
-        const Index size = element_bytes(array.dtype);
-        if (!array.data || (i >= job.kernel.facts.results && (array.is_blended() || size > 4))) return false;
-        if (!is_dense && (mapping.wraps || dims[0]->strides[i] != 1)) return false;
-        Index offsets = array.element_address();
-        for (int dim = is_dense ? mapping.spread : 1; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
-        return offsets % std::min<Index>(mapping.batch, kChunkBytes / size) == 0;
-    }
-
-    // Whether a batch's offsets into the table at scalar `first` are an aligned piece, at any indices.
-    bool reads_chunks(int first) const {
-        const List<ScalarSource>& sources = job.kernel.scalars;
-        const Scalar* const scalars = job.scalars.values;
-        if (mapping.batch < kShortestChunkedBatch || mapping.wraps || scalars[first].dtype == DType::none)
-            return false;
-        const auto is_offset = [&, table = sources[first]](const Source& source) {
-            return source.indexed == Loops(table.which) && source.kind == table.array.kind &&
-                   source.which == table.array.which && source.second_sides == table.array.second_sides;
-        };
-        const Source* const offset =
-            std::find_if(job.kernel.operands.begin(), job.kernel.operands.end(), is_offset);
-        const Index i = offset - job.kernel.operands.begin();
-        if (i == layout.count || dims[0]->strides[i] != 1) return false;
-        Index offsets = reinterpret_cast<Index>(scalars[first].data) % kChunkBytes != 0;
-        for (int dim = 1; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
-        for (int n = first + 1; n < sources.count && sources[n].kind == ScalarSource::stride; ++n)
-            offsets |= scalars[n].next_level ? 1 : scalars[n].integer;
-        return offsets % mapping.batch == 0;
+    bool is_chunked(const Batch& batch, int i) const {
+        if (!(mapping.dense >> i & 1)) return !mapping.wraps && batch.is_chunked(i);
+        Index offsets = 0;
+        for (int dim = mapping.spread; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
+        return batch.may_move_whole(i) && batch.is_aligned(i, offsets);
     }
 
     Grid grid() const {
@@ -94,17 +69,13 @@ class DirectCall {
     }
 
     // Returns whether all tables are read in chunks.
-    bool set_batch(Index batch) {
-        mapping.batch = int(batch), mapping.wraps = dims[0]->size % batch != 0, mapping.chunked = 0;
+    bool set_batch(Index length) {
+        const Batch batch = {job, *dims[0], length};
+        mapping.batch = int(length), mapping.wraps = dims[0]->size % length != 0, mapping.chunked = 0;
         mapping.is_in_one_row = !mapping.wraps && !dims[0]->kept;
-        for (int i = 0; i < layout.count; ++i) mapping.chunked |= unsigned(is_chunked(i)) << i;
-        bool all = true;
-        for (int n = 0; n < job.kernel.scalars.count; ++n) {
-            if (job.kernel.scalars[n].kind != ScalarSource::table) continue;
-            const bool own = reads_chunks(n);
-            arguments.scalars[n].access = job.scalars.values[n].access + (own ? int(batch) : 0), all &= own;
-        }
-        return all;
+        if (mapping.spread > 1) mapping.dims[0] = extent_of(dims[0]->size / (mapping.wraps ? 1 : length));
+        for (int i = 0; i < layout.count; ++i) mapping.chunked |= unsigned(is_chunked(batch, i)) << i;
+        return batch.set_access(arguments.scalars, mapping.shifted);
     }
 
     void fit_batch_to_window() {

@@ -5,32 +5,25 @@
 // writes, so a result may lie over an input.
 #pragma once
 
-#include "device/neighbours.h"
-#include "device/reduce.h"
-#include "mapping.h"
+#include "batches.h"
 
 namespace opsmith {
 
-template <class M> class Direct {
+template <class M> class Direct : Batches<M, DirectMapping> {
+    using Base = Batches<M, DirectMapping>;
     using Real = typename M::Real;
     using At = Order<M>;
-    using ByteFloats = typename M::ByteFloats;
+    using Base::arguments, Base::entered, Base::index_of, Base::kBatch, Base::mapping, Base::operand,
+        Base::stride;
+    using Scattered = typename Base::Scattered;
     static constexpr int kOutputs = At::kSums - At::kResults, kIntegerInputs = M::kIndices + M::kIntegers;
     static constexpr bool kIsPointwise = M::kRowResults == 0;
     static_assert(M::kSums + M::kScans == 0 &&
                   (kIsPointwise ? M::Stages::kCount == 0 : kOutputs == M::kRowResults));
 
-    ArgumentsPointer<ArgumentsOf<M, DirectMapping>> arguments;
-
-    OPSMITH_DEVICE const DirectMapping& mapping() const { return arguments->mapping; }
-
 #if defined(OPSMITH_FIXED_WORDS)
-    // The class is also instantiated beside another schedule's kernel, whose words mean something else.
-    static constexpr unsigned kFixedBatch = OPSMITH_FIXED_INT(DirectMapping, batch);
-    static constexpr int kBatch = kFixedBatch - 1 < kLongestBatch ? kFixedBatch : 1;
 #define OPSMITH_FOR_EACH(field) for_each<sizeof(M) ? OPSMITH_FIXED_INT(DirectMapping, field) : 0>
 #else
-    static constexpr int kBatch = 1;
 #define OPSMITH_FOR_EACH(field)                                                                              \
     Loop { mapping().field }
     struct Loop {
@@ -42,40 +35,26 @@ template <class M> class Direct {
     };
 #endif
 
-    template <int kReals, int kIntegers> struct Inputs {
-        Real reals[kBatch][kAtLeastOne<kReals>];
-        Index integers[kBatch][kAtLeastOne<kIntegers>];
-    };
-
-    // A source, as InTensor is.
-    struct Scattered {
-        OperandPointer operand;
-        Index offsets[kBatch];
-
-        template <class Stored> OPSMITH_DEVICE Stored element(int k) const {
-            return at<Stored>(*operand, offsets[k]);
-        }
-    };
-
     Index offsets[At::kEnd][kBatch];
     M maths[kBatch];
 
-    OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
-    OPSMITH_DEVICE Index stride(int i, int dim) const { return arguments->operands[i].strides[dim]; }
-    OPSMITH_DEVICE bool is_chunked(int i) const { return kBatch >= 4 && mapping().chunked >> i & 1; }
-
     OPSMITH_DEVICE void find_offsets(int k, int first) {
-        int rest = mapping().wraps ? first + k : first;
+        if (k > 0 && !mapping().wraps)
+            return for_each<At::kEnd>(
+                [&](int i) OPSMITH_INLINE { offsets[i][k] = offsets[i][0] + k * stride(i, 0); });
+        const int unit = mapping().wraps ? 1 : kBatch;
+        int rest = mapping().wraps ? first + k : unsigned(first) / kBatch;
         for_each<At::kEnd>([&](int i) OPSMITH_INLINE { offsets[i][k] = 0; });
         OPSMITH_FOR_EACH(spread)([&](int dim) OPSMITH_INLINE {
             const Division<int> place = divide(rest, mapping().dims[dim]);
-            const unsigned index = dim + 1 < mapping().spread ? place.remainder : rest;
+            const unsigned index = index_of(dim + 1 < mapping().spread ? place.remainder : rest,
+                                            dim ? 1 : unit, mapping().dims[dim].size);
             for_each<At::kEnd>([&](int i) OPSMITH_INLINE { offsets[i][k] += index * stride(i, dim); });
             rest = place.quotient;
         });
         for_each<kSpecialised ? At::kEnd : 0>([&](int i) OPSMITH_INLINE {
-            if (!mapping().wraps) offsets[i][k] += k * stride(i, 0);
-            if (mapping().dense >> i & 1) offsets[i][k] = Index(unsigned(first)) + k;
+            if (mapping().dense >> i & 1 && (operand(i).dtype != DType::none || mapping().wraps))
+                offsets[i][k] = Index(unsigned(first)) + k;
         });
     }
 
@@ -94,33 +73,9 @@ template <class M> class Direct {
         return batch;
     }
 
-    // The operands from `first` on.
     template <int kReals, int kIntegers> OPSMITH_DEVICE auto read(int first, int tap) {
-        Inputs<kReals, kIntegers> inputs = {};
-        for_each<kReals>([&](int n) OPSMITH_INLINE {
-            const Scattered batch = batch_of(first + n, tap);
-            Real values[kBatch];
-            if (is_chunked(first + n))
-                load_reals<kBatch, ByteFloats>(*batch.operand,
-                                               Neighbours<kBatch>{*batch.operand, batch.offsets[0]}, values);
-            else
-                load_reals<kBatch, ByteFloats>(*batch.operand, batch, values);
-            for_each<kBatch>([&](int k) OPSMITH_INLINE { inputs.reals[k][n] = values[k]; });
-        });
-        for_each<kIntegers>([&](int n) OPSMITH_INLINE {
-            const Scattered batch = batch_of(first + kReals + n, tap);
-            const bool is_index = batch.operand->dtype == DType::none;
-            Index values[kBatch];
-            if (is_chunked(first + kReals + n))
-                load_integers<kBatch>(*batch.operand, Neighbours<kBatch>{*batch.operand, batch.offsets[0]},
-                                      values);
-            else if (!is_index)
-                load_integers<kBatch>(*batch.operand, batch, values);
-            for_each<kBatch>([&](int k) OPSMITH_INLINE {
-                inputs.integers[k][n] = is_index ? batch.offsets[k] : values[k];
-            });
-        });
-        return inputs;
+        return Base::template read<kReals, kIntegers>(first,
+                                                      [&](int i) OPSMITH_INLINE { return batch_of(i, tap); });
     }
 
     template <class Stage> OPSMITH_DEVICE void reduce() {
@@ -141,25 +96,14 @@ template <class M> class Direct {
 
     template <class... Stage> OPSMITH_DEVICE void run_stages(StageList<Stage...>) { (reduce<Stage>(), ...); }
 
-    OPSMITH_DEVICE void write(int n, const Real (*results)[kOutputs]) {
-        const Scattered batch = batch_of(At::kResults + n, 0);
-        Real values[kBatch];
-        OPSMITH_EACH(k, kBatch) values[k] = results[k][n];
-        if constexpr (kBatch >= 4) {
-            if (is_chunked(At::kResults + n))
-                return store_neighbours<kBatch, ByteFloats>(*batch.operand, batch.offsets[0], values);
-        }
-        store_reals<kBatch, M::kBlends, ByteFloats>(*batch.operand, batch.offsets, values);
-    }
-
-    OPSMITH_DEVICE Direct(const ArgumentsOf<M, DirectMapping>& given, int first) : arguments(&given) {
+    OPSMITH_DEVICE Direct(const ArgumentsOf<M, DirectMapping>& given, int first) : Base(given) {
         for_each<kBatch>([&](int k) OPSMITH_INLINE { find_offsets(k, first); });
         const auto of_rows = read<M::kRowReals, M::kRowIntegers>(At::kRowReals, 0);
         for_each<kBatch>([&](int k) OPSMITH_INLINE {
             if (k > 0 && mapping().is_in_one_row)
-                maths[k] = maths[0];
+                entered(maths[k] = maths[0], k);
             else
-                maths[k].start(live(arguments).scalars, of_rows.reals[k], of_rows.integers[k]);
+                entered(maths[k], k).start(live(arguments).scalars, of_rows.reals[k], of_rows.integers[k]);
         });
         Real results[kBatch][kOutputs];
         if constexpr (kIsPointwise) {
@@ -171,7 +115,8 @@ template <class M> class Direct {
             run_stages(typename M::Stages{});
             for_each<kBatch>([&](int k) OPSMITH_INLINE { maths[k].row_results(results[k]); });
         }
-        for_each<kOutputs>([&](int n) OPSMITH_INLINE { write(n, results); });
+        for_each<kOutputs>([&](int n)
+                               OPSMITH_INLINE { this->write(n, batch_of(At::kResults + n, 0), results); });
     }
 #undef OPSMITH_FOR_EACH
 
@@ -189,11 +134,5 @@ template <class M> class Direct {
 #define OPSMITH_WINDOW_KERNEL(name, Math, Format)                                                            \
     OPSMITH_KERNEL(name, kDirectThreads, Math, DirectMapping, Direct<Math>::run)
 
-// There is no general kernel, but only an address for the tables.
-#if defined(OPSMITH_FIXED_WORDS)
-#define OPSMITH_DIRECT_KERNEL OPSMITH_WINDOW_KERNEL
-#elif defined(OPSMITH_HOST_PASS)
-#define OPSMITH_DIRECT_KERNEL(name, Math, Format) static const NoGeneralKernel name = {#name};
-#else
-#define OPSMITH_DIRECT_KERNEL(name, Math, Format)
-#endif
+#define OPSMITH_DIRECT_KERNEL(name, Math, Format)                                                            \
+    OPSMITH_SPECIALISED_KERNEL(name, kDirectThreads, Math, DirectMapping, Direct<Math>::run)

@@ -10,7 +10,8 @@
 namespace opsmith {
 
 constexpr int kScanThreads = 256;
-constexpr int kLongestScanBatch = 8; // a kernel's batch divides this
+// A kernel's batch divides this. Where lanes have rows, a specialised kernel's may be twice as long.
+constexpr int kLongestScanBatch = 8;
 
 // What some neighbouring positions do to the state: h becomes factor * 2^exponent * h + addend.
 template <class Real> struct Stretch {
@@ -25,9 +26,10 @@ struct ScanMapping {
     char* summaries; // a Stretch for each scan, share and row, in that order
     int column_rank, rank;
     int lane_bits, member_bits;
+    int longest_batch;
     bool lanes_first; // whether neighbouring threads have neighbouring rows
     bool summarises;  // whether this launch leaves the summaries, and no results
-    bool padding[6];
+    bool padding[2];
 };
 
 } // namespace opsmith

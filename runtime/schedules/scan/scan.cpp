@@ -85,8 +85,9 @@ Refusal launch_scan(const Job& job, KernelAddress address) {
     mapping.summaries =
         Scratch(job.scratch).take(summary_bytes(job.kernel.facts, job.dtype, layout.rows, shares));
     if (shares < 2 || !mapping.summaries) shares = 1;
+    mapping.longest_batch = kLongestScanBatch * (mapping.lanes_first && may_specialise(job) ? 2 : 1);
     mapping.share_columns =
-        round_up(ceil_div(layout.columns, shares), kLongestScanBatch << mapping.member_bits);
+        round_up(ceil_div(layout.columns, shares), mapping.longest_batch << mapping.member_bits);
     mapping.shares = extent_of(ceil_div(layout.columns, mapping.share_columns));
 
     const Index blocks = row_blocks * mapping.shares.size;
@@ -96,10 +97,7 @@ Refusal launch_scan(const Job& job, KernelAddress address) {
         for (mapping.first_block = 0; mapping.first_block < blocks; mapping.first_block += kMostScanBlocks) {
             const Grid grid = {unsigned(std::min(blocks - mapping.first_block, kMostScanBlocks)),
                                unsigned(threads), unsigned(threads * stretch_bytes(job.dtype)), 1};
-            const bool is_once = mapping.shares.size == 1;
-            if (!may_specialise(job) ||
-                !FixedWords(job, arguments).keep_live(mapping.summaries).start(address, grid, is_once))
-                job.start(address, grid, &arguments, is_once);
+            start_either(job, address, grid, arguments, mapping.summaries, mapping.shares.size == 1);
         }
     }
     return nullptr;

@@ -21,7 +21,10 @@ template <class M> class Scan {
     // The registers that one element takes.
     static constexpr int kWords =
         (At::kIndices + 2 * kScans + kOutputs) * int(sizeof(Real) / 4) + 2 * M::kIntegers;
-    static constexpr int kBatch = kWords <= 10 ? kLongestScanBatch : kWords <= 24 ? 4 : kWords <= 48 ? 2 : 1;
+    static constexpr int kLongest =
+        kSpecialised ? OPSMITH_FIXED_UP_TO(2 * kLongestScanBatch, ScanMapping, longest_batch)
+                     : kLongestScanBatch;
+    static constexpr int kBatch = kWords <= 10 ? kLongest : kWords <= 24 ? 4 : kWords <= 48 ? 2 : 1;
     static_assert(M::Stages::kCount == 0 && M::kRowResults == 0 && M::kSums == 0 && kScans <= 32);
 
     struct Batch {
@@ -207,9 +210,11 @@ template <class M> class Scan {
     OPSMITH_DEVICE void walk_share() {
         const Index start = share * mapping().share_columns;
         const Index end = Integers::min(start + mapping().share_columns, mapping().columns);
+        const bool is_even = kSpecialised && mapping().rows % (1 << mapping().lane_bits) == 0 &&
+                             mapping().columns % (kBatch << mapping().member_bits) == 0;
         OPSMITH_ROLLED for (Index tile = start; tile < end; tile += kBatch << mapping().member_bits) {
             const Index first = tile + member * kBatch;
-            const int count = has_row() ? int(Integers::clamp(end - first, 0, kBatch)) : 0;
+            const int count = is_even ? kBatch : has_row() ? int(Integers::clamp(end - first, 0, kBatch)) : 0;
             Batch batch = {};
             if (count > 0) read(first, count, batch);
             Real states[kScans], bases[kScans];

@@ -1,13 +1,13 @@
 // The arithmetic of scans: one step, and the joining of two stretches.
 #pragma once
 
-#include "device/integers.h"
+#include "device/functions.h"
 #include "mapping.h"
 
 namespace opsmith {
 
 // A long product of factors leaves the range of floats even where the state does not, say while that is 0. So
-// its exponent is kept apart.
+// the exponent of one that is not moderate is kept apart.
 template <class Real> struct Exponents {
     static constexpr int kFractionBits = sizeof(Real) == 4 ? 23 : 52, kBias = sizeof(Real) == 4 ? 127 : 1023;
 
@@ -18,6 +18,12 @@ template <class Real> struct Exponents {
         return Integers::pack<Real>(Index(exponent + kBias) << kFractionBits);
     }
     static OPSMITH_DEVICE int within(int x, int limit) { return x < -limit ? -limit : x > limit ? limit : x; }
+
+    // The product of two such numbers is a normal one.
+    static constexpr Real kLeastModerate = 0x1p-60, kLargestModerate = 0x1p60;
+    static OPSMITH_DEVICE bool is_moderate(Real x) {
+        return Precise<Real>::abs(x) >= kLeastModerate && Precise<Real>::abs(x) <= kLargestModerate;
+    }
 
     // Returns x scaled to a size in [1, 2), and adds to `exponent`. 0, infinity and NaN stay as they are.
     static OPSMITH_DEVICE Real split(Real x, int& exponent) {
@@ -30,6 +36,8 @@ template <class Real> struct Exponents {
 
     // In this order, no step overflows unless the product does.
     static OPSMITH_DEVICE Real multiply(Real x, Real fraction, int exponent) {
+        if (!is_seldom(exponent != 0)) return x * fraction;
+        fraction = split(fraction, exponent);
         exponent = within(exponent, 3 * (kBias - 3));
         const int third = exponent / 3;
         return x * power_of_two(exponent - 2 * third) * fraction * power_of_two(third) * power_of_two(third);
@@ -67,7 +75,8 @@ template <class M> struct Scans {
     }
 
     static OPSMITH_DEVICE Part normalised(int j, Part part) {
-        if (!has_exponent(j)) return part;
+        if (!has_exponent(j) || !is_seldom(part.exponent != 0 || !Scale::is_moderate(part.factor)))
+            return part;
         part.factor = Scale::split(part.factor, part.exponent);
         part.exponent = Scale::within(part.exponent, 1 << 29);
         return part;
@@ -76,12 +85,18 @@ template <class M> struct Scans {
     template <int kCount>
     static OPSMITH_DEVICE Part of_steps(int j, const Real* factors, const Real* addends) {
         Part part = nothing(j);
+        Real least = 1; // of the partial products. One that is too large stays so.
         OPSMITH_EACH(k, kCount) {
             part.addend = k == 0 ? addends[0] : step(j, part.addend, factors[k], addends[k]);
             if (is_sum(j)) continue;
-            const Real factor = has_exponent(j) ? Scale::split(factors[k], part.exponent) : factors[k];
-            part.factor = product(j, part.factor, factor);
+            part.factor = is_integer(j) ? product(j, part.factor, factors[k]) : part.factor * factors[k];
+            least = Precise<Real>::min(least, Precise<Real>::abs(part.factor));
         }
+        if (!has_exponent(j) || !is_seldom(!Scale::is_moderate(least) || !Scale::is_moderate(part.factor)))
+            return part;
+        part.factor = 1;
+        OPSMITH_EACH(k, kCount)
+            part.factor = product(j, part.factor, Scale::split(factors[k], part.exponent));
         return normalised(j, part);
     }
 

@@ -14,6 +14,7 @@ namespace {
 constexpr Index kMostBlocks = Index(1) << 22;
 // A share of a row leaves partial results, which should be few beside its elements.
 constexpr Index kShortestShare = 256, kMostShares = 4096;
+constexpr Index kScalarSteps = 16;
 constexpr int kPortableCluster = 8;
 constexpr Index kUnalignedRunBytes = 7 * kLineBytes;
 
@@ -72,7 +73,7 @@ class TiledCall : Tiling {
                     fewest = facts.sum_count() ? 2 * kElementsPerPartialSum : batch;
         const Index filling =
             layout.rows * layout.columns / (device.compute_units * device.threads_per_unit / 2);
-        const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : 16,
+        const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : kScalarSteps,
                     steps = std::clamp(filling, fewest, usual);
         return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) *
                     column_bytes,
@@ -111,6 +112,13 @@ class TiledCall : Tiling {
         return false;
     }
 
+    // A tile of many rows side by side may do so. One of fewer rows and more columns is then better.
+    bool leaves_units_idle() const {
+        const Index shares = std::max<Index>(most_shares(layout.rows, layout.columns, device), 1);
+        return facts.stages > 0 && layout.dims[0].kept &&
+               mapping.row_blocks.size * shares < 2 * device.compute_units;
+    }
+
     // Shares the rows among enough blocks to fill the device several times over.
     void stream_rows() {
         // The ends of an unaligned run cost more than its middle, so such tiles are wider and larger.
@@ -121,8 +129,14 @@ class TiledCall : Tiling {
             (is_wide && device.async_copy) || !is_staged ? 2 * kUsualThreads : kUsualThreads;
         // A long row's reduction follows each thread's last step, so there should be many steps.
         const bool is_long = facts.stages > 0 && layout.columns > kShortestShare;
-        cut(goal(is_long ? most_bytes_of_thread() : bytes_of_thread(), threads, run,
-                 facts.stages > 0 && !is_long));
+        TileGoal tile = goal(is_long ? most_bytes_of_thread() : bytes_of_thread(), threads, run,
+                             facts.stages > 0 && !is_long);
+        cut(tile);
+        if (leaves_units_idle()) {
+            tile.whole_rows = true;
+            if (!is_staged) tile.bytes *= kScalarSteps / tile.steps, tile.steps = kScalarSteps, tile.run /= 4;
+            cut(tile);
+        }
         share(facts.stages ? 1 : pieces, false);
         if (facts.stages == 0) return;
         const Index waves = job.how.choice->grid_waves > 0 ? job.how.choice->grid_waves : 6;
@@ -164,9 +178,7 @@ class TiledCall : Tiling {
     }
 
     template <class Mapping> void start(const Arguments<Mapping>& given, bool holds_rows) const {
-        if (!may_specialise(job) ||
-            !FixedWords(job, given).keep_live(given.mapping.partials).start(address, grid, holds_rows))
-            job.start(address, grid, &given, holds_rows);
+        start_either(job, address, grid, given, given.mapping.partials, holds_rows);
     }
 
     void launch_grid(int phase, bool combines) {

@@ -29,8 +29,9 @@ def _declined(*_: Any) -> Any:
 
 class Native:
     """`call` takes a function's positional and named arguments, and `operate` an operator's as a tuple.
+    `infer` is `operate` for a fused function without autograd.
 
-    Both return NotImplemented, and have done nothing, if the call is one for Python.
+    All return NotImplemented, and have done nothing, if the call is one for Python.
     """
 
     def __init__(self, kernels: tuple[Kernel, Kernel], differentiation: Differentiation) -> None:
@@ -38,6 +39,7 @@ class Native:
         self._op: Any = None
         self._libraries: dict[bool, Library] = {}
         self.call = self.operate = self._load_at_second_call
+        self.infer = _declined
         for kernel in kernels:
             kernel.on_library = self._bind
 
@@ -52,7 +54,9 @@ class Native:
             self._op = module.NativeOp(self._description())
             for is_gpu, library in list(self._libraries.items()):
                 self._bind(is_gpu, library)
-        self.call, self.operate = (self._op.call, self._op.operate) if self._op else (_declined, _declined)
+        self.call, self.operate, self.infer = (
+            getattr(self._op, n, _declined) for n in ("call", "operate", "infer")
+        )
 
     def _bind(self, is_gpu: bool, library: Library) -> None:
         """After each call that may have added kernels to the library."""

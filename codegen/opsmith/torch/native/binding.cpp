@@ -187,6 +187,26 @@ class NativeOp {
         return as_returned(results.size(), [&](size_t i) { return wrapped(results[i]); });
         END_HANDLE_TH_ERRORS_PYBIND
     }
+
+    // The same without autograd, as if each tensor were squeezed, and the first results reshaped to `shapes`.
+    // A view costs as much as a launch, and a decoding step is all dimensions of size 1.
+    py::object infer(const py::tuple& arguments, const py::tuple& shapes) const {
+        HANDLE_TH_ERRORS
+        Arguments given;
+        Tensors results;
+        const bool is_whole = arguments.size() >= defaults.size() && !at::GradMode::is_enabled();
+        Variant* const variant = is_whole ? read(&PyTuple_GET_ITEM(arguments.ptr(), 0), given) : nullptr;
+        for (Shape& shape : given.shapes) shape.squeeze();
+        if (!variant || !run(*variant, given, results)) return not_implemented();
+        return as_returned(shapes.size(), [&](size_t i) {
+            at::DimVector sizes;
+            for (const py::handle size : shapes[i].cast<py::tuple>()) sizes.push_back(size.cast<int64_t>());
+            if (!results[i].is_contiguous()) return wrapped(results[i].reshape(sizes));
+            results[i].unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+            return wrapped(results[i]);
+        });
+        END_HANDLE_TH_ERRORS_PYBIND
+    }
 };
 
 } // namespace
@@ -201,7 +221,8 @@ PYBIND11_MODULE(opsmith_native, module) {
         .def(py::init<const py::dict&>())
         .def("bind", &NativeOp::bind)
         .def("call", &NativeOp::call)
-        .def("operate", &NativeOp::operate);
+        .def("operate", &NativeOp::operate)
+        .def("infer", &NativeOp::infer);
 }
 
 } // namespace opsmith::native

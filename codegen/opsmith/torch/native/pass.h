@@ -66,6 +66,14 @@ struct Shape {
     }
     bool is_given() const { return dtype != at::ScalarType::Undefined; }
 
+    void squeeze() {
+        size_t rank = 0;
+        for (size_t dim = 0; dim < sizes.size(); ++dim) {
+            if (sizes[dim] != 1) sizes[rank] = sizes[dim], strides[rank++] = strides[dim];
+        }
+        sizes.resize(rank), strides.resize(rank);
+    }
+
     TensorArgument argument() const {
         const auto type = own_types.find(dtype);
         return {nullptr,

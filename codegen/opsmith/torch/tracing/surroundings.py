@@ -6,6 +6,7 @@ import functools
 import operator
 import sys
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
@@ -52,34 +53,40 @@ def follow(steps: Sequence[Step], roots: Sequence[Any]) -> list[Any]:
 def fingerprint(value: Any) -> Any:
     """What a trace may depend on in a value that is no tensor, beyond the values that steps lead to."""
     kind: type = type(value)
-    return fingerprinter(kind)(value)
+    take = fingerprinter(kind)
+    return kind, take and take(value)
 
 
-_FINGERPRINTERS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
-    (float, lambda value: (type(value), value.hex())),  # Tells 0 from -0, and NaN equals itself.
-    (PLAIN, lambda value: (type(value), value)),
+def _itself(value: Any) -> Any:
+    return value
+
+
+_FINGERPRINTERS: tuple[tuple[Any, Callable[[Any], Any] | None], ...] = (
+    (float, float.hex),  # Tells 0 from -0, and NaN equals itself.
+    (PLAIN, _itself),
     (types.FunctionType, operator.attrgetter("__code__")),
-    (dict, lambda value: (type(value), len(value) if "__builtins__" not in value else 0)),
-    (tuple | list, lambda value: (type(value), len(value))),
-    (type | types.ModuleType | types.BuiltinFunctionType | types.MethodDescriptorType, lambda value: value),
+    (OrderedDict, len),
+    (dict, lambda value: len(value) if "__builtins__" not in value else 0),
+    (tuple | list, len),
+    (type | types.ModuleType | types.BuiltinFunctionType | types.MethodDescriptorType, _itself),
     (np.ndarray, lambda value: (value.dtype, value.shape, value.tobytes())),
     (set | frozenset, frozenset),
     (slice, repr),
-    (nn.Module, lambda value: (type(value), len(value.__dict__))),
-    (types.MethodType | functools.partial, type),
+    (nn.Module, lambda value: len(value.__dict__)),
+    (types.MethodType | functools.partial, None),
 )
 
 
 @functools.lru_cache(maxsize=1024)
-def fingerprinter(kind: type) -> Callable[[Any], Any]:
-    """Chosen once for each type, since every call of a fused function takes many fingerprints."""
+def fingerprinter(kind: type) -> Callable[[Any], Any] | None:
+    """What tells values of one type apart, if anything does. A call asks this many times."""
     for kinds, take in _FINGERPRINTERS:
         if issubclass(kind, kinds):
             return take
     # Ours, such as a patched forward, belong to one module, which a trace must not keep alive.
     if issubclass(kind, Callable) and _is_library(kind) and not kind.__module__.startswith("opsmith."):  # type: ignore[arg-type]
-        return lambda value: kind if hasattr(value, "__wrapped__") else value
-    return type
+        return lambda value: None if hasattr(value, "__wrapped__") else value
+    return None
 
 
 def _is_library(thing: Any) -> bool:

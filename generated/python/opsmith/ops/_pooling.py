@@ -315,7 +315,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
             front = out_d
             value = At(At(At(x, w, left + j), h, top + i), d, front + k)
             inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-            candidate = value if inside & (value <= oo) else -oo
+            candidate = (value if value <= oo else -oo) if inside else -oo
             place = (k * window_h + i) * window_w + j
             found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i,
                 j)
@@ -342,7 +342,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
             front = out_d * stride_d - pad_d
             value = At(At(At(x, w, left + j), h, top + i), d, front + k)
             inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left + j < Size(w))
-            candidate = value if inside & (value <= oo) else -oo
+            candidate = (value if value <= oo else -oo) if inside else -oo
             place = (k * window_h + i) * window_w + j
             found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)) else oo, k, i,
                 j)
@@ -537,7 +537,7 @@ class PoolingOp(Op[PoolingForward, PoolingBackward]):
             "        forward: |\n"
             "          inside = (0 <= front + k < Size(d)) & (0 <= top + i < Size(h)) & (0 <= left"
             " + j < Size(w))\n"
-            "          candidate = value if inside & (value <= oo) else -oo\n"
+            "          candidate = (value if value <= oo else -oo) if inside else -oo\n"
             "          place = (k * window_h + i) * window_w + j\n"
             "          found = MinOver(place if inside & (candidate == MaxOver(candidate, k, i, j)"
             ") else oo, k, i, j)\n"
