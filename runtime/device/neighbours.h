@@ -16,7 +16,7 @@ OPSMITH_DEVICE Chunk load_whole_chunk(const char* address) {
 }
 
 // A source, as InTensor is. The compiler merges the loads of the same word.
-template <int kCount, Chunk (*kLoad)(const char*) = load_chunk> struct Neighbours {
+template <int kCount> struct Neighbours {
     const Operand& operand;
     Index first;
 
@@ -30,7 +30,8 @@ template <int kCount, Chunk (*kLoad)(const char*) = load_chunk> struct Neighbour
                 &at<Stored>(operand, first), kBytes < kChunkBytes ? kBytes : kChunkBytes));
             const int byte = k * kSize;
             if constexpr (kBytes >= kChunkBytes) {
-                const auto [first, second, third, fourth] = kLoad(start + (byte & -kChunkBytes)).word;
+                const auto [first, second, third, fourth] =
+                    load_whole_chunk(start + (byte & -kChunkBytes)).word;
                 const unsigned word = byte & 8 ? (byte & 4 ? fourth : third) : (byte & 4 ? second : first);
                 return Stored(word >> byte % 4 * 8);
             } else {

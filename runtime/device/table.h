@@ -51,6 +51,12 @@ struct Shifted {
 
 // From kFirst on, a kernel's scalars are the array's own, and then its stride for each index.
 #if defined(OPSMITH_FIXED_WORDS)
+// What is read in place of a batch that is not there. That takes no instruction for each element.
+#if !defined(OPSMITH_EMULATOR)
+__device__
+#endif
+    Word zero_batch[8] __attribute__((aligned(kChunkBytes)));
+
 template <class Real, class ByteFloats, int kFirst> class TableElements {
     static constexpr Word kFacts = kFixedWords[kFirst * sizeof(Scalar) / sizeof(Word) + 1];
     static constexpr DType kDType = DType(int(kFacts));
@@ -58,13 +64,16 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
 
     char* data;
 
-    template <class Stored>
-    OPSMITH_DEVICE Stored stored(bool is_there, Word moved, Index offset, int k) const {
-        const Operand array = {data};
-        // Without a branch, loads go ahead of the arithmetic, and equal ones merge. Index 0 is always safe.
-        const Index first =
-            kIsNear ? Index(is_there ? unsigned(moved + offset) : 0u) : Index(is_there ? moved : 0) + offset;
-        return Neighbours<kBatch, load_whole_chunk>{array, first}.template element<Stored>(k);
+    // Without a branch, loads go ahead of the arithmetic, and equal ones merge.
+    template <class Stored> OPSMITH_DEVICE Stored stored(bool is_there, Word offset, int k) const {
+        const Index first = kIsNear ? Index(unsigned(offset)) : Index(offset);
+        if constexpr (kBatch == 1)
+            return at<Stored>({data}, kIsNear    ? Index(is_there ? unsigned(offset) : 0u)
+                                      : is_there ? first
+                                                 : 0);
+        const Operand batch = {is_there ? data + first * Index(sizeof(Stored))
+                                        : reinterpret_cast<char*>(zero_batch)};
+        return Neighbours<kBatch>{batch, 0}.template element<Stored>(k);
     }
 
     template <class Number, class... Place> OPSMITH_DEVICE Number given(Place... place) const {
@@ -89,11 +98,13 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
     // The k-th of a batch.
     template <class Kind, class Moved>
     OPSMITH_DEVICE auto element(Kind, bool is_there, Moved moved, Index offset, int k) const {
-        const auto value = given<typename Kind::template Number<Real>>(is_there, moved(), offset, k);
+        const auto value = given<typename Kind::template Number<Real>>(is_there, moved() + offset, k);
+        constexpr bool kReadsZeros = kBatch > 1 && kDType != DType::float8_e8m0fnu;
+        const auto own = is_there || kReadsZeros ? value : 0;
         if constexpr (Kind::kIsPacked)
-            return Integers::select(is_there, Integers::unpack(value), 0);
+            return Integers::unpack(own);
         else
-            return is_there ? value : 0;
+            return own;
     }
 
     int in_batch = 0;

@@ -58,7 +58,8 @@ READERS = {
     "a scan in shares": (Case("linear_recurrence", {"x": (1, 9000, 2)}, "float32"), "dense", "scan"),
     "state of two types": (Case("adamw", {"parameter": (30, 72)}), "dense", "direct"),
     "state of rows": (Case("batch_norm", {"x": (6, 40, 28, 28)}), "channels_last", "tiled"),
-    "bytes": (Case("quantise_mxfp4", {"x": (70, 32)}), "dense", "tiled"),
+    "bytes": (Case("quantise_mxfp4", {"x": (70, 32)}), "dense", "teams"),
+    "pairs that are not aligned": (Case("quantise_mxfp4", {"x": (70, 32)}), "skewed", "tiled"),
     "a mask": (Case("dropout", {"x": (40, 64)}), "dense", "direct"),
 }
 

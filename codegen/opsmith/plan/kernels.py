@@ -100,7 +100,7 @@ def _table_scalars(
     scalars = [Scalar(name, "table", graph.mask(table.indexed), array)]
     for position, loops in enumerate(table.groups):
         places = stages.places_in(name, position)
-        place = graph.variant.loops.index(*places) if len(places) == 1 else None
+        place = graph.variant.loops.index(min(places)) if len(places) == 1 else None
         scalars.append(Scalar(f"{name} along {', '.join(loops)}", "stride", graph.mask(loops), array, place))
     return scalars
 

@@ -65,8 +65,11 @@ def _has_windows(kernel: Kernel) -> bool:
 
 
 def _suits_teams(kernel: Kernel) -> bool:
-    """Without places, it serves weights' gradients beside tables, which the schedules for rows lack."""
-    return bool(kernel.team or (kernel.tables and kernel.stages and kernel.having(Role.SUMS)))
+    """Without places, it serves what the schedules for rows do not: sums beside tables, and rows of pairs."""
+    has_pairs = any(operand.leads_pair for operand in kernel.having(Role.FULL))
+    writes_pairs = any(operand.leads_pair for operand in kernel.having(Role.RESULTS))
+    is_unserved = (kernel.tables and kernel.having(Role.SUMS)) or (has_pairs and not writes_pairs)
+    return bool(kernel.team or (kernel.stages and is_unserved))
 
 
 def _takes_items_together(kernel: Kernel) -> bool:

@@ -98,7 +98,7 @@ class Plan:
             and self._structure in (tree_structure(0), tree_structure((0,) * max(len(self._results), 2)))
         )
         self._only_returns = self._returns_results and not any(given.written for given in self._inputs)
-        self._is_any_contiguous = any(isinstance(r, Output) and r.is_contiguous for r in self._results)
+        self._contiguous = [isinstance(r, Output) and r.is_contiguous for r in self._results]
         self._operator: Any = None
 
     def _tensors(self, values: Sequence[Any]) -> list[Any]:
@@ -133,13 +133,13 @@ class Plan:
         if self._only_returns and not torch.is_grad_enabled():
             computed = self._native.infer((*given, *scalars), fit.shapes)
             if computed is not NotImplemented:
-                return self._in_layout(computed) if self._is_any_contiguous else computed
+                return self._in_layout(computed) if any(self._contiguous) else computed
         return self._run_with_views(given, scalars, symbols, fit.shapes)
 
     def _in_layout(self, computed: Any) -> Any:
         tensors = [
-            tensor.contiguous() if result.is_contiguous else tensor
-            for tensor, result in zip(as_tuple(computed), self._results, strict=True)
+            tensor.contiguous() if is_contiguous else tensor
+            for tensor, is_contiguous in zip(as_tuple(computed), self._contiguous, strict=True)
         ]
         return tuple(tensors) if tensors[1:] else tensors[0]
 

@@ -1,8 +1,6 @@
 """`fuse`: runs a PyTorch function through the kernels of its trace."""
 
 import functools
-import math
-import operator
 import threading
 import types
 import warnings
@@ -15,16 +13,15 @@ from torch.utils._pytree import tree_flatten
 
 from opsmith.errors import SpecError
 from opsmith.torch.fused_plan import Fit, Plan
+from opsmith.torch.tracing.guards import Guard, guard_for
 from opsmith.torch.tracing.program import Call, is_tracing, record
-from opsmith.torch.tracing.surroundings import Step, fingerprint, fingerprinter, follow
+from opsmith.torch.tracing.surroundings import Step, fingerprint, follow
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _MOST_REMEMBERED = 1024
 _MANY_SPECS = 16
-_TENSOR_FACTS = operator.attrgetter("dtype", "device", "ndim", "requires_grad")
-_SHAPE = operator.attrgetter("shape")
 _FLAT = (Tensor, float, int, str, torch.nn.Module, type(None))
 
 
@@ -49,6 +46,7 @@ class Fused:
             functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._steps: tuple[Step, ...] = ()
+        self._guard: Guard = lambda *_: None
         self._plans: dict[Any, list[Plan]] = {}  # By all that a trace bakes in but sizes and floats.
         self._recent: dict[Any, tuple[Plan, Fit]] = {}  # By that and the sizes.
         self._texts: set[str] = set()
@@ -74,34 +72,39 @@ class Fused:
         structure: Any = tuple(kwargs)
         if not all(map(_is_flat, map(type, leaves))):
             leaves, structure = tree_flatten((tuple(args), dict(kwargs)))
-        steps = self._steps
         try:
-            values = follow(steps, [self.__wrapped__, *leaves])
+            values, facts, shapes = self._guard(self.__wrapped__, *leaves) or self._read_anew(leaves)
         except (AttributeError, LookupError, TypeError, ValueError):  # Something on the way has changed.
             pass
         else:
-            key, shapes = _describe(values, len(leaves), structure, steps)
-            found = self._recent.get((key, shapes))
-            if found and not found[0].depends_on_floats:
-                return found[0], values, found[1]
-            if found := self._find(key, shapes, values):
+            found = self._recent.get((structure, facts, shapes))
+            if not found or found[0].depends_on_floats:
+                found = self._find((structure, facts), shapes, values)
+            if found:
                 return found[0], values, found[1]
         with self._lock:
             return self._plan_anew(Call(self.__wrapped__, args, kwargs), structure)
+
+    def _read_anew(self, leaves: Sequence[Any]) -> Any:
+        """With a guard for the types that the values now have."""
+        steps, roots = self._steps, [self.__wrapped__, *leaves]
+        guard = self._guard = guard_for(steps, follow(steps, roots))
+        return guard(*roots)
 
     def _find(self, key: Any, shapes: Any, values: Sequence[Any]) -> tuple[Plan, Fit] | None:
         for plan in self._plans.get(key, ()):
             if fit := plan.fit(values):
                 if len(self._recent) >= _MOST_REMEMBERED:
                     self._recent.clear()
-                self._recent[key, shapes] = plan, fit
+                self._recent[(*key, shapes)] = plan, fit
                 return plan, fit
         return None
 
     def _plan_anew(self, call: Call, structure: Any) -> tuple[Plan, list[Any], Fit]:
         values = call.survey.values
-        self._steps = steps = _interned(tuple(call.survey.steps))
-        key, shapes = _describe(values, len(call.leaves), structure, steps)
+        self._steps = steps = tuple(call.survey.steps)
+        _, facts, shapes = self._read_anew(call.leaves)
+        key = structure, facts
         if not (found := self._find(key, shapes, values)):
             plan = Plan(record(call, hoists=True))
             _refuse_side_effects(call, values, steps)
@@ -123,50 +126,6 @@ class Fused:
                     "Pass a number that changes from call to call as a float argument or as a tensor.",
                     stacklevel=5,
                 )
-
-
-@functools.cache
-def _interned(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """Equal steps are one object, so that a key can hold its id."""
-    return steps
-
-
-def _describe(values: Sequence[Any], count: int, structure: Any, steps: Any) -> tuple[Any, Any]:
-    """What a trace bakes in for certain, and the shapes. The function and `count` arguments come first."""
-    kinds, tensors, objects, others = _sorted_by_kind(tuple(map(type, values)), count)
-    given = [values[i] for i in tensors]
-    key = [structure, id(steps), kinds, torch.is_grad_enabled(), torch.get_default_dtype()]
-    key += map(_TENSOR_FACTS, given)
-    key += [take(values[i]) for i, take in others]
-    if torch._C._is_any_autocast_enabled():
-        key += [
-            torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")
-        ]
-    # The survey goes through an object once, and a trace reads a tied weight by one of its names.
-    reached: dict[int, int] = {}
-    key += [reached.setdefault(id(values[i]), i) for i in objects]
-    return tuple(key), tuple(map(_SHAPE, given))
-
-
-@functools.lru_cache(maxsize=_MOST_REMEMBERED)
-def _sorted_by_kind(kinds: tuple[type, ...], count: int) -> tuple[Any, Any, Any, Any]:
-    """What stands for these types in a key; the positions of tensors and of what may be tied; and those of
-    the rest, each with what tells its values apart."""
-    tensors = tuple(i for i, kind in enumerate(kinds) if issubclass(kind, Tensor))
-    objects = [
-        i for i, kind in enumerate(kinds) if issubclass(kind, torch.nn.Module) or (i in tensors and i > count)
-    ]
-    takes = [
-        _unless_finite if kind is float and i <= count else fingerprinter(kind)
-        for i, kind in enumerate(kinds)
-    ]
-    others = [(i, take) for i, take in enumerate(takes) if take and i not in tensors]
-    # A frozenset keeps its hash.
-    return frozenset((i, kind) for i, kind in enumerate(kinds) if i not in tensors), tensors, objects, others
-
-
-def _unless_finite(argument: float) -> Any:
-    return math.isfinite(argument) or argument.hex()
 
 
 def _refuse_side_effects(call: Call, before: Sequence[Any], steps: Sequence[Step]) -> None:

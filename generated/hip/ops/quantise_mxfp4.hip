@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/direct/teams.h"
 #include "schedules/tiled/tiled.h"
 
 namespace opsmith::ops {
@@ -66,6 +67,9 @@ template <class Fn> struct QuantiseMxfp4ForwardMaths : Maths {
     }
 };
 
+OPSMITH_TEAMS_KERNEL(quantise_mxfp4_forward_teams_f16, QuantiseMxfp4ForwardMaths<Precise<float>>, Float16)
+OPSMITH_TEAMS_KERNEL(quantise_mxfp4_forward_teams_bf16, QuantiseMxfp4ForwardMaths<Precise<float>>, BFloat16)
+OPSMITH_TEAMS_KERNEL(quantise_mxfp4_forward_teams_f32, QuantiseMxfp4ForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(quantise_mxfp4_forward_tiled_f16, QuantiseMxfp4ForwardMaths<Precise<float>>, Float16)
 OPSMITH_TILED_KERNEL(quantise_mxfp4_forward_tiled_bf16, QuantiseMxfp4ForwardMaths<Precise<float>>, BFloat16)
 OPSMITH_TILED_KERNEL(quantise_mxfp4_forward_tiled_f32, QuantiseMxfp4ForwardMaths<Precise<float>>, Float32)
@@ -78,6 +82,7 @@ OPSMITH_SCALAR_KERNEL(quantise_mxfp4_forward_scalar_f64, QuantiseMxfp4ForwardMat
 #include "host/launch/plan.h"
 
 namespace opsmith::schedules {
+extern const Schedule teams;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -92,6 +97,9 @@ const Source quantise_mxfp4_forward_operands[] = {
     {Source::tensor, 2}, // scale
 };
 const Compiled quantise_mxfp4_forward_schedules[] = {
+    {schedules::teams,
+     {kernel(quantise_mxfp4_forward_teams_f16), kernel(quantise_mxfp4_forward_teams_bf16),
+      kernel(quantise_mxfp4_forward_teams_f32), nullptr}},
     {schedules::tiled,
      {kernel(quantise_mxfp4_forward_tiled_f16), kernel(quantise_mxfp4_forward_tiled_bf16),
       kernel(quantise_mxfp4_forward_tiled_f32), nullptr}},

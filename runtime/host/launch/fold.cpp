@@ -13,6 +13,8 @@ namespace {
 
 // Lets a fold into few results share each among blocks.
 constexpr size_t kFoldScratchBytes = 256 << 10;
+// So many are added up by one block, in a second launch.
+constexpr Index kMostEarlySums = 4 * kFoldBatch * kFoldThreads;
 constexpr Index kMostFoldBlocks = Index(1) << 21;
 
 bool have_one_shape(const Addends& a, const Addends& b) {
@@ -20,6 +22,31 @@ bool have_one_shape(const Addends& a, const Addends& b) {
                       [](const Addends::Dim& x, const Addends::Dim& y) {
                           return x.size == y.size && !x.target_stride == !y.target_stride;
                       });
+}
+
+// Whether `a` adds up all that `b` does, and more.
+bool goes_further(const Addends& a, const Addends& b) {
+    return !have_one_shape(a, b) &&
+           std::equal(a.dims, a.dims + a.rank, b.dims, b.dims + b.rank, [](const auto& x, const auto& y) {
+               return x.size == y.size && (y.target_stride || !x.target_stride);
+           });
+}
+
+// Makes `first` stop at the shape of `model`, in the scratch, and gives what is left to add up.
+bool stop_early(Addends& first, const Addends& model, DType dtype, Scratch& scratch, Addends& rest) {
+    Addends shorter = first;
+    Index count = 1;
+    rest.rank = 0;
+    for (int dim = 0; dim < first.rank; ++dim) {
+        if (!model.dims[dim].target_stride) continue;
+        rest.add(
+            {first.dims[dim].size, shorter.dims[dim].target_stride = count, first.dims[dim].target_stride});
+        count *= first.dims[dim].size;
+    }
+    char* const data = count <= kMostEarlySums ? scratch.take(count * element_bytes(dtype)) : nullptr;
+    if (!data) return false;
+    rest.source = shorter.target = {data, dtype, 0, 1, 0}, rest.target = first.target;
+    return first = shorter, true;
 }
 
 // The sources, then the targets, with their dimensions sorted and merged.
@@ -134,7 +161,15 @@ size_t partial_sum_bytes(int count, Index floats) {
                            : 0;
 }
 
-void launch_folds(const Addends* list, int count, DType dtype, const Launch& how, Scratch scratch) {
+void launch_folds(Addends* list, int count, DType dtype, const Launch& how, Scratch scratch) {
+    // A scalar's sum would take two launches of its own. Its first can be that of a weight's.
+    Addends rests[kFoldArrays];
+    int rest_count = 0;
+    for (Addends* own = list; own < list + count && rest_count < kFoldArrays; ++own) {
+        const Addends* const model =
+            std::find_if(list, list + count, [&](const Addends& other) { return goes_further(*own, other); });
+        rest_count += model < list + count && stop_early(*own, *model, dtype, scratch, rests[rest_count]);
+    }
     for (int first = 0, together; first < count; first += together) {
         together = 1;
         while (together < std::min(count - first, kFoldArrays) &&
@@ -143,6 +178,7 @@ void launch_folds(const Addends* list, int count, DType dtype, const Launch& how
         const Layout layout = layout_of(list + first, together);
         if (layout.rows > 0) launch_fold(layout, dtype, how, scratch);
     }
+    if (rest_count > 0) launch_folds(rests, rest_count, dtype, how, scratch);
 }
 
 } // namespace opsmith

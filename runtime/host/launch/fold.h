@@ -24,7 +24,7 @@ struct Addends {
     void add(Dim dim) { dims[rank++] = dim; }
 };
 
-// `dtype` is that of the arithmetic. Neighbours of one shape share a launch.
-void launch_folds(const Addends* list, int count, DType dtype, const Launch& how, Scratch scratch);
+// `dtype` is that of the arithmetic. Neighbours of one shape share a launch. It changes the list.
+void launch_folds(Addends* list, int count, DType dtype, const Launch& how, Scratch scratch);
 
 } // namespace opsmith

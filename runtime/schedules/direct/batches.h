@@ -10,7 +10,7 @@ namespace opsmith {
 template <class M, class Mapping> struct Batches {
     using Real = typename M::Real;
     using ByteFloats = typename M::ByteFloats;
-    static constexpr int kBatch = OPSMITH_FIXED_UP_TO(kLongestBatch, Mapping, batch);
+    static constexpr int kBatch = OPSMITH_FIXED_UP_TO(kLongestBatch, Mapping, batch.length);
 
     template <int kReals, int kIntegers> struct Inputs {
         Real reals[kBatch][kAtLeastOne<kReals>];
@@ -27,6 +27,22 @@ template <class M, class Mapping> struct Batches {
         }
     };
 
+    struct InTwos : Scattered {
+        template <class Stored> OPSMITH_DEVICE Stored element(int k) const {
+            const void* const first = &at<Stored>(*this->operand, this->offsets[k & -2]);
+            return static_cast<const Stored*>(__builtin_assume_aligned(first, 2 * sizeof(Stored)))[k & 1];
+        }
+    };
+
+    struct Alternating {
+        Neighbours<2 * kBatch> both;
+        int side;
+
+        template <class Stored> OPSMITH_DEVICE Stored element(int k) const {
+            return both.template element<Stored>(2 * k + side);
+        }
+    };
+
     ArgumentsPointer<ArgumentsOf<M, Mapping>> arguments;
 
     OPSMITH_DEVICE explicit Batches(const ArgumentsOf<M, Mapping>& given) : arguments(&given) {}
@@ -34,14 +50,13 @@ template <class M, class Mapping> struct Batches {
     OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
     OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE Index stride(int i, int dim) const { return arguments->operands[i].strides[dim]; }
-    OPSMITH_DEVICE bool is_chunked(int i) const { return kBatch >= 4 && mapping().chunked >> i & 1; }
+    static OPSMITH_DEVICE bool has(unsigned mask, int i) { return kBatch >= 4 && mask >> i & 1; }
+    OPSMITH_DEVICE bool is_chunked(int i) const { return has(mapping().batch.chunked, i); }
 
     static OPSMITH_DEVICE M& entered(M& maths, int k) {
         if constexpr (M::kHasTables) maths.enter(k);
         return maths;
     }
-
-    OPSMITH_DEVICE bool has_shifts() const { return mapping().shifted; }
 
     // The index of a batch's first element along a dimension of `count` batches. Its bound spares tests of
     // range. If nvcc knew its low bits, it would turn sums with it into unions, and no longer cancel them.
@@ -49,7 +64,7 @@ template <class M, class Mapping> struct Batches {
         unsigned index = number * batch;
 #if defined(OPSMITH_NVIDIA) && defined(OPSMITH_FIXED_WORDS)
         if (M::kHasTables && batch > 1) asm("" : "+r"(index));
-        if (M::kHasTables && (batch == 1 || has_shifts()) && count > 1)
+        if (M::kHasTables && (batch == 1 || mapping().batch.shifted) && count > 1)
             __builtin_assume(index <= unsigned(count - 1) * batch);
 #endif
         return index;
@@ -59,9 +74,15 @@ template <class M, class Mapping> struct Batches {
     template <int kReals, int kIntegers, class Locate> OPSMITH_DEVICE auto read(int first, Locate batch_of) {
         Inputs<kReals, kIntegers> inputs = {};
         for_each<kReals>([&](int n) OPSMITH_INLINE {
-            const Scattered batch = batch_of(first + n);
+            const int i = first + n, side = i > 0 && has(mapping().batch.paired, i - 1);
+            const Scattered batch = batch_of(i - side);
             Real values[kBatch];
-            if (is_chunked(first + n))
+            if (side || has(mapping().batch.paired, i))
+                load_reals<kBatch>(*batch.operand, Alternating{{*batch.operand, batch.offsets[0]}, side},
+                                   values);
+            else if (has(mapping().batch.twos, i))
+                load_reals<kBatch, ByteFloats>(*batch.operand, InTwos{batch}, values);
+            else if (is_chunked(i))
                 load_reals<kBatch, ByteFloats>(*batch.operand,
                                                Neighbours<kBatch>{*batch.operand, batch.offsets[0]}, values);
             else
@@ -71,6 +92,7 @@ template <class M, class Mapping> struct Batches {
         for_each<kIntegers>([&](int n) OPSMITH_INLINE {
             const Scattered batch = batch_of(first + kReals + n);
             const bool is_index = batch.operand->dtype == DType::none;
+            const bool is_short = has(mapping().batch.indices, first + kReals + n);
             Index values[kBatch];
             if (is_chunked(first + kReals + n))
                 load_integers<kBatch>(*batch.operand, Neighbours<kBatch>{*batch.operand, batch.offsets[0]},
@@ -78,7 +100,9 @@ template <class M, class Mapping> struct Batches {
             else if (!is_index)
                 load_integers<kBatch>(*batch.operand, batch, values);
             for_each<kBatch>([&](int k) OPSMITH_INLINE {
-                inputs.integers[k][n] = is_index ? batch.offsets[k] : values[k];
+                inputs.integers[k][n] = !is_index  ? values[k]
+                                        : is_short ? int(batch.offsets[k])
+                                                   : batch.offsets[k];
             });
         });
         return inputs;

@@ -10,17 +10,12 @@ constexpr int kNoIndex = -1;
 
 } // namespace
 
-bool Batch::may_move_whole(int i) const {
+bool Batch::is_aligned(int i, Index offsets, Index elements) const {
     const Array& array = job.layout.arrays[i];
-    const bool is_input = i < job.kernel.facts.results;
-    return array.data && (is_input || (!array.is_blended() && element_bytes(array.dtype) <= 4));
-}
-
-bool Batch::is_aligned(int i, Index offsets) const {
-    const Array& array = job.layout.arrays[i];
-    return (offsets | array.element_address()) %
-               std::min<Index>(length, kChunkBytes / element_bytes(array.dtype)) ==
-           0;
+    if (!array.data) return false;
+    const Index size = element_bytes(array.dtype);
+    if (i >= job.kernel.facts.results && (array.is_blended() || size > 4)) return false;
+    return (offsets | array.element_address()) % std::min(elements, kChunkBytes / size) == 0;
 }
 
 Index Batch::other_strides(int i) const {
@@ -30,8 +25,19 @@ Index Batch::other_strides(int i) const {
     return bits;
 }
 
-bool Batch::is_chunked(int i) const {
-    return may_move_whole(i) && along.strides[i] == 1 && is_aligned(i, other_strides(i));
+// Whether so many neighbours, `step` apart, are always one aligned piece.
+bool Batch::lies_in_runs(int i, Index step, Index elements) const {
+    return along.strides[i] == step && along.size % elements == 0 &&
+           is_aligned(i, other_strides(i), step * elements);
+}
+
+bool Batch::leads_pair(int i) const {
+    const Layout& layout = job.layout;
+    const Array &first = layout.arrays[i], &second = layout.arrays[i + 1];
+    const auto is_alike = [&](const Layout::Dim& dim) { return dim.strides[i] == dim.strides[i + 1]; };
+    return job.kernel.facts.paired >> i & 1 && lies_in_runs(i, 2, length) && !first.has_bytes() &&
+           second.data == first.data + element_bytes(first.dtype) &&
+           std::all_of(layout.dims, layout.dims + layout.rank, is_alike);
 }
 
 bool Batch::follows(int loop) const {
@@ -67,16 +73,30 @@ int Batch::index_in_chunks(int first) const {
     return offsets % length == 0 ? found : kNoIndex;
 }
 
-bool Batch::set_access(Scalar* scalars, bool& any_shifted) const {
-    bool all = true;
-    any_shifted = false;
+BatchMapping Batch::mapping(Scalar* scalars) const {
+    const Facts& facts = job.kernel.facts;
+    BatchMapping own = {int(length)};
+    for (int i = 0; i < facts.sums; ++i) {
+        const bool is_chunked = lies_in_runs(i, 1, length), is_real_input = i < facts.indices;
+        own.chunked |= unsigned(is_chunked) << i;
+        own.paired |= unsigned(is_real_input && leads_pair(i)) << i;
+        own.twos |= unsigned(is_real_input && !is_chunked && lies_in_runs(i, 1, 2)) << i;
+        own.indices |= unsigned(job.kernel.operands[i].kind == Source::index) << i;
+    }
     for (int n = 0; n < job.kernel.scalars.count; ++n) {
         if (job.kernel.scalars[n].kind != ScalarSource::table) continue;
         const int index = index_in_chunks(n);
         scalars[n].access.batch = index == kNoIndex ? 0 : length;
-        scalars[n].access.along = std::max(index, 0), all &= index != kNoIndex, any_shifted |= index > 0;
+        scalars[n].access.along = std::max(index, 0), own.shifted |= index > 0;
     }
-    return all;
+    return own;
+}
+
+bool Batch::reads_all_tables_in_chunks() const {
+    for (int n = 0; n < job.kernel.scalars.count; ++n) {
+        if (job.kernel.scalars[n].kind == ScalarSource::table && index_in_chunks(n) == kNoIndex) return false;
+    }
+    return true;
 }
 
 } // namespace opsmith

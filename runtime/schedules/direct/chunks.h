@@ -2,26 +2,27 @@
 #pragma once
 
 #include "host/launch/schedule.h"
+#include "mapping.h"
 
 namespace opsmith {
 
-// So many neighbours along one dimension, whose size they divide.
+// So many neighbours along one dimension.
 struct Batch {
     const Job& job;
     const Layout::Dim& along;
     Index length;
 
-    // Whether a chunk of operand i could be moved as it lies, if it is aligned.
-    bool may_move_whole(int i) const;
-    // `offsets` has a bit for each that is set in the offset of some batch.
-    bool is_aligned(int i, Index offsets) const;
-    bool is_chunked(int i) const;
+    // Whether operand i can be moved in pieces of so many elements. `offsets` has the bits of the pieces'.
+    bool is_aligned(int i, Index offsets, Index elements) const;
 
-    // Tells the tables among a launch's scalars. Returns whether all are read in chunks.
-    bool set_access(Scalar* scalars, bool& any_shifted) const;
+    // Also tells the tables among a launch's scalars how they are read.
+    BatchMapping mapping(Scalar* scalars) const;
+    bool reads_all_tables_in_chunks() const;
 
   private:
     Index other_strides(int i) const;
+    bool lies_in_runs(int i, Index step, Index elements) const;
+    bool leads_pair(int i) const;
     bool follows(int loop) const;
     int index_in_chunks(int first) const;
 };

@@ -1,6 +1,7 @@
 // Chooses the batch of the direct and window schedules (mapping.h).
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 
 #include "chunks.h"
 #include "host/launch/specialise.h"
@@ -34,16 +35,21 @@ class DirectCall {
         return true;
     }
 
-    bool is_chunked(const Batch& batch, int i) const {
-        if (!(mapping.dense >> i & 1)) return !mapping.wraps && batch.is_chunked(i);
+    // A dense operand has chunks even where they wrap.
+    bool is_dense_in_chunks(const Batch& batch, int i) const {
         Index offsets = 0;
         for (int dim = mapping.spread; dim < rank; ++dim) offsets |= dims[dim]->strides[i];
-        return batch.may_move_whole(i) && batch.is_aligned(i, offsets);
+        return mapping.dense >> i & 1 && batch.is_aligned(i, offsets, batch.length);
+    }
+
+    bool is_small(int i) const {
+        return !layout.arrays[i].data ||
+               std::any_of(dims, dims + rank, [&](auto dim) { return !dim->strides[i]; });
     }
 
     Grid grid() const {
-        return {unsigned(ceil_div(mapping.places, Index(mapping.batch) * kDirectThreads)), kDirectThreads, 0,
-                1};
+        return {unsigned(ceil_div(mapping.places, Index(mapping.batch.length) * kDirectThreads)),
+                kDirectThreads, 0, 1};
     }
 
   public:
@@ -71,11 +77,14 @@ class DirectCall {
     // Returns whether all tables are read in chunks.
     bool set_batch(Index length) {
         const Batch batch = {job, *dims[0], length};
-        mapping.batch = int(length), mapping.wraps = dims[0]->size % length != 0, mapping.chunked = 0;
-        mapping.is_in_one_row = !mapping.wraps && !dims[0]->kept;
-        if (mapping.spread > 1) mapping.dims[0] = extent_of(dims[0]->size / (mapping.wraps ? 1 : length));
-        for (int i = 0; i < layout.count; ++i) mapping.chunked |= unsigned(is_chunked(batch, i)) << i;
-        return batch.set_access(arguments.scalars, mapping.shifted);
+        mapping.batch = batch.mapping(arguments.scalars);
+        mapping.run = int(std::gcd(dims[0]->size, length));
+        mapping.is_in_one_row = mapping.run == length && !dims[0]->kept;
+        if (mapping.spread > 1) mapping.dims[0] = extent_of(dims[0]->size / mapping.run);
+        for (int i = 0; i < layout.count; ++i)
+            mapping.batch.chunked |= unsigned(is_dense_in_chunks(batch, i)) << i;
+        mapping.batch.twos &= ~mapping.batch.chunked;
+        return batch.reads_all_tables_in_chunks();
     }
 
     void fit_batch_to_window() {
@@ -92,10 +101,20 @@ class DirectCall {
     // Whether each array that varies along a batch has it in one piece, or is small enough for the cache.
     bool moves_chunks() const {
         for (int i = 0; i < layout.count; ++i) {
-            const bool is_small = std::any_of(dims, dims + rank, [&](auto dim) { return !dim->strides[i]; });
-            if (layout.arrays[i].data && !is_small && !(mapping.chunked >> i & 1)) return false;
+            if (!is_small(i) && !(mapping.batch.chunked >> i & 1)) return false;
         }
-        return !mapping.wraps;
+        return mapping.run == mapping.batch.length;
+    }
+
+    // Whether it gathers dense results from runs that lie otherwise. A tile would write those one at a time.
+    bool realigns_runs() const {
+        bool is_any_askew = false;
+        for (int i = 0; i < layout.count; ++i) {
+            if (is_small(i) || (mapping.batch.chunked & mapping.dense) >> i & 1) continue;
+            if (i >= job.kernel.facts.results || dims[0]->strides[i] != 1) return false;
+            is_any_askew |= !(mapping.batch.chunked >> i & 1);
+        }
+        return is_any_askew && mapping.places % mapping.batch.length == 0;
     }
 
     bool start_specialised(KernelAddress address) const {
@@ -126,7 +145,8 @@ Refusal launch_direct(const Job& job, KernelAddress address) {
         call.set_batch(kChunkBytes / element_bytes(job.dtype));
         if (job.layout.dims[0].kept && facts.row_integers > facts.row_reals)
             return "neighbours in memory do not share their rows' values";
-        if (!call.moves_chunks()) return "its tensors do not lie alike in aligned chunks";
+        if (!call.moves_chunks() && !call.realigns_runs())
+            return "its tensors do not lie alike in aligned chunks";
     }
     return call.start_specialised(address) ? nullptr : "the call is not specialised";
 }

@@ -39,21 +39,21 @@ template <class M> class Direct : Batches<M, DirectMapping> {
     M maths[kBatch];
 
     OPSMITH_DEVICE void find_offsets(int k, int first) {
-        if (k > 0 && !mapping().wraps)
+        const int run = kBatch > 1 ? mapping().run : 1;
+        if (k % run)
             return for_each<At::kEnd>(
-                [&](int i) OPSMITH_INLINE { offsets[i][k] = offsets[i][0] + k * stride(i, 0); });
-        const int unit = mapping().wraps ? 1 : kBatch;
-        int rest = mapping().wraps ? first + k : unsigned(first) / kBatch;
+                [&](int i) OPSMITH_INLINE { offsets[i][k] = offsets[i][k - 1] + stride(i, 0); });
+        int rest = unsigned(first) / run + k / run;
         for_each<At::kEnd>([&](int i) OPSMITH_INLINE { offsets[i][k] = 0; });
         OPSMITH_FOR_EACH(spread)([&](int dim) OPSMITH_INLINE {
             const Division<int> place = divide(rest, mapping().dims[dim]);
             const unsigned index = index_of(dim + 1 < mapping().spread ? place.remainder : rest,
-                                            dim ? 1 : unit, mapping().dims[dim].size);
+                                            dim ? 1 : run, mapping().dims[dim].size);
             for_each<At::kEnd>([&](int i) OPSMITH_INLINE { offsets[i][k] += index * stride(i, dim); });
             rest = place.quotient;
         });
         for_each<kSpecialised ? At::kEnd : 0>([&](int i) OPSMITH_INLINE {
-            if (mapping().dense >> i & 1 && (operand(i).dtype != DType::none || mapping().wraps))
+            if (mapping().dense >> i & 1 && (operand(i).dtype != DType::none || run < kBatch))
                 offsets[i][k] = Index(unsigned(first)) + k;
         });
     }

@@ -56,23 +56,30 @@ class TeamCall {
 
     void set_batch(Index longest) {
         const Batch batch = {job, *dims[0], dims[0]->size % longest ? 1 : longest};
-        mapping.batch = int(batch.length), mapping.dims[0] = extent_of(dims[0]->size / batch.length);
-        for (int i = 0; i < facts.row_results; ++i) mapping.chunked |= unsigned(batch.is_chunked(i)) << i;
-        for (int i = 0; i < facts.full_count(); ++i) {
-            if (layout.arrays[i].dtype != job.dtype) mapping.chunked &= ~(1u << i);
+        mapping.batch = batch.mapping(arguments.scalars);
+        mapping.dims[0] = extent_of(dims[0]->size / batch.length);
+    }
+
+    // Else a kernel of pairs does better in tiles.
+    bool holds_chunks() const {
+        const BatchMapping& batch = mapping.batch;
+        const unsigned whole = batch.chunked | batch.paired | batch.paired << 1;
+        for (int i = 0; i < facts.row_results; ++i) {
+            const bool is_large = i < facts.sides || i >= facts.results;
+            if (is_large && layout.arrays[i].data && !(whole >> i & 1)) return false;
         }
-        batch.set_access(arguments.scalars, mapping.shifted);
+        return batch.length > 1 && mapping.turns <= kUnrolledTurns;
     }
 
     // A small team spreads its shuffles and its row's own work over more elements.
     Refusal size_team() {
-        const Index batches = layout.columns / mapping.batch,
+        const Index batches = layout.columns / mapping.batch.length,
                     most = facts.ranks ? kMostPlaces : kDirectThreads;
         const Index elements = kHeldElements / std::max(facts.indices, 2);
-        const Index turns = facts.sum_count() ? 1 : std::max<Index>(elements / mapping.batch, 1);
+        const Index turns = facts.sum_count() ? 1 : std::max<Index>(elements / mapping.batch.length, 1);
         const Index wanted = facts.sum_count() || mapping.rows * ceil_div(batches, turns) < busy_threads
                                  ? batches
-                                 : std::max(ceil_div(batches, turns), std::min<Index>(batches, 2));
+                                 : ceil_div(batches, turns);
         const Index chosen = job.how.choice->row_lanes > 0 ? job.how.choice->row_lanes : wanted;
         mapping.lanes = int(ceil_power_of_two(std::clamp<Index>(chosen, mapping.places, most)));
         mapping.turns = int(ceil_div(batches, mapping.lanes));
@@ -107,7 +114,7 @@ class TeamCall {
     }
 
     Grid grid() const {
-        const int keys = facts.ranks ? mapping.turns * mapping.batch : 0;
+        const int keys = facts.ranks ? mapping.turns * mapping.batch.length : 0;
         const int words = (facts.shared_values + keys) * kDirectThreads + facts.terms * kTeamWaves;
         return {unsigned(blocks), kDirectThreads, unsigned(words * sizeof(float)), 1};
     }
@@ -128,8 +135,10 @@ class TeamCall {
         if (const Refusal refusal = order_dims()) return refusal;
         mapping.rows = layout.rows / mapping.places, mapping.columns = int(layout.columns);
         mapping.element_bytes = element_bytes(job.dtype);
-        set_batch(is_specialised ? kChunkBytes / mapping.element_bytes : 1);
+        set_batch(is_specialised ? kChunkBytes / element_bytes(job.dtype) : 1);
         if (const Refusal refusal = size_team()) return refusal;
+        if (facts.place < 0 && facts.paired && !holds_chunks())
+            return "its pairs do not lie in aligned chunks";
         if (const Refusal refusal = facts.sum_count() ? place_sums() : nullptr) return refusal;
         const bool holds_rows = is_specialised && mapping.turns <= kUnrolledTurns;
         if (!is_specialised)

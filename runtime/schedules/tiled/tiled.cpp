@@ -71,10 +71,12 @@ class TiledCall : Tiling {
         const Index size = element_bytes(job.dtype), column_bytes = size * std::max(facts.full_count(), 1);
         const Index batch = is_staged ? kChunkBytes / size : kScalarBatch,
                     fewest = facts.sum_count() ? 2 * kElementsPerPartialSum : batch;
+        // Of many tiles along the steps, one that is cut short does not make the partial sums too many.
+        const Index in_small_call = facts.sum_count() && step_count() >= 4 * fewest ? 2 * fewest / 3 : fewest;
         const Index filling =
             layout.rows * layout.columns / (device.compute_units * device.threads_per_unit / 2);
         const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : kScalarSteps,
-                    steps = std::clamp(filling, fewest, usual);
+                    steps = std::clamp(filling, in_small_call, usual);
         return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) *
                     column_bytes,
                 steps, run_bytes / size, whole_rows};

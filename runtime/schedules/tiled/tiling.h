@@ -53,6 +53,7 @@ class Tiling {
 
     const Layout::Dim& dim(int place) const { return *dims[place]; }
 
+    Index step_count() const { return step < 0 ? 1 : layout.dims[step].size; }
     bool steps_along_runs() const { return step == 0; }
 
     void cut(const TileGoal& goal);

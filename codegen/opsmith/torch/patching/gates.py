@@ -1,7 +1,6 @@
 """A gated activation is what a module computes between its projections. Those stay calls of their modules."""
 
 import operator
-import weakref
 from functools import partial
 from typing import Any
 
@@ -72,21 +71,25 @@ def _forward(module: nn.Module) -> Forward:
     inputs, nodes = found
 
     part = fx.Graph()
-    copies = {node: part.placeholder(node.name) for node in inputs}
+    # What it uses of the module is handed to it, so that no call need look at the rest.
+    members = [node for node in nodes if node.op in ("call_module", "get_attr")]
+    copies = {node: part.placeholder(node.name) for node in (*inputs, *members)}
     for node in nodes:
-        copies[node] = part.node_copy(node, copies.__getitem__)
+        if node.op == "call_module":
+            arguments, named = fx.map_arg((node.args, node.kwargs), copies.__getitem__)
+            copies[node] = part.call_method("__call__", (copies[node], *arguments), named)
+        elif node.op != "get_attr":
+            copies[node] = part.node_copy(node, copies.__getitem__)
     part.output(copies[nodes[-1]])
-    gate = fx.GraphModule(module, part)
+    gate = fx.GraphModule(nn.Module(), part)
     fused = _FUSED.setdefault(gate.code, fuse(type(gate).forward))
 
-    # torch.fx keeps the globals of the code that it writes for ever.
-    owner = weakref.ref(module)
+    def gated(*arguments: Any) -> Any:
+        return fused(None, *arguments)
 
-    def gated(*tensors: Any) -> Any:
-        return fused(owner(), *tensors)
-
-    with graph.inserting_after(nodes[-1]):
-        nodes[-1].replace_all_uses_with(graph.call_function(gated, tuple(inputs)))
+    with graph.inserting_before(nodes[-1]):
+        given = [*inputs, *(graph.create_node("get_attr", node.target) for node in members)]
+        nodes[-1].replace_all_uses_with(graph.call_function(gated, tuple(given)))
     for node in reversed(nodes):
         graph.erase_node(node)
     return type(fx.GraphModule(module, graph)).forward
