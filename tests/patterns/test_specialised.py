@@ -48,6 +48,8 @@ def test_each_path_of_the_tiled_schedule(path):
         Call("rotate_halves", (2, 3, 17, 64), "transposed"),
         Call("snake", (3, 5, 64)),
         Call("geglu", (24, 520), "skewed"),
+        Call("dynamic_tanh", (24, 250), "padded"),
+        Call("dynamic_tanh", (24, 251), "padded"),
         Call("channel_norm", (3, 24, 5, 5), dtype="float64"),
     ],
     ids=str,

@@ -36,7 +36,7 @@ OPS = [
     "rrelu",
     SEVERAL_KERNELS,
 ]
-INDEXING = ["embedding", "partial_rope", "causal_conv_silu", "linear_recurrence", "kthvalue"]
+INDEXING = ["embedding", "partial_rope", "causal_conv_silu", "linear_recurrence", "kthvalue", "topk_router"]
 SHORT_OR_FEW = ["shared_tile", "few_rows"]
 PATTERNS = ["channel_norm", "group_norm_silu", "training_batch_norm"]
 
@@ -75,7 +75,7 @@ def test_specialised_kernels_are_clean_under_the_sanitizers():
     done = run(
         sys.executable, CHECK_SPECIALISED, *INDEXING, PYTHONPATH=SEARCH_PATH, **sanitizer_environment()
     )
-    assert set(done.stdout.split()) >= {"direct", "scan"}
+    assert set(done.stdout.split()) >= {"direct", "scan", "teams"}
 
 
 def launched_kernels(op, folder):

@@ -28,6 +28,8 @@ pytestmark = pytest.mark.slow
         ("qk_norm_rope", "tiled"),
         ("linear_recurrence", "scan"),
         ("pooling", "direct"),
+        ("topk_router", "teams"),
+        ("quantise_mxfp4", "teams"),
     ],
 )
 def test_a_model_s_call_compiles_into_a_library(op, schedule, target, device):
