@@ -71,8 +71,10 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
             return at<Stored>({data}, kIsNear    ? Index(is_there ? unsigned(offset) : 0u)
                                       : is_there ? first
                                                  : 0);
-        const Operand batch = {is_there ? data + first * Index(sizeof(Stored))
-                                        : reinterpret_cast<char*>(zero_batch)};
+        // Worked out inside the choice, the address would make it a branch.
+        char *const own = data + first * Index(sizeof(Stored)), *const zeros =
+                                                                    reinterpret_cast<char*>(zero_batch);
+        const Operand batch = {is_there ? own : zeros};
         return Neighbours<kBatch>{batch, 0}.template element<Stored>(k);
     }
 

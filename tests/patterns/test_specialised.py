@@ -46,6 +46,7 @@ def test_each_path_of_the_tiled_schedule(path):
         Call("geglu", (24, 520), dtype="float32"),
         Call("film", (3, 40, 4, 6), wide_weights=True, dtype="float16"),
         Call("rotate_halves", (2, 3, 17, 64), "transposed"),
+        Call("rotate_halves", (2, 3, 17, 72)),
         Call("snake", (3, 5, 64)),
         Call("geglu", (24, 520), "skewed"),
         Call("dynamic_tanh", (24, 250), "padded"),

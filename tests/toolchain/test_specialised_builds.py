@@ -20,6 +20,13 @@ from support.toolchains import require_target
 pytestmark = pytest.mark.slow
 
 
+def forward_kernel(op, device):
+    case = next(c for c in SUITES["llm"] + SUITES["resnet"] if c.op == op)
+    workload = workload_of(catalogue_spec(op), case)
+    plan = plan_variant(workload.spec, workload.variant).passes["forward"]
+    return offers_of(catalogue_op(op), workload, "forward", plan, DEVICES[device])[-1].specialisations[0]
+
+
 @pytest.mark.parametrize(("target", "device"), [("nvidia", "h100"), ("amd", "mi300x")])
 @pytest.mark.parametrize(
     ("op", "schedule"),
@@ -34,14 +41,25 @@ pytestmark = pytest.mark.slow
 )
 def test_a_model_s_call_compiles_into_a_library(op, schedule, target, device):
     require_target(target)
-    workload = workload_of(
-        catalogue_spec(op), next(c for c in SUITES["llm"] + SUITES["resnet"] if c.op == op)
-    )
-    plan = plan_variant(workload.spec, workload.variant).passes["forward"]
-    wanted, *_ = offers_of(catalogue_op(op), workload, "forward", plan, DEVICES[device])[-1].specialisations
+    wanted = forward_kernel(op, device)
     library = compile_specialised(read_sources(GENERATED), target, False, wanted)
     assert f"_{schedule}_" in wanted.kernel
     assert f"{wanted.kernel}_specialised".encode() in library
+
+
+@pytest.mark.parametrize(
+    ("op", "most_loads"), [("embedding", 2), ("partial_rope", 8), ("causal_conv_silu", 7), ("pooling", 9)]
+)
+def test_nvcc_merges_a_batch_s_reads_of_a_table(op, most_loads):
+    """The source reads a table once for each element, and a small change keeps nvcc from merging those."""
+    require_target("nvidia")
+    compiler = find_toolchain("nvidia").kernels
+    flags = [flag for flag in compiler.flags if flag != "-c" and not flag.startswith("-gencode")]
+    to_ptx = type(compiler)(compiler.program, (*flags, "-ptx", "-arch=sm_90"))
+    sources = {**read_sources(GENERATED), "hip/kernel.hip": forward_kernel(op, "h100").source()}
+    with open_build_dir(sources) as build_dir:
+        ptx = build_dir.run(to_ptx, ["hip/kernel.hip"], "kernel.ptx").decode()
+    assert 0 < ptx.count("ld.global") <= most_loads
 
 
 ROTATION = """

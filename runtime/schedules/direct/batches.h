@@ -30,7 +30,10 @@ template <class M, class Mapping> struct Batches {
     struct InTwos : Scattered {
         template <class Stored> OPSMITH_DEVICE Stored element(int k) const {
             const void* const first = &at<Stored>(*this->operand, this->offsets[k & -2]);
-            return static_cast<const Stored*>(__builtin_assume_aligned(first, 2 * sizeof(Stored)))[k & 1];
+            if constexpr (sizeof(Stored) == 2) // nvcc does not merge the two halves of a word by itself
+                return Stored(*static_cast<const unsigned*>(first) >> k % 2 * 16);
+            else
+                return static_cast<const Stored*>(__builtin_assume_aligned(first, 2 * sizeof(Stored)))[k & 1];
         }
     };
 
@@ -50,7 +53,9 @@ template <class M, class Mapping> struct Batches {
     OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
     OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE Index stride(int i, int dim) const { return arguments->operands[i].strides[dim]; }
-    static OPSMITH_DEVICE bool has(unsigned mask, int i) { return kBatch >= 4 && mask >> i & 1; }
+    static OPSMITH_DEVICE bool has(unsigned mask, int i) {
+        return kBatch >= kShortestChunkedBatch && mask >> i & 1;
+    }
     OPSMITH_DEVICE bool is_chunked(int i) const { return has(mapping().batch.chunked, i); }
 
     static OPSMITH_DEVICE M& entered(M& maths, int k) {
@@ -113,7 +118,7 @@ template <class M, class Mapping> struct Batches {
     OPSMITH_DEVICE void write(int n, const Scattered& batch, const Real (*results)[kOutputs]) const {
         Real values[kBatch];
         OPSMITH_EACH(k, kBatch) values[k] = results[k][n];
-        if constexpr (kBatch >= 4) {
+        if constexpr (kBatch >= kShortestChunkedBatch) {
             if (is_chunked(Order<M>::kResults + n))
                 return store_neighbours<kBatch, ByteFloats>(*batch.operand, batch.offsets[0], values);
         }

@@ -5,7 +5,6 @@
 namespace opsmith {
 namespace {
 
-constexpr Index kShortestChunkedBatch = 4;
 constexpr int kNoIndex = -1;
 
 } // namespace

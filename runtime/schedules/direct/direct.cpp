@@ -117,6 +117,13 @@ class DirectCall {
         return is_any_askew && mapping.places % mapping.batch.length == 0;
     }
 
+    bool fit_batch_to_runs() {
+        const Index longest = kChunkBytes / element_bytes(job.dtype);
+        set_batch(longest);
+        if (moves_chunks() || realigns_runs()) return true;
+        return longest > kShortestChunkedBatch && (set_batch(kShortestChunkedBatch), moves_chunks());
+    }
+
     bool start_specialised(KernelAddress address) const {
         return FixedWords(job, arguments).keep_live(mapping.places).start(address, grid(), true);
     }
@@ -142,11 +149,9 @@ Refusal launch_direct(const Job& job, KernelAddress address) {
     if (has_windows(job)) {
         call.fit_batch_to_window();
     } else {
-        call.set_batch(kChunkBytes / element_bytes(job.dtype));
         if (job.layout.dims[0].kept && facts.row_integers > facts.row_reals)
             return "neighbours in memory do not share their rows' values";
-        if (!call.moves_chunks() && !call.realigns_runs())
-            return "its tensors do not lie alike in aligned chunks";
+        if (!call.fit_batch_to_runs()) return "its tensors do not lie alike in aligned chunks";
     }
     return call.start_specialised(address) ? nullptr : "the call is not specialised";
 }

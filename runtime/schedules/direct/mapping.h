@@ -5,7 +5,7 @@
 
 namespace opsmith {
 
-constexpr int kDirectThreads = 128, kLongestBatch = 8;
+constexpr int kDirectThreads = 128, kLongestBatch = 8, kShortestChunkedBatch = 4;
 constexpr int kLongestWindow = 128; // its terms are added without compensation
 
 // How the batches of the operands lie. Each mask has a bit for each operand.

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "host/launch/specialise.h"
 #include "row_call.h"
 
 namespace opsmith {
@@ -80,10 +79,6 @@ Refusal launch_persistent(const Job& job, KernelAddress address) {
     if (grid.cluster > kLargeCluster && !call.choice.block_threads)
         grid = share_walked_rows(call, 4 * clusters(share_walked_rows(call, true)) >= 5 * clusters(grid));
     if (clusters(grid) == 0) return "a row takes too many threads";
-    const bool idles_half =
-        2 * clusters(grid) * grid.cluster * grid.threads < call.device.compute_units * kRowThreads;
-    if (grid.cluster > 1 && idles_half && call.facts.sum_count() == 0 && may_specialise(job))
-        return "its clusters would leave half the registers idle";
     const Index at_once = clusters(grid) * call.mapping.slots;
     const Index most_waves = call.facts.sum_count() || grid.cluster > 1 ? 1
                              : call.facts.side_count() > 1              ? 4
