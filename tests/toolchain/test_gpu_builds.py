@@ -36,8 +36,8 @@ SAMPLE = [
     "linear_recurrence",
     "quantise_mxfp8",
 ]
-# A direct kernel exists only specialised.
-DECLARATION = re.compile(r"^OPSMITH_(?!DIRECT)\w*KERNEL\((\w+).*\n", re.MULTILINE)
+# These two schedules exist only specialised.
+DECLARATION = re.compile(r"^OPSMITH_(?!DIRECT|TEAMS)\w*KERNEL\((\w+).*\n", re.MULTILINE)
 # These keep some scalar registers in the lanes of a vector register, which touches no memory.
 SPILLING_SCALARS = re.compile(
     r"(pooling_.*|qk_norm_rope|reduce_(min|max|amax))_backward_(scalar|fused_tiled|row_registers)_.*"
@@ -128,7 +128,7 @@ def test_no_kernel_uses_scratch_or_exceeds_the_lds_and_few_spill(tuned_code):
 
 def test_every_tiled_or_row_kernel_loads_sixteen_bytes_at_a_time(listings):
     fast = [name for name in listings if re.search(r"_b?f(16|32)$", name)]
-    fast = [name for name in fast if not re.search("_scalar_|_scan_|_list_|_window_|fold", name)]
+    fast = [name for name in fast if not re.search("_scalar_|_scan_|_list_|_window_|_ranks_|fold", name)]
     wide = re.compile(r"\b(global|flat|buffer)_load_(dwordx4|b128)\b")
     assert fast
     assert [name for name in fast if not wide.search(listings[name])] == []
@@ -138,7 +138,7 @@ def test_waves_reduce_their_rows_by_dpp(listings):
     rows = [
         name
         for name in listings
-        if re.search("shared_tile|few_rows|row_registers|persistent|long_rows", name)
+        if re.search("shared_tile|few_rows|row_registers|persistent|long_rows|_ranks_", name)
     ]
     assert rows
     assert [name for name in rows if "row_mirror" not in listings[name]] == []

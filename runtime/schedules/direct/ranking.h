@@ -32,12 +32,15 @@ template <int kBatch, int kUnrolled> struct Ranking {
     }
 
   private:
-    template <class Bits> static OPSMITH_DEVICE Bits largest(Bits own, int lanes) {
-        OPSMITH_EACH(bit, 6) {
-            if (1 << bit >= lanes) continue;
-            const Bits other = shuffle_xor(own, 1 << bit);
-            own = other > own ? other : own;
+    struct LargestKey {
+        static constexpr int kTerms = 1;
+        template <class Bits> static OPSMITH_DEVICE Bits combine(int, Bits a, Bits b) {
+            return b > a ? b : a;
         }
+    };
+
+    template <class Bits> static OPSMITH_DEVICE Bits largest(Bits own, int lanes) {
+        reduce_in_wave<LargestKey>(&own, lanes);
         return own;
     }
 
