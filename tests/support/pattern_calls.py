@@ -62,6 +62,6 @@ PATHS = {
     "sums for each item and channel": Call("film", (3, 40, 14, 14), LAST),
     "sums along the columns and of everything": Call("dynamic_tanh", (300, 250)),
     "a loss": Call("focal_loss", (130, 1001)),
-    "pairs": Call("rotate_halves", (2, 3, 77, 72)),
+    "pairs": Call("rotate_halves", (2, 3, 77, 76)),
     "several kernels": Call("response_norm", (3, 48, 14, 14), LAST),
 }
