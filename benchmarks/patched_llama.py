@@ -10,6 +10,7 @@ and only shows that the script works.
 import argparse
 import statistics
 import time
+from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 
@@ -21,7 +22,7 @@ import opsmith.torch
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FULL = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "vocab_size": 128256}
 TINY = {"hidden_size": 128, "intermediate_size": 48, "num_hidden_layers": 1, "vocab_size": 100}
-REPEATS, DECODED = 5, 32
+REPEATS, DECODED = 7, 32
 
 
 def compiled(model):
@@ -39,34 +40,44 @@ def liger(model):
 WAYS = {"eager": lambda model: None, "compile": compiled, "liger": liger, "patch": opsmith.torch.patch}
 
 
-def median_milliseconds(work):
-    """After two calls that compile and warm up."""
-    times = []
-    for _ in range(2 + REPEATS):
-        start = time.perf_counter()
-        work()
-        getattr(torch, DEVICE).synchronize()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[2:])
+def milliseconds(work):
+    start = time.perf_counter()
+    work()
+    getattr(torch, DEVICE).synchronize()
+    return 1000 * (time.perf_counter() - start)
 
 
-def measure(way, is_tiny):
+def median_milliseconds(*works):
+    """Of each, taken in turns, after two turns that compile and warm up."""
+    turns = [[milliseconds(work) for work in works] for _ in range(2 + REPEATS)]
+    return [statistics.median(times) for times in zip(*turns[2:], strict=True)]
+
+
+def llama_and_tokens(is_tiny):
     sizes, shape = (TINY, (2, 8)) if is_tiny else (FULL, (4, 2048))
     config = LlamaConfig(**sizes, num_attention_heads=32, num_key_value_heads=8, tie_word_embeddings=True)
     with torch.device(DEVICE):
-        model, tokens = LlamaForCausalLM(config).bfloat16(), torch.randint(sizes["vocab_size"], shape)
+        return LlamaForCausalLM(config).bfloat16(), torch.randint(sizes["vocab_size"], shape)
+
+
+def decode(model, tokens):
+    model.eval().generate(tokens[:1, :8], min_new_tokens=DECODED, max_new_tokens=DECODED, do_sample=False)
+
+
+def measure(way, is_tiny):
+    model, tokens = llama_and_tokens(is_tiny)
     WAYS[way](model)
 
     def step():
         model.zero_grad()
         model(input_ids=tokens, labels=tokens, use_cache=False).loss.backward()
 
-    def decode():
-        model.eval().generate(tokens[:1, :8], min_new_tokens=DECODED, max_new_tokens=DECODED, do_sample=False)
-
-    step_time = median_milliseconds(step)
+    (step_time,) = median_milliseconds(step)
     peak = f"{torch.cuda.max_memory_allocated() / 1e9:.1f}" if DEVICE == "cuda" else ""
-    per_token = "" if way == "compile" else f"{median_milliseconds(decode) / DECODED:.1f}"
+    # The host's speed drifts, so an eager model takes turns with the patched one. Liger would patch both.
+    models = [model, llama_and_tokens(is_tiny)[0]] if way == "patch" else [] if way == "compile" else [model]
+    times = median_milliseconds(*(partial(decode, own, tokens) for own in models))
+    per_token = " against eager's ".join(f"{own / DECODED:.1f}" for own in times)
     return f"| {way} | {step_time:.0f} | {peak} | {per_token} |"
 
 
