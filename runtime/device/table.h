@@ -72,8 +72,8 @@ template <class Real, class ByteFloats, int kFirst> class TableElements {
                                       : is_there ? first
                                                  : 0);
         // Worked out inside the choice, the address would make it a branch.
-        char *const own = data + first * Index(sizeof(Stored)), *const zeros =
-                                                                    reinterpret_cast<char*>(zero_batch);
+        char* const own = data + first * Index(sizeof(Stored));
+        char* const zeros = reinterpret_cast<char*>(zero_batch);
         const Operand batch = {is_there ? own : zeros};
         return Neighbours<kBatch>{batch, 0}.template element<Stored>(k);
     }

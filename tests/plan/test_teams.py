@@ -8,13 +8,13 @@ import pytest
 
 from opsmith import loader
 from opsmith.bench.cases import Case
-from opsmith.bench.launches import DEVICES, offers_of
+from opsmith.bench.launches import DEVICES
 from opsmith.bench.suites import SUITES
 from opsmith.bench.workload import workload_of
 from opsmith.check import check_shapes
-from opsmith.compile import plan_variant
 from opsmith.spec import load_spec
 from support.catalogue_ops import TARGET, catalogue_op, catalogue_spec
+from support.pattern_ops import launches
 
 OWN = Path(__file__).parent / "team_specs"
 both_kernels = pytest.mark.parametrize("specialises", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -28,9 +28,7 @@ def own_op(name, specialises=False):
 
 
 def schedules_of_call(op, spec, case, direction, specialises=True):
-    workload = workload_of(spec, case)
-    plan = plan_variant(spec, workload.variant).passes[direction]
-    offers = offers_of(op, workload, direction, plan, DEVICES["h100"], specialises)
+    offers = launches(op, workload_of(spec, case), DEVICES["h100"], specialises)[direction]
     return [offer.schedule for offer in offers for _ in offer.grids]
 
 

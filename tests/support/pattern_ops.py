@@ -19,10 +19,12 @@ def pattern_ops():
     return loader.load_specs(pattern_paths())
 
 
-def launches(op, workload, device=None):
+def launches(op, workload, device=None, specialises=True):
     """For each pass, the offers that a schedule took."""
     passes = plan_variant(workload.spec, workload.variant).passes
     return {
-        direction: [o for o in offers_of(op, workload, direction, passes[direction], device) if o.grids]
+        direction: [
+            o for o in offers_of(op, workload, direction, passes[direction], device, specialises) if o.grids
+        ]
         for direction in workload.directions
     }

@@ -1,20 +1,22 @@
 """Specialised kernels, compiled for both vendors. None is run."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from opsmith.bench.launches import DEVICES, offers_of
+from opsmith.bench.launches import DEVICES
 from opsmith.bench.suites import SUITES
 from opsmith.bench.workload import workload_of
 from opsmith.build.build_dir import open_build_dir
 from opsmith.build.on_demand import compile_specialised
 from opsmith.build.sources import read_sources
 from opsmith.build.targets import find_toolchain
-from opsmith.compile import compile_specs, plan_variant
+from opsmith.compile import compile_specs
 from opsmith.paths import GENERATED
 from opsmith.spec import parse_spec
 from support.catalogue_ops import catalogue_op, catalogue_spec
+from support.pattern_ops import launches
 from support.toolchains import require_target
 
 pytestmark = pytest.mark.slow
@@ -23,8 +25,7 @@ pytestmark = pytest.mark.slow
 def forward_kernel(op, device):
     case = next(c for c in SUITES["llm"] + SUITES["resnet"] if c.op == op)
     workload = workload_of(catalogue_spec(op), case)
-    plan = plan_variant(workload.spec, workload.variant).passes["forward"]
-    return offers_of(catalogue_op(op), workload, "forward", plan, DEVICES[device])[-1].specialisations[0]
+    return launches(catalogue_op(op), workload, DEVICES[device])["forward"][-1].specialisations[0]
 
 
 @pytest.mark.parametrize(("target", "device"), [("nvidia", "h100"), ("amd", "mi300x")])
@@ -55,7 +56,7 @@ def test_nvcc_merges_a_batch_s_reads_of_a_table(op, most_loads):
     require_target("nvidia")
     compiler = find_toolchain("nvidia").kernels
     flags = [flag for flag in compiler.flags if flag != "-c" and not flag.startswith("-gencode")]
-    to_ptx = type(compiler)(compiler.program, (*flags, "-ptx", "-arch=sm_90"))
+    to_ptx = replace(compiler, flags=(*flags, "-ptx", "-arch=sm_90"))
     sources = {**read_sources(GENERATED), "hip/kernel.hip": forward_kernel(op, "h100").source()}
     with open_build_dir(sources) as build_dir:
         ptx = build_dir.run(to_ptx, ["hip/kernel.hip"], "kernel.ptx").decode()

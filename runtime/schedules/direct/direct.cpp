@@ -121,7 +121,9 @@ class DirectCall {
         const Index longest = kChunkBytes / element_bytes(job.dtype);
         set_batch(longest);
         if (moves_chunks() || realigns_runs()) return true;
-        return longest > kShortestChunkedBatch && (set_batch(kShortestChunkedBatch), moves_chunks());
+        if (longest <= kShortestChunkedBatch) return false;
+        set_batch(kShortestChunkedBatch);
+        return moves_chunks();
     }
 
     bool start_specialised(KernelAddress address) const {
