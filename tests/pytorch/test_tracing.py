@@ -1,6 +1,8 @@
 """`trace` and `fuse`, against the functions that they are given."""
 
+import gc
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -114,6 +116,20 @@ def test_a_fused_module_follows_its_attributes_and_its_weights():
     for module.squares in (False, True):
         module.weight = nn.Parameter(module.weight * 2)
         assert_close(*(torch.autograd.grad(f(x).sum(), [x, module.weight]) for f in (fused, module)))
+
+
+@pytest.mark.parametrize(("function", "shapes"), [(rms_norm, [(3, 8), (8,)]), (rotary, [(3, 8)] * 3)])
+def test_the_call_that_traces_frees_its_tensors_without_a_collection(function, shapes):
+    fuse(function)(*drawn(shapes))  # PyTorch's first imports leave cycles of their own
+    tensors = drawn(shapes)
+    alive = weakref.ref(tensors[0])
+    gc.disable()
+    try:
+        fuse(function)(*tensors)
+        del tensors
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.slow

@@ -192,6 +192,13 @@ class _Session:
         self._floats: dict[int, sympy.Symbol | float] = {}
 
     def run(self) -> Program:
+        try:
+            return self._trace()
+        finally:
+            # The recorder's cycles keep this alive until a collection, and a step's activations with it.
+            del self._call, self._tensors, self._lifted
+
+    def _trace(self) -> Program:
         leaves = [self._argument(position, leaf) for position, leaf in enumerate(self._call.leaves, 1)]
         with self._mode:
             returned = self._recorder.run(lambda: self._call.with_leaves(leaves))

@@ -101,9 +101,12 @@ class Recorder(TorchDispatchMode):
         self._had_grad = torch.is_grad_enabled()
 
     def run(self, function: Callable[[], Any]) -> Any:
-        with self, _Calls(self):
-            returned = function()
-        self._take_names()
+        try:
+            with self, _Calls(self):
+                returned = function()
+            self._take_names()
+        finally:
+            self._frame = None  # It leads back to this, and would keep the callers' tensors alive.
         if any(tensor._backward_hooks for tensor, _ in self._slots.values()):
             raise refusal("`register_hook`", "a spec's backward is derived, and calls no hook")
         return returned
