@@ -4,10 +4,12 @@ import re
 
 import pytest
 
+from opsmith import load
 from opsmith.bench.cases import Case
 from opsmith.bench.launch_report import explain_calls
 from opsmith.bench.workload import workload_of
 from opsmith.explain import as_text
+from opsmith.spec import parse_spec
 from support.catalogue_ops import catalogue_op, catalogue_spec
 from support.processes import OPSMITH, run
 
@@ -52,6 +54,44 @@ def test_a_refused_fused_kernel_is_explained():
     _, backward = told("layer_norm", (64, 2**22), layout="sliced")
     assert "one kernel cannot do the whole pass in this call" in backward
     assert re.search("not .*persistent.*: a row does not fit in registers", backward)
+
+
+SPEC = """
+op: statistic
+summary: A function of each row's sums.
+axes: {row: "x.shape[:-1]", col: "x.shape[-1:]"}
+inputs: {x: [row, col]}
+outputs: {y: [row]}
+forward: |
+"""
+
+
+def backward_of_long_rows(text):
+    spec = parse_spec(text, "statistic.yaml")
+    workload = workload_of(spec, Case(spec.name, {"x": (16, 2**22)}))
+    return as_text(explain_calls(load(spec, "emulator"), [workload], "h100")).partition("Backward")[2]
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "  a = Sum(x**2, col)\n  b = Sum(sigmoid(x), col)\n  y = b * rsqrt(a + 1)",
+        "  a = Mean(x, col)\n  b = Mean((x - a)**2, col)\n  y = sqrt(b + 1)",
+    ],
+)
+def test_saving_the_sums_that_it_names_spares_a_read(forward):
+    text = backward_of_long_rows(SPEC + forward)
+    assert "reads x twice" in text
+    assert re.findall(r"^ +(\w+) = (?:Sum|Mean)", text.partition("`saved`:")[2], re.MULTILINE) == ["a", "b"]
+    text = backward_of_long_rows(SPEC + forward + "\nsaved: {a: [row], b: [row]}")
+    assert "reads x once" in text
+    assert "`saved`" not in text
+
+
+def test_a_sweep_that_reads_a_gradient_cannot_be_saved():
+    _, backward = told("t5_layer_norm", (16, 2**22))
+    assert "reads x twice" in backward
+    assert "`saved`" not in backward
 
 
 def test_the_command_tells_of_each_shape_and_not_of_the_derivation(tmp_path):

@@ -9,9 +9,13 @@ from opsmith.bench.launches import DEVICES, Offer, offers_of
 from opsmith.bench.workload import Workload
 from opsmith.compile import plan_variant
 from opsmith.explain.document import Block, Document, Listing
+from opsmith.ir.algebra import reachable
+from opsmith.ir.expr import names_in
+from opsmith.ir.forms import SUM
 from opsmith.plan.description import describe_loops
 from opsmith.plan.model import Kernel
 from opsmith.run import Op
+from opsmith.signature import Direction
 
 
 def explain_calls(op: Op[Any, Any], workloads: Sequence[Workload], device: str) -> Document:
@@ -21,12 +25,12 @@ def explain_calls(op: Op[Any, Any], workloads: Sequence[Workload], device: str) 
         sections: dict[str, list[Block]] = {}
         for direction in workload.directions:
             offers = offers_of(op, workload, direction, passes[direction], DEVICES[device])
-            sections[direction.capitalize()] = [Listing(tuple(_describe_pass(offers, workload.case.dtype)))]
+            sections[direction.capitalize()] = [Listing(tuple(_describe_pass(offers, workload, direction)))]
         chapters[f"{workload.label}, {workload.case.dtype}, on {device}"] = sections
     return Document(workloads[0].spec.name, workloads[0].spec.summary, chapters)
 
 
-def _describe_pass(offers: Sequence[Offer], dtype: str) -> Iterator[str]:
+def _describe_pass(offers: Sequence[Offer], workload: Workload, direction: Direction) -> Iterator[str]:
     has_run = False
     for kernel, group in groupby(offers, lambda offer: offer.kernel):
         own = list(group)
@@ -39,7 +43,11 @@ def _describe_pass(offers: Sequence[Offer], dtype: str) -> Iterator[str]:
         else:
             has_run = True
             yield f"{own[-1].schedule}: {describe_loops(kernel)}; {_describe_grids(own)}"
-            yield from (f"  {line}" for line in _describe_kernel(kernel, own, dtype))
+            yield from (f"  {line}" for line in _describe_kernel(kernel, own, workload.case.dtype))
+            reads_again = direction == "backward" and any(count > 1 for count in own[-1].reads.values())
+            if reads_again and (sums := _sums_worth_saving(kernel, workload)):
+                yield "  would take one sweep less if the spec listed these sums under `saved`:"
+                yield from (f"    {formula}" for formula in sums)
         for refusal in dict.fromkeys(offer.refusal for offer in own if offer.refusal):
             yield f"  not {', '.join(offer.schedule for offer in own if offer.refusal == refusal)}: {refusal}"
     if sum(bool(offer.reads) for offer in offers) > 1:
@@ -68,6 +76,22 @@ def _describe_kernel(kernel: Kernel, offers: Sequence[Offer], dtype: str) -> Ite
         else:
             reason = "it has too many tensors for a tile" if taken.reads else "it has only small arrays"
         yield f"moves one element at a time: {reason}"
+
+
+def _sums_worth_saving(kernel: Kernel, workload: Workload) -> list[str]:
+    """Those of a backward's first sweep, if it takes nothing that the forward does not know."""
+    stages = kernel.stages[: 2 if kernel.shortcut and kernel.shortcut.stage == 0 else 1]
+    terms = [term for stage in stages for term in stage.terms]
+    if kernel.first_sweep_if or any(term.monoid is not SUM for term in terms):
+        return []
+    lines = [*kernel.start_lines, *(line for s in stages for line in (*s.element_lines, *s.row_lines))]
+    reads = {operand.name: set[str]() for operand in kernel.operands}
+    reads |= {line.name: set(names_in(line.expr)) for line in lines}
+    used = reachable((name for term in terms for name in names_in(term.body)), reads)
+    sources = [operand.source for operand in kernel.operands if operand.name in used]
+    tensors = {workload.spec.slots[source.which] for source in sources if source.kind == "tensor"}
+    is_known = tensors <= {*workload.variant.reads} and all(source.kind != "temporary" for source in sources)
+    return [term.formula for term in terms] if is_known else []
 
 
 def _describe_reads(reads: Counter[str]) -> str:

@@ -91,12 +91,17 @@ class TiledCall : Tiling {
         const Index most = device.async_copy ? device.shared_bytes / 3 - (1 << 10) : device.shared_bytes / 2,
                     large = most - (5 << 10), medium = 2 * large / 3;
         const Index run = kLineBytes, shortest = is_aligned ? run / 2 : run * 3 / 4;
+        // Rows that lie side by side are quicker in small tiles of the widest cluster than in large ones.
+        const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) * shortest *
+                             facts.full_count();
+        const bool spreads = is_aligned && layout.dims[0].kept && spread <= device.shared_bytes / 9 * 2;
         const Try tries[] = {{0, 1, run},
                              {medium, 1, run},
                              {0, 1, shortest},
                              {medium, 4, run},
                              {medium, 4, shortest},
                              {medium, kPortableCluster, run},
+                             {spread, spreads ? device.max_cluster : 0, shortest},
                              {large, kPortableCluster, run},
                              {large, kPortableCluster, shortest}};
         for (const Try& attempt : tries) {
