@@ -29,7 +29,8 @@ bool is_quicker_in_tiles(const RowCall& call) {
     if (!may_specialise(call.job) || facts.side_count() > 0 || facts.repeats_work ||
         !std::all_of(arrays + facts.results, arrays + facts.side_results, is_written))
         return false;
-    return call.has_edges ? call.columns <= 1024 : facts.terms >= 3 && call.columns <= 8192;
+    if (facts.terms < 3) return call.has_edges && call.columns <= 512;
+    return call.columns <= (call.has_edges ? 1024 : 8192);
 }
 
 Refusal launch_row_registers(const Job& job, KernelAddress address) {

@@ -85,22 +85,27 @@ class TiledCall : Tiling {
     // Several tiles share a unit, so that some are read while others are computed. Smaller ones go first.
     bool hold_rows() {
         struct Try {
-            Index bytes, cluster, run_bytes; // 0 bytes are a usual tile's
+            Index bytes, cluster, run_bytes; // 0 bytes are a usual tile's, and no cluster is no try
         };
         // A unit that has fewer than three tiles waits so much that a second read is quicker.
         const Index most = device.async_copy ? device.shared_bytes / 3 - (1 << 10) : device.shared_bytes / 2,
                     large = most - (5 << 10), medium = 2 * large / 3;
-        const Index run = kLineBytes, shortest = is_aligned ? run / 2 : run * 3 / 4;
-        // Rows that lie side by side are quicker in small tiles of the widest cluster than in large ones.
-        const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) * shortest *
-                             facts.full_count();
-        const bool spreads = is_aligned && layout.dims[0].kept && spread <= device.shared_bytes / 9 * 2;
+        // Rows that lie side by side cut every run, and the ends of an unaligned one cost as much as a line.
+        const Layout::Dim& first = layout.dims[0];
+        const Index run = is_aligned || !first.kept ? kLineBytes : 2 * kLineBytes;
+        const Index shortest = is_aligned ? run / 2 : first.kept ? run : run * 3 / 4;
+        // Such rows are quicker in small tiles of the widest cluster than in large ones.
+        const Index whole = first.size * element_bytes(job.dtype);
+        const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) *
+                             (whole < shortest * 3 / 2 ? whole : shortest) * facts.full_count();
+        const bool spreads = first.kept && spread <= device.shared_bytes / 9 * 2;
         const Try tries[] = {{0, 1, run},
                              {medium, 1, run},
                              {0, 1, shortest},
                              {medium, 4, run},
                              {medium, 4, shortest},
                              {medium, kPortableCluster, run},
+                             {medium, first.kept ? kPortableCluster : 0, shortest},
                              {spread, spreads ? device.max_cluster : 0, shortest},
                              {large, kPortableCluster, run},
                              {large, kPortableCluster, shortest}};
@@ -136,7 +141,9 @@ class TiledCall : Tiling {
             (is_wide && device.async_copy) || !is_staged ? 2 * kUsualThreads : kUsualThreads;
         // A long row's reduction follows each thread's last step, so there should be many steps.
         const bool is_long = facts.stages > 0 && layout.columns > kShortestShare;
-        TileGoal tile = goal(is_long ? most_bytes_of_thread() : bytes_of_thread(), threads, run,
+        // Three large tiles on a unit leave it idle for longer at the end of each sweep than six small ones.
+        const Index parts = is_wide && device.async_copy && layout.dims[0].kept && facts.sweeps() > 1 ? 2 : 1;
+        TileGoal tile = goal(is_long ? most_bytes_of_thread() / parts : bytes_of_thread(), threads, run,
                              facts.stages > 0 && !is_long);
         cut(tile);
         if (leaves_units_idle()) {

@@ -14,12 +14,23 @@ namespace {
 
 // Distances within a tile are counted in 32 bits.
 constexpr Index kLongestReach = Index(1) << 27;
-constexpr Index kSectorBytes = 32, kBankLanes = 32;
+constexpr Index kSectorBytes = 32, kBankLanes = 32, kBankBytes = 4;
 
 const Layout::Dim kUnitDim = {1, false, {}};
 
 Index floor_power_of_two(Index number) { return ceil_power_of_two(number + 1) / 2; }
 Index lowest_factor_of_two(Index number) { return number & -number; }
+
+// The most rows that meet in one bank of shared memory, when `lanes` threads read neighbours in each.
+Index bank_conflicts(Index pitch_bytes, Index lane_bytes, Index lanes) {
+    int rows[kBankLanes] = {};
+    Index counted = -1; // threads that read one word share the access
+    for (Index thread = 0; thread < kBankLanes; ++thread) {
+        const Index word = (thread / lanes * pitch_bytes + thread % lanes * lane_bytes) / kBankBytes;
+        rows[word % kBankLanes] += word != counted, counted = word;
+    }
+    return *std::max_element(rows, rows + kBankLanes);
+}
 
 } // namespace
 
@@ -188,18 +199,22 @@ void Tiling::order_dims() {
 }
 
 // Of the threads that step along the first dimension together: enough for whole lines of memory where they
-// reach it themselves, and to spread over the banks of shared memory.
-Index Tiling::fewest_lanes() const {
+// reach it themselves, and to spread over the banks of shared memory. There would be `likely` otherwise.
+Index Tiling::fewest_lanes(Index likely) const {
     if (step != 0) return 1;
     const Index extent = mapping.extents[0];
     if (mapping.reads_chunks)
         return std::min<Index>(ceil_power_of_two(extent / batch), kLineBytes / kChunkBytes);
     const bool is_direct =
         !is_staged || __builtin_popcount(mapping.in_place) < facts.row_results - facts.results;
-    const Index pitch =
-        facts.full_count() && !is_direct ? mapping.buffers[0].strides[1] / element_bytes(job.dtype) : 0;
-    return std::min({pitch ? lowest_factor_of_two(pitch) : kBankLanes, kBankLanes,
-                     ceil_power_of_two(ceil_div(extent, batch))});
+    const Index size = element_bytes(job.dtype),
+                pitch = facts.full_count() && !is_direct ? mapping.buffers[0].strides[1] / size : 0;
+    Index fewest = pitch ? lowest_factor_of_two(pitch) : kBankLanes;
+    // A pitch such as 577 is odd, and yet puts each row in nearly the same banks as the last.
+    for (Index lanes = std::max(fewest, floor_power_of_two(likely));
+         lanes < kBankLanes && bank_conflicts(pitch * size, size, lanes) > 2;)
+        fewest = lanes *= 2;
+    return std::min({fewest, kBankLanes, ceil_power_of_two(ceil_div(extent, batch))});
 }
 
 // Of the boxes with about as many threads as have `steps` each, this finds the one that idles least.
@@ -221,8 +236,8 @@ void Tiling::place_threads(Index steps) {
     const Index wanted = choice.block_threads > 0
                              ? choice.block_threads
                              : std::clamp<Index>(across * along / steps, wave, kTiledThreads);
-    const Index lanes =
-        std::max<Index>(fewest_lanes(), std::min<Index>(choice.row_lanes, ceil_div(along, batch)));
+    const Index lanes = std::max<Index>(fewest_lanes(std::max<Index>(wanted / across, 1)),
+                                        std::min<Index>(choice.row_lanes, ceil_div(along, batch)));
     const Index repeated = repeat_dim < 0 ? 1 : threads[repeat_dim];
     const Index unit =
         repeat_dim == 0 && (shuffles_sums(step) || repeated >= 4 * kBankLanes) ? kBankLanes : 1;

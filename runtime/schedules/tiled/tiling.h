@@ -38,7 +38,7 @@ class Tiling {
     Index granule(int dim) const;
     void grow(int dim, Index most, Index bytes);
     void order_dims();
-    Index fewest_lanes() const;
+    Index fewest_lanes(Index likely) const;
     void place_threads(Index steps);
     Index rows_sharing_sides(const TileGoal& goal) const;
     void count_tiles();
