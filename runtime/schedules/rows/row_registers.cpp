@@ -29,7 +29,7 @@ bool is_quicker_in_tiles(const RowCall& call) {
     if (!may_specialise(call.job) || facts.side_count() > 0 || facts.repeats_work ||
         !std::all_of(arrays + facts.results, arrays + facts.side_results, is_written))
         return false;
-    if (facts.terms < 3) return call.has_edges && call.columns <= 512;
+    if (facts.terms < 3) return call.has_edges && call.columns <= 256;
     return call.columns <= (call.has_edges ? 1024 : 8192);
 }
 
