@@ -55,7 +55,6 @@ class TiledCall : Tiling {
     bool is_backwards = false;
 
     Index at_once() const { return resident_blocks(device, address, grid); }
-    Index first_run_bytes() const { return layout.dims[0].size * element_bytes(job.dtype); }
 
     // The bytes of a unit's shared memory that fall to each of the threads that its registers have room for.
     Index bytes_of_thread() const {
@@ -84,25 +83,31 @@ class TiledCall : Tiling {
     }
 
     // Several tiles share a unit, so that some are read while others are computed. Smaller ones go first.
-    bool hold_rows(Index run, Index shortest) {
+    bool hold_rows() {
         struct Try {
             Index bytes, cluster, run_bytes; // 0 bytes are a usual tile's, and no cluster is no try
         };
         // A unit that has fewer than three tiles waits so much that a second read is quicker.
         const Index most = device.async_copy ? device.shared_bytes / 3 - (1 << 10) : device.shared_bytes / 2,
                     large = most - (5 << 10), medium = 2 * large / 3;
-        // Rows that lie side by side are quicker in small tiles of a wide cluster than in large ones.
-        const bool are_abreast = layout.dims[0].kept;
+        // Rows that lie abreast cut every run. The ends of an unaligned one cost as much as a line, so a
+        // longer run is worth a wider cluster. But its blocks are slow to meet, so only light kernels gain.
+        const int work = facts.stages * facts.full_count();
+        const bool widens = layout.dims[0].kept && work <= 2;
+        const Index run = widens && !is_aligned ? 2 * kLineBytes : kLineBytes;
+        const Index shortest = is_aligned ? run / 2 : widens ? run : run * 3 / 4;
+        // A tile of the widest cluster.
         const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) *
-                             std::min(shortest, first_run_bytes()) * facts.full_count();
-        const bool spreads = are_abreast && spread <= device.shared_bytes / 9 * 2;
+                             std::min(shortest, layout.dims[0].size * element_bytes(job.dtype)) *
+                             facts.full_count();
+        const bool spreads = widens && (!is_aligned || work == 1) && spread <= device.shared_bytes / 9 * 2;
         const Try tries[] = {{0, 1, run},
                              {medium, 1, run},
                              {0, 1, shortest},
                              {medium, 4, run},
                              {medium, 4, shortest},
                              {medium, kPortableCluster, run},
-                             {medium, are_abreast ? kPortableCluster : 0, shortest},
+                             {medium, widens ? kPortableCluster : 0, shortest},
                              {spread, spreads ? device.max_cluster : 0, shortest},
                              {large, kPortableCluster, run},
                              {large, kPortableCluster, shortest}};
@@ -119,15 +124,6 @@ class TiledCall : Tiling {
             if (grid.shared_bytes <= most && at_once() > 0) return true;
         }
         return false;
-    }
-
-    // Rows that lie side by side cut every run. The ends of an unaligned one cost as much as a line, so it
-    // should be long, or else whole.
-    bool hold_rows() {
-        if (is_aligned) return hold_rows(kLineBytes, kLineBytes / 2);
-        if (!layout.dims[0].kept) return hold_rows(kLineBytes, kLineBytes * 3 / 4);
-        const Index run = 2 * kLineBytes, whole = first_run_bytes();
-        return (whole > run && whole <= 2 * run && hold_rows(whole, whole)) || hold_rows(run, run);
     }
 
     // A tile of many rows side by side may do so. One of fewer rows and more columns is then better.
