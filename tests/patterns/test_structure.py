@@ -128,8 +128,10 @@ def test_an_input_is_read_once_where_its_rows_fit_on_chip_and_otherwise_twice(na
         (Case("training_batch_norm", {"x": (512, 64, 56, 56)}), {"x": 2}, {"x": 2, "dy": 2}),
         (Case("rotate_halves", {"x": (8, 32, 1024, 128)}), {"x": 1}, {"dy": 1}),
         (Case("weighted_pool", {"x": (8, 4096, 4096)}), {"x": 1}, {"x": 1}),
+        (Case("weight_norm", {"x": (512, 12288)}, layout="transposed"), {"x": 1}, {"x": 2, "dy": 2}),
+        (Case("offset_norm", {"x": (89478, 1500)}, layout="transposed"), {"x": 1}, {"x": 1, "dy": 1}),
     ],
-    ids=["held", "too large for any chip", "pairs", "small gradient"],
+    ids=["held", "too large for any chip", "pairs", "small gradient", "widest cluster", "unaligned runs"],
 )
 def test_reads_are_counted(case, forward, backward):
     taken = launches(pattern_ops()[case.op], workload_of(pattern_spec(case.op), case), DEVICES["h100"])

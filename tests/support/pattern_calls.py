@@ -48,6 +48,7 @@ PATHS = {
     "runs of 196, with sums that vary from step to step": Call("channel_norm", (3, 64, 14, 14)),
     "runs of 49, with float32 weights": Call("channel_norm", (5, 96, 7, 7), wide_weights=True),
     "odd runs in several dimensions": Call("training_batch_norm", (9, 24, 7, 7)),
+    "runs that would meet in the banks": Call("training_batch_norm", (5, 12, 1, 193)),
     "a row in several shares and launches": Call("training_batch_norm", (12, 3, 56, 56)),
     "rows side by side, in several launches": Call("training_batch_norm", (6, 40, 28, 28), LAST),
     "groups that interleave": Call("group_norm_silu", (2, 96, 14, 14), LAST),

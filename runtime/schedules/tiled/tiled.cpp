@@ -16,6 +16,7 @@ constexpr Index kMostBlocks = Index(1) << 22;
 constexpr Index kShortestShare = 256, kMostShares = 4096;
 constexpr Index kScalarSteps = 16;
 constexpr int kPortableCluster = 8;
+constexpr Index kCachedElements = Index(1) << 24;
 constexpr Index kUnalignedRunBytes = 7 * kLineBytes;
 
 Index partial_bytes(const Facts& facts, DType dtype, Index rows, Index shares) {
@@ -96,11 +97,13 @@ class TiledCall : Tiling {
         const bool widens = layout.dims[0].kept && work <= 2;
         const Index run = widens && !is_aligned ? 2 * kLineBytes : kLineBytes;
         const Index shortest = is_aligned ? run / 2 : widens ? run : run * 3 / 4;
-        // A tile of the widest cluster.
+        // A tile of the widest cluster. For a small call, a second read from the cache may be quicker.
+        const bool is_large = layout.rows * layout.columns > kCachedElements;
         const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) *
                              std::min(shortest, layout.dims[0].size * element_bytes(job.dtype)) *
                              facts.full_count();
-        const bool spreads = widens && (!is_aligned || work == 1) && spread <= device.shared_bytes / 9 * 2;
+        const bool spreads =
+            widens && (!is_aligned || work == 1 || is_large) && spread <= device.shared_bytes / 9 * 2;
         const Try tries[] = {{0, 1, run},
                              {medium, 1, run},
                              {0, 1, shortest},
