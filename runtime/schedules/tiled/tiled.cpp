@@ -97,13 +97,15 @@ class TiledCall : Tiling {
         const bool widens = layout.dims[0].kept && work <= 2;
         const Index run = widens && !is_aligned ? 2 * kLineBytes : kLineBytes;
         const Index shortest = is_aligned ? run / 2 : widens ? run : run * 3 / 4;
-        // A tile of the widest cluster. For a small call, a second read from the cache may be quicker.
-        const bool is_large = layout.rows * layout.columns > kCachedElements;
-        const Index spread = round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) *
-                             std::min(shortest, layout.dims[0].size * element_bytes(job.dtype)) *
-                             facts.full_count();
+        // The widest cluster's tiles. A run that is little longer than the shortest is not cut.
+        const Index runs =
+            round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) * facts.full_count();
+        const Index whole = layout.dims[0].size * element_bytes(job.dtype);
+        const Index spread = runs * (whole < shortest * 3 / 2 ? whole : shortest);
+        const bool is_cache_quicker =
+            is_aligned && work > 1 && layout.rows * layout.columns <= kCachedElements;
         const bool spreads =
-            widens && (!is_aligned || work == 1 || is_large) && spread <= device.shared_bytes / 9 * 2;
+            widens && !is_cache_quicker && runs * std::min(whole, shortest) <= device.shared_bytes / 9 * 2;
         const Try tries[] = {{0, 1, run},
                              {medium, 1, run},
                              {0, 1, shortest},
