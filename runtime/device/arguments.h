@@ -81,7 +81,8 @@ template <class... Stage> struct StageList {
     static constexpr int kTerms = (0 + ... + Stage::kTerms);
 };
 
-// A stage that the one before it can stand in for: a sum of (e - c)^2 or of exp(e - c).
+// A stage that the one before it can stand in for. It sums (e - c)^2 and terms w (e - c), or terms w exp(e -
+// c).
 enum class Shortcut { none, squares, exponentials };
 
 // The base of every kernel's maths. It counts its operands by kind, and they are listed in this order.
@@ -105,6 +106,7 @@ struct Maths {
     static constexpr bool kRepeatsWork = false;  // later sweeps need costly functions' values again
     static constexpr Shortcut kShortcut = Shortcut::none;
     static constexpr int kShortcutStage = -2, kShortcutTerm = 0; // the values that it is taken of
+    static constexpr int kSparedTerms = 0, kSquaredTerm = 0;
     using Stages = StageList<>;
     using ByteFloats = Formats<>; // the 8-bit floats among its tensors
 
@@ -120,6 +122,10 @@ struct Maths {
     static constexpr bool kMaySkipFirstSweep = false;
     static constexpr bool kHasTables = false; // such maths have enter(), as in device/table.h
 };
+
+// A summary for a shortcut (schedules/tiled/summary.h) has a count, a centre and so many sums.
+template <class M> constexpr int kSummarySums = M::kSparedTerms * (M::kShortcut == Shortcut::squares ? 2 : 1);
+template <class M> constexpr int kSummaryValues = M::kShortcut == Shortcut::none ? 0 : 2 + kSummarySums<M>;
 
 // Where each kind starts among the operands.
 template <class M> struct Order {

@@ -99,6 +99,13 @@ template <int number, unsigned reads, class... Monoid> struct Stage {
     }
 };
 
+// As a stage of so many sums.
+template <int count> struct Sums {
+    static constexpr int kTerms = count;
+    template <class Real> static OPSMITH_DEVICE Real identity(int) { return 0; }
+    template <class Real> static OPSMITH_DEVICE Real combine(int, Real a, Real b) { return a + b; }
+};
+
 // settle() keeps what its addition rounds away, so that the error of a sum does not grow with the row.
 template <class Real> struct LongSum {
     Real settled = 0, recent = 0;

@@ -102,8 +102,6 @@ def known_extra_reads(workload, direction, offers):
     name, is_backward = workload.spec.name, direction == "backward"
     if name == "response_norm":
         return 2 - promised_reads(workload, offers)
-    if name == "capped_softmax":
-        return int(is_backward and promised_reads(workload, offers) == 2)
     is_odd_slice = workload.case.layout == "sliced" and workload.shapes["x"][-1] % 8
     return int(is_backward and is_odd_slice and name in SUM_OVER_ROWS)
 

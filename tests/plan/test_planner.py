@@ -111,9 +111,16 @@ def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
     [
         ("m = Mean(x, col);y = x / Sum((x - m)**2, col)", "squares"),
         ("d = x - MaxOver(x, col);e = exp(d);y = e / Sum(e, col)", "exponentials"),
+        ("d = x - Mean(x, col);y = d / Sum(d**2, col)", "squares"),
+        ("d = x - Mean(x, col);y = Sum(d * sin(x), col) * d / Sum(d**2, col)", "squares"),
+        ("e = exp(x - MaxOver(x, col));y = x * Sum(x * e, col) / Sum(e, col)", "exponentials"),
         ("m = Mean(x, col);y = x / Sum((2 * x - m)**2, col)", None),
         ("m = Mean(x, col);y = x * Sum(exp(x - m), col)", None),
-        ("m = Mean(x, col);y = x / Sum((x + m)**2, col)", None),
+        ("m = Mean(x, col);y = x / Sum((x - x * m)**2, col)", None),
+        ("d = x - Mean(x, col);y = Sum(d**3, col) * d / Sum(d**2, col)", None),
+        ("d = x - Mean(x, col);y = Sum(x * d**2, col) * d", None),
+        ("m = MaxOver(x, col);y = x * Sum(exp(x - 2 * m), col) / Sum(exp(x - m), col)", None),
+        ("d = x - MaxOver(x, col);y = x * Sum(d * exp(d), col) / Sum(exp(d), col)", None),
         ("m = Mean(x, col);y = x / MaxOver((x - m)**2, col)", None),
     ],
 )

@@ -124,12 +124,26 @@ class Scans:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """The stage after `stage` sums (e - centre)**2 or exp(e - centre), where e is this stage's `term`."""
+    """Each term of the stage after `stage` is a weight times a function of d, which is `term` less `centre`.
 
-    kind: Literal["squares", "exponentials"]
+    With squares, that function is d**2 in the term `squared` and d in the others. Otherwise it is exp(d).
+    The weights wait for neither stage, and may read `lines`.
+    """
+
     stage: int
     term: int
-    centre: str
+    centre: Expr
+    weights: tuple[Expr, ...]
+    lines: tuple[Line, ...]
+    squared: int | None
+
+    @property
+    def kind(self) -> str:
+        return "exponentials" if self.squared is None else "squares"
+
+    @property
+    def reads(self) -> set[str]:
+        return set().union(*map(names_in, (*self.weights, *(line.expr for line in self.lines))))
 
 
 @dataclass(frozen=True)
@@ -207,6 +221,8 @@ class Kernel:
         read = {name for line in lines for name in names_in(line.expr)}
         if stage:
             read |= {name for term in stage.terms for name in names_in(term.body)}
+            if (shortcut := self.shortcut) and stage is self.stages[shortcut.stage]:
+                read |= shortcut.reads
         else:
             read |= {result.name for result in self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS)}
         return read & {operand.name for operand in self.having(Role.FULL, *roles)}

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from opsmith.dtypes import FLOAT_FORMATS
 from opsmith.ir.expr import names_in
-from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Scans, Stage
+from opsmith.plan.model import Kernel, Line, Number, Operand, Role, Scans, Shortcut, Stage
 from opsmith.render.arithmetic import Printer
 from opsmith.render.c_names import camel, distinct_identifiers
 from opsmith.render.environment import comment
@@ -19,7 +19,7 @@ _TEMPLATE_WORDS = """
     Fn Functions Index Integers Maths OfIntegers Real Scalar Shortcut Stage StageList Stages at finish in
     needs_first_sweep out real_of results row_results scalars shortcut_centre start terms totals
     ByteFloats Formats GivenInteger GivenReal StoredInteger StoredReal Shifted Table is_within fixed
-    enter in_batch
+    enter in_batch shortcut_weights
 """
 _SCAN_WORDS = ("addends", "factors", "running", "steps")
 _TEAM_WORDS = ("Maximum", "Places", "Product", "Sum", "places")
@@ -51,6 +51,7 @@ class MathsText:
     enter: list[str]
     stages: list[StageText]
     centre: str
+    weights: list[str]
     steps: list[str]
     results: list[str]
     row_results: list[str]
@@ -108,7 +109,8 @@ class MathsWriter:
             self._start(),
             [f"{self._identifiers[name]}.enter(in_batch);" for name, _ in kernel.tables],
             [self._stage(number) for number in range(len(kernel.stages))],
-            self._identifiers[kernel.shortcut.centre] if kernel.shortcut else "",
+            self._printer.code(kernel.shortcut.centre) if kernel.shortcut else "",
+            self._weights(kernel.shortcut) if kernel.shortcut else [],
             self._steps(kernel.scans) if kernel.scans else [],
             self._running() + self._sweep(kernel.result_lines, {r.name for r in results}, written)
             if results
@@ -135,6 +137,8 @@ class MathsWriter:
             lines.append(
                 f"static constexpr int kShortcutStage = {shortcut.stage}, kShortcutTerm = {shortcut.term};"
             )
+            squared = "" if shortcut.squared is None else f", kSquaredTerm = {shortcut.squared}"
+            lines.append(f"static constexpr int kSparedTerms = {len(shortcut.weights)}{squared};")
         if kernel.byte_floats:
             formats = ", ".join(FLOAT_FORMATS[name].storage for name in kernel.byte_floats)
             lines.append(f"using ByteFloats = Formats<{formats}>;")
@@ -211,6 +215,10 @@ class MathsWriter:
             self._sweep(stage.element_lines, wanted, _commented(terms)),
             _commented(finish),
         )
+
+    def _weights(self, shortcut: Shortcut) -> list[str]:
+        ending = [f"out[{i}] = {self._printer.code(weight)};" for i, weight in enumerate(shortcut.weights)]
+        return self._sweep(shortcut.lines, shortcut.reads, ending)
 
     def _steps(self, scans: Scans) -> list[str]:
         ending = [

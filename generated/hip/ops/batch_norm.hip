@@ -23,6 +23,7 @@ template <class Fn> struct BatchNormTrainForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1, kSquaredTerm = 0;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -81,6 +82,10 @@ template <class Fn> struct BatchNormTrainForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return mean; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
@@ -211,6 +216,7 @@ template <class Fn> struct BatchNormRecomputeForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1, kSquaredTerm = 0;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -258,6 +264,10 @@ template <class Fn> struct BatchNormRecomputeForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return mean; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];

@@ -17,6 +17,7 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     static constexpr int kRowResults = 2; // loss, lse
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     using Stage1 = Stage<0, 0b1, Maximum, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -68,6 +69,10 @@ template <class Fn> struct CrossEntropyForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return top; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void row_results(Real* out) const {
         out[0] = loss;

@@ -23,6 +23,7 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b111;
     static constexpr Shortcut kShortcut = Shortcut::squares;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1, kSquaredTerm = 0;
     using Stage1 = Stage<0, 0b1, Sum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -62,6 +63,10 @@ template <class Fn> struct LayerNormForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return mean; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0], weight = in[1], bias = in[2];

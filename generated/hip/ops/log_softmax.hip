@@ -20,6 +20,7 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -54,6 +55,10 @@ template <class Fn> struct LogSoftmaxForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return shifted_max; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];

@@ -20,6 +20,7 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum>;
@@ -57,6 +58,10 @@ template <class Fn> struct SoftmaxFastInstanceForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return y_shift; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
@@ -146,6 +151,7 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum>;
@@ -181,6 +187,10 @@ template <class Fn> struct SoftmaxAccurateInstanceForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return scaled_max; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];
@@ -219,6 +229,7 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     static constexpr bool kBlends = true;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum>;
@@ -254,6 +265,10 @@ template <class Fn> struct SoftmaxLogInstanceForwardMaths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return shifted_max; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real x = in[0];

@@ -134,6 +134,7 @@ template <class Fn> struct TopkRouterAllForwardFusedMaths : Maths {
     static constexpr int kRowResults = 2; // weights, experts
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 1;
+    static constexpr int kSparedTerms = 1;
     static constexpr int kPlace = 0, kMostPlaces = 32;
     static constexpr bool kHasTables = true;
     static constexpr bool kRanks = true;
@@ -193,6 +194,10 @@ template <class Fn> struct TopkRouterAllForwardFusedMaths : Maths {
 
     OPSMITH_DEVICE Real shortcut_centre() const { return top; }
 
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
+
     OPSMITH_DEVICE void row_results(Real* out) const {
         out[0] = weights;
         out[1] = Integers::pack<Real>(experts);
@@ -212,6 +217,7 @@ template <class Fn> struct TopkRouterAllBackwardStep1Maths : Maths {
     static constexpr int kRowResults = 2; // sum_logits, top
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum>;
     using Stages = StageList<Stage1, Stage2>;
@@ -243,6 +249,10 @@ template <class Fn> struct TopkRouterAllBackwardStep1Maths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return top; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void row_results(Real* out) const {
         out[0] = sum_logits;
@@ -420,6 +430,7 @@ template <class Fn> struct TopkRouterAllBackwardFusedMaths : Maths {
     static constexpr unsigned kResultsRead = 0b1;
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     static constexpr int kPlace = 0, kMostPlaces = 32;
     static constexpr int kSharedValues = 3;
     static constexpr bool kHasTables = true;
@@ -485,6 +496,10 @@ template <class Fn> struct TopkRouterAllBackwardFusedMaths : Maths {
 
     OPSMITH_DEVICE Real shortcut_centre() const { return top; }
 
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
+
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Real logits = in[0];
         const Index expert = at[0];
@@ -539,6 +554,7 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
     static constexpr int kSideResults = 1; // experts
     static constexpr Shortcut kShortcut = Shortcut::exponentials;
     static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 1;
     static constexpr bool kHasTables = true;
     using Stage1 = Stage<0, 0b0, Maximum>;
     using Stage2 = Stage<1, 0b0, Sum>;
@@ -608,6 +624,10 @@ template <class Fn> struct TopkRouterChosenForwardStep2Maths : Maths {
     }
 
     OPSMITH_DEVICE Real shortcut_centre() const { return scaled_max; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        out[0] = 1;
+    }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {
         const Index place = at[0];
@@ -712,8 +732,11 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
     static constexpr int kRowIntegers = 1; // logits.offset
     static constexpr int kSideResults = 2; // dlogits_keys, dlogits_values
     static constexpr unsigned kResultsRead = 0b1;
+    static constexpr Shortcut kShortcut = Shortcut::exponentials;
+    static constexpr int kShortcutStage = 0, kShortcutTerm = 0;
+    static constexpr int kSparedTerms = 2;
     static constexpr bool kHasTables = true;
-    using Stage1 = Stage<0, 0b0, Maximum>;
+    using Stage1 = Stage<0, 0b1, Maximum>;
     using Stage2 = Stage<1, 0b1, Sum, Sum>;
     using Stages = StageList<Stage1, Stage2>;
 
@@ -770,6 +793,14 @@ template <class Fn> struct TopkRouterChosenBackwardStep1Maths : Maths {
         sum_dweights_scaled = totals[1];
         dlogits_values_part = -sum_dweights_scaled / sum_scaled;
         dlogits_values_scale = 1 / sum_scaled;
+    }
+
+    OPSMITH_DEVICE Real shortcut_centre() const { return scaled_max; }
+
+    OPSMITH_DEVICE void shortcut_weights(const Real* in, const Index* at, Real* out) const {
+        const Real dweights = in[0];
+        out[0] = 1;
+        out[1] = dweights;
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

@@ -33,8 +33,9 @@ struct ScalarSource {
 struct Facts {
     int sides, indices, integers, row_reals, row_integers, results, side_results, row_results, sums, end;
     int stages, terms, scans;
-    int spared_stage; // the one that needs no sweep of its own, or a negative number
-    int state_bytes;  // of one row's maths
+    int spared_stage;   // the one that needs no sweep of its own, or a negative number
+    int summary_values; // that stand in for it
+    int state_bytes;    // of one row's maths
     unsigned paired;
     bool early_results, early_sums, repeats_work;
     bool sweeps_seldom;                    // its one stage is skipped in rows that do not need it
@@ -67,6 +68,7 @@ constexpr Facts facts_of = {
     M::Stages::kTerms,
     M::kScans,
     M::kShortcutStage + 1,
+    kSummaryValues<M>,
     sizeof(M),
     M::kPaired,
     M::kEarlyResults,

@@ -20,7 +20,6 @@ constexpr int kNowhere = 1 << 29; // the place of a thread outside the box
 
 // A launch either does all stages or, where the blocks of a row cannot meet, one.
 constexpr int kAllPhases = -1;
-constexpr int kSummaryValues = 4;
 
 struct TileMapping {
     Extent tiles[kMaxDims]; // how many there are along each dimension

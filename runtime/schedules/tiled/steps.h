@@ -93,18 +93,17 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     }
 
     // Calls visit(Count, whether the thread has those steps). With kTogether it does so in every thread
-    // alike. Returns how many steps it had.
-    template <bool kTogether, class Visit> OPSMITH_DEVICE int walk(Visit visit) {
+    // alike.
+    template <bool kTogether, class Visit> OPSMITH_DEVICE void walk(Visit visit) {
         const bool exists = cursor.extent > 0;
-        if (kSpecialised && !kTogether && !exists) return 0;
+        if (kSpecialised && !kTogether && !exists) return;
         if (exists) read_steady_sides();
         const int threads = mapping().stepping_threads, place = cursor.place;
         const int lead = place < kNowhere && mapping().takes_neighbours ? place * (kBatch - 1) : 0;
         int left =
             kTogether || kSpecialised ? cursor.tile_table().extents[mapping().step_dim] : cursor.extent;
-        int count = 0;
         advance(lead);
-        OPSMITH_BATCHES for (; left >= threads * kBatch; left -= threads * kBatch, count += kBatch) {
+        OPSMITH_BATCHES for (; left >= threads * kBatch; left -= threads * kBatch) {
             OPSMITH_TAKES(kBatch);
             refresh();
             visit(Count<kBatch>{}, !kTogether || exists, true);
@@ -112,12 +111,11 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         }
         advance(-lead);
         OPSMITH_ROLLED for (; (!kSpecialised || left > 0) && left > (kTogether ? 0 : place);
-                            left -= threads, ++count) {
+                            left -= threads) {
             refresh();
             visit(Count<1>{}, !kTogether || (exists && left > place), left > place);
             advance(threads);
         }
-        return count;
     }
 
     template <int kCount> OPSMITH_DEVICE Inputs<kCount> read() const {

@@ -1,67 +1,80 @@
 // Summaries spare a long row one sweep of memory.
 //
-// Where a stage sums (e - c)^2 or exp(e - c), and c comes from the stage before it, that earlier sweep goes
-// over each tile again and sums about the mean or the maximum so far. The sum is later moved to c. The centre
-// follows the data, so no digits are lost to a large mean.
+// Where a stage sums functions of e - c, and c comes from the stage before it, that earlier sweep sums them
+// about the mean or the maximum so far. The sums are later moved to c. The centre follows the data, so no
+// digits are lost to a large mean.
 #pragma once
 
 #include "device/reduce.h"
 
 namespace opsmith {
 
-template <class Fn, Shortcut kShortcut> struct Summary {
-    static_assert(kShortcut == Shortcut::none);
-};
+template <class M, Shortcut = M::kShortcut> struct Summary {};
 
-// Chan, Golub and LeVeque's update, with the rounding of the centre kept in `first`.
-template <class Fn> struct Summary<Fn, Shortcut::squares> {
-    using Real = typename Fn::Real;
-    Real count = 0, centre = 0, first = 0;
-    LongSum<Real> sum;
+// Chan, Golub and LeVeque's update, for (e - c)^2 and for terms w (e - c). The first half of the sums has
+// each term's w (e - c). The second has its w, or for the square itself, whose w add up to `count`, the
+// squares.
+template <class M> struct Summary<M, Shortcut::squares> {
+    using Real = typename M::Real;
+    static constexpr int kTerms = M::kSparedTerms, kSquare = M::kSquaredTerm;
+    Real count = 0, centre = 0, due = 0;
+    LongSum<Real> sums[kSummarySums<M>];
+
+    // The mean of half the values is near enough: the squares about it are at most twice the least.
+    OPSMITH_DEVICE bool lags(Real) const { return count >= due; }
 
     // `total` is the sum of all values so far, of which there are `all`.
     OPSMITH_DEVICE void follow(Real total, Real all) {
         if (all > 0) move_to(total / all);
-        count = all;
+        due = 2 * count;
     }
 
-    OPSMITH_DEVICE void add(Real value) {
+    OPSMITH_DEVICE void add(Real value, const Real* weights) {
         const Real distance = value - centre;
-        first += distance;
-        sum.recent += distance * distance;
+        OPSMITH_EACH(t, kTerms) {
+            sums[t].recent += weights[t] * distance;
+            sums[kTerms + t].recent += t == kSquare ? distance * distance : weights[t];
+        }
     }
 
-    OPSMITH_DEVICE Real move_to(Real target) {
+    OPSMITH_DEVICE void move_to(Real target) {
         const Real shift = count == 0 ? 0 : target - centre;
-        sum.recent += shift * (count * shift - 2 * first);
-        first -= count * shift;
+        sums[kTerms + kSquare].recent += shift * (count * shift - 2 * sums[kSquare].value());
+        OPSMITH_EACH(t, kTerms) sums[t].recent -= shift * (t == kSquare ? count : sums[kTerms + t].value());
         centre = target;
-        return sum.value();
     }
+
+    OPSMITH_DEVICE Real total(int t) const { return sums[t == kSquare ? kTerms + t : t].value(); }
 };
 
-// The running maximum of online softmax.
-template <class Fn> struct Summary<Fn, Shortcut::exponentials> {
-    using Real = typename Fn::Real;
-    Real count = 0, centre = -Fn::infinity(), first = 0; // `first` is unused
-    LongSum<Real> sum;
+// The running maximum of online softmax, for terms w exp(e - c).
+template <class M> struct Summary<M, Shortcut::exponentials> {
+    using Real = typename M::Real;
+    using Fn = typename M::Functions;
+    static constexpr int kTerms = M::kSparedTerms;
+    // Minus infinity could not be subtracted from itself.
+    Real count = 0, centre = Real(sizeof(Real) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023);
+    LongSum<Real> sums[kSummarySums<M>];
 
-    // A thread may have seen nothing but minus infinity, which must not be subtracted from itself.
-    OPSMITH_DEVICE void follow(Real top, Real all) {
+    // Each move then shrinks the rounding errors of those before it.
+    OPSMITH_DEVICE bool lags(Real top) const { return top > centre + 1; }
+
+    OPSMITH_DEVICE void follow(Real top, Real) {
         if (top != -Fn::infinity()) move_to(top);
-        count = all;
     }
 
-    OPSMITH_DEVICE void add(Real value) {
-        sum.recent += Fn::exp(value - (centre == -Fn::infinity() ? 0 : centre));
+    OPSMITH_DEVICE void add(Real value, const Real* weights) {
+        const Real power = Fn::exp(value - centre);
+        OPSMITH_EACH(t, kTerms) sums[t].recent += weights[t] * power;
     }
 
-    OPSMITH_DEVICE Real move_to(Real target) {
+    OPSMITH_DEVICE void move_to(Real target) {
         const Real scale = count == 0 ? 1 : Fn::exp(centre - target);
-        sum.recent *= scale, sum.settled *= scale;
+        OPSMITH_EACH(t, kTerms) sums[t].recent *= scale, sums[t].settled *= scale;
         centre = target;
-        return sum.value();
     }
+
+    OPSMITH_DEVICE Real total(int t) const { return sums[t].value(); }
 };
 
 } // namespace opsmith

@@ -34,7 +34,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
     ArgumentsPointer<ArgumentsOf<M, Mapping>> arguments;
     Cursor<M, Mapping> cursor;
     M maths;
-    Summary<typename M::Functions, M::kShortcut> summary;
+    Summary<M> summary;
     unsigned buffered = 0; // bit i: input i's tile is in its buffer
 
     OPSMITH_DEVICE explicit Sweeper(const ArgumentsOf<M, Mapping>& given)
@@ -73,20 +73,16 @@ template <class M, class Format, class Mapping> struct Sweeper {
         }
     }
 
-    // Goes over the tile again, now that it knows where the values lie.
-    template <class Stage, bool kSteady> OPSMITH_DEVICE void summarise(Real total, int count) {
-        summary.follow(total, summary.count + count);
-        refresh();
-        Steps<M, Format, Mapping, kSteady> steps(live(arguments), cursor);
-        steps.template walk<false>([&](auto size, bool, bool) OPSMITH_INLINE {
-            const auto inputs = steps.template read<size.kCount>();
-            OPSMITH_EACH(j, size.kCount) {
-                Real terms[Stage::kTerms];
-                maths.terms(Stage{}, inputs.reals[j], inputs.integers[j], terms);
-                summary.add(terms[M::kShortcutTerm]);
-            }
-        });
-        summary.sum.settle();
+    // `total` is that of the summarised term, with this batch.
+    template <int kCount, class Inputs, int kTerms>
+    OPSMITH_DEVICE void summarise(Real total, const Inputs& inputs, const Real (*terms)[kTerms]) {
+        if (is_seldom(summary.lags(total))) summary.follow(total, summary.count + kCount);
+        summary.count += kCount;
+        OPSMITH_EACH(j, kCount) {
+            Real weights[M::kSparedTerms];
+            maths.shortcut_weights(inputs.reals[j], inputs.integers[j], weights);
+            summary.add(terms[j][M::kShortcutTerm], weights);
+        }
     }
 
     template <class Stage, bool kWrites, bool kSteady> OPSMITH_DEVICE void sweep_tile(Totals<Stage>& totals) {
@@ -94,29 +90,33 @@ template <class M, class Format, class Mapping> struct Sweeper {
         Steps<M, Format, Mapping, kSteady> steps(live(arguments), cursor);
         // Threads that shuffle sums must all go round together.
         constexpr bool kTogether = kSumming && !kSteady;
-        [[maybe_unused]] const int count =
-            steps.template walk<kTogether>([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
-                constexpr int kCount = size.kCount;
-                [[maybe_unused]] Real addends[kAtLeastOne<M::kSums>][kCount] = {};
-                if (exists) {
-                    const auto inputs = steps.template read<kCount>();
-                    if constexpr (Stage::kNumber >= 0) {
-                        Real terms[kCount][Stage::kTerms];
-                        OPSMITH_EACH(j, kCount)
-                            maths.terms(Stage{}, inputs.reals[j], inputs.integers[j], terms[j]);
-                        OPSMITH_EACH(t, Stage::kTerms) {
-                            OPSMITH_EACH(j, kCount - 1)
-                                terms[0][t] = Stage::combine(t, terms[0][t], terms[j + 1][t]);
-                            totals.add(t, terms[0][t]);
-                        }
+        steps.template walk<kTogether>([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
+            constexpr int kCount = size.kCount;
+            [[maybe_unused]] Real addends[kAtLeastOne<M::kSums>][kCount] = {};
+            if (exists) {
+                const auto inputs = steps.template read<kCount>();
+                if constexpr (Stage::kNumber >= 0) {
+                    Real terms[kCount][Stage::kTerms];
+                    OPSMITH_EACH(j, kCount)
+                        maths.terms(Stage{}, inputs.reals[j], inputs.integers[j], terms[j]);
+                    OPSMITH_EACH(t, Stage::kTerms) {
+                        Real total = terms[0][t];
+                        OPSMITH_EACH(j, kCount - 1) total = Stage::combine(t, total, terms[j + 1][t]);
+                        totals.add(t, total);
                     }
-                    if constexpr (kWrites) steps.template write<kCount>(maths, inputs, addends);
+                    if constexpr (Stage::kNumber == M::kShortcutStage) {
+                        if (!mapping().holds)
+                            summarise<kCount>(totals.value(M::kShortcutTerm), inputs, terms);
+                    }
                 }
-                if constexpr (kSumming) steps.template add_sums<kCount>(addends, is_in_tile);
-            });
+                if constexpr (kWrites) steps.template write<kCount>(maths, inputs, addends);
+            }
+            if constexpr (kSumming) steps.template add_sums<kCount>(addends, is_in_tile);
+        });
         if constexpr (kSumming) steps.leave_sums();
         if constexpr (Stage::kNumber == M::kShortcutStage) {
-            if (!mapping().holds) summarise<Stage, kSteady>(totals.value(M::kShortcutTerm), count);
+            if (!mapping().holds)
+                OPSMITH_EACH(k, kSummarySums<M>) summary.sums[k].settle();
         }
     }
 

@@ -20,7 +20,7 @@ constexpr Index kCachedElements = Index(1) << 24;
 constexpr Index kUnalignedRunBytes = 7 * kLineBytes;
 
 Index partial_bytes(const Facts& facts, DType dtype, Index rows, Index shares) {
-    const Index values = facts.terms + (facts.spared_stage >= 0 ? kSummaryValues : 0);
+    const Index values = facts.terms + facts.summary_values;
     return round_up(rows * (shares + 1) * values * element_bytes(arithmetic_of(dtype)), kWorkspaceAlignment);
 }
 

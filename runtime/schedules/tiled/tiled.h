@@ -26,7 +26,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         Base::refresh, Base::summary;
     template <class Stage> using Totals = typename Base::template Totals<Stage>;
     static constexpr int kStages = M::Stages::kCount, kTerms = M::Stages::kTerms;
-    static constexpr int kValues = kTerms + (M::kShortcut == Shortcut::none ? 0 : kSummaryValues);
+    static constexpr int kValues = kTerms + kSummaryValues<M>;
 
     OPSMITH_DEVICE explicit Tiled(const ArgumentsOf<M, Mapping>& given) : Base(given) {}
 
@@ -91,11 +91,17 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     // Leaves what the whole block has seen of a row, given its `total` of the summarised term.
     OPSMITH_DEVICE void leave_summary(Real total) {
         Real count = summary.count;
-        team().template reduce<Stage<0, 0, Sum>>(kTerms, &count);
+        team().template reduce<Sums<1>>(kTerms, &count);
         summary.follow(total, count);
-        Real values[kSummaryValues] = {count, summary.centre, summary.first, summary.sum.value()};
-        team().template reduce<Stage<0, 0, Sum, Sum>>(kTerms + 1, values + 2);
-        leave<kSummaryValues>(cursor.share, kTerms, values);
+        Real values[kSummaryValues<M>] = {count, summary.centre};
+        OPSMITH_EACH(k, kSummarySums<M>) values[2 + k] = summary.sums[k].value();
+        team().template reduce<Sums<kSummarySums<M>>>(kTerms + 1, values + 2);
+        leave<kSummaryValues<M>>(cursor.share, kTerms, values);
+    }
+
+    template <class Stage> OPSMITH_DEVICE void add_summary(Summary<M>& part, Totals<Stage>& totals) const {
+        part.move_to(maths.shortcut_centre());
+        OPSMITH_EACH(t, Stage::kTerms) totals.add(t, part.total(t));
     }
 
     template <class Stage> OPSMITH_DEVICE void add_partials(int first_term, Totals<Stage>& totals) const {
@@ -106,9 +112,10 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
             const auto value = [&](int i)
                                    OPSMITH_INLINE { return first[(share * kValues + i) * mapping().rows]; };
             if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
-                decltype(summary) left = {
-                    value(kTerms), value(kTerms + 1), value(kTerms + 2), {value(kTerms + 3), 0}};
-                totals.add(0, left.move_to(maths.shortcut_centre()));
+                Summary<M> left;
+                left.count = value(kTerms), left.centre = value(kTerms + 1);
+                OPSMITH_EACH(k, kSummarySums<M>) left.sums[k].settled = value(kTerms + 2 + k);
+                add_summary(left, totals);
             } else {
                 OPSMITH_EACH(t, Stage::kTerms) totals.add(t, value(first_term + t));
             }
@@ -117,7 +124,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
 
     template <class Stage> OPSMITH_DEVICE void add_own_terms(Totals<Stage>& totals) {
         if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
-            if (!mapping().holds) return totals.add(0, summary.move_to(maths.shortcut_centre()));
+            if (!mapping().holds) return add_summary(summary, totals);
         }
         if constexpr (Stage::kNumber == 0 && M::kMaySkipFirstSweep) {
             if (!sweeps_first()) return;

@@ -391,7 +391,7 @@ void Tiling::share(Index shares, bool clustered) {
                                     floor_power_of_two(grid.threads / mapping.block_rows), wave}));
     const Index terms =
         facts.terms +
-        (facts.spared_stage >= 0 && mapping.shares.size > 1 && !clustered ? kSummaryValues - 1 : 0);
+        (facts.spared_stage >= 0 && mapping.shares.size > 1 && !clustered ? facts.summary_values - 1 : 0);
     const Index seats = mapping.seats > 1 || mapping.clustered
                             ? terms * mapping.block_rows * ((mapping.seats + mapping.clustered) | 1)
                             : 0;
