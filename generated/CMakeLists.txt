@@ -147,6 +147,8 @@ set(host_sources
   "${runtime}/schedules/rows/shared_tile.cpp"
   "${runtime}/schedules/scan/scan.cpp"
   "${runtime}/schedules/tiled/buffers.cpp"
+  "${runtime}/schedules/tiled/holding.cpp"
+  "${runtime}/schedules/tiled/sectors.cpp"
   "${runtime}/schedules/tiled/tiled.cpp"
   "${runtime}/schedules/tiled/tiling.cpp"
   "hip/settings.cpp"

@@ -15,7 +15,7 @@ from opsmith.plan.logsumexp import with_lost_digits
 from opsmith.plan.lowering import lower
 from opsmith.plan.masks import with_masks
 from opsmith.plan.model import OpPlan, PassPlan, VariantPlan
-from opsmith.plan.nested_sums import with_nested_sums, with_row_totals
+from opsmith.plan.nested_sums import with_known_sums, with_nested_sums, with_row_totals
 from opsmith.plan.planner import plan_pass
 from opsmith.plan.teams import with_team
 from opsmith.plan.tuning import Tuning
@@ -64,10 +64,11 @@ def _plan_passes(spec: Spec, variant: Variant, formula: Documented | None) -> Va
     forward = stabilised(variant)
     backward = with_lost_digits(replace(variant, forward=derive(variant).forward), vjp(variant, formula))
     graph, adjoint = lower(spec, variant, forward), lower(spec, variant, backward)
+    # In a forward, nested sums could call for a workspace, and so change a C signature.
+    nested = with_row_totals(with_nested_sums(with_known_sums(adjoint)))
     passes: dict[Direction, PassPlan] = {
         "forward": with_team(plan_pass(graph), graph, forward),
-        # In a forward, nested sums could call for a workspace, and so change a C signature.
-        "backward": with_team(plan_pass(with_row_totals(with_nested_sums(adjoint))), adjoint, backward),
+        "backward": with_team(plan_pass(nested), adjoint, backward),
     }
     return VariantPlan(variant, passes, _takes_workspace(spec, variant, forward, passes["forward"]))
 

@@ -14,6 +14,7 @@
 namespace opsmith {
 
 constexpr int kChunkBytes = 16;
+constexpr int kCounterBytes = 8; // of a mailbox in a cluster (cluster.h)
 
 // A specialised kernel's arguments are fixed word by word (specialised.h).
 using Word = unsigned long long;

@@ -70,6 +70,17 @@ def test_reads_scans_and_state(name):
     assert schedule in schedules_compiled(op)
 
 
+@pytest.mark.parametrize("width", [1001, 1028])
+def test_dense_results_of_a_slice_whose_rows_start_within_sectors(width):
+    op = specialising(pattern_ops()["weighted_pool"])
+    rng = np.random.default_rng(width)
+    x = rng.integers(-4, 5, (3, 32, 2 * width + 1)).astype("float16")[..., :width]
+    weight, dy = (rng.integers(-4, 5, (3, size)).astype("float16") for size in (32, width))
+    gradients = op.backward(x=x, weight=weight, dy=dy)
+    np.testing.assert_array_equal(gradients.dx, weight[:, :, None] * dy[:, None] / 32)
+    np.testing.assert_array_equal(gradients.dweight, np.einsum("btc,bc->bt", x, dy, dtype="float32") / 32)
+
+
 @pytest.fixture
 def scaled(tmp_path):
     (tmp_path / "scaled.yaml").write_text(

@@ -129,6 +129,15 @@ def test_a_sweep_is_spared_only_where_the_one_before_sees_the_same_values(forwar
     assert (shortcut and shortcut.kind) == kind
 
 
+@pytest.mark.parametrize(
+    "forward",
+    ["y = g * x * rsqrt(Sum(x**2, col))", "d = x - Mean(x, col);y = g * d * rsqrt(Mean(d**2, col) + 1e-5)"],
+)
+def test_a_gain_s_gradient_takes_no_sweep_of_its_own(forward):
+    (kernel,) = passes(matrix_op(forward, inputs="{x: [row, col], g: [row]}"))["backward"].steps
+    assert (len(kernel.sweeps()), kernel.early_results) == (2, False)
+
+
 def test_only_a_search_among_computed_values_gives_up_fused_products():
     assert passes(load_spec(OWN / "computed_maximum.yaml"))["backward"].steps[0].repeatable
     assert not passes(matrix_op("y = x - MaxOver(x, col)"))["backward"].steps[0].repeatable

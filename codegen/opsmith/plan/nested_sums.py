@@ -3,9 +3,9 @@
 Given s = Sum(x * dy, pixel), Sum(w * x * dy, channel, pixel) is Sum(w * s, channel) if w lacks `pixel`.
 """
 
-from sympy import Mul, Symbol
+from sympy import Expr, Mul, S, Symbol
 
-from opsmith.ir.expr import axes_of
+from opsmith.ir.expr import Less, Select, axes_of
 from opsmith.ir.forms import SUM
 from opsmith.plan.graph import Graph, Node
 from opsmith.plan.model import Number
@@ -29,11 +29,28 @@ def with_nested_sums(graph: Graph) -> Graph:
         if inner:
             # It reads only what the outer sum does, so it can come first.
             nested.nodes.setdefault(inner.name, inner)
-            rest = (factor for factor in Mul.make_args(node.expr) if factor not in Mul.make_args(inner.expr))
-            nested.add(node.name, Mul(*rest, Symbol(inner.name)), node.formula, node.over - inner.over, SUM)
+            nested.add(node.name, _from_total(inner, node), node.formula, node.over - inner.over, SUM)
         else:
             nested.nodes.setdefault(node.name, node)
     return nested
+
+
+def with_known_sums(graph: Graph) -> Graph:
+    """The same where no axis is left. Such a w stands inside because it may be NaN for an empty axis."""
+    known = graph.copy()
+    sums: list[Node] = []
+    for node in graph.nodes.values():
+        if node.monoid is not SUM or graph.numbers[node.name] is not Number.REAL:
+            continue
+        inner = next(
+            (each for each in sums if each.over == node.over and _is_scaled(graph, each, node)), None
+        )
+        if inner:
+            has_elements = Less(S.Zero, graph.size(sorted(node.over)))
+            known.add(node.name, Select(has_elements, _from_total(inner, node), S.Zero), node.formula)
+        else:
+            sums.append(node)
+    return known
 
 
 def with_row_totals(graph: Graph) -> Graph:
@@ -57,9 +74,17 @@ def with_row_totals(graph: Graph) -> Graph:
 
 
 def _is_nested(graph: Graph, inner: Node, outer: Node) -> bool:
+    return inner.over < outer.over and _is_scaled(graph, inner, outer)
+
+
+def _is_scaled(graph: Graph, inner: Node, outer: Node) -> bool:
+    """Whether the outer sum's term is the inner's, times factors that are constant along that."""
     own, factors = set(Mul.make_args(inner.expr)), set(Mul.make_args(outer.expr))
-    return (
-        inner.over < outer.over
-        and own <= factors
-        and all(inner.over.isdisjoint(axes_of(factor, graph.scope)) for factor in factors - own)
+    return own <= factors and all(
+        inner.over.isdisjoint(axes_of(factor, graph.scope)) for factor in factors - own
     )
+
+
+def _from_total(inner: Node, outer: Node) -> Expr:
+    rest = (factor for factor in Mul.make_args(outer.expr) if factor not in Mul.make_args(inner.expr))
+    return Mul(*rest, Symbol(inner.name))

@@ -129,11 +129,11 @@ template <class Fn> struct BatchNormTrainBackwardMaths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kRowResults = 2; // dweight, dbias
     static constexpr unsigned kResultsRead = 0b11;
-    using Stage1 = Stage<0, 0b11, Sum, Sum, Sum>;
+    using Stage1 = Stage<0, 0b11, Sum, Sum>;
     using Stages = StageList<Stage1>;
 
-    Real weight, mean, gain, dx_part, dx_scale, rstd, centre, mean_dy_sum, mean_dy_x_sum, dweight,
-        mean_dy, mean_dy_x, dbias;
+    Real weight, mean, gain, dx_part, dx_scale, rstd, centre, mean_dy_sum, mean_dy_x_sum, mean_dy,
+        mean_dy_x, dweight, dbias;
     Index batch_size, pixel_size;
 
     OPSMITH_DEVICE void start(const Scalar* scalars, const Real* in, const Index* at) {
@@ -154,8 +154,6 @@ template <class Fn> struct BatchNormTrainBackwardMaths : Maths {
         terms[0] = dy;
         // mean_dy_x = Mean(dy * (x - centre), batch, pixel)
         terms[1] = dy * (x - centre);
-        // dweight = Sum(dy * gain * (x - centre), batch, pixel)
-        terms[2] = dy * gain * (x - centre);
     }
 
     OPSMITH_DEVICE void finish(Stage1, const Real* totals) {
@@ -163,14 +161,14 @@ template <class Fn> struct BatchNormTrainBackwardMaths : Maths {
         mean_dy_sum = totals[0];
         // mean_dy_x = Mean(dy * (x - centre), batch, pixel)
         mean_dy_x_sum = totals[1];
-        // dweight = Sum(dy * gain * (x - centre), batch, pixel)
-        dweight = totals[2];
         // mean_dy = Mean(dy, batch, pixel)
         mean_dy = mean_dy_sum / Real(batch_size) / Real(pixel_size);
         // mean_dy_x = Mean(dy * (x - centre), batch, pixel)
         mean_dy_x = mean_dy_x_sum / Real(batch_size) / Real(pixel_size);
         dx_part = -gain * mean_dy;
         dx_scale = -(mean_dy_x * Fn::power(rstd, 3));
+        // dweight = Sum(dy * gain * (x - centre), batch, pixel)
+        dweight = Fn::select(0 < batch_size * pixel_size, gain * mean_dy_x_sum, 0);
         // dbias = Sum(dy, batch, pixel)
         dbias = mean_dy_sum;
     }
@@ -304,11 +302,9 @@ template <class Fn> struct BatchNormRecomputeBackwardMaths : Maths {
     static constexpr int kResults = 1; // dx
     static constexpr int kRowResults = 2; // dweight, dbias
     static constexpr unsigned kResultsRead = 0b11;
-    static constexpr bool kEarlyResults = true;
     using Stage1 = Stage<0, 0b11, Sum, Sum>;
     using Stage2 = Stage<1, 0b11, Sum, Sum>;
-    using Stage3 = Stage<2, 0b11, Sum>;
-    using Stages = StageList<Stage1, Stage2, Stage3>;
+    using Stages = StageList<Stage1, Stage2>;
 
     Real weight, mean, gain, dx_part, dx_scale, epsilon, mean_sum, mean_dy_sum, centre, mean_dy, dbias,
         variance_sum, mean_dy_x_sum, variance, rstd, mean_dy_x, dweight;
@@ -367,17 +363,8 @@ template <class Fn> struct BatchNormRecomputeBackwardMaths : Maths {
         mean_dy_x = mean_dy_x_sum / Real(batch_size) / Real(pixel_size);
         dx_part = -gain * mean_dy;
         dx_scale = -(mean_dy_x / Fn::power(Fn::sqrt(epsilon + variance), 3));
-    }
-
-    OPSMITH_DEVICE void terms(Stage3, const Real* in, const Index* at, Real* terms) const {
-        const Real x = in[0], dy = in[1];
         // dweight = Sum(dy * gain * (x - centre), batch, pixel)
-        terms[0] = dy * gain * (x - centre);
-    }
-
-    OPSMITH_DEVICE void finish(Stage3, const Real* totals) {
-        // dweight = Sum(dy * gain * (x - centre), batch, pixel)
-        dweight = totals[0];
+        dweight = Fn::select(0 < batch_size * pixel_size, gain * mean_dy_x_sum, 0);
     }
 
     OPSMITH_DEVICE void results(const Real* in, const Index* at, Real* out) const {

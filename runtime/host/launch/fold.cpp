@@ -117,16 +117,18 @@ void launch_fold(const Layout& layout, DType dtype, const Launch& how, Scratch s
     const Index wanted = mapping.addends <= kFewAddends && mapping.lanes_first
                              ? 1
                              : std::min(ceil_div(mapping.addends, kFoldBatch), room);
-    mapping.member_bits = ceil_log2(std::min(wanted * 3 / 4, kFoldThreads / fewest_lanes));
+    mapping.member_bits = ceil_log2(std::min({wanted * 3 / 4, room / 2 + 1, kFoldThreads / fewest_lanes}));
     const Index members = Index(1) << mapping.member_bits;
     mapping.lane_bits = ceil_log2(
         std::max({fewest_lanes, std::min(256 / members, mapping.sums), how.device.wave_size / members}));
 
-    // A second launch costs about as much as four batches.
+    // A second launch costs about as much as four batches, so it should save twice that.
     const Index shares = std::min<Index>(wanted / members, std::min(scratch.bytes, kFoldScratchBytes) /
                                                                (count * mapping.sums * bytes));
     Addends second[kFoldArrays];
-    if (shares > 4) {
+    const Index batches = ceil_div(mapping.addends, members * kFoldBatch);
+    const bool is_shared = shares > 4 || (shares > 1 && batches - batches / shares > 8);
+    if (is_shared) {
         mapping.shares = extent_of(shares);
         for (int i = 0; i < count; ++i) {
             Operand& target = arguments.operands[kFoldArrays + i];
@@ -150,7 +152,7 @@ void launch_fold(const Layout& layout, DType dtype, const Launch& how, Scratch s
                            unsigned(threads * bytes), 1};
         start_kernel(how, fold_kernel(dtype, is_long(layout)), grid, &arguments, false);
     }
-    if (shares > 4) launch_folds(second, int(count), dtype, how, {});
+    if (is_shared) launch_folds(second, int(count), dtype, how, {});
 }
 
 } // namespace

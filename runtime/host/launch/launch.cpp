@@ -56,7 +56,7 @@ bool try_schedules(const Job& job, int step) {
 
 // Returns whether a schedule took the kernel, or none was needed.
 bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, const View* temporaries,
-                const Launch& how, Scratch scratch) {
+                const Launch& how, Scratch scratch, bool is_followed) {
     const Layout layout(problem, kernel, temporaries);
     const auto is_written = [](const Array& result) { return result.data; };
     // Rows without places may still have results.
@@ -64,7 +64,7 @@ bool run_kernel(const KernelPlan& kernel, int step, const Problem& problem, cons
     if (std::none_of(layout.arrays + kernel.facts.results, layout.arrays + layout.count, is_written))
         return true;
     const Scalars scalars(problem, kernel, temporaries);
-    return try_schedules({kernel, problem.dtype, layout, scalars, how, scratch}, step);
+    return try_schedules({kernel, problem.dtype, layout, scalars, how, scratch, is_followed}, step);
 }
 
 // The loops along which a temporary is sorted, if it is.
@@ -118,7 +118,10 @@ void run_steps(const PassPlan& plan, const Problem& problem, const Launch& how, 
     }
     check_steps(plan, problem, temporaries);
     for (int step = 0; step < plan.steps.count; ++step) {
-        if (!run_kernel(*plan.steps[step], step, problem, temporaries, how, scratch))
+        const bool is_followed =
+            std::any_of(plan.steps.begin() + step + 1, plan.steps.end(),
+                        [](const KernelPlan* later) { return later->facts.full_count() > 0; });
+        if (!run_kernel(*plan.steps[step], step, problem, temporaries, how, scratch, is_followed))
             throw Failure(Failure::unknown, "no schedule serves the call");
         for (const Sort& sort : plan.sorts) {
             if (sort.step != step) continue;
@@ -185,7 +188,7 @@ void launch(const PassPlan& plan, const Problem& problem, const Launch& given) {
         how.specialiser = nullptr;
     const Scratch workspace = aligned_workspace(how);
 
-    if (plan.fused && run_kernel(*plan.fused, kFused, problem, nullptr, how, workspace)) return;
+    if (plan.fused && run_kernel(*plan.fused, kFused, problem, nullptr, how, workspace, false)) return;
     run_steps(plan, problem, how, workspace);
 }
 

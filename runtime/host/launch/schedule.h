@@ -36,6 +36,7 @@ struct Job {
     const Scalars& scalars;
     const Launch& how;
     Scratch scratch;
+    bool is_followed; // by a kernel that reads full-size tensors
 
     template <class Mapping> void prepare(Arguments<Mapping>& arguments) const {
         arguments.mapping = {};

@@ -103,7 +103,11 @@ class DirectCall {
         for (int i = 0; i < layout.count; ++i) {
             if (!is_small(i) && !(mapping.batch.chunked >> i & 1)) return false;
         }
-        return mapping.run == mapping.batch.length;
+        // Half a chunk of one input is too little for a thread to have under way.
+        const bool joins_halves = job.kernel.facts.full_count() == 1 &&
+                                  mapping.run == kShortestChunkedBatch &&
+                                  mapping.places % mapping.batch.length == 0;
+        return mapping.run == mapping.batch.length || joins_halves;
     }
 
     // Whether it gathers dense results from runs that lie otherwise. A tile would write those one at a time.

@@ -7,46 +7,6 @@
 
 namespace opsmith {
 
-#if defined(OPSMITH_CLUSTERS)
-
-// Posts words into other blocks' shared memory. Each mailbox counts the bytes that have arrived, so that
-// no thread has to wait for its earlier stores to global memory, as a cluster barrier would make it.
-struct ClusterPost : Cluster {
-    unsigned counters;
-
-    OPSMITH_DEVICE void open() const {
-        if (threadIdx.x == 0) {
-            OPSMITH_EACH(i, 2) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(counters + 8 * i));
-        }
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-        __syncthreads();
-        meet();
-    }
-    OPSMITH_DEVICE void send(int mailbox, int block, const float* place, float value) const {
-        asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
-                         remote(local(place), block)),
-                     "f"(value), "r"(remote(counters + 8 * mailbox, block))
-                     : "memory");
-    }
-    OPSMITH_DEVICE void receive(int mailbox, int parity, int bytes) const {
-        const unsigned counter = counters + 8 * mailbox;
-        if (threadIdx.x == 0) {
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(counter), "r"(bytes)
-                         : "memory");
-        }
-        unsigned arrived = 0;
-        while (!arrived) {
-            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, "
-                         "1, 0, p; }"
-                         : "=r"(arrived)
-                         : "r"(counter), "r"(parity)
-                         : "memory");
-        }
-    }
-};
-
-#endif
-
 // The waves of a block leave their totals in one mailbox, and the blocks of a cluster theirs in another.
 // Each term has two of either, which are used in turn. A thread can only come back to one after every other
 // has passed a later reduction, and so has read it: one barrier is enough.
@@ -112,7 +72,9 @@ class Exchange {
 #if defined(OPSMITH_CLUSTERS)
         if (blocks > 1) {
             pad_all<Stage...>(of_cluster, blocks);
-            post().open();
+            post().open(2);
+            __syncthreads();
+            Cluster::meet();
         }
 #endif
     }

@@ -36,7 +36,8 @@ bool Buffers::is_aligned(int i, const Buffer& buffer) const {
         const bool is_in_run =
             place < kTileDims && std::count(buffer.run_dims, buffer.run_dims + kTileDims, place);
         if (!is_in_run || mapping.tiles[place].size > 1)
-            offsets |= dims[place]->strides[i] * (is_in_run ? mapping.extents[place] : 1);
+            offsets |= dims[place]->strides[i] *
+                       (is_in_run ? mapping.extents[place] - (place == 0 ? mapping.overlap : 0) : 1);
     }
     return offsets * buffer.element_bytes % kChunkBytes == 0;
 }
@@ -143,7 +144,8 @@ int Buffers::share_copies(int threads) {
                             : ceil_div(bytes + (is_aligned(i, buffer) ? 0 : kChunkBytes - 1), kChunkBytes);
         const Index runs = extent(buffer.copy_dim),
                     stride = buffer.copy_dim < kTileDims ? dims[buffer.copy_dim]->strides[i] : 0;
-        const Index period = kChunkBytes / std::gcd<Index>(kChunkBytes, stride * buffer.element_bytes);
+        const Index cut_bytes = mapping.overlap && i >= facts.results ? kSectorBytes : kChunkBytes;
+        const Index period = cut_bytes / std::gcd(cut_bytes, stride * buffer.element_bytes);
         buffer.has_edges = !is_aligned(i, buffer) || bytes % kChunkBytes != 0;
         for (const int place : buffer.run_dims)
             buffer.has_edges |= place < kTileDims &&
@@ -160,6 +162,9 @@ int Buffers::share_copies(int threads) {
         buffer.lanes = divisor_of(std::min({lanes, moves, Index(threads)}));
         buffer.groups =
             short(buffer.goes_across ? across : std::min<Index>(threads / buffer.lanes.size, runs));
+        buffer.is_one_pass = buffer.lanes.size >= moves;
+        buffer.turns =
+            short(buffer.goes_across ? ceil_div(runs, buffer.groups) : ceil_div(moves, buffer.lanes.size));
         buffer.gap = mapping.gap * buffer.step_stride;
         if (mapping.seconds >> i & 2) mapping.buffers[i + 1].gap = buffer.gap;
     }

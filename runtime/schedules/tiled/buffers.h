@@ -27,6 +27,8 @@ class Buffers {
     // Bit i of `operands` says that operand i is used.
     void lay_out(unsigned operands);
 
+    int bytes() const { return end; }
+
     // Returns where the last buffer ends.
     int share_copies(int threads);
 };

@@ -62,6 +62,16 @@ template <class M, class Mapping> struct Cursor {
         return of_turn * int(mapping.shares.size) + share;
     }
 
+    static OPSMITH_DEVICE int pitch_of(const Mapping& mapping, int dim) {
+        return mapping.extents[dim] - (dim == 0 ? mapping.overlap : 0);
+    }
+
+    // Whether the next tile has the thread's row too, and answers for all but its full-size results.
+    OPSMITH_DEVICE bool is_in_overlap(const Mapping& mapping) const {
+        return kIsStaged<Mapping> && mapping.overlap > 0 && places[0] >= pitch_of(mapping, 0) &&
+               !tile_table().is_last;
+    }
+
     // Partial sums have one index for all of a thread's steps, or else for a group of neighbouring threads.
     static OPSMITH_DEVICE int merged_bits(const Mapping& mapping, int i, int dim) {
         return i >= At::kSums && dim == 0 && mapping.varying >> i & 1 ? kSumLaneBits : 0;
@@ -92,11 +102,13 @@ template <class M, class Mapping> struct Cursor {
             if (dim < kTileDims) {
                 const bool merges_steps =
                     i >= At::kSums && dim == mapping.step_dim && !(mapping.varying >> i & 1);
-                const int extent = merges_steps ? mapping.stepping_threads : mapping.extents[dim];
+                const int extent = merges_steps                   ? mapping.stepping_threads
+                                   : merged_bits(mapping, i, dim) ? mapping.extents[dim]
+                                                                  : pitch_of(mapping, dim);
                 index = multiply_add(tile, extent, 0) >> merged_bits(mapping, i, dim);
-                if (i == 0)
-                    table.extents[dim] = tile + 1 == int(mapping.tiles[dim].size) ? mapping.last_extents[dim]
-                                                                                  : mapping.extents[dim];
+                const bool is_last = tile + 1 == int(mapping.tiles[dim].size);
+                if (i == 0) table.extents[dim] = is_last ? mapping.last_extents[dim] : mapping.extents[dim];
+                if (i == 0 && dim == 0) table.is_first = tile == 0, table.is_last = is_last;
             }
             offset += index * operand.strides[dim];
         }
@@ -149,8 +161,8 @@ template <class M, class Mapping> struct Cursor {
         OPSMITH_EACH(dim, kTileDims) {
             if (!(mapping.kept >> dim & 1)) continue;
             const auto [quotient, tile] = divide(rest, mapping.tiles[dim]);
-            number += (tile * mapping.extents[dim] + places[dim]) * pitch;
-            pitch *= (int(mapping.tiles[dim].size) - 1) * mapping.extents[dim] + mapping.last_extents[dim],
+            number += (tile * pitch_of(mapping, dim) + places[dim]) * pitch;
+            pitch *= (int(mapping.tiles[dim].size) - 1) * pitch_of(mapping, dim) + mapping.last_extents[dim],
                 rest = quotient;
         }
         return number + rest * pitch;

@@ -5,6 +5,9 @@
 // row. Where rows are short, it then repeats that further along another dimension.
 //
 // The tiles of the same rows are their pieces. `shares` blocks share them, and take them in turns.
+//
+// Where rows lie side by side and a cut between them would split sectors of a result, tiles *overlap*. Both
+// compute the rows near the cut, and each stores whole sectors of them.
 #pragma once
 
 #include "device/arguments.h"
@@ -14,6 +17,7 @@ namespace opsmith {
 constexpr int kTileDims = 3;
 constexpr int kTiledThreads = 384;
 constexpr int kMostBuffers = 19; // plan/schedules.py has this limit too
+constexpr int kSectorBytes = 32; // to store part of one takes as long as to store four
 constexpr int kScalarBatch = 4;
 constexpr int kSumLaneBits = 5;   // log2 of the neighbours that add up a sum which varies from step to step
 constexpr int kNowhere = 1 << 29; // the place of a thread outside the box
@@ -34,6 +38,7 @@ struct TileMapping {
     int rows, partial_shares;
 
     int extents[kTileDims], last_extents[kTileDims];
+    int overlap; // along the first dimension
     Divisor threads[kTileDims];
     int repeats, repeat_leaps[kTileDims];
     int stepping_threads;
@@ -43,6 +48,9 @@ struct TileMapping {
     // in one of the row's `seats` in shared memory, which `helpers` threads reduce.
     int seats_start; // in bytes, after the tile
     int block_rows, members, group, seats, helpers;
+
+    // Each block of a cluster owns 2^owned_bits rows (owners.h).
+    int owned_bits, counters_start, mail_start;
 
     unsigned kept;    // bit d: dimension d is one of the rows'
     unsigned varying; // bit i: operand i varies from step to step
@@ -54,7 +62,7 @@ struct TileMapping {
     bool meets;            // whether a row has several threads in a block or cluster
     bool rows_first;       // whether neighbouring blocks have neighbouring rows, and not shares
     bool clustered;
-    bool padding[6]; // a specialised kernel is found by all these bytes;
+    bool padding[6]; // a specialised kernel is found by all these bytes
 };
 
 // Where an operand's part of the tile lies in shared memory. It stands towards the 16-byte boundaries as it
@@ -64,14 +72,14 @@ struct Buffer {
 
     // `groups` of `lanes` threads take a run each along `copy_dim`, and do so for each index of `plane_dim`.
     Divisor lanes;
-    short groups;
+    short groups, turns; // a thread makes at most `turns` moves in its innermost loop
     unsigned char run_dims[kTileDims], copy_dim, plane_dim;
     unsigned char element_bytes, unit_bytes; // a unit is an element, or a pair of them
     unsigned char lead;                      // the bytes by which the second of a pair follows the first
     bool goes_across;                        // whether a thread's runs are many, and all cut alike
     bool has_edges;                          // whether any run starts or ends between 16-byte boundaries
     bool has_gaps;                           // whether its runs must be copied element by element
-    bool padding[3];
+    bool is_one_pass;                        // whether there is a lane for each chunk of a run
 };
 
 // A load from memory waits behind the copies of other blocks, even if it hits the cache. So every input goes
@@ -81,8 +89,9 @@ struct StagedMapping : TileMapping {
     unsigned copied;   // bit i: input i is copied, and not left out, an index, or the second of a pair
     unsigned in_place; // bit i: result i overwrites the buffer of an input, and is then written back
     unsigned seconds;  // bit i: operand i is the second of a pair, and goes with the first
+    int skewed;        // a result that threads store themselves, and whose rows start within sectors; or -1
     bool reads_chunks; // whether a batch is a chunk of each full input
-    bool more_padding[7];
+    bool more_padding[3];
 };
 
 // Shared memory starts with this, since it would fill a thread's registers.
@@ -92,7 +101,8 @@ struct TileTable {
         Index offset;     // of the tile's first element, in the tensor
         unsigned address; // and in shared memory
     } origins[kMaxOperands];
-    bool is_needed; // a vote on the first sweep
+    bool is_first, is_last; // along the first dimension
+    bool is_needed;         // a vote on the first sweep
 };
 
 } // namespace opsmith

@@ -37,6 +37,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     TileWalker<Format> tiles[At::kEnd];
     Real steady_sides[kAtLeastOne<At::kIndices>] = {};
     bool group_exists; // whether any of the neighbours that add up a sum together does
+    bool is_in_overlap;
     Real sums[kAtLeastOne<M::kSums>] = {};
 
     OPSMITH_DEVICE const Mapping& mapping() const { return arguments->mapping; }
@@ -45,7 +46,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
 
     OPSMITH_DEVICE Steps(const ArgumentsOf<M, Mapping>& given, const Cursor<M, Mapping>& cursor)
         : arguments(&given), cursor(cursor),
-          group_exists(cursor.exists(~(1u << mapping().step_dim), kSumLaneBits)) {
+          group_exists(cursor.exists(~(1u << mapping().step_dim), kSumLaneBits)),
+          is_in_overlap(cursor.is_in_overlap(mapping())) {
         OPSMITH_EACH(i, At::kEnd) {
             reread_into(arguments);
             tensors[i].first = cursor.offset(*arguments, i);
@@ -92,9 +94,22 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         }
     }
 
+    // How many steps come before a skewed result's first whole sector. They are taken last.
+    OPSMITH_DEVICE int steps_put_off(int extent) const {
+        int count = 0;
+        if constexpr (kStaged && kSpecialised) {
+            OPSMITH_EACH(k, M::kResults) {
+                if (mapping().skewed == At::kResults + k)
+                    count = (cursor.place - int(tensors[At::kResults + k].first)) &
+                            (kSectorBytes / kElementBytes<Format> - 1);
+            }
+        }
+        return count < extent ? count : 0;
+    }
+
     // Calls visit(Count, whether the thread has those steps). With kTogether it does so in every thread
     // alike.
-    template <bool kTogether, class Visit> OPSMITH_DEVICE void walk(Visit visit) {
+    template <bool kWrites, bool kTogether, class Visit> OPSMITH_DEVICE void walk(Visit visit) {
         const bool exists = cursor.extent > 0;
         if (kSpecialised && !kTogether && !exists) return;
         if (exists) read_steady_sides();
@@ -102,8 +117,9 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         const int lead = place < kNowhere && mapping().takes_neighbours ? place * (kBatch - 1) : 0;
         int left =
             kTogether || kSpecialised ? cursor.tile_table().extents[mapping().step_dim] : cursor.extent;
-        advance(lead);
-        OPSMITH_BATCHES for (; left >= threads * kBatch; left -= threads * kBatch) {
+        const int extent = left, put_off = kWrites && !kTogether ? steps_put_off(extent) : 0;
+        advance(lead + put_off);
+        OPSMITH_BATCHES for (; left - put_off >= threads * kBatch; left -= threads * kBatch) {
             OPSMITH_TAKES(kBatch);
             refresh();
             visit(Count<kBatch>{}, !kTogether || exists, true);
@@ -113,6 +129,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         OPSMITH_ROLLED for (; (!kSpecialised || left > 0) && left > (kTogether ? 0 : place);
                             left -= threads) {
             refresh();
+            if (put_off > 0 && left - place <= put_off) advance(-extent);
             visit(Count<1>{}, !kTogether || (exists && left > place), left > place);
             advance(threads);
         }
@@ -183,6 +200,8 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
                 OPSMITH_EACH(j, kCount) sums[s] += addends[s][j];
                 continue;
             }
+            if (is_in_overlap)
+                OPSMITH_EACH(j, kCount) addends[s][j] = 0;
             const float total = add_up_transposed<kCount>(addends[s]);
             if (lane < kCount && is_in_tile && group_exists)
                 at<float>(operand(i), tensors[i].offset(lane)) = total;
@@ -190,7 +209,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
     }
 
     OPSMITH_DEVICE void leave_sums() const {
-        if (cursor.extent == 0) return;
+        if (cursor.extent == 0 || is_in_overlap) return;
         OPSMITH_EACH(s, M::kSums) {
             const int i = At::kSums + s;
             if (arguments->operands[i].data && !varies(i))

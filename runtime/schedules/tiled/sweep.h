@@ -48,9 +48,10 @@ template <class M, class Format, class Mapping> struct Sweeper {
     OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE Index offset(int i) const { return cursor.offset(*arguments, i); }
 
-    OPSMITH_DEVICE TileCopy copy_of(int i) {
+    OPSMITH_DEVICE TileCopy copy_of(int i, int overlap = 0) {
         refresh();
-        return {arguments->operands[i], operand(i).data, mapping().buffers[i], cursor.tile_table(), i};
+        return {
+            arguments->operands[i], operand(i).data, mapping().buffers[i], cursor.tile_table(), i, overlap};
     }
 
     OPSMITH_DEVICE void load(unsigned reads) {
@@ -68,10 +69,14 @@ template <class M, class Format, class Mapping> struct Sweeper {
         if constexpr (kStaged && M::kResults > 0) {
             if (mapping().in_place) __syncthreads();
             for_each_bit<At::kSideResults>(
-                mapping().in_place & ~mapping().seconds,
-                [&](int i) OPSMITH_INLINE { copy_of(i).template write_back<typename Format::Bits>(); });
+                mapping().in_place & ~mapping().seconds, [&](int i) OPSMITH_INLINE {
+                    copy_of(i, mapping().overlap).template write_back<typename Format::Bits>();
+                });
         }
     }
+
+    // Rows that are held can be swept again, which is cheaper unless it repeats costly functions.
+    OPSMITH_DEVICE bool summarises() const { return M::kRepeatsWork || !mapping().holds; }
 
     // `total` is that of the summarised term, with this batch.
     template <int kCount, class Inputs, int kTerms>
@@ -90,7 +95,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
         Steps<M, Format, Mapping, kSteady> steps(live(arguments), cursor);
         // Threads that shuffle sums must all go round together.
         constexpr bool kTogether = kSumming && !kSteady;
-        steps.template walk<kTogether>([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
+        steps.template walk<kWrites, kTogether>([&](auto size, bool exists, bool is_in_tile) OPSMITH_INLINE {
             constexpr int kCount = size.kCount;
             [[maybe_unused]] Real addends[kAtLeastOne<M::kSums>][kCount] = {};
             if (exists) {
@@ -105,8 +110,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
                         totals.add(t, total);
                     }
                     if constexpr (Stage::kNumber == M::kShortcutStage) {
-                        if (!mapping().holds)
-                            summarise<kCount>(totals.value(M::kShortcutTerm), inputs, terms);
+                        if (summarises()) summarise<kCount>(totals.value(M::kShortcutTerm), inputs, terms);
                     }
                 }
                 if constexpr (kWrites) steps.template write<kCount>(maths, inputs, addends);
@@ -115,7 +119,7 @@ template <class M, class Format, class Mapping> struct Sweeper {
         });
         if constexpr (kSumming) steps.leave_sums();
         if constexpr (Stage::kNumber == M::kShortcutStage) {
-            if (!mapping().holds)
+            if (summarises())
                 OPSMITH_EACH(k, kSummarySums<M>) summary.sums[k].settle();
         }
     }

@@ -1,9 +1,8 @@
 // Totals over the threads that share a row: within a block, and across a cluster.
 #pragma once
 
-#include "device/cluster.h"
 #include "device/reduce.h"
-#include "mapping.h"
+#include "owners.h"
 
 namespace opsmith {
 
@@ -14,14 +13,15 @@ template <class Real> struct Team {
     int row, member; // within the block, and among the threads of that row
     bool is_in_box;
 
-    // A row has a further seat for its cluster's total. An odd pitch spreads the rows over the banks.
+    // An odd pitch spreads the rows over the banks.
     OPSMITH_DEVICE Real* seats_of(int term, int of_row) const {
         return reinterpret_cast<Real*>(shared_memory() + mapping.seats_start) +
-               (term * mapping.block_rows + of_row) * ((mapping.seats + mapping.clustered) | 1);
+               (term * mapping.block_rows + of_row) * (mapping.seats | 1);
     }
 
-    // Leaves each row's totals in its first seats.
-    template <class Stage> OPSMITH_DEVICE void reduce_seats(int first_term) const {
+    // Calls deliver(row, its totals) in one thread for each row.
+    template <class Stage, class Deliver>
+    OPSMITH_DEVICE void reduce_seats(int first_term, Deliver deliver) const {
         const int helper = threadIdx.x & (mapping.helpers - 1), bits = lowest_bit(mapping.helpers);
         OPSMITH_ROLLED for (int first = 0; first < mapping.block_rows; first += blockDim.x >> bits) {
             const int helped = first + (threadIdx.x >> bits),
@@ -32,50 +32,50 @@ template <class Real> struct Team {
                 OPSMITH_EACH(t, Stage::kTerms) totals[t] =
                     Stage::combine(t, totals[t], seats_of(first_term + t, helped)[seat]);
             reduce_in_wave<Stage>(totals, mapping.helpers);
-            if (seats && helper == 0)
-                OPSMITH_EACH(t, Stage::kTerms) seats_of(first_term + t, helped)[0] = totals[t];
+            if (seats && helper == 0) deliver(helped, totals);
         }
     }
 
-    template <class Stage> OPSMITH_DEVICE void reduce_cluster([[maybe_unused]] int first_term) const {
-#if defined(OPSMITH_CLUSTERS)
-        if (sizeof(Real) != 4) return;
-        Cluster::sync();
-        OPSMITH_ROLLED for (int helped = threadIdx.x; helped < mapping.block_rows; helped += blockDim.x) {
-            OPSMITH_EACH(t, Stage::kTerms) {
-                Real* const seats = seats_of(first_term + t, helped);
-                Real total = Cluster::read(seats, 0);
-                OPSMITH_IN_FOURS for (int block = 1; block < int(mapping.shares.size); ++block) total =
-                    Stage::combine(t, total, Real(Cluster::read(seats, block)));
-                seats[mapping.seats] = total;
-            }
-        }
-#endif
-    }
-
-    // Replaces a thread's totals by those of its row.
-    template <class Stage> OPSMITH_DEVICE void reduce(int first_term, Real* totals) const {
-        if (mapping.group > 1) reduce_in_wave<Stage>(totals, mapping.group);
-        if (mapping.seats == 1 && !mapping.clustered) return;
+    template <class Stage> OPSMITH_DEVICE void take_seats(int first_term, const Real* totals) const {
         if (is_in_box && (member & (mapping.group - 1)) == 0)
             OPSMITH_EACH(t, Stage::kTerms)
                 seats_of(first_term + t, row)[member >> lowest_bit(mapping.group)] = totals[t];
-        if (mapping.seats > 1) {
-            __syncthreads();
-            reduce_seats<Stage>(first_term);
-        }
-        if (mapping.clustered) reduce_cluster<Stage>(first_term);
         __syncthreads();
-        if (is_in_box)
-            OPSMITH_EACH(t, Stage::kTerms)
-                totals[t] = seats_of(first_term + t, row)[mapping.clustered ? mapping.seats : 0];
     }
 
-    // No block may leave while another reads its seats.
-    OPSMITH_DEVICE void close() const {
+    // Replaces a thread's totals by those of its row in this block.
+    template <class Stage> OPSMITH_DEVICE void reduce_in_block(int first_term, Real* totals) const {
+        if (mapping.group > 1) reduce_in_wave<Stage>(totals, mapping.group);
+        if (mapping.seats == 1) return;
+        take_seats<Stage>(first_term, totals);
+        reduce_seats<Stage>(first_term, [&](int helped, const Real* own) OPSMITH_INLINE {
+            OPSMITH_EACH(t, Stage::kTerms) seats_of(first_term + t, helped)[0] = own[t];
+        });
+        __syncthreads();
+        if (is_in_box)
+            OPSMITH_EACH(t, Stage::kTerms) totals[t] = seats_of(first_term + t, row)[0];
+    }
+
+    // The same, in its cluster if it has one.
+    template <class Stage> OPSMITH_DEVICE void reduce(int first_term, Real* totals) const {
 #if defined(OPSMITH_CLUSTERS)
-        if (mapping.clustered) Cluster::meet();
+        if constexpr (sizeof(Real) == 4) {
+            if (mapping.clustered) {
+                if (mapping.group > 1) reduce_in_wave<Stage>(totals, mapping.group);
+                const Owners<Stage> owners = {mapping, first_term};
+                const auto send = [&](int own, const Real* values)
+                                      OPSMITH_INLINE { owners.send(own, values); };
+                owners.await_open();
+                if (mapping.seats > 1)
+                    take_seats<Stage>(first_term, totals), reduce_seats<Stage>(first_term, send);
+                else if (is_in_box && member == 0)
+                    send(row, totals);
+                owners.answer();
+                return owners.receive(is_in_box ? row : 0, totals);
+            }
+        }
 #endif
+        reduce_in_block<Stage>(first_term, totals);
     }
 };
 

@@ -1,11 +1,11 @@
-// Decides whether a tiled kernel's rows stay on chip and how many blocks share them, and launches it.
+// Decides how many blocks share the rows of a tiled kernel that do not stay on chip, and launches it.
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 
+#include "holding.h"
 #include "host/launch/fold.h"
 #include "host/launch/specialise.h"
-#include "tiling.h"
 
 namespace opsmith {
 namespace {
@@ -14,9 +14,6 @@ namespace {
 constexpr Index kMostBlocks = Index(1) << 22;
 // A share of a row leaves partial results, which should be few beside its elements.
 constexpr Index kShortestShare = 256, kMostShares = 4096;
-constexpr Index kScalarSteps = 16;
-constexpr int kPortableCluster = 8;
-constexpr Index kCachedElements = Index(1) << 24;
 constexpr Index kUnalignedRunBytes = 7 * kLineBytes;
 
 Index partial_bytes(const Facts& facts, DType dtype, Index rows, Index shares) {
@@ -44,92 +41,10 @@ bool has_aligned_runs(const Layout& layout, int size) {
     return layout.lies_alike(layout.lead, -1, first, kChunkBytes / size);
 }
 
-class TiledCall : Tiling {
-    const Job& job;
-    const Facts& facts;
-    const Layout& layout;
-    const Device& device;
-    const KernelAddress address;
-    const bool is_staged;
+class TiledCall : SizedTiling {
     const bool is_aligned;
     Scratch scratch;
     bool is_backwards = false;
-
-    Index at_once() const { return resident_blocks(device, address, grid); }
-
-    // The bytes of a unit's shared memory that fall to each of the threads that its registers have room for.
-    Index bytes_of_thread() const {
-        const Index threads =
-            resident_blocks(device, address, {0, kUsualThreads, 0, 1}) * kUsualThreads / device.compute_units;
-        return std::clamp<Index>(device.shared_bytes / 8 * 7 / std::max<Index>(threads, 1) / 32 * 32,
-                                 most_bytes_of_thread() * 5 / 8, most_bytes_of_thread());
-    }
-    Index most_bytes_of_thread() const { return device.shared_bytes > 96 << 10 ? 256 : 128; }
-
-    // A tile has `bytes_of_one` for each of its threads, or less where the call is too small to fill the
-    // device.
-    TileGoal goal(Index bytes_of_one, Index threads, Index run_bytes, bool whole_rows) const {
-        const Index size = element_bytes(job.dtype), column_bytes = size * std::max(facts.full_count(), 1);
-        const Index batch = is_staged ? kChunkBytes / size : kScalarBatch,
-                    fewest = facts.sum_count() ? 2 * kElementsPerPartialSum : batch;
-        // Of many tiles along the steps, one that is cut short does not make the partial sums too many.
-        const Index in_small_call = facts.sum_count() && step_count() >= 4 * fewest ? 2 * fewest / 3 : fewest;
-        const Index filling =
-            layout.rows * layout.columns / (device.compute_units * device.threads_per_unit / 2);
-        const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : kScalarSteps,
-                    steps = std::clamp(filling, in_small_call, usual);
-        return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) *
-                    column_bytes,
-                steps, run_bytes / size, whole_rows};
-    }
-
-    // Several tiles share a unit, so that some are read while others are computed. Smaller ones go first.
-    bool hold_rows() {
-        struct Try {
-            Index bytes, cluster, run_bytes; // 0 bytes are a usual tile's, and no cluster is no try
-        };
-        // A unit that has fewer than three tiles waits so much that a second read is quicker.
-        const Index most = device.async_copy ? device.shared_bytes / 3 - (1 << 10) : device.shared_bytes / 2,
-                    large = most - (5 << 10), medium = 2 * large / 3;
-        // Rows that lie abreast cut every run. The ends of an unaligned one cost as much as a line, so a
-        // longer run is worth a wider cluster. But its blocks are slow to meet, so only light kernels gain.
-        const int work = facts.stages * facts.full_count();
-        const bool widens = layout.dims[0].kept && work <= 2;
-        const Index run = widens && !is_aligned ? 2 * kLineBytes : kLineBytes;
-        const Index shortest = is_aligned ? run / 2 : widens ? run : run * 3 / 4;
-        // The widest cluster's tiles. A run that is little longer than the shortest is not cut.
-        const Index runs =
-            round_up(ceil_div(layout.columns, device.max_cluster), kChunkBytes) * facts.full_count();
-        const Index whole = layout.dims[0].size * element_bytes(job.dtype);
-        const Index spread = runs * (whole < shortest * 3 / 2 ? whole : shortest);
-        const bool is_cache_quicker =
-            is_aligned && work > 1 && layout.rows * layout.columns <= kCachedElements;
-        const bool spreads =
-            widens && !is_cache_quicker && runs * std::min(whole, shortest) <= device.shared_bytes / 9 * 2;
-        const Try tries[] = {{0, 1, run},
-                             {medium, 1, run},
-                             {0, 1, shortest},
-                             {medium, 4, run},
-                             {medium, 4, shortest},
-                             {medium, kPortableCluster, run},
-                             {medium, widens ? kPortableCluster : 0, shortest},
-                             {spread, spreads ? device.max_cluster : 0, shortest},
-                             {large, kPortableCluster, run},
-                             {large, kPortableCluster, shortest}};
-        for (const Try& attempt : tries) {
-            TileGoal wanted = goal(attempt.bytes ? most_bytes_of_thread() : bytes_of_thread(), kUsualThreads,
-                                   attempt.run_bytes, true);
-            if (attempt.bytes) wanted.bytes = attempt.bytes;
-            const Index cluster = std::min<Index>(attempt.cluster, device.max_cluster);
-            if (layout.columns * element_bytes(job.dtype) * facts.full_count() > wanted.bytes * cluster)
-                continue;
-            cut(wanted);
-            if (pieces > cluster) continue;
-            share(pieces, true);
-            if (grid.shared_bytes <= most && at_once() > 0) return true;
-        }
-        return false;
-    }
 
     // A tile of many rows side by side may do so. One of fewer rows and more columns is then better.
     bool leaves_units_idle() const {
@@ -143,7 +58,9 @@ class TiledCall : Tiling {
         // The ends of an unaligned run cost more than its middle, so such tiles are wider and larger.
         const bool is_wide =
             !is_aligned && (!steps_along_runs() || (facts.stages > 0 && facts.side_count() > 0));
-        const Index run = !is_wide ? kLineBytes : facts.stages ? kUnalignedRunBytes / 2 : kUnalignedRunBytes;
+        const Index run = !is_wide       ? (wants_overlap() ? 2 : 1) * kLineBytes
+                          : facts.stages ? kUnalignedRunBytes / 2
+                                         : kUnalignedRunBytes;
         const Index threads =
             (is_wide && device.async_copy) || !is_staged ? 2 * kUsualThreads : kUsualThreads;
         // A long row's reduction follows each thread's last step, so there should be many steps.
@@ -152,6 +69,7 @@ class TiledCall : Tiling {
         const Index parts = is_wide && device.async_copy && layout.dims[0].kept && facts.sweeps() > 1 ? 2 : 1;
         TileGoal tile = goal(is_long ? most_bytes_of_thread() / parts : bytes_of_thread(), threads, run,
                              facts.stages > 0 && !is_long);
+        tile.may_overlap = !facts.repeats_work;
         cut(tile);
         if (leaves_units_idle()) {
             tile.whole_rows = true;
@@ -180,10 +98,12 @@ class TiledCall : Tiling {
             return "a tile is too narrow for its sums";
         Index floats = 1;
         const auto add = [&](int place) {
-            const Index size = place == mapping.step_dim && !varies
-                                   ? mapping.tiles[place].size * mapping.threads[place].size
-                               : place == 0 && varies ? ceil_div(dim(0).size, 1 << kSumLaneBits)
-                                                      : dim(place).size;
+            const Index size =
+                place == mapping.step_dim && !varies ? mapping.tiles[place].size * mapping.threads[place].size
+                : place == 0 && varies
+                    ? ceil_div((mapping.tiles[0].size - 1) * mapping.extents[0] + mapping.last_extents[0],
+                               1 << kSumLaneBits)
+                    : dim(place).size;
             fold.add({size, partials.strides[place] = floats, dim(place).strides[i]});
             floats *= size;
         };
@@ -243,8 +163,7 @@ class TiledCall : Tiling {
 
   public:
     TiledCall(const Job& job, KernelAddress address, bool is_staged)
-        : Tiling(job, is_staged), job(job), facts(job.kernel.facts), layout(job.layout),
-          device(job.how.device), address(address), is_staged(is_staged),
+        : SizedTiling(job, address, is_staged),
           is_aligned(has_aligned_runs(layout, element_bytes(job.dtype))), scratch(job.scratch) {}
 
     Refusal run() {
@@ -262,6 +181,8 @@ class TiledCall : Tiling {
             if (const Refusal refusal = place_sum(i, folds[count++])) return refusal;
         }
         std::swap(rest, scratch);
+        // The next kernel starts with the first tiles, so this one should leave those in the cache.
+        is_backwards = job.is_followed && (is_one_launch || facts.sweeps() % 2);
         is_one_launch ? launch_grid(kAllPhases, false) : launch_phases();
         launch_folds(folds, count, DType::float32, job.how, rest);
         return nullptr;

@@ -45,7 +45,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     }
 
     OPSMITH_DEVICE bool leads_row() const {
-        bool is_first = has_row();
+        bool is_first = has_row() && !cursor.is_in_overlap(mapping());
         OPSMITH_EACH(dim, kTileDims) is_first &= (mapping().kept >> dim & 1) | (cursor.places[dim] == 0);
         return is_first;
     }
@@ -73,6 +73,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
                     load_integers<1>(operand(i), source_of(operand(i), i), integers + k);
             }
         }
+        summary = {};
         maths.start(live(arguments).scalars, reals, integers);
     }
 
@@ -91,11 +92,11 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     // Leaves what the whole block has seen of a row, given its `total` of the summarised term.
     OPSMITH_DEVICE void leave_summary(Real total) {
         Real count = summary.count;
-        team().template reduce<Sums<1>>(kTerms, &count);
+        team().template reduce_in_block<Sums<1>>(kTerms, &count);
         summary.follow(total, count);
         Real values[kSummaryValues<M>] = {count, summary.centre};
         OPSMITH_EACH(k, kSummarySums<M>) values[2 + k] = summary.sums[k].value();
-        team().template reduce<Sums<kSummarySums<M>>>(kTerms + 1, values + 2);
+        team().template reduce_in_block<Sums<kSummarySums<M>>>(kTerms + 1, values + 2);
         leave<kSummaryValues<M>>(cursor.share, kTerms, values);
     }
 
@@ -124,7 +125,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
 
     template <class Stage> OPSMITH_DEVICE void add_own_terms(Totals<Stage>& totals) {
         if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
-            if (!mapping().holds) return add_summary(summary, totals);
+            if (this->summarises()) return add_summary(summary, totals);
         }
         if constexpr (Stage::kNumber == 0 && M::kMaySkipFirstSweep) {
             if (!sweeps_first()) return;
@@ -185,6 +186,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     template <class... Stage> OPSMITH_DEVICE void run_stages(StageList<Stage...>) {
         [[maybe_unused]] int first_term = 0;
         if (!(reduce<Stage>(first_term) && ...)) return;
+        if (kStages > 0) Membership{mapping()}.finish();
         if constexpr (M::kRowResults > 0) write_row_results();
         if constexpr (M::kResults + M::kSideResults + M::kSums > 0 && !M::kEarlyResults) {
             Totals<NoStage> none;
@@ -195,6 +197,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     OPSMITH_DEVICE void run_rows() {
         constexpr unsigned kRowInputs = (1u << At::kResults) - (1u << At::kRowReals);
         const bool holds = kStages == 0 || mapping().holds;
+        if (kStages > 0) Membership{mapping()}.open(kStages);
         cursor.find_tile(*arguments);
         this->load(holds ? ~0u
                          : kRowInputs |
@@ -208,7 +211,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
             cursor.repeat(mapping());
         }
         if (holds) this->write_back();
-        if (kStages > 0) team().close();
+        if (kStages > 0) Membership{mapping()}.close();
     }
 
   public:

@@ -14,7 +14,7 @@ namespace {
 
 // Distances within a tile are counted in 32 bits.
 constexpr Index kLongestReach = Index(1) << 27;
-constexpr Index kSectorBytes = 32, kBankLanes = 32, kBankBytes = 4;
+constexpr Index kBankLanes = 32, kBankBytes = 4;
 
 const Layout::Dim kUnitDim = {1, false, {}};
 
@@ -38,6 +38,7 @@ Tiling::Tiling(const Job& job, bool is_staged)
     : job(job), facts(job.kernel.facts), layout(job.layout), is_staged(is_staged),
       batch(is_staged ? kChunkBytes / element_bytes(job.dtype) : kScalarBatch), mapping(arguments.mapping) {
     job.prepare(arguments);
+    needed_overlap = overlap_for_sectors();
     double least = 0;
     for (int dim = 0; dim < layout.rank; ++dim) {
         if (layout.dims[dim].kept) continue;
@@ -120,7 +121,7 @@ bool Tiling::may_repeat(int dim) const {
 Index Tiling::granule(int dim) const {
     const Index sector = kSectorBytes / element_bytes(job.dtype);
     if (dim == step) return dim == 0 ? kBankLanes * batch : batch;
-    if (dim == 0 && shuffles_sums(step)) return kBankLanes;
+    if (dim == 0 && (shuffles_sums(step) || overlap)) return kBankLanes;
     const Index stride = std::llabs(layout.dims[dim].strides[layout.lead]),
                 unit = sector / std::gcd(sector, stride);
     // The order of the sums may depend on where a tensor lies in its 16 bytes, but on no more of its address.
@@ -159,8 +160,9 @@ void Tiling::grow(int dim, Index most, Index bytes) {
     if (room >= size) {
         extents[dim] = size;
     } else if (room >= unit) {
-        extents[dim] =
-            std::max(extents[dim], round_up(ceil_div(size, ceil_div(size, room / unit * unit)), unit));
+        const Index shared = dim == 0 && room / unit * unit > overlap ? overlap : 0,
+                    tiles = ceil_div(size - shared, room / unit * unit - shared);
+        extents[dim] = std::max(extents[dim], round_up(ceil_div(size - shared, tiles) + shared, unit));
     } else if (room > extents[dim] && (dim != step || room >= batch)) {
         extents[dim] = dim == step ? room / batch * batch : room;
     }
@@ -285,12 +287,12 @@ void Tiling::count_tiles() {
     Index row_blocks = 1;
     pieces = 1;
     for (int place = 0; place < mapping.rank; ++place) {
-        mapping.tiles[place] = extent_of(
-            place < kTileDims ? ceil_div(dims[place]->size, mapping.extents[place]) : dims[place]->size);
+        const Index shared = place == 0 ? mapping.overlap : 0,
+                    pitch = place < kTileDims ? mapping.extents[place] - shared : 1;
+        mapping.tiles[place] = extent_of(ceil_div(dims[place]->size - shared, pitch));
         (dims[place]->kept ? row_blocks : pieces) *= mapping.tiles[place].size;
         if (place < kTileDims)
-            mapping.last_extents[place] =
-                int(sizes[place] - (mapping.tiles[place].size - 1) * mapping.extents[place]);
+            mapping.last_extents[place] = int(sizes[place] - (mapping.tiles[place].size - 1) * pitch);
     }
     if (row_blocks * pieces > INT32_MAX / 2)
         throw Failure(Failure::not_implemented, "the tensors fall into more than 2^30 tiles");
@@ -306,7 +308,7 @@ Index Tiling::rows_sharing_sides(const TileGoal& goal) const {
     return 1;
 }
 
-void Tiling::cut(const TileGoal& goal) {
+void Tiling::choose_extents(const TileGoal& goal) {
     std::fill_n(extents, layout.rank, 1);
     for (Index dim = 0, run = 1; dim < layout.rank && run < goal.run; run *= layout.dims[dim++].size) {
         const Index unit = dim == step ? batch : granule(dim);
@@ -325,6 +327,13 @@ void Tiling::cut(const TileGoal& goal) {
                 grow(dim, goal.bytes, goal.bytes);
         }
     }
+}
+
+void Tiling::cut(const TileGoal& goal) {
+    overlap = goal.may_overlap ? needed_overlap : 0;
+    choose_extents(goal);
+    // More would cost as much as it saves.
+    mapping.overlap = extents[0] < layout.dims[0].size && 3 * overlap <= extents[0] ? int(overlap) : 0;
     order_dims();
     count_tiles();
 
@@ -342,7 +351,17 @@ void Tiling::cut(const TileGoal& goal) {
 
     Buffers buffers(job, dims, mapping);
     if (is_staged) buffers.lay_out(~0u);
-    place_threads(goal.steps);
+    // Only a result that is written back can stop at a sector.
+    if (overlap && __builtin_popcount(mapping.in_place) < facts.side_results - facts.results)
+        return needed_overlap = 0, cut(goal);
+    const Index elements = Index(mapping.extents[0]) * mapping.extents[1] * mapping.extents[2];
+    tile_bytes = elements * element_bytes(job.dtype) * std::max(facts.full_count(), 1);
+    swelling = double(buffers.bytes()) / tile_bytes;
+    // Weights that take much of the room leave a unit fewer tiles, so each needs more threads.
+    place_threads(swelling > 1.25 ? std::max(Index(goal.steps / swelling),
+                                             std::min(goal.steps, 2 * kElementsPerPartialSum))
+                                  : goal.steps);
+    mapping.skewed = skewed_result();
     tile_end = buffers.share_copies(grid.threads);
 }
 
@@ -350,6 +369,7 @@ void Tiling::cut_for_combining(Index partials) {
     const Index members =
         std::min<Index>(ceil_power_of_two(ceil_div(partials, 2)), dims[0]->kept ? 128 : 256);
     Index room = 256 / members;
+    mapping.overlap = 0;
     for (int place = 0; place < kTileDims; ++place) {
         const Index extent = dims[place]->kept ? std::min(room, sizes[place]) : 1;
         mapping.extents[place] = int(extent), room /= extent;
@@ -392,11 +412,17 @@ void Tiling::share(Index shares, bool clustered) {
     const Index terms =
         facts.terms +
         (facts.spared_stage >= 0 && mapping.shares.size > 1 && !clustered ? facts.summary_values - 1 : 0);
-    const Index seats = mapping.seats > 1 || mapping.clustered
-                            ? terms * mapping.block_rows * ((mapping.seats + mapping.clustered) | 1)
-                            : 0;
-    mapping.seats_start = tile_end;
-    grid.shared_bytes = unsigned(tile_end + seats * element_bytes(arithmetic_of(job.dtype)));
+    const Index bytes = element_bytes(arithmetic_of(job.dtype));
+    Index end = mapping.seats_start = tile_end;
+    if (mapping.seats > 1) end += terms * mapping.block_rows * (mapping.seats | 1) * bytes;
+    mapping.owned_bits = mapping.counters_start = mapping.mail_start = 0;
+    if (mapping.clustered) {
+        mapping.owned_bits = ceil_log2(ceil_div(mapping.block_rows, grid.cluster));
+        mapping.counters_start = int(round_up(end, kCounterBytes));
+        mapping.mail_start = mapping.counters_start + 2 * facts.stages * kCounterBytes;
+        end = mapping.mail_start + 2 * terms * (grid.cluster << mapping.owned_bits) * bytes;
+    }
+    grid.shared_bytes = unsigned(end);
 }
 
 } // namespace opsmith
