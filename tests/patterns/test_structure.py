@@ -16,7 +16,7 @@ from opsmith.bench.suites import pattern_paths
 from opsmith.bench.workload import workload_of
 from support.pattern_ops import launches, pattern_ops, pattern_spec
 
-SEEDS = (0, 1)
+SEEDS = (0, 1, 73, 89)
 # The loops over which each spec's results wait for a reduction.
 REDUCED = {
     "affine_instance_norm": "pixel",
@@ -42,7 +42,6 @@ REDUCED = {
     "weight_norm": "col",
     "weighted_pool": "",
 }
-SUM_OVER_ROWS = ("modulated_norm", "offset_norm", "scalar_norm", "silu_gated_norm")
 # Rows fit on chip if, with as many neighbours as fill 128 bytes of memory, they take at most 40 KB in each of
 # the 8 blocks of a cluster.
 RUN_BYTES, CHIP_BYTES = 128, 8 * (40 << 10)
@@ -94,16 +93,9 @@ def reads_of(offers):
 
 
 def promised_reads(workload, offers):
-    return 1 if fits_on_chip(workload, len(reads_of(offers))) else 2
-
-
-def known_extra_reads(workload, direction, offers):
-    """The exceptions that docs/architecture.md lists."""
-    name, is_backward = workload.spec.name, direction == "backward"
-    if name == "response_norm":
-        return 2 - promised_reads(workload, offers)
-    is_odd_slice = workload.case.layout == "sliced" and workload.shapes["x"][-1] % 8
-    return int(is_backward and is_odd_slice and name in SUM_OVER_ROWS)
+    # The exception that docs/architecture.md lists.
+    has_two_reductions = workload.spec.name == "response_norm"
+    return 1 if fits_on_chip(workload, len(reads_of(offers))) and not has_two_reductions else 2
 
 
 @each_type
@@ -112,9 +104,7 @@ def test_an_input_is_read_once_where_its_rows_fit_on_chip_and_otherwise_twice(na
     too_often = []
     for workload, direction, offers in passes(name, dtype):
         reads = reads_of(offers)
-        if max(reads.values()) > promised_reads(workload, offers) + known_extra_reads(
-            workload, direction, offers
-        ):
+        if max(reads.values()) > promised_reads(workload, offers):
             too_often.append(f"{direction} of {workload.label}: {dict(reads)}")
     assert not too_often, "\n".join(too_often)
 
@@ -128,8 +118,10 @@ def test_an_input_is_read_once_where_its_rows_fit_on_chip_and_otherwise_twice(na
         (Case("weighted_pool", {"x": (8, 4096, 4096)}), {"x": 1}, {"x": 1}),
         (Case("weight_norm", {"x": (512, 12288)}, layout="transposed"), {"x": 1}, {"x": 2, "dy": 2}),
         (Case("offset_norm", {"x": (89478, 1500)}, layout="transposed"), {"x": 1}, {"x": 1, "dy": 1}),
+        (Case("offset_norm", {"x": (8192, 5461)}, layout="sliced"), {"x": 1}, {"x": 1, "dy": 1}),
+        (Case("channel_norm", {"x": (2, 65536, 32, 32)}), {"x": 2}, {"x": 2, "dy": 2}),
     ],
-    ids=["held", "too large for any chip", "pairs", "small gradient", "widest cluster", "unaligned runs"],
+    ids=lambda value: f"{value.op} {value.shapes['x']}" if isinstance(value, Case) else "",
 )
 def test_reads_are_counted(case, forward, backward):
     taken = launches(pattern_ops()[case.op], workload_of(pattern_spec(case.op), case), DEVICES["h100"])

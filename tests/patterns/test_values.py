@@ -37,6 +37,15 @@ def test_the_calls_reach_the_ways_in_which_tiles_are_launched():
     assert ways >= {("held", False), ("held", True), ("swept", True), ("shared", False), ("shared", True)}
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("layout", ["skewed", "ragged"])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("modulated_norm", (3, 67, 1001)), ("silu_gated_norm", (150, 2048))]
+)
+def test_rows_with_weights_whose_tensors_are_aligned_differently(name, shape, layout, dtype):
+    assert_right(Call(name, shape, layout, dtype=dtype))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "dtype"),

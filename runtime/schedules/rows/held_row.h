@@ -92,10 +92,10 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             row = {mapping().rows};
         }
 
-        const int columns = int(mapping().columns.size);
+        const int columns = int(mapping().columns.size), lead = mapping().lead;
         const int skew =
-            int(reinterpret_cast<Index>(operand(0).data) & (kChunkBytes - 1)) / kElementBytes<Format> +
-            int(row_offset(0, row) & (kWidth - 1));
+            int(reinterpret_cast<Index>(operand(lead).data) & (kChunkBytes - 1)) / kElementBytes<Format> +
+            int(row_offset(lead, row) & (kWidth - 1));
         const int head = has_edges ? -skew & (kWidth - 1) : 0;
         const int tail = has_edges ? columns - unsigned(columns - head) % kWidth : columns;
         first_column = head + thread * kWidth;

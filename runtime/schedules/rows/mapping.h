@@ -34,6 +34,10 @@ struct RowMapping {
     Extent tiles;      // the blocks that share a row
     Extent groups;     // the walked rows that the grid has in hand at once
 
+    // Rows are cut at the 16-byte boundaries of operand `lead`. Bit i: input i has others (persistent only).
+    int lead;
+    unsigned askew;
+
     int prefetch_rows, prefetch_start; // persistent: the queue's depth, and its first byte in shared memory
     int first_summing_block;           // few_rows: 0 if the sums are left to a fold
     int runs, spacing; // shared_tile writes `runs` rows at once, and reduces together rows `spacing` apart

@@ -18,7 +18,7 @@ Grid share_walked_rows(RowCall& call, bool fewest_blocks) {
     // A background copy is slower unless its destination lies in its cache line as its source does.
     const int start = call.mapping.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
     const int thread_bytes = call.device.async_copy ? facts.full_count() * elements * call.bytes : 0;
-    const int row_bytes = grid.threads * thread_bytes;
+    const int row_bytes = grid.threads * thread_bytes * (call.mapping.askew ? 2 : 1);
     int depth = std::clamp(call.choice.prefetch_rows ? call.choice.prefetch_rows
                            : thread_bytes > 64       ? 1
                                                      : 2,
@@ -68,6 +68,7 @@ Refusal run_groups(RowCall& call, KernelAddress address, Grid grid, Index at_onc
 
 Refusal launch_persistent(const Job& job, KernelAddress address) {
     RowCall call(job);
+    call.realigns = true;
     if (const Refusal refusal = call.open()) return refusal;
     if (call.has_short_rows()) return "the rows are short";
     if (!call.walks_alike) return "a weight varies along every dimension of the rows";

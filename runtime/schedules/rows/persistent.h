@@ -60,10 +60,28 @@ template <class M, class Format, bool kLongRows = false> class Persistent {
         }
     }
 
+    OPSMITH_DEVICE bool is_askew(int i) const { return kOnNvidia && is_seldom(mapping().askew >> i & 1); }
+
+    OPSMITH_DEVICE void take(const Prefetch<M::kFull * kChunks>& prefetch, Row row) {
+        prefetch.take_row(held.chunks);
+        OPSMITH_EACH(i, M::kFull) {
+            if (!is_askew(i)) continue;
+            OPSMITH_EACH(k, kChunks)
+                prefetch.realign(i * kChunks + k, held.first_chunk(i, row), held.chunks[i * kChunks + k]);
+        }
+    }
+
     OPSMITH_DEVICE void request(Prefetch<M::kFull * kChunks>& prefetch, Row row) const {
         if (held.exists(row)) {
             OPSMITH_EACH(i, M::kFull) {
                 const char* const start = held.first_chunk(i, row);
+                if (is_askew(i)) {
+                    OPSMITH_EACH(k, kChunks) {
+                        if (k < held.chunk_count)
+                            prefetch.request_askew(i * kChunks + k, start + held.bytes_to(k));
+                    }
+                    continue;
+                }
                 OPSMITH_EACH(k, kChunks) {
                     if (k < held.chunk_count) prefetch.request(i * kChunks + k, start + held.bytes_to(k));
                 }
@@ -95,7 +113,7 @@ template <class M, class Format, bool kLongRows = false> class Persistent {
         OPSMITH_ROLLED for (int passed = 0; passed < mapping().rows; passed += stride) {
             const Row row = held.row.after(passed);
             held.refresh();
-            prefetch.take_row(held.chunks);
+            take(prefetch, row);
             held.extras = next;
             request(prefetch, row.after(lead));
             held.fetch(next, row.after(stride));

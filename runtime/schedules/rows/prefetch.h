@@ -16,6 +16,12 @@ template <int kChunks> class Prefetch {
     int next = 0;
 
     OPSMITH_DEVICE char* place(int chunk) const { return ring + (next * kChunks + chunk) * kWaveBytes; }
+    OPSMITH_DEVICE char* second_place(int chunk) const {
+        return place(chunk) + blockDim.x * rows * kChunks * kChunkBytes;
+    }
+    static OPSMITH_DEVICE int skew_of(const char* address) {
+        return reinterpret_cast<Index>(address) & (kChunkBytes - 1);
+    }
 
   public:
     OPSMITH_DEVICE Prefetch(char* shared, int rows)
@@ -23,8 +29,22 @@ template <int kChunks> class Prefetch {
           rows(rows) {}
     OPSMITH_DEVICE int depth() const { return rows; }
 
-    OPSMITH_DEVICE void request(int chunk, const char* address) {
-        copy_async(place(chunk), address, kChunkBytes);
+    OPSMITH_DEVICE void request(int chunk, const char* address) { copy_async(place(chunk), address); }
+    // A chunk that is askew is the end of one aligned chunk and the start of the next, which has a second
+    // ring.
+    OPSMITH_DEVICE void request_askew(int chunk, const char* address) {
+        const int skew = skew_of(address);
+        copy_async(place(chunk), address - skew);
+        if (skew) copy_async(second_place(chunk), address - skew + kChunkBytes, skew);
+    }
+    OPSMITH_DEVICE void realign(int chunk, const char* address, Chunk& taken) const {
+        const int skew = skew_of(address);
+        const Chunk second = load_chunk(second_place(chunk));
+        unsigned words[8];
+        OPSMITH_EACH(w, 4) words[w] = taken.word[w], words[4 + w] = second.word[w];
+        OPSMITH_EACH(w, 6) words[w] = skew & 8 ? unsigned(words[w + 2]) : unsigned(words[w]);
+        OPSMITH_EACH(w, 5) words[w] = skew & 4 ? unsigned(words[w + 1]) : unsigned(words[w]);
+        OPSMITH_EACH(w, 4) taken.word[w] = __funnelshift_r(words[w], words[w + 1], 8 * skew);
     }
     OPSMITH_DEVICE void end_row() {
         asm volatile("cp.async.commit_group;" ::: "memory");
@@ -49,7 +69,21 @@ template <int kChunks> class Prefetch {
   public:
     OPSMITH_DEVICE Prefetch(char*, int) {}
     OPSMITH_DEVICE int depth() const { return 1; }
-    OPSMITH_DEVICE void request(int chunk, const char* address) { next[chunk] = load_chunk(address); }
+    OPSMITH_DEVICE void request(int chunk, const char* address) {
+        if (kOnNvidia)
+            next[chunk] = load_chunk(address);
+        else
+            request_askew(chunk, address);
+    }
+    // On AMD this is the same one instruction.
+    OPSMITH_DEVICE void request_askew(int chunk, const char* address) {
+        typedef WholeWords Unaligned __attribute__((aligned(2)));
+        if constexpr (kOnNvidia)
+            memcpy(next + chunk, address, kChunkBytes);
+        else
+            next[chunk] = bit_cast<Chunk>(WholeWords(*reinterpret_cast<const Unaligned*>(address)));
+    }
+    OPSMITH_DEVICE void realign(int, const char*, Chunk&) const {}
     OPSMITH_DEVICE void end_row() {}
     OPSMITH_DEVICE void await() {
         OPSMITH_EACH(chunk, kChunks) keep_packed(next[chunk]);

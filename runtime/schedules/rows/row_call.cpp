@@ -62,6 +62,10 @@ Refusal RowCall::open(bool as_long_rows) {
         return "a row does not fit in registers";
     if (layout.rank > kOuterRows + 1 || layout.rows == 0 || layout.rows > kMostRows)
         return "the rows are too many, or have too many dimensions";
+    int lead = 0;
+    unsigned askew = 0;
+    for (int i = facts.results; i < facts.side_results && realigns; ++i)
+        lead = layout.arrays[i].data ? i : lead;
     for (int i = 0; i < facts.sums; ++i) {
         const Array& array = layout.arrays[i];
         for (int dim = 0; dim < layout.rank; ++dim) {
@@ -72,13 +76,15 @@ Refusal RowCall::open(bool as_long_rows) {
             if (i >= facts.results && !array.data) continue;
             if (!array.data || array.dtype != job.dtype || along.strides[i] != 1)
                 return "a row is not one run of memory";
-            if (!layout.lies_alike(i, 0, 1, width))
+            if (layout.lies_alike(i, lead, 1, width)) continue;
+            if (!realigns || i >= facts.results)
                 return "the tensors' rows are not cut alike by 16-byte boundaries";
+            askew |= 1u << i;
         } else if (i >= facts.indices && i < facts.integers) {
             if (along.strides[i] != 1) return "an index does not count along the row";
         } else if (i >= facts.side_results && i < facts.row_results) {
             if (array.data &&
-                (array.is_blended() || along.strides[i] != 1 || !layout.lies_alike(i, 0, 1, width)))
+                (array.is_blended() || along.strides[i] != 1 || !layout.lies_alike(i, lead, 1, width)))
                 return "a result of one byte an element is blended, or does not lie as the input does";
         } else if (i >= facts.row_results && array.is_byte_float()) {
             continue;
@@ -104,14 +110,15 @@ Refusal RowCall::open(bool as_long_rows) {
         dims[dim < walked && dims[kInnerRows] == &kNoDim ? kInnerRows : kOuterRows] = dim;
     }
     walks_alike = merit(*dims[kWalkedRows]).first;
-    has_edges = columns % width || !layout.lies_alike(0, -1, 1, width);
-    period = width / std::gcd<Index>(width, dims[kWalkedRows]->strides[0]);
+    has_edges = columns % width || !layout.lies_alike(lead, -1, 1, width);
+    period = width / std::gcd<Index>(width, dims[kWalkedRows]->strides[lead]);
 
     job.prepare(arguments);
     for (int i = 0; i < facts.sums; ++i) {
         for (int dim = kColumns; dim <= kOuterRows; ++dim)
             arguments.operands[i].strides[dim] = dims[dim]->strides[i];
     }
+    mapping.lead = lead, mapping.askew = askew;
     mapping.columns = extent_of(columns);
     mapping.inner_rows = extent_of(dims[kInnerRows]->size);
     mapping.rows = int(dims[kWalkedRows]->size), mapping.outer_rows = int(dims[kOuterRows]->size);
@@ -200,14 +207,14 @@ void RowCall::run(KernelAddress address, const Grid& grid, Index groups) {
     for (int i = facts.sums; i < facts.end; ++i) {
         Operand& partials = arguments.operands[i];
         if (!partials.data) continue;
-        partials.data += layout.arrays[0].element_address() % 4 * sizeof(float);
+        partials.data += layout.arrays[mapping.lead].element_address() % 4 * sizeof(float);
         Addends& fold = folds[count++];
         fold.source = {partials.data, DType::float32, 0, 1, 0}, fold.target = layout.arrays[i];
         fold.add({columns, 1, dims[kColumns]->strides[i]});
         Index reach = columns;
         for (const RowDim dim : {kInnerRows, kWalkedRows, kOuterRows}) {
             const Index size = dim == kWalkedRows ? groups : dims[dim]->size;
-            partials.strides[dim] = round_up(reach, 4) + (dims[dim]->strides[0] & 3);
+            partials.strides[dim] = round_up(reach, 4) + (dims[dim]->strides[mapping.lead] & 3);
             fold.add({size, partials.strides[dim], dims[dim]->strides[i]});
             reach = size * partials.strides[dim];
         }

@@ -30,6 +30,8 @@ struct RowCall {
     Index period = 1;                        // the number of walked rows after which they are cut alike
     Index most_groups;                       // for which there is room for partial sums
 
+    bool realigns = false; // whether the schedule takes inputs that are cut otherwise than the results
+
     explicit RowCall(const Job& job);
 
     // Lays the arguments out, if the rows are dense, cut alike, and short enough for the registers.

@@ -33,7 +33,8 @@ TileGoal SizedTiling::goal(Index bytes_of_one, Index threads, Index run_bytes, b
     const Index filling = layout.rows * layout.columns / (device.compute_units * device.threads_per_unit / 2);
     const Index usual = is_staged ? std::max(bytes_of_one / column_bytes, fewest) : kScalarSteps,
                 steps = std::clamp(filling, in_small_call, usual);
-    return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) * column_bytes,
+    return {(is_staged ? std::min(threads * usual, 2 * kUsualThreads * steps) : threads * steps) *
+                column_bytes,
             steps, run_bytes / size, whole_rows};
 }
 
@@ -93,9 +94,11 @@ bool SizedTiling::hold_rows() {
     bool is_promised = false, cuts_cost = false;
     for (const Index run : {kLineBytes, kLineBytes / 2, 2 * kLineBytes, 3 * kLineBytes}) {
         if (run > kLineBytes && !cuts_cost) break;
-        for (Index tiles = fewest + 3; tiles >= fewest && cost_of_runs(run) + cost_of_size(tiles) < least; --tiles) {
+        for (Index tiles = fewest + 3; tiles >= fewest && cost_of_runs(run) + cost_of_size(tiles) < least;
+             --tiles) {
             // A tile with few neighbours on its unit needs more threads of its own.
-            TileGoal wanted = goal(most_bytes_of_thread() * (tiles > fewest ? 4 : 3) / 4, kUsualThreads, run, true);
+            TileGoal wanted =
+                goal(most_bytes_of_thread() * (tiles > fewest ? 4 : 3) / 4, kUsualThreads, run, true);
             wanted.bytes = room_for_one_of(tiles) * 31 / 32;
             if (!try_holding(wanted, room_for_one_of(tiles))) continue;
             is_promised |= holds_promised_rows(), cuts_cost |= cost_of_cuts() > 0;

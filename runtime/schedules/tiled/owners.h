@@ -42,7 +42,8 @@ template <class Stage> struct Owners {
     }
 
     OPSMITH_DEVICE void send(int row, const float* parts) const {
-        post(of_parts, row >> mapping.owned_bits, (Cluster::rank() << mapping.owned_bits) + (row & last_owned()), parts);
+        post(of_parts, row >> mapping.owned_bits,
+             (Cluster::rank() << mapping.owned_bits) + (row & last_owned()), parts);
     }
 
     // A thread adds up one row for one block.
@@ -51,14 +52,16 @@ template <class Stage> struct Owners {
                   owned = ::min(mapping.block_rows - first_row, 1 << mapping.owned_bits);
         if (owned <= 0 || threadIdx.x >= blocks() << mapping.owned_bits) return;
         await(of_parts, blocks() * owned);
-        OPSMITH_ROLLED for (int task = threadIdx.x; task < blocks() << mapping.owned_bits; task += blockDim.x) {
+        OPSMITH_ROLLED for (int task = threadIdx.x; task < blocks() << mapping.owned_bits;
+                            task += blockDim.x) {
             const int own = task & last_owned();
             if (own >= owned) continue;
             float totals[Stage::kTerms];
             OPSMITH_EACH(t, Stage::kTerms) totals[t] = words(of_parts, t)[own];
             OPSMITH_FOLDED for (int block = 1; block < blocks(); ++block) {
                 OPSMITH_EACH(t, Stage::kTerms)
-                    totals[t] = Stage::combine(t, totals[t], words(of_parts, t)[(block << mapping.owned_bits) + own]);
+                    totals[t] =
+                        Stage::combine(t, totals[t], words(of_parts, t)[(block << mapping.owned_bits) + own]);
             }
             post(of_totals, task >> mapping.owned_bits, first_row + own, totals);
         }

@@ -21,13 +21,16 @@ int Tiling::skewed_result() const {
 // The rows by which tiles side by side must overlap to store whole sectors, or 0 if they need not or cannot.
 Index Tiling::overlap_for_sectors() const {
     const Index sector = kSectorBytes / element_bytes(job.dtype);
-    if (!is_staged || !layout.dims[0].kept || facts.side_results == facts.results || facts.row_results > facts.side_results) return 0;
+    if (!is_staged || !layout.dims[0].kept || facts.side_results == facts.results ||
+        facts.row_results > facts.side_results)
+        return 0;
     bool is_skewed = false, has_chunks = true;
     for (int i = facts.results; i < facts.sums; ++i) {
         const Array& result = layout.arrays[i];
         // A tile would read what its neighbour has written.
         const auto is_overwritten = [&](const Array& input) { return input.data == result.data; };
-        if (result.data && std::any_of(layout.arrays, layout.arrays + facts.results, is_overwritten)) return 0;
+        if (result.data && std::any_of(layout.arrays, layout.arrays + facts.results, is_overwritten))
+            return 0;
         if (!facts.is_full(i)) continue;
         if (layout.dims[0].strides[i] != 1) return 0;
         has_chunks &= layout.lies_alike(i, -1, 1, sector / 2);
@@ -51,7 +54,8 @@ bool Tiling::splits_sectors() const {
         const Index stride = std::llabs(dim.strides[layout.lead]) * size;
         return stride > run && stride % kSectorBytes != 0;
     };
-    return facts.side_results > facts.results && (run % kSectorBytes != 0 || std::any_of(layout.dims, layout.dims + layout.rank, is_skewed));
+    return facts.side_results > facts.results &&
+           (run % kSectorBytes != 0 || std::any_of(layout.dims, layout.dims + layout.rank, is_skewed));
 }
 
 } // namespace opsmith
