@@ -58,6 +58,7 @@ PATHS = {
     "tiles that overlap, with sums that vary from step to step": Call("channel_norm", (2, 40, 31, 31)),
     "tiles that overlap by half a sector": Call("capped_softmax", (40, 1000), dim=0),
     "tiles that overlap, in several launches": Call("training_batch_norm", (900, 451)),
+    "weighted summaries, in several launches": Call("channel_norm", (1, 3000, 4, 8)),
     "a block that sweeps several tiles": Call("channel_norm", (2, 320, 7, 7)),
     "short rows, repeated": Call("capped_softmax", (2, 5, 20_000), dim=1),
     "a first dimension reduced": Call("capped_softmax", (3001, 50), dim=0),

@@ -30,8 +30,8 @@ template <int kChunks> class Prefetch {
     OPSMITH_DEVICE int depth() const { return rows; }
 
     OPSMITH_DEVICE void request(int chunk, const char* address) { copy_async(place(chunk), address); }
-    // A chunk that is askew is the end of one aligned chunk and the start of the next, which has a second
-    // ring.
+
+    // A chunk that is askew is the end of an aligned one and the start of the next, in a second ring.
     OPSMITH_DEVICE void request_askew(int chunk, const char* address) {
         const int skew = skew_of(address);
         copy_async(place(chunk), address - skew);

@@ -29,6 +29,12 @@ struct TileCopy {
 
     OPSMITH_DEVICE bool is_known_whole() const { return kSpecialised && !buffer.has_edges; }
 
+    // Without a loop along the run, the compiler does not keep each of the runs' addresses in registers.
+    OPSMITH_DEVICE bool is_known_one_pass(Moves kind, Range range) const {
+        const int most_edge_bytes = 2 * (kChunkBytes - buffer.element_bytes);
+        return kSpecialised && (kind == Moves::edges ? range.step >= most_edge_bytes : buffer.is_one_pass);
+    }
+
     // The run lies `offset` bytes into the tensor, and at `address` in shared memory.
     OPSMITH_DEVICE Cut cut_of(Index offset, int address, int bytes) const {
         const int head = is_known_whole() ? 0 : -address & (kChunkBytes - 1);
@@ -61,16 +67,13 @@ struct TileCopy {
                     Index source = first;
                     int place = address;
                     repeat_while<kIsHot>(runs, groups, kKind != Moves::gaps, [&](int passed) OPSMITH_INLINE {
-                        if (kSpecialised)
+                        if (kSpecialised) // the distances are then constants
                             return move(data + first + Index(passed) * stride, address + passed * pitch, byte,
                                         cut);
                         move(data + source, place, byte, cut);
                         source += leap, place += groups * pitch;
                     });
-                    if (kSpecialised &&
-                        (kKind == Moves::edges ? range.step >= 2 * kChunkBytes - 2 * buffer.element_bytes
-                                               : buffer.is_one_pass))
-                        break;
+                    if (is_known_one_pass(kKind, range)) break;
                 }
             } else {
                 Index source = first;

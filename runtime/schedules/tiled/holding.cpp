@@ -12,6 +12,8 @@ namespace {
 constexpr double kCostOfGoodTiles = 0.16, kCostOfSecondRead = 0.62;
 // docs/architecture.md promises that so much is read once.
 constexpr Index kPromisedBytes = 320 << 10;
+// A call of fewer elements takes a card less time than the host's search for its tiles.
+constexpr Index kWorthSearching = Index(1) << 21;
 
 double cost_of_runs(Index bytes) { return 14.0 / std::min(bytes, kLineBytes); }
 
@@ -88,7 +90,8 @@ double SizedTiling::cost_of_holding() const {
 bool SizedTiling::hold_rows() {
     const Index fewest = fewest_held_tiles(), most_room = room_for_one_of(fewest);
     TileGoal best = goal(bytes_of_thread(), kUsualThreads, kLineBytes, true);
-    if (try_holding(best, most_room) && cost_of_holding() < kCostOfGoodTiles) return true;
+    const bool takes_first = layout.rows * layout.columns < kWorthSearching;
+    if (try_holding(best, most_room) && (takes_first || cost_of_holding() < kCostOfGoodTiles)) return true;
 
     double least = INFINITY;
     bool is_promised = false, cuts_cost = false;
@@ -101,6 +104,7 @@ bool SizedTiling::hold_rows() {
                 goal(most_bytes_of_thread() * (tiles > fewest ? 4 : 3) / 4, kUsualThreads, run, true);
             wanted.bytes = room_for_one_of(tiles) * 31 / 32;
             if (!try_holding(wanted, room_for_one_of(tiles))) continue;
+            if (takes_first) return true;
             is_promised |= holds_promised_rows(), cuts_cost |= cost_of_cuts() > 0;
             if (const double cost = cost_of_holding(); cost < least) least = cost, best = wanted;
         }

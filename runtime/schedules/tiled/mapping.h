@@ -17,7 +17,7 @@ namespace opsmith {
 constexpr int kTileDims = 3;
 constexpr int kTiledThreads = 384;
 constexpr int kMostBuffers = 19; // plan/schedules.py has this limit too
-constexpr int kSectorBytes = 32; // to store part of one takes as long as to store four
+constexpr int kSectorBytes = 32; // on an H100, to store part of one takes as long as to copy two
 constexpr int kScalarBatch = 4;
 constexpr int kSumLaneBits = 5;   // log2 of the neighbours that add up a sum which varies from step to step
 constexpr int kNowhere = 1 << 29; // the place of a thread outside the box

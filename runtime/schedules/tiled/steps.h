@@ -107,8 +107,7 @@ template <class M, class Format, class Mapping, bool kSteady> struct Steps {
         return count < extent ? count : 0;
     }
 
-    // Calls visit(Count, whether the thread has those steps). With kTogether it does so in every thread
-    // alike.
+    // Calls visit(Count, whether the thread has those steps). With kTogether, every thread does so alike.
     template <bool kWrites, bool kTogether, class Visit> OPSMITH_DEVICE void walk(Visit visit) {
         const bool exists = cursor.extent > 0;
         if (kSpecialised && !kTogether && !exists) return;
