@@ -82,8 +82,8 @@ template <class... Stage> struct StageList {
     static constexpr int kTerms = (0 + ... + Stage::kTerms);
 };
 
-// A stage that the one before it can stand in for. It sums (e - c)^2 and terms w (e - c), or terms w exp(e -
-// c).
+// A stage that the one before it can stand in for. It sums (e - c)^2 and terms w (e - c), or else only terms
+// w exp(e - c).
 enum class Shortcut { none, squares, exponentials };
 
 // The base of every kernel's maths. It counts its operands by kind, and they are listed in this order.

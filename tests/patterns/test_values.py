@@ -1,7 +1,9 @@
 """The pattern specs against the NumPy reference."""
 
+import numpy as np
 import pytest
 
+import opsmith
 from opsmith.bench.patterns import pattern_cases
 from opsmith.bench.suites import pattern_paths
 from opsmith.bench.workload import workload_of
@@ -35,6 +37,17 @@ def test_the_calls_reach_the_ways_in_which_tiles_are_launched():
                 how = "held" if first.holds_rows else "swept" if len(first.grids) == 1 else "shared"
                 ways.add((how, offers[-1].schedule == "fold"))
     assert ways >= {("held", False), ("held", True), ("swept", True), ("shared", False), ("shared", True)}
+
+
+def test_squares_of_a_long_row_about_a_centre_that_is_not_its_mean(tmp_path):
+    (tmp_path / "far.yaml").write_text(
+        "op: far\naxes: {row: 'x.shape[:-1]', col: 'x.shape[-1:]'}\ninputs: {x: [row, col]}\n"
+        "outputs: {y: [row]}\nforward: y = Sum((x + Mean(x, col))**2, col)\n"
+    )
+    x = np.random.default_rng(0).normal([[0], [3], [1e4]], 1, (3, 300_001)).astype("float32")
+    wide = x.astype("float64")
+    want = ((wide + wide.mean(-1, keepdims=True)) ** 2).sum(-1)
+    np.testing.assert_allclose(opsmith.load(tmp_path / "far.yaml").forward(x).y, want, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])

@@ -114,6 +114,7 @@ def test_a_result_may_not_overwrite_what_a_later_kernel_reads():
         ("d = x - Mean(x, col);y = d / Sum(d**2, col)", "squares"),
         ("d = x - Mean(x, col);y = Sum(d * sin(x), col) * d / Sum(d**2, col)", "squares"),
         ("e = exp(x - MaxOver(x, col));y = x * Sum(x * e, col) / Sum(e, col)", "exponentials"),
+        ("m = Mean(x, col);y = x / Sum((x + m)**2, col)", "squares"),
         ("m = Mean(x, col);y = x / Sum((2 * x - m)**2, col)", None),
         ("m = Mean(x, col);y = x * Sum(exp(x - m), col)", None),
         ("m = Mean(x, col);y = x / Sum((x - x * m)**2, col)", None),

@@ -36,8 +36,7 @@ bool Buffers::is_aligned(int i, const Buffer& buffer) const {
         const bool is_in_run =
             place < kTileDims && std::count(buffer.run_dims, buffer.run_dims + kTileDims, place);
         if (!is_in_run || mapping.tiles[place].size > 1)
-            offsets |= dims[place]->strides[i] *
-                       (is_in_run ? mapping.extents[place] - (place == 0 ? mapping.overlap : 0) : 1);
+            offsets |= dims[place]->strides[i] * (is_in_run ? mapping.pitch(place) : 1);
     }
     return offsets * buffer.element_bytes % kChunkBytes == 0;
 }

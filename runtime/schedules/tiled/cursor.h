@@ -62,13 +62,9 @@ template <class M, class Mapping> struct Cursor {
         return of_turn * int(mapping.shares.size) + share;
     }
 
-    static OPSMITH_DEVICE int pitch_of(const Mapping& mapping, int dim) {
-        return mapping.extents[dim] - (dim == 0 ? mapping.overlap : 0);
-    }
-
     // Whether the next tile has the thread's row too, and answers for all but its full-size results.
     OPSMITH_DEVICE bool is_in_overlap(const Mapping& mapping) const {
-        return kIsStaged<Mapping> && mapping.overlap > 0 && places[0] >= pitch_of(mapping, 0) &&
+        return kIsStaged<Mapping> && mapping.overlap > 0 && places[0] >= mapping.pitch(0) &&
                !tile_table().is_last;
     }
 
@@ -104,7 +100,7 @@ template <class M, class Mapping> struct Cursor {
                     i >= At::kSums && dim == mapping.step_dim && !(mapping.varying >> i & 1);
                 const int extent = merges_steps                   ? mapping.stepping_threads
                                    : merged_bits(mapping, i, dim) ? mapping.extents[dim]
-                                                                  : pitch_of(mapping, dim);
+                                                                  : mapping.pitch(dim);
                 index = multiply_add(tile, extent, 0) >> merged_bits(mapping, i, dim);
                 const bool is_last = tile + 1 == int(mapping.tiles[dim].size);
                 if (i == 0) table.extents[dim] = is_last ? mapping.last_extents[dim] : mapping.extents[dim];
@@ -161,8 +157,8 @@ template <class M, class Mapping> struct Cursor {
         OPSMITH_EACH(dim, kTileDims) {
             if (!(mapping.kept >> dim & 1)) continue;
             const auto [quotient, tile] = divide(rest, mapping.tiles[dim]);
-            number += (tile * pitch_of(mapping, dim) + places[dim]) * pitch;
-            pitch *= (int(mapping.tiles[dim].size) - 1) * pitch_of(mapping, dim) + mapping.last_extents[dim],
+            number += (tile * mapping.pitch(dim) + places[dim]) * pitch;
+            pitch *= (int(mapping.tiles[dim].size) - 1) * mapping.pitch(dim) + mapping.last_extents[dim],
                 rest = quotient;
         }
         return number + rest * pitch;

@@ -63,6 +63,9 @@ struct TileMapping {
     bool rows_first;       // whether neighbouring blocks have neighbouring rows, and not shares
     bool clustered;
     bool padding[6]; // a specialised kernel is found by all these bytes
+
+    // From one tile to the next.
+    OPSMITH_BOTH constexpr int pitch(int dim) const { return extents[dim] - (dim == 0 ? overlap : 0); }
 };
 
 // Where an operand's part of the tile lies in shared memory. It stands towards the 16-byte boundaries as it

@@ -5,14 +5,22 @@
 #include "tiling.h"
 
 namespace opsmith {
+namespace {
+
+// Whether operand i's runs along the first dimension start at different places in their sectors.
+bool has_skewed_runs(const Layout& layout, int i, Index sector) {
+    return std::any_of(layout.dims + 1, layout.dims + layout.rank,
+                       [&](const Layout::Dim& dim) { return dim.strides[i] % sector != 0; });
+}
+
+} // namespace
 
 int Tiling::skewed_result() const {
     const int sector = kSectorBytes / element_bytes(job.dtype);
     if (!is_staged || step != 0 || mapping.reads_chunks || mapping.stepping_threads % sector) return -1;
     for (int i = facts.results; i < facts.side_results; ++i) {
-        const auto skews = [&](const Layout::Dim& dim) { return dim.strides[i] % sector != 0; };
         if (!(mapping.in_place >> i & 1) && layout.dims[0].strides[i] == 1 &&
-            std::any_of(layout.dims + 1, layout.dims + layout.rank, skews))
+            has_skewed_runs(layout, i, sector))
             return i;
     }
     return -1;
@@ -34,7 +42,7 @@ Index Tiling::overlap_for_sectors() const {
         if (!facts.is_full(i)) continue;
         if (layout.dims[0].strides[i] != 1) return 0;
         has_chunks &= layout.lies_alike(i, -1, 1, sector / 2);
-        for (int dim = 1; dim < layout.rank; ++dim) is_skewed |= layout.dims[dim].strides[i] % sector != 0;
+        is_skewed |= has_skewed_runs(layout, i, sector);
     }
     return !has_chunks ? sector : is_skewed ? sector / 2 : 0;
 }

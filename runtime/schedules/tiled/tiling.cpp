@@ -288,7 +288,7 @@ void Tiling::count_tiles() {
     pieces = 1;
     for (int place = 0; place < mapping.rank; ++place) {
         const Index shared = place == 0 ? mapping.overlap : 0,
-                    pitch = place < kTileDims ? mapping.extents[place] - shared : 1;
+                    pitch = place < kTileDims ? mapping.pitch(place) : 1;
         mapping.tiles[place] = extent_of(ceil_div(dims[place]->size - shared, pitch));
         (dims[place]->kept ? row_blocks : pieces) *= mapping.tiles[place].size;
         if (place < kTileDims)
