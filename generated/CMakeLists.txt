@@ -140,6 +140,7 @@ set(host_sources
   "${runtime}/schedules/direct/direct.cpp"
   "${runtime}/schedules/direct/teams.cpp"
   "${runtime}/schedules/list/list.cpp"
+  "${runtime}/schedules/rows/cooperative.cpp"
   "${runtime}/schedules/rows/few_rows.cpp"
   "${runtime}/schedules/rows/persistent.cpp"
   "${runtime}/schedules/rows/row_call.cpp"

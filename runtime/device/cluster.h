@@ -20,8 +20,20 @@ OPSMITH_DEVICE void copy_async(char* shared, const char* source) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source) : "memory");
 }
 OPSMITH_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Closes a group of copies.
+OPSMITH_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+// Waits for the first of so many `groups` that may be under way, or for more if they are over four.
+OPSMITH_DEVICE void await_oldest_copies(int groups) {
+    if (groups == 1) asm volatile("cp.async.wait_group 0;" ::: "memory");
+    if (groups == 2) asm volatile("cp.async.wait_group 1;" ::: "memory");
+    if (groups == 3) asm volatile("cp.async.wait_group 2;" ::: "memory");
+    asm volatile("cp.async.wait_group 3;" ::: "memory");
+}
 #else
 OPSMITH_DEVICE void await_copies() {}
+OPSMITH_DEVICE void commit_copies() {}
+OPSMITH_DEVICE void await_oldest_copies(int) {}
 #endif
 
 // Copies the chunk that starts at `byte` of a run of `bytes`. It may reach past either end of the run, but no

@@ -104,6 +104,10 @@ using emulator::shared_memory;
 using emulator::shuffle_xor;
 using emulator::wave_size;
 
+template <class Test> void poll(Test has_arrived) {
+    for (bool is_again = false; !has_arrived(); is_again = true) emulator::pause_polling(is_again);
+}
+
 inline unsigned opaque(unsigned bits) { return bits; }
 inline Index multiply_high(Index a, unsigned long long b) { return Index((unsigned __int128)a * b >> 64); }
 
@@ -119,6 +123,11 @@ OPSMITH_DEVICE Index multiply_high(Index a, unsigned long long b) { return Index
 // opaque() hides a value's origin, so that what was computed from it is neither kept in registers nor fused.
 #if defined(OPSMITH_NVIDIA)
 OPSMITH_DEVICE int wave_size() { return 32; }
+// Calls `has_arrived` until it is true. The lanes stay together, since shuffles are slow once they have
+// parted.
+template <class Test> OPSMITH_DEVICE void poll(Test has_arrived) {
+    while (__builtin_expect(!__all_sync(~0u, has_arrived()), false)) asm volatile("nanosleep.u32 64;");
+}
 OPSMITH_DEVICE unsigned shuffle_xor(unsigned bits, int mask) { return __shfl_xor_sync(~0u, bits, mask); }
 OPSMITH_DEVICE unsigned opaque(unsigned bits) {
     asm volatile("" : "+r"(bits));

@@ -18,6 +18,10 @@ void __syncthreads(int line = __builtin_LINE());
 // The bits that lane (own lane ^ mask) passes. Every lane of the wave must take part.
 unsigned shuffle_xor(unsigned bits, int mask);
 
+// Lets others run while this thread waits for a word in memory. `is_again` if it has not got on since it last
+// did.
+void pause_polling(bool is_again);
+
 // The block's dynamic shared memory: 16-byte aligned, and all NaN when the block starts.
 char* shared_memory();
 

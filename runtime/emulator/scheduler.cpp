@@ -20,9 +20,10 @@ __thread Coordinate threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
-// Why a thread is not running: it has ended, or waits at a shuffle or at the barrier on some line.
+// Why a thread is not running: it has ended, or waits at a shuffle, for a word in memory, or at the barrier
+// on some line. Or it has only to be resumed.
 using Stop = int;
-constexpr Stop kEnded = -1, kShuffle = -2;
+constexpr Stop kEnded = -1, kShuffle = -2, kPolling = -3, kReady = -4;
 
 std::string describe(Stop stop) {
     if (stop == kEnded) return "has ended";
@@ -30,7 +31,8 @@ std::string describe(Stop stop) {
 }
 
 struct Thread {
-    Thread(Fiber::Entry entry, const Stacks& stacks, unsigned index) : fiber(entry, stacks, index), index(index) {}
+    Thread(Fiber::Entry entry, const Stacks& stacks, unsigned index)
+        : fiber(entry, stacks, index), index(index) {}
 
     Fiber fiber;
     unsigned index;
@@ -49,7 +51,7 @@ unsigned nth_in_order(Order order, unsigned nth, unsigned count, unsigned salt) 
 }
 
 class Scheduler {
-public:
+  public:
     void run(Kernel kernel, const void* argument, const Grid& grid, unsigned wave_size, Order order);
 
     // Hands over to the wave's next lane, or after the last one to the host thread.
@@ -57,7 +59,14 @@ public:
     __attribute__((noinline)) void pause(Stop stop) {
         Thread& thread = *running_;
         thread.stop = stop;
-        thread.fiber.switch_to(++lanes_run_ < wave_size_ ? enter_lane() : host_);
+        ++lanes_run_;
+        thread.fiber.switch_to(enter_lane());
+    }
+
+    void pause_polling(bool is_again) {
+        has_got_on_ |= !is_again;
+        wave_polls_ = true;
+        pause(kPolling);
     }
 
     unsigned shuffle_xor(unsigned bits, unsigned mask) {
@@ -69,13 +78,15 @@ public:
     }
 
     unsigned wave_size() const { return wave_size_; }
-    char* shared_memory() const { return shared_.get(); }
+    char* shared_memory() const { return shared_[member_].get(); }
 
-private:
+  private:
     static void thread_main();
     void allocate(const Grid& grid);
-    void run_block();
-    void run_wave(unsigned first_thread);
+    void run_team(unsigned first_block);
+    bool run_block();
+    bool run_wave(unsigned first_thread);
+    void release(unsigned first_thread, unsigned count);
     Fiber& enter_lane();
     Stop common_stop(unsigned first_thread, unsigned count, unsigned step);
     [[noreturn]] void fail(const std::string& cause);
@@ -86,8 +97,8 @@ private:
 
     Fiber host_;
     std::unique_ptr<Stacks> stacks_;
-    std::vector<std::unique_ptr<Thread>> threads_; // kept from launch to launch
-    std::unique_ptr<char, Free> shared_;
+    std::vector<std::unique_ptr<Thread>> threads_; // of a team; kept from launch to launch
+    std::vector<std::unique_ptr<char, Free>> shared_;
 
     Kernel kernel_ = nullptr;
     const void* argument_ = nullptr;
@@ -96,6 +107,8 @@ private:
 
     Thread* running_ = nullptr;
     unsigned first_thread_ = 0, lanes_run_ = 0, lane_flip_ = 0;
+    unsigned member_ = 0; // the running block's place in its team
+    bool wave_polls_ = false, has_got_on_ = false;
 };
 
 // A plain pointer, as a thread_local object would be checked for construction at every use.
@@ -118,58 +131,100 @@ void Scheduler::run(Kernel kernel, const void* argument, const Grid& grid, unsig
     allocate(grid);
     blockDim.x = grid.threads;
     gridDim.x = grid.blocks;
-    for (unsigned nth = 0; nth < grid.blocks; ++nth) {
-        blockIdx.x = nth_in_order(order, nth, grid.blocks, 0);
-        if (shared_) memset(shared_.get(), 0xff, grid.shared_bytes);
-        run_block();
+    const unsigned teams = grid.blocks / grid.team;
+    for (unsigned nth = 0; nth < teams; ++nth) {
+        for (const auto& shared : shared_) {
+            if (shared) memset(shared.get(), 0xff, grid.shared_bytes);
+        }
+        run_team(nth_in_order(order, nth, teams, 0) * grid.team);
     }
 }
 
 void Scheduler::allocate(const Grid& grid) {
-    if (threads_.size() < grid.threads) {
+    const unsigned threads = grid.team * grid.threads;
+    if (threads_.size() < threads) {
         threads_.clear();
-        stacks_ = std::make_unique<Stacks>(grid.threads);
-        for (unsigned index = 0; index < grid.threads; ++index) {
+        stacks_ = std::make_unique<Stacks>(threads);
+        for (unsigned index = 0; index < threads; ++index) {
             threads_.push_back(std::make_unique<Thread>(&thread_main, *stacks_, index));
         }
     }
-    // Of the exact size, so that AddressSanitizer sees an overrun.
-    void* shared = nullptr;
-    if (grid.shared_bytes && posix_memalign(&shared, 16, grid.shared_bytes) != 0) throw std::bad_alloc();
-    shared_.reset(static_cast<char*>(shared));
+    shared_.resize(grid.team);
+    for (auto& own : shared_) {
+        // Of the exact size, so that AddressSanitizer sees an overrun.
+        void* shared = nullptr;
+        if (grid.shared_bytes && posix_memalign(&shared, 16, grid.shared_bytes) != 0) throw std::bad_alloc();
+        own.reset(static_cast<char*>(shared));
+    }
 }
 
-void Scheduler::run_block() {
-    const unsigned waves = blockDim.x / wave_size_;
-    do {
+void Scheduler::run_team(unsigned first_block) {
+    const unsigned members = shared_.size();
+    release(0, members * blockDim.x);
+    for (bool polls = true; polls;) {
+        polls = has_got_on_ = false;
+        const unsigned salt = rounds_;
+        for (unsigned nth = 0; nth < members; ++nth) {
+            member_ = nth_in_order(order_, nth, members, salt);
+            blockIdx.x = first_block + member_;
+            polls |= run_block();
+        }
+        if (polls && !has_got_on_) fail("deadlock: its team waits for words that no thread will write");
+    }
+}
+
+// Returns whether it has stopped to poll. If not, it has ended.
+bool Scheduler::run_block() {
+    const unsigned waves = blockDim.x / wave_size_, first = member_ * blockDim.x;
+    for (;;) {
         ++rounds_;
         lane_flip_ = nth_in_order(order_, 0, wave_size_, rounds_);
+        bool polls = false;
         for (unsigned nth = 0; nth < waves; ++nth) {
-            run_wave(nth_in_order(order_, nth, waves, rounds_) * wave_size_);
+            polls |= run_wave(first + nth_in_order(order_, nth, waves, rounds_) * wave_size_);
         }
-    } while (common_stop(0, waves, wave_size_) != kEnded);
+        if (polls) return true;
+        if (common_stop(first, waves, wave_size_) == kEnded) return false;
+        release(first, blockDim.x);
+    }
 }
 
-void Scheduler::run_wave(unsigned first_thread) {
+// Returns whether it has stopped to poll.
+bool Scheduler::run_wave(unsigned first_thread) {
     first_thread_ = first_thread;
     for (;;) {
-        lanes_run_ = 0;
-        host_.switch_to(enter_lane());
-        if (common_stop(first_thread, wave_size_, 1) != kShuffle) return;
+        lanes_run_ = 0, wave_polls_ = false;
+        Fiber& first = enter_lane();
+        if (&first == &host_) return false;
+        host_.switch_to(first);
+        if (wave_polls_) return true;
+        has_got_on_ = true;
+        if (common_stop(first_thread, wave_size_, 1) != kShuffle) return false;
         for (unsigned index = first_thread; index < first_thread + wave_size_; ++index) {
             Thread& thread = *threads_[index];
             if (thread.mask >= wave_size_) {
-                fail("thread " + std::to_string(index) + " shuffles with a lane outside its wave");
+                fail("thread " + std::to_string(index % blockDim.x) +
+                     " shuffles with a lane outside its wave");
             }
             thread.received = threads_[index ^ thread.mask]->offered;
+            thread.stop = kReady;
         }
     }
 }
 
+void Scheduler::release(unsigned first_thread, unsigned count) {
+    for (unsigned nth = 0; nth < count; ++nth) threads_[first_thread + nth]->stop = kReady;
+}
+
+// The next lane that can run, or the host thread if none is left.
 Fiber& Scheduler::enter_lane() {
-    running_ = threads_[first_thread_ + (lanes_run_ ^ lane_flip_)].get();
-    threadIdx.x = running_->index;
-    return running_->fiber;
+    for (; lanes_run_ < wave_size_; ++lanes_run_) {
+        running_ = threads_[first_thread_ + (lanes_run_ ^ lane_flip_)].get();
+        if (running_->stop != kReady && running_->stop != kPolling) continue;
+        threadIdx.x = running_->index - member_ * blockDim.x;
+        return running_->fiber;
+    }
+    return host_;
 }
 
 Stop Scheduler::common_stop(unsigned first_thread, unsigned count, unsigned step) {
@@ -177,9 +232,10 @@ Stop Scheduler::common_stop(unsigned first_thread, unsigned count, unsigned step
     for (unsigned nth = 1; nth < count; ++nth) {
         const Thread& other = *threads_[first_thread + nth * step];
         if (other.stop == stop) continue;
-        fail(std::string(stop == kShuffle || other.stop == kShuffle ? "divergent shuffle" : "divergent barrier") +
-             ": thread " + std::to_string(first_thread) + " " + describe(stop) + ", but thread " +
-             std::to_string(other.index) + " " + describe(other.stop));
+        fail(std::string(stop == kShuffle || other.stop == kShuffle ? "divergent shuffle"
+                                                                    : "divergent barrier") +
+             ": thread " + std::to_string(first_thread % blockDim.x) + " " + describe(stop) +
+             ", but thread " + std::to_string(other.index % blockDim.x) + " " + describe(other.stop));
     }
     return stop;
 }
@@ -204,6 +260,7 @@ void run_grid(Kernel kernel, const void* argument, const Grid& grid, int wave_si
 int wave_size() { return active->wave_size(); }
 void __syncthreads(int line) { active->pause(line); }
 unsigned shuffle_xor(unsigned bits, int mask) { return active->shuffle_xor(bits, mask); }
+void pause_polling(bool is_again) { active->pause_polling(is_again); }
 char* shared_memory() { return active->shared_memory(); }
 
 } // namespace opsmith::emulator

@@ -54,7 +54,7 @@ def test_column_sums_are_early_only_if_they_wait_for_no_reduction():
     [
         (OWN / "two_tables.yaml", ANY_LAYOUT | {"direct"}),
         (SPECS / "silu.yaml", ANY_LAYOUT | {"direct"}),
-        (OWN / "channel_norm.yaml", ANY_LAYOUT | HELD_ROWS | {"persistent"}),
+        (OWN / "channel_norm.yaml", ANY_LAYOUT | HELD_ROWS | {"persistent", "cooperative"}),
         (SPECS / "log_softmax.yaml", ANY_LAYOUT | HELD_ROWS),
         (SPECS / "mean_variance.yaml", ANY_LAYOUT),
     ],

@@ -17,11 +17,13 @@ from opsmith.spec import load_spec
 from support.pattern_calls import PATHS
 from support.pattern_ops import pattern_spec
 from support.processes import CHECKOUT, OPSMITH, run
+from support.team_calls import op_of
 
 pytestmark = pytest.mark.slow
 
 CHECK_LIBRARY = Path(__file__).with_name("check_library.py")
 CHECK_PATTERNS = Path(__file__).with_name("check_patterns.py")
+CHECK_TEAMS = Path(__file__).with_name("check_teams.py")
 CHECK_SPECIALISED = Path(__file__).with_name("check_specialised.py")
 SEARCH_PATH = os.pathsep.join(str(CHECKOUT / part) for part in ("codegen", "generated/python", "tests"))
 SEVERAL_KERNELS = Path(__file__).parents[1] / "check" / "specs" / "balanced.yaml"
@@ -69,6 +71,12 @@ def test_the_tiled_schedule_s_paths_are_clean_under_the_sanitizers():
     loader.load_specs([*map(pattern_spec, PATTERNS)], "emulator", sanitize=True)
     done = run(sys.executable, CHECK_PATTERNS, *PATTERNS, PYTHONPATH=SEARCH_PATH, **sanitizer_environment())
     assert done.stdout == f"{sum(call.op in PATTERNS for call in PATHS.values())} calls\n"
+
+
+def test_teams_of_blocks_are_clean_under_the_sanitizers():
+    op_of("skew", sanitize=True)
+    done = run(sys.executable, CHECK_TEAMS, "skew", PYTHONPATH=SEARCH_PATH, **sanitizer_environment())
+    assert done.stdout == "1 calls\n"
 
 
 def test_specialised_kernels_are_clean_under_the_sanitizers():

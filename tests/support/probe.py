@@ -36,8 +36,8 @@ class Probe:
         self.library = ctypes.CDLL(str(library))
         self.library.probeLaunch.restype = ctypes.c_char_p
 
-    def launch(self, kernel, address, blocks, threads, shared=0, cluster=1, stream=None):
-        shape = (ctypes.c_uint * 4)(blocks, threads, shared, cluster)
+    def launch(self, kernel, address, blocks, threads, shared=0, cluster=1, stream=None, team=1):
+        shape = (ctypes.c_uint * 5)(blocks, threads, shared, cluster, team)
         pointers = ctypes.c_void_p(address), ctypes.c_void_p(stream)
         if message := self.library.probeLaunch(kernel.encode(), shape, *pointers):
             raise RuntimeError(message.decode())

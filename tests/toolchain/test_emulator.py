@@ -66,6 +66,20 @@ def test_a_missing_barrier_shows_as_a_result_that_depends_on_the_order(probe, mo
     assert set(run(probe, "reuse_without_barrier", 1, 128, 4).ravel()) == {1, 2}
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_blocks_of_a_team_can_wait_for_each_other(probe, monkeypatch, order):
+    monkeypatch.setenv("OPSMITH_WAVE_ORDER", order)
+    data = np.zeros((4, 128), np.uint32)
+    probe.launch("wait_for_next_block", data.ctypes.data, 4, 128, 512, team=4)
+    assert data.T.tolist() == [[6, 6, 5, 3]] * 128
+
+
+def test_a_wait_that_cannot_end_is_an_error_and_no_hang(probe):
+    data = np.zeros((4, 128), np.uint32)
+    with pytest.raises(RuntimeError, match="deadlock"):
+        probe.launch("wait_for_next_block", data.ctypes.data, 4, 128, 512, team=2)
+
+
 def test_shared_memory_is_poisoned_for_each_block(probe):
     assert np.isnan(run(probe, "read_then_dirty_shared", 3, 64, 256).view(np.float32)).all()
 
@@ -95,7 +109,15 @@ def test_a_grid_that_some_card_would_refuse_is_refused(probe, shape):
         probe.launch("wave_sum", None, *shape)
 
 
-@pytest.mark.parametrize(("name", "value"), [("OPSMITH_WAVE_SIZE", "16"), ("OPSMITH_WAVE_ORDER", "random")])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OPSMITH_WAVE_SIZE", "16"),
+        ("OPSMITH_WAVE_ORDER", "random"),
+        ("OPSMITH_COMPUTE_UNITS", "0"),
+        ("OPSMITH_COMPUTE_UNITS", "8x"),
+    ],
+)
 def test_a_bad_setting_is_named(probe, monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(RuntimeError, match=f"{name} is '{value}'"):

@@ -103,5 +103,6 @@ def _describe_grids(offers: Sequence[Offer]) -> str:
     grids = [grid for offer in offers for grid in offer.grids]
     grid = max(grids, key=lambda grid: grid.blocks * grid.threads)
     launches = f"{len(grids)} launches of up to " if len(grids) > 1 else ""
-    clusters = f", in clusters of {grid.cluster}" if grid.cluster > 1 else ""
-    return f"{launches}{grid.blocks:,} block{'s' * (grid.blocks > 1)} of {grid.threads} threads{clusters}"
+    sizes = {"clusters": grid.cluster, "teams": grid.team}
+    groups = "".join(f", in {name} of {size}" for name, size in sizes.items() if size > 1)
+    return f"{launches}{grid.blocks:,} block{'s' * (grid.blocks > 1)} of {grid.threads} threads{groups}"

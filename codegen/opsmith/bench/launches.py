@@ -16,8 +16,8 @@ from opsmith.run.specialiser import fewest_elements
 from opsmith.signature import Direction
 
 DEVICES = {
-    "h100": abi.Device(0, 132, 2048, 32, 227 << 10, 16, True),
-    "mi300x": abi.Device(0, 304, 2048, 64, 64 << 10, 1, False),
+    "h100": abi.Device(0, 132, 2048, 32, 227 << 10, 16, True, True),
+    "mi300x": abi.Device(0, 304, 2048, 64, 64 << 10, 1, False, False),
 }
 # Between the made-up addresses of two tensors.
 _SPACING = 1 << 48

@@ -43,6 +43,11 @@ def _holds_dense_rows(kernel: Kernel) -> bool:
     )
 
 
+def _keeps_columns(kernel: Kernel) -> bool:
+    """A thread that stays in its columns reads their weights once, and can keep their sums."""
+    return _holds_dense_rows(kernel) and bool(kernel.having(Role.SIDES, Role.SUMS))
+
+
 def _has_tiles(kernel: Kernel) -> bool:
     """A kernel that only combines the row values of earlier ones has too little to move."""
     every = kernel.rows | kernel.columns
@@ -97,12 +102,9 @@ SCHEDULES = (
     Schedule(
         "row_registers", "rows/row_registers.h", lambda k: _holds_dense_rows(k) and not k.having(Role.SUMS)
     ),
-    Schedule(
-        "persistent",
-        "rows/persistent.h",
-        lambda k: _holds_dense_rows(k) and bool(k.having(Role.SIDES, Role.SUMS)),
-    ),
+    Schedule("persistent", "rows/persistent.h", _keeps_columns),
     Schedule("long_rows", "rows/long_rows.h", _holds_dense_rows),
+    Schedule("cooperative", "rows/cooperative.h", _keeps_columns),
     Schedule("direct", "direct/direct.h", lambda k: _is_pointwise(k) or _has_windows(k)),
     Schedule("window", "direct/direct.h", _has_windows, learns_formats=True),
     Schedule("tiled", "tiled/tiled.h", _has_tiles),

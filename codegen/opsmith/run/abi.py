@@ -72,11 +72,12 @@ class Device(Structure):
         *((name, c_int32) for name in ("ordinal", "compute_units", "threads_per_unit", "wave_size")),
         *((name, c_int32) for name in ("shared_bytes", "max_cluster")),
         ("async_copy", c_bool),
+        ("cooperates", c_bool),
     )
 
 
 class Grid(Structure):
-    _fields_ = tuple((name, c_uint32) for name in ("blocks", "threads", "shared_bytes", "cluster"))
+    _fields_ = tuple((name, c_uint32) for name in ("blocks", "threads", "shared_bytes", "cluster", "team"))
 
 
 FUSED, FOLD = -1, -2

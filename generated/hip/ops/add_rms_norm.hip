@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -76,6 +77,9 @@ OPSMITH_PERSISTENT_KERNEL(add_rms_norm_forward_persistent_f32, AddRmsNormForward
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_forward_long_rows_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_forward_cooperative_f16, AddRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_forward_cooperative_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_forward_cooperative_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_f16, AddRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_bf16, AddRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_forward_tiled_f32, AddRmsNormForwardMaths<Precise<float>>, Float32)
@@ -239,6 +243,9 @@ OPSMITH_PERSISTENT_KERNEL(add_rms_norm_backward_fused_persistent_f32, AddRmsNorm
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_backward_fused_long_rows_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_backward_fused_cooperative_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_backward_fused_cooperative_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_backward_fused_cooperative_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_f16, AddRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_bf16, AddRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_backward_fused_tiled_f32, AddRmsNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -254,6 +261,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -289,6 +297,9 @@ const Compiled add_rms_norm_forward_schedules[] = {
     {schedules::long_rows,
      {kernel(add_rms_norm_forward_long_rows_f16), kernel(add_rms_norm_forward_long_rows_bf16),
       kernel(add_rms_norm_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(add_rms_norm_forward_cooperative_f16), kernel(add_rms_norm_forward_cooperative_bf16),
+      kernel(add_rms_norm_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_forward_tiled_f16), kernel(add_rms_norm_forward_tiled_bf16),
       kernel(add_rms_norm_forward_tiled_f32), nullptr}},
@@ -390,6 +401,10 @@ const Compiled add_rms_norm_backward_fused_schedules[] = {
     {schedules::long_rows,
      {kernel(add_rms_norm_backward_fused_long_rows_f16), kernel(add_rms_norm_backward_fused_long_rows_bf16),
       kernel(add_rms_norm_backward_fused_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(add_rms_norm_backward_fused_cooperative_f16),
+      kernel(add_rms_norm_backward_fused_cooperative_bf16),
+      kernel(add_rms_norm_backward_fused_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_backward_fused_tiled_f16), kernel(add_rms_norm_backward_fused_tiled_bf16),
       kernel(add_rms_norm_backward_fused_tiled_f32), nullptr}},

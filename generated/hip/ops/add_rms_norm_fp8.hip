@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -89,6 +90,9 @@ OPSMITH_PERSISTENT_KERNEL(add_rms_norm_fp8_e4m3fn_forward_persistent_f32, AddRms
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fn_forward_long_rows_f16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fn_forward_long_rows_bf16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fn_forward_long_rows_f32, AddRmsNormFp8E4m3fnForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fn_forward_cooperative_f16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fn_forward_cooperative_bf16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fn_forward_cooperative_f32, AddRmsNormFp8E4m3fnForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fn_forward_tiled_f16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fn_forward_tiled_bf16, AddRmsNormFp8E4m3fnForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fn_forward_tiled_f32, AddRmsNormFp8E4m3fnForwardMaths<Precise<float>>, Float32)
@@ -173,6 +177,9 @@ OPSMITH_PERSISTENT_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_persistent_f32, AddR
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_f16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_bf16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_f32, AddRmsNormFp8E4m3fnuzForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_f16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_bf16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_f32, AddRmsNormFp8E4m3fnuzForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_tiled_f16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_tiled_bf16, AddRmsNormFp8E4m3fnuzForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(add_rms_norm_fp8_e4m3fnuz_forward_tiled_f32, AddRmsNormFp8E4m3fnuzForwardMaths<Precise<float>>, Float32)
@@ -189,6 +196,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -225,6 +233,10 @@ const Compiled add_rms_norm_fp8_e4m3fn_forward_schedules[] = {
      {kernel(add_rms_norm_fp8_e4m3fn_forward_long_rows_f16),
       kernel(add_rms_norm_fp8_e4m3fn_forward_long_rows_bf16),
       kernel(add_rms_norm_fp8_e4m3fn_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(add_rms_norm_fp8_e4m3fn_forward_cooperative_f16),
+      kernel(add_rms_norm_fp8_e4m3fn_forward_cooperative_bf16),
+      kernel(add_rms_norm_fp8_e4m3fn_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_fp8_e4m3fn_forward_tiled_f16), kernel(add_rms_norm_fp8_e4m3fn_forward_tiled_bf16),
       kernel(add_rms_norm_fp8_e4m3fn_forward_tiled_f32), nullptr}},
@@ -272,6 +284,10 @@ const Compiled add_rms_norm_fp8_e4m3fnuz_forward_schedules[] = {
      {kernel(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_f16),
       kernel(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_bf16),
       kernel(add_rms_norm_fp8_e4m3fnuz_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_f16),
+      kernel(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_bf16),
+      kernel(add_rms_norm_fp8_e4m3fnuz_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(add_rms_norm_fp8_e4m3fnuz_forward_tiled_f16),
       kernel(add_rms_norm_fp8_e4m3fnuz_forward_tiled_bf16),

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -99,6 +100,9 @@ OPSMITH_PERSISTENT_KERNEL(group_norm_forward_persistent_f32, GroupNormForwardMat
 OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_f16, GroupNormForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_bf16, GroupNormForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(group_norm_forward_long_rows_f32, GroupNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_forward_cooperative_f16, GroupNormForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_forward_cooperative_bf16, GroupNormForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_forward_cooperative_f32, GroupNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_f16, GroupNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_bf16, GroupNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(group_norm_forward_tiled_f32, GroupNormForwardMaths<Precise<float>>, Float32)
@@ -293,6 +297,9 @@ OPSMITH_PERSISTENT_KERNEL(group_norm_backward_fused_persistent_f32, GroupNormBac
 OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(group_norm_backward_fused_long_rows_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_backward_fused_cooperative_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_backward_fused_cooperative_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(group_norm_backward_fused_cooperative_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_f16, GroupNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_bf16, GroupNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(group_norm_backward_fused_tiled_f32, GroupNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -308,6 +315,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -344,6 +352,9 @@ const Compiled group_norm_forward_schedules[] = {
     {schedules::long_rows,
      {kernel(group_norm_forward_long_rows_f16), kernel(group_norm_forward_long_rows_bf16),
       kernel(group_norm_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(group_norm_forward_cooperative_f16), kernel(group_norm_forward_cooperative_bf16),
+      kernel(group_norm_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(group_norm_forward_tiled_f16), kernel(group_norm_forward_tiled_bf16),
       kernel(group_norm_forward_tiled_f32), nullptr}},
@@ -448,6 +459,9 @@ const Compiled group_norm_backward_fused_schedules[] = {
     {schedules::long_rows,
      {kernel(group_norm_backward_fused_long_rows_f16), kernel(group_norm_backward_fused_long_rows_bf16),
       kernel(group_norm_backward_fused_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(group_norm_backward_fused_cooperative_f16), kernel(group_norm_backward_fused_cooperative_bf16),
+      kernel(group_norm_backward_fused_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(group_norm_backward_fused_tiled_f16), kernel(group_norm_backward_fused_tiled_bf16),
       kernel(group_norm_backward_fused_tiled_f32), nullptr}},

@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -98,6 +99,9 @@ OPSMITH_PERSISTENT_KERNEL(layer_norm_forward_persistent_f32, LayerNormForwardMat
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_forward_long_rows_f32, LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_forward_cooperative_f16, LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_forward_cooperative_bf16, LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_forward_cooperative_f32, LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_f16, LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_bf16, LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(layer_norm_forward_tiled_f32, LayerNormForwardMaths<Precise<float>>, Float32)
@@ -290,6 +294,9 @@ OPSMITH_PERSISTENT_KERNEL(layer_norm_backward_fused_persistent_f32, LayerNormBac
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(layer_norm_backward_fused_long_rows_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_backward_fused_cooperative_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_backward_fused_cooperative_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(layer_norm_backward_fused_cooperative_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_f16, LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_bf16, LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(layer_norm_backward_fused_tiled_f32, LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -305,6 +312,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -340,6 +348,9 @@ const Compiled layer_norm_forward_schedules[] = {
     {schedules::long_rows,
      {kernel(layer_norm_forward_long_rows_f16), kernel(layer_norm_forward_long_rows_bf16),
       kernel(layer_norm_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(layer_norm_forward_cooperative_f16), kernel(layer_norm_forward_cooperative_bf16),
+      kernel(layer_norm_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(layer_norm_forward_tiled_f16), kernel(layer_norm_forward_tiled_bf16),
       kernel(layer_norm_forward_tiled_f32), nullptr}},
@@ -442,6 +453,9 @@ const Compiled layer_norm_backward_fused_schedules[] = {
     {schedules::long_rows,
      {kernel(layer_norm_backward_fused_long_rows_f16), kernel(layer_norm_backward_fused_long_rows_bf16),
       kernel(layer_norm_backward_fused_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(layer_norm_backward_fused_cooperative_f16), kernel(layer_norm_backward_fused_cooperative_bf16),
+      kernel(layer_norm_backward_fused_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(layer_norm_backward_fused_tiled_f16), kernel(layer_norm_backward_fused_tiled_bf16),
       kernel(layer_norm_backward_fused_tiled_f32), nullptr}},

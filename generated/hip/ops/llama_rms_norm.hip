@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -72,6 +73,9 @@ OPSMITH_PERSISTENT_KERNEL(llama_rms_norm_forward_persistent_f32, LlamaRmsNormFor
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_forward_long_rows_f16, LlamaRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_forward_long_rows_bf16, LlamaRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_forward_long_rows_f32, LlamaRmsNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_forward_cooperative_f16, LlamaRmsNormForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_forward_cooperative_bf16, LlamaRmsNormForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_forward_cooperative_f32, LlamaRmsNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(llama_rms_norm_forward_tiled_f16, LlamaRmsNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(llama_rms_norm_forward_tiled_bf16, LlamaRmsNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(llama_rms_norm_forward_tiled_f32, LlamaRmsNormForwardMaths<Precise<float>>, Float32)
@@ -228,6 +232,9 @@ OPSMITH_PERSISTENT_KERNEL(llama_rms_norm_backward_fused_persistent_f32, LlamaRms
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_backward_fused_long_rows_f16, LlamaRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_backward_fused_long_rows_bf16, LlamaRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(llama_rms_norm_backward_fused_long_rows_f32, LlamaRmsNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_backward_fused_cooperative_f16, LlamaRmsNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_backward_fused_cooperative_bf16, LlamaRmsNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(llama_rms_norm_backward_fused_cooperative_f32, LlamaRmsNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(llama_rms_norm_backward_fused_tiled_f16, LlamaRmsNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(llama_rms_norm_backward_fused_tiled_bf16, LlamaRmsNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(llama_rms_norm_backward_fused_tiled_f32, LlamaRmsNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -243,6 +250,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -277,6 +285,9 @@ const Compiled llama_rms_norm_forward_schedules[] = {
     {schedules::long_rows,
      {kernel(llama_rms_norm_forward_long_rows_f16), kernel(llama_rms_norm_forward_long_rows_bf16),
       kernel(llama_rms_norm_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(llama_rms_norm_forward_cooperative_f16), kernel(llama_rms_norm_forward_cooperative_bf16),
+      kernel(llama_rms_norm_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(llama_rms_norm_forward_tiled_f16), kernel(llama_rms_norm_forward_tiled_bf16),
       kernel(llama_rms_norm_forward_tiled_f32), nullptr}},
@@ -380,6 +391,10 @@ const Compiled llama_rms_norm_backward_fused_schedules[] = {
      {kernel(llama_rms_norm_backward_fused_long_rows_f16),
       kernel(llama_rms_norm_backward_fused_long_rows_bf16),
       kernel(llama_rms_norm_backward_fused_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(llama_rms_norm_backward_fused_cooperative_f16),
+      kernel(llama_rms_norm_backward_fused_cooperative_bf16),
+      kernel(llama_rms_norm_backward_fused_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(llama_rms_norm_backward_fused_tiled_f16), kernel(llama_rms_norm_backward_fused_tiled_bf16),
       kernel(llama_rms_norm_backward_fused_tiled_f32), nullptr}},

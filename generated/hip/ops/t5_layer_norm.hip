@@ -3,6 +3,7 @@
 //
 // Each struct holds the arithmetic of one kernel. The schedules supply the loops: they call
 // start() for a row, terms() and finish() for each of its stages, and then results() and row_results().
+#include "schedules/rows/cooperative.h"
 #include "schedules/rows/few_rows.h"
 #include "schedules/rows/long_rows.h"
 #include "schedules/rows/persistent.h"
@@ -71,6 +72,9 @@ OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_forward_persistent_f32, T5LayerNormForwa
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_forward_long_rows_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_forward_cooperative_f16, T5LayerNormForwardMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_forward_cooperative_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_forward_cooperative_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_f16, T5LayerNormForwardMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_bf16, T5LayerNormForwardMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_forward_tiled_f32, T5LayerNormForwardMaths<Precise<float>>, Float32)
@@ -224,6 +228,9 @@ OPSMITH_PERSISTENT_KERNEL(t5_layer_norm_backward_fused_persistent_f32, T5LayerNo
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_LONG_ROWS_KERNEL(t5_layer_norm_backward_fused_long_rows_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_backward_fused_cooperative_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_backward_fused_cooperative_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
+OPSMITH_COOPERATIVE_KERNEL(t5_layer_norm_backward_fused_cooperative_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_f16, T5LayerNormBackwardFusedMaths<Quick>, Float16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_bf16, T5LayerNormBackwardFusedMaths<Quick>, BFloat16)
 OPSMITH_TILED_KERNEL(t5_layer_norm_backward_fused_tiled_f32, T5LayerNormBackwardFusedMaths<Precise<float>>, Float32)
@@ -239,6 +246,7 @@ extern const Schedule few_rows;
 extern const Schedule row_registers;
 extern const Schedule persistent;
 extern const Schedule long_rows;
+extern const Schedule cooperative;
 extern const Schedule tiled;
 extern const Schedule scalar;
 } // namespace opsmith::schedules
@@ -272,6 +280,9 @@ const Compiled t5_layer_norm_forward_schedules[] = {
     {schedules::long_rows,
      {kernel(t5_layer_norm_forward_long_rows_f16), kernel(t5_layer_norm_forward_long_rows_bf16),
       kernel(t5_layer_norm_forward_long_rows_f32), nullptr}},
+    {schedules::cooperative,
+     {kernel(t5_layer_norm_forward_cooperative_f16), kernel(t5_layer_norm_forward_cooperative_bf16),
+      kernel(t5_layer_norm_forward_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(t5_layer_norm_forward_tiled_f16), kernel(t5_layer_norm_forward_tiled_bf16),
       kernel(t5_layer_norm_forward_tiled_f32), nullptr}},
@@ -370,6 +381,10 @@ const Compiled t5_layer_norm_backward_fused_schedules[] = {
      {kernel(t5_layer_norm_backward_fused_long_rows_f16),
       kernel(t5_layer_norm_backward_fused_long_rows_bf16), kernel(t5_layer_norm_backward_fused_long_rows_f32),
       nullptr}},
+    {schedules::cooperative,
+     {kernel(t5_layer_norm_backward_fused_cooperative_f16),
+      kernel(t5_layer_norm_backward_fused_cooperative_bf16),
+      kernel(t5_layer_norm_backward_fused_cooperative_f32), nullptr}},
     {schedules::tiled,
      {kernel(t5_layer_norm_backward_fused_tiled_f16), kernel(t5_layer_norm_backward_fused_tiled_bf16),
       kernel(t5_layer_norm_backward_fused_tiled_f32), nullptr}},

@@ -13,11 +13,15 @@ struct Device {
     int shared_bytes; // the most that one block can have
     int max_cluster;  // blocks that can share memory: 1 wherever there are no clusters
     bool async_copy;  // whether kernels can copy to shared memory in the background
+    bool cooperates;  // whether it can start a grid whose blocks wait for each other
 };
 
 // All launches are one-dimensional. `blocks` is a multiple of `cluster`.
 struct Grid {
     unsigned blocks, threads, shared_bytes, cluster;
+    // So many neighbouring blocks wait for each other through memory. If more than 1, all blocks start
+    // together.
+    unsigned team = 1;
 };
 
 // The address of a __global__ function of one argument; on the emulator, of a void(const void* argument).
@@ -28,6 +32,9 @@ Device current_device();
 // Queues a kernel and returns. `argument` points to at least as many bytes as the kernel takes.
 void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid, const void* argument,
                    void* stream);
+
+// Queues the writing of zeros.
+void clear_memory(const Device& device, void* memory, size_t bytes, void* stream);
 
 // How many such blocks the whole device runs at once (0 if none fits), ignoring grid.blocks. Cached.
 int resident_blocks(const Device& device, KernelAddress kernel, const Grid& grid);

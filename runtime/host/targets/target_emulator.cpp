@@ -2,6 +2,7 @@
 #ifdef OPSMITH_EMULATOR
 
 #include <stdlib.h>
+#include <string.h>
 
 #include <chrono>
 #include <string>
@@ -26,6 +27,15 @@ int wave_size() {
     throw Failure(Failure::bad_parm, "OPSMITH_WAVE_SIZE is '" + size + "'; it must be 32 or 64");
 }
 
+int compute_units() {
+    const std::string text = setting("OPSMITH_COMPUTE_UNITS", "4");
+    char* end = nullptr;
+    const long units = strtol(text.c_str(), &end, 10);
+    if (!*end && units >= 1 && units <= 64) return int(units);
+    throw Failure(Failure::bad_parm,
+                  "OPSMITH_COMPUTE_UNITS is '" + text + "'; it must be a number from 1 to 64");
+}
+
 emulator::Order wave_order() {
     const std::string order = setting("OPSMITH_WAVE_ORDER", "forward");
     if (order == "forward") return emulator::Order::forward;
@@ -40,11 +50,12 @@ emulator::Order wave_order() {
 // With so few compute units, small tensors already make the kernels loop over their grids.
 Device current_device() {
     Device device{};
-    device.compute_units = 4;
+    device.compute_units = compute_units();
     device.threads_per_unit = 2048;
     device.wave_size = wave_size();
     device.shared_bytes = 64 << 10;
     device.max_cluster = 1;
+    device.cooperates = true;
     return device;
 }
 
@@ -54,6 +65,8 @@ void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid,
     const auto function = reinterpret_cast<emulator::Kernel>(const_cast<void*>(kernel));
     emulator::run_grid(function, argument, grid, device.wave_size, wave_order());
 }
+
+void clear_memory(const Device&, void* memory, size_t bytes, void*) { memset(memory, 0, bytes); }
 
 int resident_blocks(const Device& device, KernelAddress, const Grid& grid) {
     if (!block_fits(device, grid)) return 0;

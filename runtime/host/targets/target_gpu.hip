@@ -42,8 +42,9 @@ int attribute(int ordinal, hipDeviceAttribute_t which) {
 
 // A handle stays with the device that it was made on, whichever is current in the calling thread.
 class DeviceScope {
-public:
-    explicit DeviceScope(const Device& device) : before_(current_ordinal()), switched_(before_ != device.ordinal) {
+  public:
+    explicit DeviceScope(const Device& device)
+        : before_(current_ordinal()), switched_(before_ != device.ordinal) {
         if (switched_) check(hipSetDevice(device.ordinal), "select the handle's device");
     }
     ~DeviceScope() {
@@ -52,14 +53,14 @@ public:
     DeviceScope(const DeviceScope&) = delete;
     DeviceScope& operator=(const DeviceScope&) = delete;
 
-private:
+  private:
     int before_;
     bool switched_;
 };
 
 // Remembers what the runtime has said about a kernel.
 class KernelMemo {
-public:
+  public:
     // Calls `ask` once for each device, kernel and block shape; again only if it threw.
     template <class Ask> int get(int ordinal, KernelAddress kernel, const Grid& grid, Ask ask) {
         const Key key{uintptr_t(kernel), ordinal, grid.threads, grid.shared_bytes, grid.cluster};
@@ -68,7 +69,7 @@ public:
         return found != answers_.end() ? found->second : answers_.emplace(key, ask()).first->second;
     }
 
-private:
+  private:
     using Key = std::tuple<uintptr_t, int, unsigned, unsigned, unsigned>;
     std::mutex mutex_;
     std::map<Key, int> answers_;
@@ -84,7 +85,7 @@ void add_vendor_features(Device& device) {
     for (const int built : {__CUDA_ARCH_LIST__}) {
         if (built <= capability && built > running) running = built;
     }
-    device.async_copy = running >= 800;
+    device.cooperates = device.async_copy = running >= 800;
     if (running >= 900) device.max_cluster = 16;
 }
 
@@ -172,14 +173,25 @@ void launch_kernel(const Device& device, KernelAddress kernel, const Grid& grid,
 #ifdef __CUDACC__
     opt_in(device, kernel, grid);
     if (grid.cluster > 1) return launch_clusters(kernel, grid, arguments, queue);
+    if (grid.team > 1) {
+        return check(cudaLaunchCooperativeKernel(kernel, grid.blocks, grid.threads, arguments,
+                                                 grid.shared_bytes, queue),
+                     "launch a kernel");
+    }
 #endif
     check(hipLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), arguments, grid.shared_bytes, queue),
           "launch a kernel");
 }
 
+void clear_memory(const Device& device, void* memory, size_t bytes, void* stream) {
+    const DeviceScope scope(device);
+    check(hipMemsetAsync(memory, 0, bytes, static_cast<hipStream_t>(stream)), "clear memory");
+}
+
 int resident_blocks(const Device& device, KernelAddress kernel, const Grid& grid) {
     static KernelMemo answers;
-    return answers.get(device.ordinal, kernel, grid, [&] { return ask_resident_blocks(device, kernel, grid); });
+    return answers.get(device.ordinal, kernel, grid,
+                       [&] { return ask_resident_blocks(device, kernel, grid); });
 }
 
 void* allocate_memory(size_t bytes) {
@@ -200,7 +212,8 @@ Event create_event() {
 void destroy_event(Event event) noexcept { error_text(hipEventDestroy(static_cast<hipEvent_t>(event))); }
 
 void record_event(Event event, void* stream) {
-    check(hipEventRecord(static_cast<hipEvent_t>(event), static_cast<hipStream_t>(stream)), "record an event");
+    check(hipEventRecord(static_cast<hipEvent_t>(event), static_cast<hipStream_t>(stream)),
+          "record an event");
 }
 
 float elapsed_milliseconds(Event start, Event stop) {
@@ -217,7 +230,9 @@ extern "C" {
 
 const char* opsmithDeviceGet(int* ordinal) { return error_text(hipGetDevice(ordinal)); }
 const char* opsmithDeviceSet(int ordinal) { return error_text(hipSetDevice(ordinal)); }
-const char* opsmithDeviceAllocate(void** pointer, size_t bytes) { return error_text(hipMalloc(pointer, bytes)); }
+const char* opsmithDeviceAllocate(void** pointer, size_t bytes) {
+    return error_text(hipMalloc(pointer, bytes));
+}
 const char* opsmithDeviceFree(void* pointer) { return error_text(hipFree(pointer)); }
 
 // Runs on the null stream, so a copy to the host waits for the kernels that were queued there.

@@ -62,7 +62,6 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
             OPSMITH_EACH(e, kEdge) sides[i][e] = bit_cast<float>(opaque(bit_cast<unsigned>(sides[i][e])));
     }
     OPSMITH_DEVICE const RowMapping& mapping() const { return arguments->mapping; }
-    // A set is the `tiles` blocks that share their rows.
     OPSMITH_DEVICE bool exists(Row of) const { return of.walked < mapping().rows; }
     OPSMITH_DEVICE const Operand& operand(int i) const { return arguments->operands[i]; }
     OPSMITH_DEVICE Index row_offset(int i, Row of) const { return offset_of_row(operand(i), of); }
@@ -75,10 +74,10 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
                                 : first_column + element / kWidth * chunk_stride + element % kWidth;
     }
 
-    OPSMITH_DEVICE HeldRow(const RowArguments<M>& given, bool has_edges, bool has_fixed_rows)
+    OPSMITH_DEVICE HeldRow(const RowArguments<M>& given, int block, bool has_edges, bool has_fixed_rows)
         : arguments(&given) {
         // A set is the `tiles` blocks that share their rows.
-        const auto [set, tile] = divide(int(blockIdx.x), mapping().tiles);
+        const auto [set, tile] = divide(block, mapping().tiles);
         const int lanes = mapping().lanes, tiles = int(mapping().tiles.size);
         const int slot = threadIdx.x >> mapping().adjacent_bits;
         const int thread = (tile - slot) * lanes + threadIdx.x;
@@ -134,8 +133,8 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Stage::combine(t, totals[t], terms[t]);
     }
 
-    template <class Stage> OPSMITH_DEVICE void add_chunk(int k, float* totals) const {
-        if constexpr (kOnNvidia && !kKeepsValues) {
+    template <class Stage, bool kMasks> OPSMITH_DEVICE void add_chunk(int k, float* totals) const {
+        if constexpr (kOnNvidia && !kMasks) {
             OPSMITH_EACH(j, kWidth) add_terms<Stage>(k * kWidth + j, totals);
         } else {
             float terms[Stage::kTerms][kWidth];
@@ -152,14 +151,19 @@ template <class M, class Format, int kElements, int kPacked> struct HeldRow {
         }
     }
 
-    template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange, int& first_term) {
-        float totals[Stage::kTerms];
+    // What a thread lacks is skipped by a branch, or with `kMasks` is worked out and dropped.
+    template <class Stage, bool kMasks> OPSMITH_DEVICE void sweep(float* totals) const {
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = Stage::template identity<float>(t);
         OPSMITH_EACH(k, kChunks) {
-            // What is worked out behind a branch cannot be used again.
-            if (kKeepsValues || k < chunk_count) add_chunk<Stage>(k, totals);
+            if (kMasks || k < chunk_count) add_chunk<Stage, kMasks>(k, totals);
         }
         if (edge_column >= 0) add_terms<Stage>(kEdge, totals);
+    }
+
+    template <class Stage> OPSMITH_DEVICE void reduce(Exchange& exchange, int& first_term) {
+        float totals[Stage::kTerms];
+        // What is worked out behind a branch cannot be used again.
+        sweep<Stage, kKeepsValues>(totals);
         exchange.reduce<Stage>(totals, first_term);
         first_term += Stage::kTerms;
         maths.finish(Stage{}, totals);

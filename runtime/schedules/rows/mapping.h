@@ -12,6 +12,10 @@ constexpr int kBanks = 32;         // of shared memory, each four bytes wide
 constexpr int kMailboxPlaces = 16; // the most waves in a block, and blocks in a cluster
 constexpr int kFewRowsElements = 8;
 constexpr int kMaxPrefetchRows = 4;
+constexpr int kCouriers = 2;      // the waves of a cooperative block that hold nothing
+constexpr int kRowsAhead = 2;     // that such a block has asked for
+constexpr int kLargestTeam = 160; // of cooperative blocks
+constexpr int kMailTurns = 16;    // after which their mailboxes are used again
 
 // The order of an operand's strides. A thread walks along one dimension of the rows and stays at one index of
 // the two others, so that weights and sums may vary along those: by head, say, or by batch item.
@@ -38,10 +42,15 @@ struct RowMapping {
     int lead;
     unsigned askew;
 
-    int prefetch_rows, prefetch_start; // persistent: the queue's depth, and its first byte in shared memory
+    int prefetch_rows, prefetch_start; // the queue's depth, and its first byte in shared memory
     int first_summing_block;           // few_rows: 0 if the sums are left to a fold
     int runs, spacing; // shared_tile writes `runs` rows at once, and reduces together rows `spacing` apart
     ReadAhead read_ahead;
+
+    // cooperative: each sweep is `lag` turns behind the one before it. The grid takes the place of
+    // `virtual_blocks`, in stints of so many `turns`.
+    int lag, virtual_blocks, turns;
+    char* mail; // in global memory
 };
 
 // The elements of a row that a persistent thread holds: as many as leave it under 128 registers, since the
@@ -57,6 +66,16 @@ OPSMITH_BOTH constexpr int long_row_elements(int full, int widened, int row_valu
     const int registers = row_values > 4 ? 56 : 64;
     const int width = kChunkBytes / bytes, chunks = registers * 4 / (full * bytes + 4 * widened) / width;
     return (chunks > 0 ? chunks : 1) * width;
+}
+
+// The same for cooperative, whose rows wait in shared memory: as many whole chunks as fill 96 registers, and
+// at most 96 bytes there for each row.
+OPSMITH_BOTH constexpr int cooperative_elements(int full, int widened, int bytes) {
+    int elements = 32;
+    while (elements * bytes > kChunkBytes &&
+           (elements * (full * bytes + 4 * widened) > 96 * 4 || elements * full * bytes > 96))
+        elements -= kChunkBytes / bytes;
+    return elements;
 }
 
 // The same for row_registers, whose weights stay packed: as many as fill 48 of a thread's 64 registers.

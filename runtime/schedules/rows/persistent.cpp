@@ -53,6 +53,16 @@ Index choose_groups(const RowCall& call, Index at_once) {
     return most ? std::min(round_up(ceil_div(rows, ceil_div(rows, most)), multiple), rows) : 0;
 }
 
+// A cluster lies within one of a card's few groups of units, and may leave almost half of it unused.
+bool fills_device_badly(const RowCall& call, Index at_once) {
+    const Facts& facts = call.facts;
+    const Index sets = choose_groups(call, at_once) * (call.layout.rows / call.mapping.rows);
+    const Index room =
+        call.device.compute_units * kRowThreads *
+        persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(), call.bytes);
+    return 4 * sets * call.columns <= 3 * ceil_div(sets, at_once) * room;
+}
+
 // `at_once` counts the rows that the grid should have in hand.
 Refusal run_groups(RowCall& call, KernelAddress address, Grid grid, Index at_once) {
     const Index groups = choose_groups(call, at_once);
@@ -81,6 +91,9 @@ Refusal launch_persistent(const Job& job, KernelAddress address) {
         grid = share_walked_rows(call, 4 * clusters(share_walked_rows(call, true)) >= 5 * clusters(grid));
     if (clusters(grid) == 0) return "a row takes too many threads";
     const Index at_once = clusters(grid) * call.mapping.slots;
+    if (grid.cluster > 1 && !call.choice.block_threads && fills_device_badly(call, at_once) &&
+        suits_cooperative(job))
+        return "its clusters would leave much of the device idle";
     const Index most_waves = call.facts.sum_count() || grid.cluster > 1 ? 1
                              : call.facts.side_count() > 1              ? 4
                                                                         : 16;
@@ -91,8 +104,8 @@ Refusal launch_persistent(const Job& job, KernelAddress address) {
 
 Refusal launch_long_rows(const Job& job, KernelAddress address) {
     RowCall call(job);
-    if (call.fits_a_cluster()) return "the rows are short";
-    if (const Refusal refusal = call.open(/* as_long_rows */ true)) return refusal;
+    if (call.fits(Holder::cluster)) return "the rows are short";
+    if (const Refusal refusal = call.open(Holder::large_block)) return refusal;
     if (!call.walks_alike) return "a weight varies along every dimension of the rows";
     if (2 * job.layout.rows < call.device.compute_units)
         return "the rows would leave most compute units idle";

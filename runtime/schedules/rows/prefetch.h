@@ -47,15 +47,11 @@ template <int kChunks> class Prefetch {
         OPSMITH_EACH(w, 4) taken.word[w] = __funnelshift_r(words[w], words[w + 1], 8 * skew);
     }
     OPSMITH_DEVICE void end_row() {
-        asm volatile("cp.async.commit_group;" ::: "memory");
+        commit_copies();
         next = next + 1 == rows ? 0 : next + 1;
     }
     OPSMITH_DEVICE void take_row(Chunk* chunks) const {
-        static_assert(kMaxPrefetchRows == 4);
-        if (rows == 1) asm volatile("cp.async.wait_group 0;" ::: "memory");
-        if (rows == 2) asm volatile("cp.async.wait_group 1;" ::: "memory");
-        if (rows == 3) asm volatile("cp.async.wait_group 2;" ::: "memory");
-        asm volatile("cp.async.wait_group 3;" ::: "memory");
+        await_oldest_copies(rows);
         OPSMITH_EACH(chunk, kChunks) chunks[chunk] = load_chunk(place(chunk));
     }
 };

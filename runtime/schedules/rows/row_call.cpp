@@ -10,6 +10,7 @@ namespace {
 
 // Rows and strides are counted in 32 bits, with room to look ahead.
 constexpr Index kMostRows = Index(1) << 28;
+constexpr Index kSmallBlock = 256;
 
 const Layout::Dim kNoDim = {1, true, {}};
 
@@ -18,8 +19,13 @@ Index held_elements(const Facts& facts, DType dtype) {
                                element_bytes(dtype));
 }
 
-Index longest_row(const Facts& facts, DType dtype, const Device& device, bool as_long_rows) {
-    if (!as_long_rows || device.max_cluster > 1)
+Index longest_row(const Facts& facts, DType dtype, const Device& device, Holder holder) {
+    if (holder == Holder::team) {
+        return device.cooperates * std::min(device.compute_units, kLargestTeam) * kRowThreads *
+               cooperative_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
+                                    element_bytes(dtype));
+    }
+    if (holder == Holder::cluster || device.max_cluster > 1)
         return kRowThreads * held_elements(facts, dtype) * device.max_cluster;
     return std::min(kLongRowThreads, kMailboxPlaces * device.wave_size) *
            long_row_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
@@ -31,10 +37,12 @@ Index partial_pitch(Index columns) { return round_up(columns, 4) + 24; }
 
 // As many as the device has in hand at once, or more where weights keep many rows apart.
 Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
-    const bool is_long = columns > longest_row(facts, dtype, device, false);
-    if (columns == 0 || columns > longest_row(facts, dtype, device, is_long)) return 0;
+    const bool is_long = columns > longest_row(facts, dtype, device, Holder::cluster);
+    if (columns == 0) return 0;
+    if (is_long && columns > longest_row(facts, dtype, device, Holder::large_block))
+        return columns > longest_row(facts, dtype, device, Holder::team) ? 0 : rows / kElementsPerPartialSum;
     const Index at_once = device.compute_units *
-                          (is_long ? longest_row(facts, dtype, device, true)
+                          (is_long ? longest_row(facts, dtype, device, Holder::large_block)
                                    : device.threads_per_unit / 2 * held_elements(facts, dtype)) /
                           columns;
     return std::min(rows, std::max(at_once + (columns % kLongestPeriod ? 4 : 1) * kLongestPeriod,
@@ -42,6 +50,12 @@ Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index colum
 }
 
 } // namespace
+
+bool fits_small_clusters(const Facts& facts, DType dtype, Index columns, const Device& device) {
+    const Index threads = device.max_cluster > 1 ? kLargeCluster * kSmallBlock : kRowThreads;
+    return columns / (kChunkBytes / element_bytes(dtype)) * kChunkBytes <=
+           threads * held_elements(facts, dtype) * element_bytes(dtype);
+}
 
 size_t row_scratch_bytes(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
     return partial_sum_bytes(facts.sum_count(),
@@ -53,13 +67,13 @@ RowCall::RowCall(const Job& job)
       bytes(element_bytes(job.dtype)), width(kChunkBytes / bytes), columns(layout.columns),
       mapping(arguments.mapping), scratch(job.scratch) {}
 
-bool RowCall::fits_a_cluster() const { return columns <= longest_row(facts, job.dtype, device, false); }
+bool RowCall::fits(Holder holder) const { return columns <= longest_row(facts, job.dtype, device, holder); }
 
-Refusal RowCall::open(bool as_long_rows) {
+Refusal RowCall::open(Holder holder) {
     const Layout::Dim& along = layout.dims[0];
     if (along.kept || along.size != columns) return "a row is not one run of memory";
-    if (columns > longest_row(facts, job.dtype, device, as_long_rows))
-        return "a row does not fit in registers";
+    if (!fits(holder))
+        return holder == Holder::team ? "a row does not fit on chip" : "a row does not fit in registers";
     if (layout.rank > kOuterRows + 1 || layout.rows == 0 || layout.rows > kMostRows)
         return "the rows are too many, or have too many dimensions";
     int lead = 0;
@@ -166,10 +180,10 @@ Grid RowCall::share_rows(int elements, int fewest_lanes, bool fewest_blocks) {
     if (has_edges) threads = std::max<Index>(threads, 2 * (width - 1));
 
     // Small blocks fill a unit better than large ones, and a long row does best in the largest cluster.
-    Index tiles = ceil_div(threads, block_threads(256));
+    Index tiles = ceil_div(threads, block_threads(kSmallBlock));
     if (tiles > (choice.block_threads ? device.max_cluster : std::min(kLargeCluster, device.max_cluster)))
         tiles = device.max_cluster;
-    if (threads <= block_threads(has_few_rows() ? kRowThreads : 256)) tiles = 1;
+    if (threads <= block_threads(has_few_rows() ? kRowThreads : kSmallBlock)) tiles = 1;
     if (fewest_blocks) tiles = ceil_div(threads, kRowThreads);
 
     const bool fits_a_wave = threads <= device.wave_size;

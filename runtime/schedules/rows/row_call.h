@@ -12,6 +12,10 @@ constexpr Index kShortestHeldRow = 16;
 constexpr Index kLongestPeriod = 8;
 constexpr int kLargeCluster = 8;
 
+// What keeps a row on chip: the registers of a cluster, which may be of one block; those of a block of
+// long_rows; or a team of cooperative blocks.
+enum class Holder { cluster, large_block, team };
+
 struct RowCall {
     const Job& job;
     const Facts& facts;
@@ -34,10 +38,10 @@ struct RowCall {
 
     explicit RowCall(const Job& job);
 
-    // Lays the arguments out, if the rows are dense, cut alike, and short enough for the registers.
-    Refusal open(bool as_long_rows = false);
+    // Lays the arguments out, if the rows are dense, cut alike, and short enough for their holder.
+    Refusal open(Holder holder = Holder::cluster);
 
-    bool fits_a_cluster() const;
+    bool fits(Holder holder) const;
 
     bool has_few_rows() const { return layout.rows <= device.compute_units; }
     // The edges of a row take a thread for each element.
@@ -59,6 +63,12 @@ struct RowCall {
     // Launches, with a row of partial sums for each of `groups` along the walked rows, and folds those.
     void run(KernelAddress address, const Grid& grid, Index groups);
 };
+
+// Such clusters fill a device well whatever the rows' length. Where there are none, a block stands for one.
+bool fits_small_clusters(const Facts& facts, DType dtype, Index columns, const Device& device);
+
+// Whether the cooperative schedule would take the job.
+bool suits_cooperative(const Job& job);
 
 size_t row_scratch_bytes(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device);
 

@@ -15,7 +15,8 @@ OPSMITH_DEVICE void run_row_registers(const RowArguments<M>& arguments) {
     constexpr int kInputs = Order<M>::kIndices;
     constexpr int kElements = kFewRows ? kFewRowsElements : register_elements(kInputs, kElementBytes<Format>);
     using Held = HeldRow<M, Format, kElements, kInputs>;
-    Held held(arguments, /* has_edges */ !kFewRows && M::kSides == 0, /* has_fixed_rows */ !kFewRows);
+    Held held(arguments, blockIdx.x, /* has_edges */ !kFewRows && M::kSides == 0,
+              /* has_fixed_rows */ !kFewRows);
     // Threads past the last row hold nothing, but still meet the others.
     if (!held.exists(held.row)) held.chunk_count = 0;
     if (held.chunk_count > 0) {

@@ -91,6 +91,15 @@ KERNEL(shuffle_for_odd_lanes) {
 
 KERNEL(shuffle_across_waves) { shuffle_xor(0, WAVE_SIZE); }
 
+// Each thread but the last block's waits until the one in its place in the next block has counted.
+KERNEL(wait_for_next_block) {
+    SHARED[threadIdx.x] = blockIdx.x;
+    const volatile unsigned* const next = &OWN + blockDim.x;
+    for (bool is_again = false; blockIdx.x + 1 < gridDim.x && *next == 0; is_again = true)
+        opsmith::emulator::pause_polling(is_again);
+    OWN = SHARED[threadIdx.x] + (blockIdx.x + 1 < gridDim.x ? *next : 0);
+}
+
 #endif
 
 opsmith::KernelAddress find(const std::string& wanted) {
@@ -100,7 +109,7 @@ opsmith::KernelAddress find(const std::string& wanted) {
 #ifdef OPSMITH_EMULATOR
     OFFER(reuse_without_barrier) OFFER(take_ticket) OFFER(read_then_dirty_shared) OFFER(overrun_shared)
     OFFER(barrier_for_one_wave) OFFER(barrier_for_odd_lanes) OFFER(two_barriers)
-    OFFER(shuffle_for_odd_lanes) OFFER(shuffle_across_waves)
+    OFFER(shuffle_for_odd_lanes) OFFER(shuffle_across_waves) OFFER(wait_for_next_block)
 #endif
     return nullptr;
 }
@@ -110,7 +119,7 @@ opsmith::KernelAddress find(const std::string& wanted) {
 const char* probeLaunch(const char* kernel, const unsigned* shape, unsigned* data, void* stream) {
     thread_local std::string message;
     try {
-        const opsmith::Grid grid{shape[0], shape[1], shape[2], shape[3]};
+        const opsmith::Grid grid{shape[0], shape[1], shape[2], shape[3], shape[4]};
         opsmith::launch_kernel(opsmith::current_device(), probe::find(kernel), grid, &data, stream);
         return nullptr;
     } catch (const opsmith::Failure& failure) {
