@@ -111,6 +111,9 @@ struct Maths {
     using Stages = StageList<>;
     using ByteFloats = Formats<>; // the 8-bit floats among its tensors
 
+    // Bit s: stage s takes one value from each row of a family. Bit k: row result k is the family's.
+    static constexpr Word kAcrossRows = 0, kFamilyResults = 0;
+
     static constexpr int kScans = 0;
     static constexpr unsigned kCumSums = 0, kIntegerScans = 0; // bit j: scan j has no factor; is of integers
     static constexpr bool kBackwards = false;                  // the scans start at the last column

@@ -29,9 +29,9 @@ def test_the_calls_have_several_teams_and_large_ones():
     grids = [grid for call in TEAM_CALLS.values() for grid in call.grids(32).values()]
     assert {grid.blocks // grid.team for grid in grids} >= {1, 2}
     assert max(grid.team for grid in grids) > 32
-    # Each of the three items is a stint, so one of two teams has fewer.
-    shared = TEAM_CALLS["float32 weights for three items"].grids(32).values()
-    assert 2 in {grid.blocks // grid.team for grid in shared}
+    # Each item is a stint, so one team has fewer than another.
+    shared = TEAM_CALLS["float32 weights for five items"].grids(32).values()
+    assert any(5 % (grid.blocks // grid.team) for grid in shared)
 
 
 @pytest.mark.parametrize("name", ["layer_norm", "offset_norm"])

@@ -92,19 +92,13 @@ def reads_of(offers):
     return sum((offer.reads for offer in offers), Counter())
 
 
-def promised_reads(workload, offers):
-    # The exception that docs/architecture.md lists.
-    has_two_reductions = workload.spec.name == "response_norm"
-    return 1 if fits_on_chip(workload, len(reads_of(offers))) and not has_two_reductions else 2
-
-
 @each_type
 @each_spec
 def test_an_input_is_read_once_where_its_rows_fit_on_chip_and_otherwise_twice(name, dtype):
     too_often = []
     for workload, direction, offers in passes(name, dtype):
         reads = reads_of(offers)
-        if max(reads.values()) > promised_reads(workload, offers):
+        if max(reads.values()) > (1 if fits_on_chip(workload, len(reads)) else 2):
             too_often.append(f"{direction} of {workload.label}: {dict(reads)}")
     assert not too_often, "\n".join(too_often)
 

@@ -74,6 +74,6 @@ TEAM_CALLS = {
     "a team of more blocks than a wave has lanes": TeamCall(
         "layer_norm", (25, 110_000), 41, "float16", "offset"
     ),
-    "float32 weights for three items": TeamCall("modulated_norm", (3, 29, 24_584), 16, wide_weights=True),
+    "float32 weights for five items": TeamCall("modulated_norm", (5, 29, 24_584), 24, wide_weights=True),
     "three stages and a label": TeamCall("skew", (55, 41_004), 32),
 }

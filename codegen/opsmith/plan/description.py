@@ -47,12 +47,13 @@ def _describe_excess(kernel: Kernel, variant: Variant) -> list[str]:
     ]
 
 
-def describe_loops(kernel: Kernel) -> str:
-    def listed(axes: Axes) -> str:
-        return ", ".join(loop for loop in kernel.loops if loop in axes)
+def _listed(kernel: Kernel, axes: Axes) -> str:
+    return ", ".join(loop for loop in kernel.loops if loop in axes)
 
-    each = f"for each {listed(kernel.rows)}, " if kernel.rows else ""
-    return f"{each}along {listed(kernel.columns) or 'one element'}"
+
+def describe_loops(kernel: Kernel) -> str:
+    each = f"for each {_listed(kernel, kernel.rows)}, " if kernel.rows else ""
+    return f"{each}along {_listed(kernel, kernel.columns) or 'one element'}"
 
 
 def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
@@ -62,7 +63,8 @@ def _describe_kernel(kernel: Kernel, sweeps_memory: bool) -> list[str]:
     lines = [f"  {describe_loops(kernel)}:"]
     for number, stage in enumerate(kernel.stages, 1):
         only = f", only where {kernel.first_sweep_if}" if number == 1 and kernel.first_sweep_if else ""
-        lines.append(f"    stage {number} takes {', '.join(term.name for term in stage.terms)}{only}")
+        across = f", across {_listed(kernel, kernel.family)}" if stage.across_rows else ""
+        lines.append(f"    stage {number} takes {', '.join(t.name for t in stage.terms)}{only}{across}")
     if team := kernel.team:
         lines.append(
             f"    shares a sweep among all of {team.place}, if that has up to {team.most_places} indices"

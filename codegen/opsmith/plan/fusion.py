@@ -1,7 +1,12 @@
-"""Looks for one kernel that does a whole pass, by keeping partial sums for the gradients of weights."""
+"""Looks for one kernel that does a whole pass, by keeping partial sums for the gradients of weights.
+
+Where the rows' totals are reduced again, as over an image's channels, it keeps such a family of rows on chip.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import product
 
 from sympy import Add, Expr, Mul, Symbol
 
@@ -25,8 +30,15 @@ def fuse(graph: Graph, steps: Sequence[Kernel]) -> Kernel | None:
     large = [step for step in steps if step.rows | step.columns == every]
     if len(large) < 2 and not any(s.tensor.broadcast and s.axes == every for s in graph.results.values()):
         return None
-    kernels = (_attempt(graph, rows, every - rows) for rows in dict.fromkeys(_row_candidates(graph)))
-    return next(filter(None, kernels), None)
+    candidates = list(dict.fromkeys(_row_candidates(graph)))
+    shapes = [KernelWork(rows, every - rows) for rows in candidates]
+    if not any(node.kind for node in graph.nodes.values()):
+        shapes += [
+            KernelWork(rows, every - rows, family=rows - outer)
+            for rows, outer in product(candidates, repeat=2)
+            if outer and outer < rows < every
+        ]
+    return next(filter(None, (_attempt(graph, shape) for shape in shapes)), None)
 
 
 def _needs_kernels_before(graph: Graph, node: Node) -> bool:
@@ -41,18 +53,33 @@ def _row_candidates(graph: Graph) -> Iterator[Axes]:
     yield from (node.axes for node in sorted(reductions, key=lambda node: node.name in final))
 
 
-def _attempt(graph: Graph, rows: Axes, columns: Axes) -> Kernel | None:
+def _attempt(graph: Graph, shape: KernelWork) -> Kernel | None:
+    rows, columns, family = shape.rows, shape.columns, shape.family
     graph = graph.copy()
     sums = _as_sums(graph, rows, columns)
     others = [stored for name, stored in graph.results.items() if name not in sums]
-    if any(stored.axes not in (rows, rows | columns) or stored.tensor.broadcast for stored in others):
+    if any(s.axes not in (rows, rows - family, rows | columns) or s.tensor.broadcast for s in others):
         return None
-    if any(
-        node.over and (node.axes, node.over) != (rows, columns) for node in graph.needed_by(graph.results)
-    ):
+    if family:
+        _reduce_rows_first(graph, shape)
+    reductions = {(node.axes, node.over) for node in graph.needed_by(graph.results) if node.over}
+    along, across = (rows, columns), (rows - family, family)
+    if reductions != {along, across} if family else reductions - {along}:
         return None
-    kernel = build_kernel(graph, KernelWork(rows, columns, writes=list(graph.results)), {}, sums)
+    kernel = build_kernel(graph, replace(shape, writes=list(graph.results)), {}, sums)
     return kernel if len(kernel.having(Role.SUMS)) <= _MOST_SUMS and schedules_of(kernel) else None
+
+
+def _reduce_rows_first(graph: Graph, shape: KernelWork) -> None:
+    """Splits each reduction over all of a family's elements into one along its rows and one across them."""
+    nodes, graph.nodes = graph.nodes, {}
+    for node in nodes.values():
+        if node.over != shape.columns | shape.family:
+            graph.nodes[node.name] = node
+            continue
+        of_row = graph.fresh(f"{node.name}_of_row")
+        graph.add(of_row, node.expr, node.formula, shape.columns, node.monoid)
+        graph.add(node.name, Symbol(of_row), node.formula, shape.family, node.monoid)
 
 
 def _as_sums(graph: Graph, rows: Axes, columns: Axes) -> list[str]:

@@ -45,9 +45,9 @@ def build_kernel(
     elements = [operand.name for operand in ordered if operand.role in (Role.RESULTS, Role.SIDE_RESULTS)]
     written = {graph.spec.slots[graph.results[name].source.which] for name in work.writes}
     ordered_stages = stages.stages()
-    is_early = bool(elements or sums) and stages.known_in_last_sweep([*elements, *sums])
-    # A sweep that writes cannot be spared.
-    spare = ordered_stages[:-1] if is_early else ordered_stages
+    is_early = bool(elements or sums) and not work.family and stages.known_in_last_sweep([*elements, *sums])
+    # A sweep that writes cannot be spared, and a family is always held on chip.
+    spare = () if work.family else ordered_stages[:-1] if is_early else ordered_stages
     start_lines, shortcut = stages.row_lines(after=0), find_shortcut(spare)
     return Kernel(
         graph.variant.loops,
@@ -69,6 +69,7 @@ def build_kernel(
         scans=stages.scans(work.scan.backwards) if work.scan else None,
         tables=tuple((name, graph.numbers[name]) for name in tables),
         team=work.team,
+        family=work.family,
         byte_floats=_byte_floats(graph, [*arrays, *work.writes, *(graph.nodes[t].expr.name for t in tables)]),
     )
 

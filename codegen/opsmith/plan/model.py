@@ -106,11 +106,15 @@ class Term:
 
 @dataclass(frozen=True)
 class Stage:
-    """One sweep of the row: lines for each element, the terms taken from them, then lines for the row."""
+    """One sweep of the row: lines for each element, the terms taken from them, then lines for the row.
+
+    A stage `across_rows` has no sweep. Each row of a family adds one value to each of its terms.
+    """
 
     element_lines: tuple[Line, ...]
     terms: tuple[Term, ...]
     row_lines: tuple[Line, ...]
+    across_rows: bool
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,7 @@ class Team:
 class Kernel:
     """`rows` and `columns` are the loops that it keeps and those that it sweeps, out of `loops`.
 
+    Rows that differ only in the loops of `family` share the totals of the stages across rows.
     A `repeatable` kernel rounds an expression alike wherever it stands, and as every other kernel does.
     A row needs no first sweep where the row value named `first_sweep_if` is false: its terms are all 0 there.
     """
@@ -182,6 +187,7 @@ class Kernel:
     tables: tuple[tuple[str, Number], ...]  # With the kind of number that each holds.
     byte_floats: tuple[str, ...]  # The 8-bit float types among its tensors.
     team: Team | None
+    family: Axes
 
     @property
     def ranks(self) -> bool:
@@ -207,7 +213,7 @@ class Kernel:
 
     def sweeps(self, *roles: Role) -> list[set[str]]:
         """The `inputs_of` each sweep along a row, if it takes its shortcut and skips what it can."""
-        sweeps = [self.inputs_of(each, *roles) for each in self.stages]
+        sweeps = [self.inputs_of(each, *roles) for each in self.stages if not each.across_rows]
         if self.early_results:
             sweeps[-1] |= self.inputs_of(None, *roles)
         elif self.having(Role.RESULTS, Role.SIDE_RESULTS, Role.SUMS):

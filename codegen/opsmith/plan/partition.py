@@ -20,6 +20,7 @@ class KernelWork:
     columns: Axes
     scan: Scan | None = None
     team: Team | None = None
+    family: Axes = frozenset()
     writes: list[str] = field(default_factory=list)
     hands_on: list[str] = field(default_factory=list)
     takes: set[str] = field(default_factory=set)

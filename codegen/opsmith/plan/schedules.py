@@ -24,6 +24,7 @@ class Schedule:
     dtypes: tuple[str, ...] = ("float16", "bfloat16", "float32")
     learns_formats: bool = False
     has_places: bool = False  # Whether it can run a kernel with a `team`.
+    has_families: bool = False
 
     def compiled_as(self, dtype: str) -> str:
         """A schedule that learns its tensors' formats as it runs needs one kernel for each arithmetic."""
@@ -107,7 +108,7 @@ SCHEDULES = (
     Schedule("cooperative", "rows/cooperative.h", _keeps_columns),
     Schedule("direct", "direct/direct.h", lambda k: _is_pointwise(k) or _has_windows(k)),
     Schedule("window", "direct/direct.h", _has_windows, learns_formats=True),
-    Schedule("tiled", "tiled/tiled.h", _has_tiles),
+    Schedule("tiled", "tiled/tiled.h", _has_tiles, has_families=True),
     Schedule(
         "scalar",
         "tiled/tiled.h",
@@ -124,6 +125,6 @@ def schedules_of(kernel: Kernel) -> dict[Schedule, tuple[str, ...]]:
     served = {
         s: tuple(t for t in s.dtypes if t == "float64" or not kernel.is_wide)
         for s in SCHEDULES
-        if (s.has_places or not kernel.team) and s.fits(kernel)
+        if (s.has_places or not kernel.team) and (s.has_families or not kernel.family) and s.fits(kernel)
     }
     return {schedule: dtypes for schedule, dtypes in served.items() if dtypes}

@@ -73,6 +73,7 @@ class Stages:
                 self.element_lines(name for node in terms for name in node.reads),
                 tuple(map(self._term, terms)),
                 self.row_lines(after=stage + 1),
+                across_rows=terms[0].over <= self._rows,
             )
             for stage, terms in sorted(self._terms.items())
         )
@@ -110,12 +111,16 @@ class Stages:
             node = self._graph.put(replace(node, expr=self._hoist(node.expr, node.name)))
         after = max((self._after.get(name, 0) for name in node.reads), default=0)
         if node.over:
-            while len(self._terms[after]) == MAX_TERMS:
+            while not self._may_join(node, self._terms[after]):
                 after += 1
             self._terms[after].append(node)
             after += 1
         self._nodes[node.name] = node
         self._after[node.name] = after
+
+    def _may_join(self, node: Node, terms: Sequence[Node]) -> bool:
+        is_across_rows = node.over <= self._rows
+        return len(terms) < MAX_TERMS and all((term.over <= self._rows) == is_across_rows for term in terms)
 
     def _hoist(self, expr: Expr, owner: str) -> Expr:
         """Names the parts of `expr` that are constant along the row. A division becomes a product so."""

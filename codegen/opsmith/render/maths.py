@@ -87,6 +87,7 @@ class MathsWriter:
             *_TEMPLATE_WORDS.split(),
             *(_SCAN_WORDS if kernel.scans else ()),
             *(_TEAM_WORDS if kernel.team else ()),
+            *(["Word"] if kernel.family else ()),
             *(row.storage for row in FLOAT_FORMATS.values()),
             *(term.monoid.cpp for stage in kernel.stages for term in stage.terms),
             *(n for n in numbers if re.fullmatch(r"k[A-Z]\w*|Stage\d+", n)),
@@ -150,6 +151,10 @@ class MathsWriter:
         if team := kernel.team:
             place = [operand.name for operand in kernel.having(Role.ROW_INTEGERS)].index(team.place)
             lines.append(f"static constexpr int kPlace = {place}, kMostPlaces = {team.most_places};")
+        if kernel.family:
+            stages = sum(stage.across_rows << number for number, stage in enumerate(kernel.stages))
+            shared = sum((o.axes != kernel.rows) << k for k, o in enumerate(kernel.having(Role.ROW_RESULTS)))
+            lines.append(f"static constexpr Word kAcrossRows = {stages:#b}, kFamilyResults = {shared:#b};")
         if kernel.shared_values:
             lines.append(f"static constexpr int kSharedValues = {kernel.shared_values};")
         flags = {

@@ -32,8 +32,9 @@ int leading_operand(const Layout& layout, const Facts& facts) {
 }
 
 bool merges(const Layout::Dim& inner, const Layout::Dim& outer, int count) {
-    return inner.kept == outer.kept && std::equal(inner.strides, inner.strides + count, outer.strides,
-                                                  [&](Index a, Index b) { return a * inner.size == b; });
+    return inner.kept == outer.kept && inner.in_family == outer.in_family &&
+           std::equal(inner.strides, inner.strides + count, outer.strides,
+                      [&](Index a, Index b) { return a * inner.size == b; });
 }
 
 } // namespace
@@ -78,7 +79,7 @@ Layout::Layout(const Problem& problem, const KernelPlan& kernel, const View* tem
         const Loops loop = 1u << problem.dims[dim].loop;
         if (!(loop & (kernel.row_loops | kernel.column_loops))) continue;
         dims[rank].size = problem.dims[dim].size;
-        dims[rank].kept = loop & kernel.row_loops;
+        dims[rank].kept = loop & kernel.row_loops, dims[rank].in_family = loop & kernel.family_loops;
         sources[rank++] = dim;
     }
     for (const Source& source : kernel.operands) {

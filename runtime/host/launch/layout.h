@@ -43,6 +43,7 @@ struct Layout {
         Index size;
         bool kept; // one of the rows', and not of the columns'
         Index strides[kMaxOperands];
+        bool in_family = false;
     };
 
     int rank = 0, count = 0;

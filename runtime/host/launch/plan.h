@@ -41,6 +41,7 @@ struct Facts {
     bool sweeps_seldom;                    // its one stage is skipped in rows that do not need it
     int place, most_places, shared_values; // of a team; `place` is an operand, or negative
     bool ranks;
+    Word across_rows;
 
     int full_count() const { return sides; }
     int side_count() const { return indices - sides; }
@@ -49,7 +50,10 @@ struct Facts {
     bool is_full(int i) const { return i < sides || (i >= results && i < side_results); }
     bool writes_late() const { return (row_results > results || end > sums) && !early_results; }
     // How often a row is read that cannot stay on chip.
-    int sweeps() const { return stages - (spared_stage >= 0) - sweeps_seldom + writes_late(); }
+    int sweeps() const {
+        return stages - __builtin_popcountll(across_rows) - (spared_stage >= 0) - sweeps_seldom +
+               writes_late();
+    }
 };
 
 template <class M, class At = Order<M>>
@@ -79,6 +83,7 @@ constexpr Facts facts_of = {
     M::kMostPlaces,
     M::kSharedValues,
     M::kRanks,
+    M::kAcrossRows,
 };
 
 // One compiled kernel for each type; null where there is none.
@@ -114,6 +119,8 @@ struct KernelPlan {
     List<Source> operands;
     List<ScalarSource> scalars;
     List<Compiled> schedules; // the first that serves a call takes it
+    // A family of rows must stay together, so it counts as one. These of its columns tell its rows apart.
+    Loops family_loops{};
 };
 
 // A temporary that is added up into the gradient of a broadcast tensor.

@@ -55,7 +55,7 @@ bool SizedTiling::try_holding(TileGoal& wanted, Index room) {
     const Index row_bytes = layout.columns * element_bytes(job.dtype) * facts.full_count();
     for (int tries = 0; tries < 2 && row_bytes <= wanted.bytes * device.max_cluster; ++tries) {
         cut(wanted);
-        if (pieces > device.max_cluster) break;
+        if (pieces > device.max_cluster || splits_rows_of_family()) break;
         share(pieces, true);
         if (grid.shared_bytes <= room) return at_once() > 0;
         wanted.bytes = std::min(wanted.bytes, tile_bytes) * room / grid.shared_bytes;

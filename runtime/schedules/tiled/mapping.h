@@ -6,6 +6,8 @@
 //
 // The tiles of the same rows are their pieces. `shares` blocks share them, and take them in turns.
 //
+// A family of rows (device/arguments.h) is cut as one row is, but never through one of its own.
+//
 // Where rows lie side by side and a cut between them would split sectors of a result, tiles *overlap*. Both
 // compute the rows near the cut, and each stores whole sectors of them.
 #pragma once
@@ -24,6 +26,13 @@ constexpr int kNowhere = 1 << 29; // the place of a thread outside the box
 
 // A launch either does all stages or, where the blocks of a row cannot meet, one.
 constexpr int kAllPhases = -1;
+
+// A block has so many `rows`, each with `members` threads. Each `group` of those reduces by shuffles, and
+// leaves its total in one of the row's `seats` in shared memory, which `helpers` threads reduce.
+struct Seating {
+    int start; // in bytes, after the tile
+    int rows, members, group, seats, helpers;
+};
 
 struct TileMapping {
     Extent tiles[kMaxDims]; // how many there are along each dimension
@@ -44,15 +53,13 @@ struct TileMapping {
     int stepping_threads;
     int gap; // between the steps of a thread's batch
 
-    // A row has `members` threads in a block. Each `group` of them reduces by shuffles, and leaves its total
-    // in one of the row's `seats` in shared memory, which `helpers` threads reduce.
-    int seats_start; // in bytes, after the tile
-    int block_rows, members, group, seats, helpers;
+    Seating seating, within_family;
 
     // Each block of a cluster owns 2^owned_bits rows (owners.h).
     int owned_bits, counters_start, mail_start;
 
     unsigned kept;    // bit d: dimension d is one of the rows'
+    unsigned family;  // bit d: dimension d tells the rows of a family apart
     unsigned varying; // bit i: operand i varies from step to step
     unsigned chunked; // bit i: a batch of operand i is aligned and has no gaps
     int rank, step_dim;
@@ -62,7 +69,7 @@ struct TileMapping {
     bool meets;            // whether a row has several threads in a block or cluster
     bool rows_first;       // whether neighbouring blocks have neighbouring rows, and not shares
     bool clustered;
-    bool padding[6]; // a specialised kernel is found by all these bytes
+    bool padding[2]; // a specialised kernel is found by all these bytes
 
     // From one tile to the next.
     OPSMITH_BOTH constexpr int pitch(int dim) const { return extents[dim] - (dim == 0 ? overlap : 0); }
@@ -96,6 +103,8 @@ struct StagedMapping : TileMapping {
     bool reads_chunks; // whether a batch is a chunk of each full input
     bool more_padding[3];
 };
+
+static_assert(sizeof(Arguments<StagedMapping, kMostBuffers>) <= 4096);
 
 // Shared memory starts with this, since it would fill a thread's registers.
 struct TileTable {

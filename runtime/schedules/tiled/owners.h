@@ -37,10 +37,6 @@ template <class Stage> struct Owners {
         post_of(mapping).receive(2 * Stage::kNumber + mailbox, 0, rows * Stage::kTerms * sizeof(float));
     }
 
-    OPSMITH_DEVICE void await_open() const {
-        if (Stage::kNumber == 0) Cluster::wait();
-    }
-
     OPSMITH_DEVICE void send(int row, const float* parts) const {
         post(of_parts, row >> mapping.owned_bits,
              (Cluster::rank() << mapping.owned_bits) + (row & last_owned()), parts);
@@ -49,7 +45,7 @@ template <class Stage> struct Owners {
     // A thread adds up one row for one block.
     OPSMITH_DEVICE void answer() const {
         const int first_row = Cluster::rank() << mapping.owned_bits,
-                  owned = ::min(mapping.block_rows - first_row, 1 << mapping.owned_bits);
+                  owned = ::min(mapping.seating.rows - first_row, 1 << mapping.owned_bits);
         if (owned <= 0 || threadIdx.x >= blocks() << mapping.owned_bits) return;
         await(of_parts, blocks() * owned);
         OPSMITH_ROLLED for (int task = threadIdx.x; task < blocks() << mapping.owned_bits;
@@ -68,7 +64,7 @@ template <class Stage> struct Owners {
     }
 
     OPSMITH_DEVICE void receive(int row, float* totals) const {
-        await(of_totals, mapping.block_rows);
+        await(of_totals, mapping.seating.rows);
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = words(of_totals, t)[row];
     }
 };

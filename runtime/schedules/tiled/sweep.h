@@ -48,6 +48,28 @@ template <class M, class Format, class Mapping> struct Sweeper {
     OPSMITH_DEVICE decltype(auto) operand(int i) const { return operand_of(arguments, i); }
     OPSMITH_DEVICE Index offset(int i) const { return cursor.offset(*arguments, i); }
 
+    // Those along which threads have different rows.
+    OPSMITH_DEVICE unsigned row_dims() const {
+        return mapping().kept | (M::kAcrossRows ? mapping().family : 0);
+    }
+
+    // The threads that differ only in other dimensions than `dims`.
+    OPSMITH_DEVICE Team<Real> team_of(unsigned dims, const Seating& seating) const {
+        int places[kTileDims], row = 0, member = 0;
+        cursor.find_place(mapping(), places);
+        OPSMITH_EACH(k, kTileDims) {
+            const int dim = kTileDims - 1 - k, size = mapping().threads[dim].size;
+            const bool is_kept = dims >> dim & 1;
+            row = is_kept ? row * size + places[dim] : row,
+            member = is_kept ? member : member * size + places[dim];
+        }
+        return {mapping(), seating, row, member, cursor.exists(0)};
+    }
+    OPSMITH_DEVICE Team<Real> team() const { return team_of(mapping().kept, mapping().seating); }
+    OPSMITH_DEVICE Team<Real> team_within_family() const {
+        return team_of(row_dims(), mapping().within_family);
+    }
+
     OPSMITH_DEVICE TileCopy copy_of(int i, int overlap = 0) {
         refresh();
         return {
@@ -117,7 +139,13 @@ template <class M, class Format, class Mapping> struct Sweeper {
             }
             if constexpr (kSumming) steps.template add_sums<kCount>(addends, is_in_tile);
         });
-        if constexpr (kSumming) steps.leave_sums();
+        if constexpr (kSumming && M::kAcrossRows) {
+            // A family's rows are short, so each leaves one partial sum.
+            team_within_family().template reduce_in_block<Sums<M::kSums>>(M::Stages::kTerms, steps.sums);
+            if (team_within_family().member == 0) steps.leave_sums();
+        } else if constexpr (kSumming) {
+            steps.leave_sums();
+        }
         if constexpr (Stage::kNumber == M::kShortcutStage) {
             if (summarises())
                 OPSMITH_EACH(k, kSummarySums<M>) summary.sums[k].settle();

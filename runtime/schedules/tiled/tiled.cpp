@@ -99,7 +99,8 @@ class TiledCall : SizedTiling {
         Index floats = 1;
         const auto add = [&](int place) {
             const Index size =
-                place == mapping.step_dim && !varies ? mapping.tiles[place].size * mapping.threads[place].size
+                place == mapping.step_dim && !varies
+                    ? (facts.across_rows ? 1 : mapping.tiles[place].size * mapping.threads[place].size)
                 : place == 0 && varies
                     ? ceil_div((mapping.tiles[0].size - 1) * mapping.extents[0] + mapping.last_extents[0],
                                1 << kSumLaneBits)
@@ -167,7 +168,12 @@ class TiledCall : SizedTiling {
           is_aligned(has_aligned_runs(layout, element_bytes(job.dtype))), scratch(job.scratch) {}
 
     Refusal run() {
-        if (!is_staged || facts.sweeps() < 2 || !hold_rows()) stream_rows();
+        if (facts.across_rows) {
+            if (step_count() == 1) return "the rows have one element";
+            if (!hold_rows()) return "the rows that share a reduction do not fit on chip together";
+        } else if (!is_staged || facts.sweeps() < 2 || !hold_rows()) {
+            stream_rows();
+        }
         if (at_once() == 0) return "its tile does not fit in shared memory";
         const bool is_one_launch = facts.stages == 0 || mapping.clustered || mapping.shares.size == 1;
         mapping.holds = is_one_launch && mapping.shares.size == pieces;

@@ -23,31 +23,23 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     using At = Order<M>;
     using ByteFloats = typename M::ByteFloats;
     using Base::arguments, Base::cursor, Base::mapping, Base::maths, Base::offset, Base::operand,
-        Base::refresh, Base::summary;
+        Base::refresh, Base::row_dims, Base::summary, Base::team;
     template <class Stage> using Totals = typename Base::template Totals<Stage>;
     static constexpr int kStages = M::Stages::kCount, kTerms = M::Stages::kTerms;
     static constexpr int kValues = kTerms + kSummaryValues<M>;
 
     OPSMITH_DEVICE explicit Tiled(const ArgumentsOf<M, Mapping>& given) : Base(given) {}
 
-    OPSMITH_DEVICE bool has_row() const { return cursor.exists(mapping().kept); }
+    OPSMITH_DEVICE bool has_row() const { return cursor.exists(row_dims()); }
 
-    OPSMITH_DEVICE Team<Real> team() const {
-        int places[kTileDims], row = 0, member = 0;
-        cursor.find_place(mapping(), places);
-        OPSMITH_EACH(k, kTileDims) {
-            const int dim = kTileDims - 1 - k, size = mapping().threads[dim].size;
-            const bool is_kept = mapping().kept >> dim & 1;
-            row = is_kept ? row * size + places[dim] : row,
-            member = is_kept ? member : member * size + places[dim];
-        }
-        return {mapping(), row, member, cursor.exists(0)};
-    }
-
-    OPSMITH_DEVICE bool leads_row() const {
-        bool is_first = has_row() && !cursor.is_in_overlap(mapping());
-        OPSMITH_EACH(dim, kTileDims) is_first &= (mapping().kept >> dim & 1) | (cursor.places[dim] == 0);
+    // Whether it is the first of the threads that differ only in other dimensions than these.
+    OPSMITH_DEVICE bool is_first_of(unsigned dims) const {
+        bool is_first = cursor.exists(dims);
+        OPSMITH_EACH(dim, kTileDims) is_first &= (dims >> dim & 1) | (cursor.places[dim] == 0);
         return is_first;
+    }
+    OPSMITH_DEVICE bool leads(unsigned dims) const {
+        return is_first_of(dims) && !cursor.is_in_overlap(mapping());
     }
 
     OPSMITH_DEVICE auto source_of(const Operand& own, int i) const {
@@ -84,7 +76,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
     }
 
     template <int kCount> OPSMITH_DEVICE void leave(int share, int first_value, const Real* values) const {
-        if (!leads_row()) return;
+        if (!leads(row_dims())) return;
         Real* const first = partials(share);
         OPSMITH_EACH(i, kCount) first[(first_value + i) * mapping().rows] = values[i];
     }
@@ -109,7 +101,7 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         if (!has_row()) return;
         const Real* const first = partials(0);
         OPSMITH_PARTIALS for (int share = team().member; share < mapping().partial_shares;
-                              share += mapping().members) {
+                              share += mapping().seating.members) {
             const auto value = [&](int i)
                                    OPSMITH_INLINE { return first[(share * kValues + i) * mapping().rows]; };
             if constexpr (Stage::kNumber == M::kShortcutStage + 1) {
@@ -157,7 +149,8 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         }
         refresh();
         OPSMITH_EACH(t, Stage::kTerms) totals[t] = running.value(t);
-        if (mapping().meets && phase <= kPhase) team().template reduce<Stage>(first_term, totals);
+        if (mapping().meets && phase <= kPhase)
+            team().template reduce<Stage, Stage::kNumber == 0>(first_term, totals);
         if (is_seldom(!is_one_launch)) {
             if (phase == kPhase)
                 leave<Stage::kTerms>(mapping().combines ? -1 : cursor.share, first_term, totals);
@@ -173,19 +166,44 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
         return true;
     }
 
+    // A family is held through all its stages.
+    template <class Stage> OPSMITH_DEVICE void reduce_in_family(int& first_term) {
+        Real totals[Stage::kTerms];
+        Totals<Stage> running;
+        constexpr bool kIsAcross = M::kAcrossRows >> Stage::kNumber & 1;
+        if constexpr (!kIsAcross) this->template sweep<Stage, false>(running);
+        refresh();
+        OPSMITH_EACH(t, Stage::kTerms) totals[t] = running.value(t);
+        if constexpr (kIsAcross) {
+            constexpr bool kIsFirst = (M::kAcrossRows & ((Word(1) << Stage::kNumber) - 1)) == 0;
+            if (is_first_of(row_dims())) maths.terms(Stage{}, nullptr, nullptr, totals);
+            team().template reduce<Stage, kIsFirst>(first_term, totals);
+        } else {
+            this->team_within_family().template reduce_in_block<Stage>(first_term, totals);
+        }
+        maths.finish(Stage{}, totals);
+        first_term += Stage::kTerms;
+    }
+
     OPSMITH_DEVICE void write_row_results() {
         refresh();
-        if (mapping().phase == kStages || cursor.share != 0 || !leads_row()) return;
+        if (mapping().phase == kStages || (cursor.share != 0 && !M::kAcrossRows) || !leads(row_dims()))
+            return;
         Real results[M::kRowResults];
         maths.row_results(results);
-        OPSMITH_EACH(k, M::kRowResults)
+        OPSMITH_EACH(k, M::kRowResults) {
+            if (M::kFamilyResults >> k & 1 && (cursor.share != 0 || !leads(mapping().kept))) continue;
             store_real<M::kBlends, ByteFloats>(operand(At::kRowResults + k), offset(At::kRowResults + k),
                                                results[k]);
+        }
     }
 
     template <class... Stage> OPSMITH_DEVICE void run_stages(StageList<Stage...>) {
         [[maybe_unused]] int first_term = 0;
-        if (!(reduce<Stage>(first_term) && ...)) return;
+        if constexpr (M::kAcrossRows != 0)
+            (reduce_in_family<Stage>(first_term), ...);
+        else if (!(reduce<Stage>(first_term) && ...))
+            return;
         if (kStages > 0) Membership{mapping()}.finish();
         if constexpr (M::kRowResults > 0) write_row_results();
         if constexpr (M::kResults + M::kSideResults + M::kSums > 0 && !M::kEarlyResults) {
@@ -206,7 +224,9 @@ template <class M, class Format, class Mapping> class Tiled : Sweeper<M, Format,
             refresh();
             cursor.find_steps(mapping());
             start_row();
-            if (kStages > 0 && repeat > 0 && mapping().seats > 1) __syncthreads(); // the seats have been read
+            const bool has_seats =
+                mapping().seating.seats > 1 || (M::kAcrossRows && mapping().within_family.seats > 1);
+            if (kStages > 0 && repeat > 0 && has_seats) __syncthreads(); // the seats have been read
             run_stages(typename M::Stages{});
             cursor.repeat(mapping());
         }

@@ -41,7 +41,7 @@ Tiling::Tiling(const Job& job, bool is_staged)
     needed_overlap = overlap_for_sectors();
     double least = 0;
     for (int dim = 0; dim < layout.rank; ++dim) {
-        if (layout.dims[dim].kept) continue;
+        if (layout.dims[dim].kept || layout.dims[dim].in_family) continue;
         const double cost = cost_of_steps(dim);
         if (step < 0 || cost < least) least = cost, step = dim;
     }
@@ -193,9 +193,10 @@ void Tiling::order_dims() {
     for (int dim = 0; dim < layout.rank; ++dim) {
         if (!is_tiled[dim]) add(layout.dims[dim], 1);
     }
-    mapping.rank = count, mapping.kept = mapping.varying = mapping.chunked = 0;
+    mapping.rank = count, mapping.kept = mapping.family = mapping.varying = mapping.chunked = 0;
     for (int place = 0; place < count; ++place) {
         mapping.kept |= unsigned(dims[place]->kept) << place;
+        mapping.family |= unsigned(dims[place]->in_family) << place;
         for (int i = 0; i < facts.sums; ++i) arguments.operands[i].strides[place] = dims[place]->strides[i];
     }
 }
@@ -246,7 +247,7 @@ void Tiling::place_threads(Index steps) {
 
     // Each thread leaves a partial sum for each tile, and there is room for only so many.
     Index most_stepping = INT32_MAX;
-    for (int i = facts.sums; i < facts.end && step > 0; ++i) {
+    for (int i = facts.sums; i < facts.end && step > 0 && !facts.across_rows; ++i) {
         if (!layout.arrays[i].data || mapping.varying >> i & 1) continue;
         const Index tiles = mapping.tiles[mapping.step_dim].size;
         most_stepping = std::max<Index>(layout.dims[step].size / tiles / kElementsPerPartialSum, 1);
@@ -385,6 +386,31 @@ void Tiling::cut_for_combining(Index partials) {
     share(1, false);
 }
 
+// For threads whose rows differ along `row_dims`. The seats start at `end` in shared memory, and move it on.
+Seating Tiling::seat_threads(unsigned row_dims, Index seat_bytes, Index& end) const {
+    const Index wave = job.how.device.wave_size;
+    Seating seating = {int(end), 1, 1};
+    Index adjacent = 1;
+    for (int place = 0; place < kTileDims; ++place) {
+        (row_dims >> place & 1 ? seating.rows : seating.members) *= mapping.threads[place].size;
+        if (seating.rows == 1) adjacent = seating.members;
+    }
+    seating.group = int(std::min(lowest_factor_of_two(adjacent), wave));
+    seating.seats = seating.members / seating.group;
+    seating.helpers = int(std::min({ceil_power_of_two(ceil_div(seating.seats, 4)),
+                                    floor_power_of_two(grid.threads / seating.rows), wave}));
+    if (seating.seats > 1) end += seat_bytes * seating.rows * (seating.seats | 1);
+    return seating;
+}
+
+bool Tiling::splits_rows_of_family() const {
+    for (int dim = 0; dim < layout.rank && facts.across_rows; ++dim) {
+        const Layout::Dim& along = layout.dims[dim];
+        if (!along.kept && !along.in_family && (dim != step || extents[dim] < along.size)) return true;
+    }
+    return false;
+}
+
 void Tiling::share(Index shares, bool clustered) {
     mapping.shares = extent_of(ceil_div(pieces, ceil_div(pieces, shares)));
     mapping.clustered = clustered && mapping.shares.size > 1;
@@ -397,27 +423,19 @@ void Tiling::share(Index shares, bool clustered) {
     }
     mapping.rows_first = innermost && innermost->kept && !mapping.clustered;
 
-    const Index wave = job.how.device.wave_size;
-    Index adjacent = 1;
-    mapping.block_rows = mapping.members = 1;
-    for (int place = 0; place < kTileDims; ++place) {
-        (dims[place]->kept ? mapping.block_rows : mapping.members) *= mapping.threads[place].size;
-        if (mapping.block_rows == 1) adjacent = mapping.members;
-    }
-    mapping.meets = mapping.members > 1 || mapping.clustered;
-    mapping.group = int(std::min(lowest_factor_of_two(adjacent), wave));
-    mapping.seats = mapping.members / mapping.group;
-    mapping.helpers = int(std::min({ceil_power_of_two(ceil_div(mapping.seats, 4)),
-                                    floor_power_of_two(grid.threads / mapping.block_rows), wave}));
     const Index terms =
         facts.terms +
         (facts.spared_stage >= 0 && mapping.shares.size > 1 && !clustered ? facts.summary_values - 1 : 0);
     const Index bytes = element_bytes(arithmetic_of(job.dtype));
-    Index end = mapping.seats_start = tile_end;
-    if (mapping.seats > 1) end += terms * mapping.block_rows * (mapping.seats | 1) * bytes;
+    Index end = tile_end;
+    mapping.seating = seat_threads(mapping.kept, terms * bytes, end);
+    if (facts.across_rows)
+        mapping.within_family =
+            seat_threads(mapping.kept | mapping.family, (terms + facts.sum_count()) * bytes, end);
+    mapping.meets = mapping.seating.members > 1 || mapping.clustered;
     mapping.owned_bits = mapping.counters_start = mapping.mail_start = 0;
     if (mapping.clustered) {
-        mapping.owned_bits = ceil_log2(ceil_div(mapping.block_rows, grid.cluster));
+        mapping.owned_bits = ceil_log2(ceil_div(mapping.seating.rows, grid.cluster));
         mapping.counters_start = int(round_up(end, kCounterBytes));
         mapping.mail_start = mapping.counters_start + 2 * facts.stages * kCounterBytes;
         end = mapping.mail_start + 2 * terms * (grid.cluster << mapping.owned_bits) * bytes;

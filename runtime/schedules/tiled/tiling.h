@@ -49,6 +49,7 @@ class Tiling {
     Index rows_sharing_sides(const TileGoal& goal) const;
     void choose_extents(const TileGoal& goal);
     void count_tiles();
+    Seating seat_threads(unsigned row_dims, Index seat_bytes, Index& end) const;
 
     // In sectors.cpp.
     int skewed_result() const;
@@ -76,6 +77,9 @@ class Tiling {
     Index run_bytes() const;
     // Whether tiles store parts of sectors unless they overlap.
     bool splits_sectors() const;
+
+    // Each must be one thread's steps, or those of several in one block.
+    bool splits_rows_of_family() const;
 
     // Gives each row's `partials` to many threads of one block, in place of its elements. The tiles' order
     // stays.
