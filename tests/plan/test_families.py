@@ -13,11 +13,13 @@ from opsmith.check import Checker, cases
 from opsmith.check.shapes import Sizing
 from opsmith.compile import plan_variant
 from opsmith.spec import load_spec
+from support.catalogue_ops import TARGET
 from support.pattern_ops import launches
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*loses its digits")
 
 SPECS = {path.stem: load_spec(path) for path in sorted(Path(__file__).with_name("family_specs").iterdir())}
+IN_A_CLUSTER = [pytest.mark.gpu, pytest.mark.skipif(TARGET != "nvidia", reason="it takes a cluster")]
 LAYOUTS = {"dense": "row-major", "channels_last": "channels-last"}
 
 
@@ -60,6 +62,9 @@ def test_stages_along_the_rows_and_across_them_take_turns():
         ("head_gate", (1001, 8, 64), "dense"),
         ("head_gate", (3, 211, 3, 40), "dense"),
         ("relative_peak", (4, 64, 6, 7), "channels_last"),
+        pytest.param("instance_layer_norm", (3, 301, 13, 13), "dense", marks=IN_A_CLUSTER),
+        pytest.param("instance_layer_norm", (75, 200, 12, 12), "channels_last", marks=IN_A_CLUSTER),
+        pytest.param("relative_peak", (4, 512, 9, 11), "channels_last", marks=IN_A_CLUSTER),
     ],
 )
 def test_a_family_that_fits_is_read_once_and_is_right(name, shape, layout, dtype):

@@ -10,8 +10,9 @@ constexpr Index kLetterBytes = 8;
 // A stint starts and ends with turns in which only some sweeps have a row.
 constexpr Index kShortestStint = 16;
 constexpr int kLongestLag = 4;
-// With a lag of one turn, an H100's unit waits in each for as long as it would take to move so much.
-constexpr double kBytesOfWaiting = 24 << 10;
+// An H100's unit could move so many bytes in the time that a turn takes besides, and in the time for which it
+// waits in each turn if the lag is 1.
+constexpr double kBytesOfTurn = 14 << 10, kBytesOfWaiting = 18 << 10;
 
 Index mail_bytes(const Facts& facts, Index senders) {
     return round_up(senders * kMailTurns * facts.terms * kLetterBytes, kWorkspaceAlignment);
@@ -49,7 +50,7 @@ class CooperativeCall : RowCall {
         const double moved = double(columns) / teams.blocks * bytes *
                              (facts.full_count() + facts.side_results - facts.results);
         return ceil_div(sets(teams), teams.count) * (ceil_div(mapping.rows, teams.groups) + idle_turns) *
-               (moved + kBytesOfWaiting / teams.lag);
+               (moved + kBytesOfTurn + kBytesOfWaiting / teams.lag);
     }
 
     // The rows of a stint are cut alike, so their groups are a multiple of the period. A number of teams that
