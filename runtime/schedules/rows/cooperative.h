@@ -1,8 +1,9 @@
 // The cooperative schedule: as persistent, but a row is shared by a team of any number of blocks, which meet
 // through global memory (couriers.h). So rows of any length up to the whole chip's fill every compute unit.
 //
-// Such a meeting takes as long as a row does. So rows wait in a queue in shared memory, and in each turn a
+// Such a meeting takes longer than a row does. So rows wait in a queue in shared memory, and in each turn a
 // thread sweeps several: the newest for the first stage, and older ones for the later stages and the results.
+// A *stint* is a team's walk through rows that are cut alike and have the same weights.
 #pragma once
 
 #include "device/platform.h"
@@ -24,12 +25,18 @@ template <class M, class Format> class Cooperative {
     using Mail = Couriers<typename M::Stages>;
     static constexpr int kChunks = Held::kChunks, kStages = M::Stages::kCount;
 
-    static constexpr int kExtraWords = M::kFull + M::kRowReals + 2 * M::kRowIntegers;
-    static constexpr int kWaveBytes = 32 * kChunkBytes, kRowBytes = M::kFull * kChunks * kWaveBytes;
+    // The queue lies as [kLanes threads][place][chunk, and then word of the extras][thread]. No thread reads
+    // another's.
+    static constexpr int kLanes = 32, kWordBytes = kLanes * 4;
+    static constexpr int kRowBytes = M::kFull * kChunks * kLanes * kChunkBytes;
+    static constexpr int kPlaceBytes =
+        kRowBytes + (M::kFull + M::kRowReals + 2 * M::kRowIntegers) * kWordBytes;
 
     const Mail& mail;
     Held held;
     int turn;
+    const int queue = shared_address() + mapping().prefetch_start +
+                      threadIdx.x / kLanes * mapping().prefetch_rows * kPlaceBytes;
     int newest = 0; // of the places in the queue
 
     OPSMITH_DEVICE Cooperative(const RowArguments<M>& arguments, const Mail& mail, int block, int turn)
@@ -41,26 +48,20 @@ template <class M, class Format> class Cooperative {
         return newest - age + (newest < age ? mapping().prefetch_rows : 0);
     }
 
-    // The queue lies as [32 threads][place][chunk, and then word of the extras][thread]. No thread reads
-    // another's.
-    static constexpr int kPlaceBytes = kRowBytes + kExtraWords * 32 * 4;
-    const int queue = shared_address() + mapping().prefetch_start +
-                      threadIdx.x / 32 * mapping().prefetch_rows * kPlaceBytes;
-
     template <class Stored> OPSMITH_DEVICE Stored* queued(int place, int start) const {
         return reinterpret_cast<Stored*>(
-            at_shared_address(queue + threadIdx.x % 32 * sizeof(Stored) + place * kPlaceBytes + start));
+            at_shared_address(queue + threadIdx.x % kLanes * sizeof(Stored) + place * kPlaceBytes + start));
     }
     OPSMITH_DEVICE char* queued_chunk(int place, int chunk) const {
-        return reinterpret_cast<char*>(queued<Chunk>(place, chunk * kWaveBytes));
+        return reinterpret_cast<char*>(queued<Chunk>(place, chunk * kLanes * kChunkBytes));
     }
     // Calls use(a part of the row's extras, its copy in the queue).
     template <class Use> OPSMITH_DEVICE void with_extras(int place, Use use) {
         unsigned* const words = queued<unsigned>(place, kRowBytes);
-        OPSMITH_EACH(i, M::kFull) use(held.extras.edge[i], words[32 * i]);
-        OPSMITH_EACH(i, M::kRowReals) use(held.extras.of_row.bits[i], words[32 * (M::kFull + i)]);
-        Index* const integers = queued<Index>(place, kRowBytes + (M::kFull + M::kRowReals) * 32 * 4);
-        OPSMITH_EACH(i, M::kRowIntegers) use(held.extras.of_row.integers[i], integers[32 * i]);
+        OPSMITH_EACH(i, M::kFull) use(held.extras.edge[i], words[kLanes * i]);
+        OPSMITH_EACH(i, M::kRowReals) use(held.extras.of_row.bits[i], words[kLanes * (M::kFull + i)]);
+        Index* const integers = queued<Index>(place, kRowBytes + (M::kFull + M::kRowReals) * kWordBytes);
+        OPSMITH_EACH(i, M::kRowIntegers) use(held.extras.of_row.integers[i], integers[kLanes * i]);
     }
 
     OPSMITH_DEVICE void request(int place, Row row) const {

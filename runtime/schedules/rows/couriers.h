@@ -1,4 +1,4 @@
-// Totals over a team of blocks, which no thread with a share of the row has to wait for at once.
+// Totals over a team of blocks. They are passed on while the threads that hold the row go on to later rows.
 //
 // Totals travel as letters: words that carry the number of their turn, so that they need neither a barrier
 // nor a fence. Each wave posts its own in shared memory. One courier wave adds those up and posts the block's
@@ -13,6 +13,7 @@
 
 namespace opsmith {
 
+// The terms of all stages travel together, as those of one.
 template <int a, unsigned b, class... First, int c, unsigned d, class... Second>
 OPSMITH_DEVICE Stage<0, 0, First..., Second...> operator+(Stage<a, b, First...>, Stage<c, d, Second...>) {
     return {};
@@ -80,9 +81,9 @@ template <class Stages> class Couriers {
   public:
     // Turns count from 1, so the totals of earlier ones seem to have arrived.
     OPSMITH_DEVICE void open() const {
-        OPSMITH_ROLLED for (int i = threadIdx.x; i < kMailTurns * kTerms * (1 + kMailboxPlaces);
-                            i += blockDim.x) of_team()
-            .letters[i] = 0;
+        constexpr int kLetters = kMailTurns * kTerms * (1 + kMailboxPlaces);
+        Letter* const letters = of_team().letters;
+        OPSMITH_ROLLED for (int i = threadIdx.x; i < kLetters; i += blockDim.x) letters[i] = 0;
         __syncthreads();
     }
 

@@ -53,8 +53,8 @@ Index most_partial_rows(const Facts& facts, DType dtype, Index rows, Index colum
 
 bool fits_small_clusters(const Facts& facts, DType dtype, Index columns, const Device& device) {
     const Index threads = device.max_cluster > 1 ? kLargeCluster * kSmallBlock : kRowThreads;
-    return columns / (kChunkBytes / element_bytes(dtype)) * kChunkBytes <=
-           threads * held_elements(facts, dtype) * element_bytes(dtype);
+    const Index width = kChunkBytes / element_bytes(dtype);
+    return columns / width * width <= threads * held_elements(facts, dtype);
 }
 
 size_t row_scratch_bytes(const Facts& facts, DType dtype, Index rows, Index columns, const Device& device) {
