@@ -48,10 +48,11 @@ READING_BY_INDEX = ("embedding", "getitem", "topk_router")
 
 
 def declared_kernels(sources):
+    """For AMD, which has no cooperative ones."""
     texts = [content.decode() for name, content in sources.items() if name.endswith(".hip")]
     names = [name for text in texts for name in DECLARATION.findall(text)]
     assert names
-    return Counter(names)
+    return Counter(name for name in names if "_cooperative_" not in name)
 
 
 def only(ops, kernels):
@@ -181,6 +182,15 @@ def test_hiprtc_compiles_the_sample(arch):
     require_hiprtc()
     kernels = resources(compile_code_objects(sample(), amd.hiprtc_compiler(arch), arch))
     assert Counter(kernel.kernel for kernel in kernels) == declared_kernels(sample())
+
+
+@pytest.mark.filterwarnings("ignore:.*loses its digits")
+@pytest.mark.parametrize(("target", "arch"), [("amd", "gfx942"), ("nvidia", "sm_90")])
+def test_stages_across_rows_compile(target, arch, tmp_path):
+    require_target(target)
+    sources = render_sources([str(CHECKOUT / "tests/plan/family_specs/head_gate.yaml")])
+    assert b"kAcrossRows" in sources["hip/ops/head_gate.hip"]
+    assert_loads(build_library(sources, tmp_path, target, [arch]), ["head_gate"])
 
 
 def test_the_nvidia_library_loads(tmp_path):
