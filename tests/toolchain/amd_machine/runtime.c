@@ -26,6 +26,7 @@ int hipMalloc(void** pointer, size_t bytes) {
 
 int hipFree(void* pointer) { return free(pointer), --live_allocations, kSuccess; }
 int hipMemcpy(void* to, const void* from, size_t bytes) { return memmove(to, from, bytes), kSuccess; }
+int hipMemsetAsync(void* to, int byte, size_t bytes, void* stream) { return memset(to, byte, bytes), kSuccess; }
 
 /* The rest serves a library that was built for AMD. The numbers are those of hipDeviceAttribute_t. */
 int hipDeviceGetAttribute(int* value, int which) {

@@ -2,7 +2,7 @@
 #include "probe.h"
 
 int main() {
-    const unsigned shape[] = {2, 128, 512, 1};
+    const unsigned shape[] = {2, 128, 512, 1, 1};
     unsigned data[256];
     for (unsigned i = 0; i < 256; ++i) data[i] = i;
     if (!probeLaunch("barrier_for_odd_lanes", shape, data, nullptr)) return 1;

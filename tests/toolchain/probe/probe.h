@@ -1,7 +1,8 @@
 #pragma GCC visibility push(default)
 extern "C" {
 
-// `shape` holds blocks, threads, shared bytes and cluster size. Returns null or the failure's message.
+// `shape` holds blocks, threads, shared bytes, and the sizes of a cluster and of a team.
+// Returns null or the failure's message.
 const char* probeLaunch(const char* kernel, const unsigned* shape, unsigned* data, void* stream);
 int probeResidentBlocks(const char* kernel, const unsigned* shape);
 
