@@ -64,7 +64,8 @@ def _attempt(graph: Graph, shape: KernelWork) -> Kernel | None:
         _reduce_rows_first(graph, shape)
     reductions = {(node.axes, node.over) for node in graph.needed_by(graph.results) if node.over}
     along, across = (rows, columns), (rows - family, family)
-    if reductions != {along, across} if family else reductions - {along}:
+    fits = reductions == {along, across} if family else reductions <= {along}
+    if not fits:
         return None
     kernel = build_kernel(graph, replace(shape, writes=list(graph.results)), {}, sums)
     return kernel if len(kernel.having(Role.SUMS)) <= _MOST_SUMS and schedules_of(kernel) else None
@@ -74,12 +75,10 @@ def _reduce_rows_first(graph: Graph, shape: KernelWork) -> None:
     """Splits each reduction over all of a family's elements into one along its rows and one across them."""
     nodes, graph.nodes = graph.nodes, {}
     for node in nodes.values():
-        if node.over != shape.columns | shape.family:
+        if node.over == shape.columns | shape.family:
+            graph.add_by_rows(node, shape.columns)
+        else:
             graph.nodes[node.name] = node
-            continue
-        of_row = graph.fresh(f"{node.name}_of_row")
-        graph.add(of_row, node.expr, node.formula, shape.columns, node.monoid)
-        graph.add(node.name, Symbol(of_row), node.formula, shape.family, node.monoid)
 
 
 def _as_sums(graph: Graph, rows: Axes, columns: Axes) -> list[str]:

@@ -163,6 +163,11 @@ class Graph:
         self.numbers[name] = Number.INTEGER if over and number is Number.TRUTH else number
         return node
 
+    def add_by_rows(self, node: Node, columns: Axes) -> None:
+        """Adds a reduction as two: one along `columns`, and one of those totals over its other axes."""
+        total = self.add(self.fresh(f"{node.name}_of_row"), node.expr, node.formula, columns, node.monoid)
+        self.add(node.name, Symbol(total.name), node.formula, node.over - columns, node.monoid)
+
     def put(self, node: Node) -> Node:
         """Adds or replaces a node. An array or a scan keeps its axes, which its expression may lack."""
         added = self.add(node.name, node.expr, node.formula, node.over, node.monoid)

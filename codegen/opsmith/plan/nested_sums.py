@@ -68,8 +68,7 @@ def with_row_totals(graph: Graph) -> Graph:
         if not (is_last_sum and rows and rows[0].axes <= axes_of(node.expr, graph.scope)):
             split.nodes[node.name] = node
             continue
-        total = split.add(split.fresh(f"{node.name}_of_row"), node.expr, node.formula, rows[0].over, SUM)
-        split.add(node.name, Symbol(total.name), node.formula, node.over - total.over, SUM)
+        split.add_by_rows(node, rows[0].over)
     return split
 
 

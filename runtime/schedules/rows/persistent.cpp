@@ -12,8 +12,7 @@ constexpr Index kFewestTurns = 6;
 
 Grid share_walked_rows(RowCall& call, bool fewest_blocks) {
     const Facts& facts = call.facts;
-    const int elements =
-        persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(), call.bytes);
+    const int elements = held_elements(facts, call.job.dtype);
     Grid grid = call.share_rows(elements, 4, fewest_blocks);
     // A background copy is slower unless its destination lies in its cache line as its source does.
     const int start = call.mapping.prefetch_start = int(round_up(grid.shared_bytes, kCacheLineBytes));
@@ -55,11 +54,8 @@ Index choose_groups(const RowCall& call, Index at_once) {
 
 // A cluster lies within one of a card's few groups of units, and may leave almost half of it unused.
 bool fills_device_badly(const RowCall& call, Index at_once) {
-    const Facts& facts = call.facts;
     const Index sets = choose_groups(call, at_once) * (call.layout.rows / call.mapping.rows);
-    const Index room =
-        call.device.compute_units * kRowThreads *
-        persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(), call.bytes);
+    const Index room = call.device.compute_units * kRowThreads * held_elements(call.facts, call.job.dtype);
     return 4 * sets * call.columns <= 3 * ceil_div(sets, at_once) * room;
 }
 

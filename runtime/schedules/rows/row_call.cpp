@@ -14,11 +14,6 @@ constexpr Index kSmallBlock = 256;
 
 const Layout::Dim kNoDim = {1, true, {}};
 
-Index held_elements(const Facts& facts, DType dtype) {
-    return persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
-                               element_bytes(dtype));
-}
-
 Index longest_row(const Facts& facts, DType dtype, const Device& device, Holder holder) {
     if (holder == Holder::team) {
         return device.cooperates * std::min(device.compute_units, kLargestTeam) * kRowThreads *

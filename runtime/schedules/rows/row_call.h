@@ -64,6 +64,12 @@ struct RowCall {
     void run(KernelAddress address, const Grid& grid, Index groups);
 };
 
+// Of a row, in one thread of persistent.
+inline int held_elements(const Facts& facts, DType dtype) {
+    return persistent_elements(facts.full_count(), facts.side_count() + facts.sum_count(),
+                               element_bytes(dtype));
+}
+
 // Such clusters fill a device well whatever the rows' length. Where there are none, a block stands for one.
 bool fits_small_clusters(const Facts& facts, DType dtype, Index columns, const Device& device);
 
